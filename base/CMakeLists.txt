@@ -1,0 +1,7 @@
+onnxmill_library(base
+  SOURCES error.cc parallel.cc process.cc size.cc text.cc version.cc
+  USES absl::status absl::statusor absl::status_macros absl::strings absl::str_format
+       protobuf::libprotobuf Threads::Threads
+  PCH protobuf)
+set_source_files_properties(version.cc PROPERTIES
+  COMPILE_DEFINITIONS ONNXMILL_VERSION="${PROJECT_VERSION}" SKIP_PRECOMPILE_HEADERS ON)

@@ -1,0 +1,84 @@
+#include "client/cli/convert_command.h"
+
+#include <chrono>
+#include <iostream>
+#include <optional>
+#include <utility>
+
+#include "base/size.h"
+#include "base/text.h"
+#include "client/cli/progress_display.h"
+#include "client/cli/report_file.h"
+#include "client/cli/summary.h"
+#include "client/cli/terminal.h"
+
+namespace onnxmill::cli {
+namespace {
+
+absl::StatusOr<v1::OutputSettings> ToLayout(const ConvertFlags& flags) {
+  v1::OutputSettings layout;
+  layout.set_external_data(flags.external_data);
+  layout.set_data_name(flags.data_name);
+  if (!flags.max_data_file.empty()) {
+    const uint64_t bytes = ParseSize(flags.max_data_file).value_or(0);
+    if (bytes == 0) {
+      return Error(Reason::kBadUsage, "--max-data-file takes a size such as 500MB or 2GiB, not ",
+                   Quote(flags.max_data_file), ".");
+    }
+    layout.set_max_data_file_bytes(bytes);
+  }
+  if (flags.external_data == v1::EXTERNAL_DATA_NEVER &&
+      (!flags.data_name.empty() || !flags.max_data_file.empty())) {
+    return Error(Reason::kBadUsage,
+                 "--external-data never writes no data file for --data-name or --max-data-file.");
+  }
+  return layout;
+}
+
+absl::StatusOr<v1::Report> Convert(const ConvertFlags& flags, std::stop_token stop) {
+  client::Conversion conversion = {
+      .input = flags.input, .output = flags.output, .stop = std::move(stop)};
+  for (const std::string& text : flags.passes) {
+    ABSL_ASSIGN_OR_RETURN(const Chain chain, ParseChain(text));
+    conversion.passes.MergeFrom(chain);
+  }
+  ABSL_ASSIGN_OR_RETURN(conversion.layout, ToLayout(flags));
+  if (flags.timeout_seconds > 0) {
+    conversion.timeout = std::chrono::ceil<std::chrono::milliseconds>(
+        std::chrono::duration<double>(flags.timeout_seconds));
+  }
+  ABSL_ASSIGN_OR_RETURN(const auto converter, Connect(flags.connection));
+
+  ProgressDisplay display;
+  if (!flags.quiet) conversion.on_progress = [&](const v1::Progress& now) { display.Show(now); };
+  absl::StatusOr<v1::Report> report = converter->Convert(conversion);
+  if (report.ok()) display.Complete();
+  return report;
+}
+
+}  // namespace
+
+absl::Status RunConvert(const ConvertFlags& flags, std::stop_token stop) {
+  const auto start = std::chrono::steady_clock::now();
+  ABSL_ASSIGN_OR_RETURN(ReportFile report_file, ReportFile::Open(flags));
+  const absl::StatusOr<v1::Report> report = Convert(flags, std::move(stop));
+  if (!report.ok()) {
+    if (const absl::Status written = report_file.Write(report.status()); !written.ok()) {
+      PrintWarning(written.message());
+    }
+    return report.status();
+  }
+  for (const std::string& warning : report->warnings()) PrintWarning(warning);
+  if (!flags.quiet && !report_file.is_stdout()) {
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    std::cout << FormatSummary(*report, flags.output, elapsed.count());
+  }
+  return report_file.Write(*report);
+}
+
+absl::Status ReportFailure(const ConvertFlags& flags, const absl::Status& error) {
+  ABSL_ASSIGN_OR_RETURN(ReportFile report_file, ReportFile::Open(flags));
+  return report_file.Write(error);
+}
+
+}  // namespace onnxmill::cli

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "client/cli/connection.h"
+
+namespace onnxmill::cli {
+
+struct ConvertFlags {
+  std::filesystem::path input;
+  std::filesystem::path output;
+  std::vector<std::string> passes;
+  v1::ExternalData external_data = v1::EXTERNAL_DATA_AUTO;
+  std::string data_name;
+  std::string max_data_file;
+  std::filesystem::path report;
+  double timeout_seconds = 0;
+  bool quiet = false;
+  ConnectionFlags connection;
+};
+
+// Writes the report, if one is asked for, however the job ends.
+absl::Status RunConvert(const ConvertFlags& flags, std::stop_token stop);
+
+// For a command line that was refused before RunConvert.
+absl::Status ReportFailure(const ConvertFlags& flags, const absl::Status& error);
+
+}  // namespace onnxmill::cli

@@ -1,0 +1,133 @@
+// The command line. This is the one file that includes CLI11, which is slow to compile.
+
+#include <iostream>
+#include <map>
+#include <stop_token>
+#include <string>
+
+#include "CLI/CLI.hpp"
+#include "absl/strings/ascii.h"
+#include "base/process.h"
+#include "base/version.h"
+#include "client/cli/convert_command.h"
+#include "client/cli/passes_command.h"
+#include "client/cli/terminal.h"
+
+namespace onnxmill::cli {
+namespace {
+
+void DefineConnection(CLI::App& command, ConnectionFlags& flags) {
+  command.add_option("--server", flags.server.address, "Use this server, not a local worker")
+      ->type_name("HOST:PORT")
+      ->envname("ONNXMILL_SERVER");
+}
+
+// The flags of every command that writes a model.
+void DefineJob(CLI::App& command, ConvertFlags& flags) {
+  // Set as soon as it is seen, so that a later bad flag still gets a report.
+  command.add_option("--report", flags.report, "Write a JSON report, on failure too; - is stdout")
+      ->type_name("FILE")
+      ->trigger_on_parse();
+  command.add_flag("-q,--quiet", flags.quiet, "Print only warnings and errors");
+  DefineConnection(command, flags.connection);
+  command.add_option("--timeout", flags.timeout_seconds, "Give up after this long; 0 means never")
+      ->option_text("SECONDS")
+      ->check(CLI::Range(0.0, 1e7))
+      ->envname("ONNXMILL_TIMEOUT");
+  command.add_option("--threads", flags.connection.threads, "Threads for a local job")
+      ->option_text("N")
+      ->check(CLI::Range(1, 64))
+      ->envname("ONNXMILL_THREADS");
+}
+
+CLI::App* DefineConvert(CLI::App& app, ConvertFlags& flags) {
+  CLI::App* command = app.add_subcommand("convert", "Run a chain of passes on a model");
+  command->add_option("input", flags.input, "The model; its data files are found from it")
+      ->type_name("FILE")
+      ->required()
+      ->trigger_on_parse();
+  command->add_option("-o,--output", flags.output, "The model to write")
+      ->type_name("FILE")
+      ->required()
+      ->trigger_on_parse();
+  command
+      ->add_option("-p,--passes", flags.passes, "The passes, in order; none means a checked copy")
+      ->option_text("CHAIN")
+      ->allow_extra_args(false);
+  const std::map<std::string, v1::ExternalData> layouts = {{"auto", v1::EXTERNAL_DATA_AUTO},
+                                                           {"always", v1::EXTERNAL_DATA_ALWAYS},
+                                                           {"never", v1::EXTERNAL_DATA_NEVER}};
+  const auto set_layout = [&flags, layouts](const std::string& name) {
+    flags.external_data = layouts.at(absl::AsciiStrToLower(name));
+  };
+  command
+      ->add_option_function<std::string>(
+          "--external-data", set_layout,
+          "Whether big tensors go into a data file; auto keeps the input's layout up to 2 GiB")
+      ->option_text("auto|always|never")
+      ->check(CLI::IsMember(layouts, CLI::ignore_case));
+  command->add_option("--data-name", flags.data_name, "The data file's name; default OUTPUT.data")
+      ->type_name("NAME");
+  command
+      ->add_option("--max-data-file", flags.max_data_file,
+                   "Split the data into NAME, NAME_1, ... of at most this size, such as 2GB")
+      ->type_name("SIZE");
+  DefineJob(*command, flags);
+  command->footer(
+      "Examples:\n"
+      "  onnxmill convert model.onnx -o small.onnx --passes compress_weights\n"
+      "  onnxmill convert model.onnx -o web.onnx --external-data always --max-data-file 500MB\n"
+      "  onnxmill convert model.onnx -o out.onnx --server mill:50051 -p 'infer_shapes(strict)'");
+  return command;
+}
+
+CLI::App* DefinePasses(CLI::App& app, PassesFlags& flags) {
+  CLI::App* command = app.add_subcommand("passes", "List the passes, or describe one");
+  command->add_option("name", flags.name, "The pass to describe")->type_name("NAME");
+  command->add_flag("--json", flags.json, "Print JSON");
+  DefineConnection(*command, flags.connection);
+  command->footer("Examples:\n  onnxmill passes\n  onnxmill passes compress_weights");
+  return command;
+}
+
+absl::Status Run(int argc, char** argv) {
+  std::stop_source interrupt;
+  const SignalWatcher signals([&] { interrupt.request_stop(); });
+
+  CLI::App app("Converts ONNX models of any size, here or through a server.", "onnxmill");
+  app.set_version_flag("--version", absl::StrCat("onnxmill ", Version()));
+  app.get_formatter()->enable_footer_formatting(false);
+  app.require_subcommand(0, 1);
+  ConvertFlags convert_flags;
+  PassesFlags passes_flags;
+  const CLI::App* convert = DefineConvert(app, convert_flags);
+  const CLI::App* passes = DefinePasses(app, passes_flags);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help) {
+    app.exit(help);
+    return absl::OkStatus();
+  } catch (const CLI::ParseError& problem) {
+    const auto commands = app.get_subcommands();
+    const absl::Status error =
+        Error(Reason::kBadUsage, problem.what(), "\nSee `onnxmill ",
+              commands.empty() ? "" : commands.front()->get_name() + " ", "--help`.");
+    ReportFailure(convert_flags, error).IgnoreError();
+    return error;
+  }
+
+  if (convert->parsed()) return RunConvert(convert_flags, interrupt.get_token());
+  if (passes->parsed()) return RunPasses(passes_flags, interrupt.get_token());
+  std::cerr << app.help() << '\n';
+  return Error(Reason::kBadUsage, "name a command.");
+}
+
+}  // namespace
+}  // namespace onnxmill::cli
+
+int main(int argc, char** argv) {
+  onnxmill::SetUpProcess();
+  const absl::Status status = onnxmill::cli::Run(argc, argv);
+  if (!status.ok()) onnxmill::cli::PrintError(status);
+  return onnxmill::ExitCode(status);
+}

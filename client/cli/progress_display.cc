@@ -1,0 +1,102 @@
+#include "client/cli/progress_display.h"
+
+#include <algorithm>
+#include <iostream>
+#include <string>
+
+#include "absl/strings/str_format.h"
+#include "base/size.h"
+#include "base/text.h"
+#include "client/cli/terminal.h"
+#include "indicators/progress_bar.hpp"
+
+namespace onnxmill::cli {
+namespace {
+
+namespace option = indicators::option;
+
+constexpr std::chrono::milliseconds kRedrawInterval{50};
+constexpr std::chrono::seconds kLogInterval{10};
+
+std::string_view PhaseOf(v1::Stage stage) {
+  if (stage == v1::STAGE_UPLOADING) return "upload";
+  return stage == v1::STAGE_DOWNLOADING ? "download" : "convert";
+}
+
+std::string Activity(const v1::Progress& progress) {
+  switch (progress.stage()) {
+    case v1::STAGE_UPLOADING:
+    case v1::STAGE_DOWNLOADING:
+      return absl::StrCat(FormatSize(progress.bytes_done()), " of ",
+                          FormatSize(progress.bytes_total()));
+    case v1::STAGE_QUEUED:
+      return "waiting for a worker";
+    case v1::STAGE_READING:
+      return "reading";
+    case v1::STAGE_PASS:
+      return Shorten(Printable(progress.pass()), 36);
+    case v1::STAGE_CHECKING:
+      return "checking";
+    case v1::STAGE_WRITING:
+      return "writing";
+    default:
+      return "working";
+  }
+}
+
+// Each pass is one share of the conversion, and so is writing.
+size_t Percent(const v1::Progress& progress) {
+  double fraction = static_cast<double>(progress.bytes_done()) /
+                    static_cast<double>(std::max<uint64_t>(progress.bytes_total(), 1));
+  if (PhaseOf(progress.stage()) == "convert") {
+    fraction = (progress.passes_done() + fraction) / (progress.passes_total() + 1.0);
+  }
+  // At 100, a bar ends its line.
+  return static_cast<size_t>(std::min(100 * fraction, 99.0));
+}
+
+}  // namespace
+
+ProgressDisplay::ProgressDisplay() : has_bars_(StderrIsTerminal()) {}
+
+ProgressDisplay::~ProgressDisplay() {
+  if (bar_ != nullptr) bar_->mark_as_completed();
+}
+
+void ProgressDisplay::Show(const v1::Progress& progress) {
+  const Clock::time_point now = Clock::now();
+  if (has_bars_) {
+    if (PhaseOf(progress.stage()) != phase_) Complete();
+    latest_ = progress;
+    if (bar_ != nullptr && now - shown_ < kRedrawInterval) return;
+    Draw(progress);
+  } else {
+    if (now - shown_ < kLogInterval) return;
+    std::cerr << absl::StrFormat("%s: %d%%, %s\n", PhaseOf(progress.stage()), Percent(progress),
+                                 Activity(progress));
+  }
+  shown_ = now;
+}
+
+void ProgressDisplay::Draw(const v1::Progress& progress) {
+  if (bar_ == nullptr) {
+    phase_ = PhaseOf(progress.stage());
+    bar_ = std::make_unique<indicators::ProgressBar>(
+        option::Stream{std::cerr}, option::PrefixText{absl::StrFormat("%-9s", phase_)},
+        option::BarWidth{24}, option::ShowPercentage{true},
+        option::ForegroundColor{StderrTakesColor() ? indicators::Color::cyan
+                                                   : indicators::Color::unspecified});
+  }
+  bar_->set_option(option::PostfixText{Activity(progress)});
+  bar_->set_progress(Percent(progress));
+}
+
+void ProgressDisplay::Complete() {
+  if (bar_ == nullptr) return;
+  bar_->set_option(
+      option::PostfixText{phase_ == "convert" ? "" : FormatSize(latest_.bytes_total())});
+  bar_->set_progress(100);
+  bar_.reset();
+}
+
+}  // namespace onnxmill::cli

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string_view>
+
+#include "onnxmill/v1/job.pb.h"
+
+namespace indicators {
+class ProgressBar;
+}
+
+namespace onnxmill::cli {
+
+// Shows a job on stderr. A terminal gets a bar each for upload, conversion and download; a log gets
+// a line now and then, and nothing for a quick job.
+class ProgressDisplay {
+ public:
+  ProgressDisplay();
+  ProgressDisplay(const ProgressDisplay&) = delete;
+  ProgressDisplay& operator=(const ProgressDisplay&) = delete;
+  ~ProgressDisplay();
+
+  void Show(const v1::Progress& progress);
+  // Fills the current bar. Without this, it stays where the job stopped.
+  void Complete();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void Draw(const v1::Progress& progress);
+
+  const bool has_bars_;
+  std::unique_ptr<indicators::ProgressBar> bar_;
+  std::string_view phase_;
+  v1::Progress latest_;
+  Clock::time_point shown_ = Clock::now();
+};
+
+}  // namespace onnxmill::cli

@@ -1,0 +1,64 @@
+#include "client/cli/terminal.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <iostream>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "base/text.h"
+#include "google/protobuf/json/json.h"
+
+namespace onnxmill::cli {
+namespace {
+
+std::string Label(std::string_view text, int color) {
+  return StderrTakesColor() ? absl::StrCat("\x1b[1;", color, "m", text, "\x1b[0m")
+                            : std::string(text);
+}
+
+}  // namespace
+
+bool StderrIsTerminal() { return isatty(STDERR_FILENO) == 1; }
+
+bool StderrTakesColor() { return StderrIsTerminal() && std::getenv("NO_COLOR") == nullptr; }
+
+void PrintError(const absl::Status& error) {
+  std::cerr << Label("error:", 31) << ' ' << error.message() << '\n';
+}
+
+void PrintWarning(std::string_view warning) {
+  std::cerr << Label("warning:", 33) << ' ' << Printable(warning) << '\n';
+}
+
+absl::StatusOr<std::string> ToJson(const google::protobuf::Message& message) {
+  google::protobuf::json::PrintOptions options;
+  options.add_whitespace = true;
+  options.always_print_fields_with_no_presence = true;
+  options.preserve_proto_field_names = true;
+  options.unquote_int64_if_possible = true;
+  std::string json;
+  ABSL_RETURN_IF_ERROR(google::protobuf::json::MessageToJsonString(message, &json, options));
+  return json;
+}
+
+std::string FormatTable(const std::vector<std::vector<std::string>>& rows,
+                        std::string_view indent) {
+  std::vector<size_t> widths;
+  for (const std::vector<std::string>& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string table;
+  for (const std::vector<std::string>& row : rows) {
+    std::string line(indent);
+    for (size_t i = 0; i < row.size(); ++i)
+      absl::StrAppendFormat(&line, "%-*s  ", widths[i], row[i]);
+    absl::StrAppend(&table, absl::StripTrailingAsciiWhitespace(line), "\n");
+  }
+  return table;
+}
+
+}  // namespace onnxmill::cli

@@ -1,0 +1,68 @@
+#include "client/conversion_files.h"
+
+#include <string>
+
+#include "base/text.h"
+#include "passes/wire/location.h"
+#include "proto/output_settings.h"
+
+namespace onnxmill::client {
+namespace {
+
+absl::Status CheckNotOverwriting(const std::filesystem::path& target,
+                                 std::span<const ModelFile> inputs) {
+  const absl::StatusOr<FileStamp> stamp = StampOf(target);
+  if (!stamp.ok()) return absl::OkStatus();
+  for (const ModelFile& input : inputs) {
+    if (!stamp->IsSameFile(input.stamp)) continue;
+    return Error(Reason::kBadPath, "the output would overwrite ", Quote(target.native()),
+                 ", which the input needs.\nWrite to another name or folder, or give --data-name.");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<ConversionFiles> ConversionFiles::Open(const Conversion& conversion) {
+  v1::OutputSettings requested = conversion.layout;
+  requested.set_base_name(conversion.output.filename().native());
+  ABSL_ASSIGN_OR_RETURN(std::vector<ModelFile> inputs, FindModelFiles(conversion.input));
+  ABSL_ASSIGN_OR_RETURN(StagedOutput output, StagedOutput::Create(conversion.output));
+  ABSL_ASSIGN_OR_RETURN(v1::OutputSettings settings, ValidateOutputSettings(std::move(requested)));
+
+  // The model file itself may be replaced: that is a conversion in place.
+  ABSL_RETURN_IF_ERROR(CheckNotOverwriting(conversion.output, std::span(inputs).subspan(1)));
+  if (settings.external_data() == v1::EXTERNAL_DATA_ALWAYS ||
+      (settings.external_data() == v1::EXTERNAL_DATA_AUTO && inputs.size() > 1)) {
+    ABSL_RETURN_IF_ERROR(CheckNotOverwriting(output.DataPath(settings.data_name()), inputs));
+  }
+  return ConversionFiles(std::move(inputs), std::move(settings), std::move(output));
+}
+
+absl::Status ConversionFiles::CheckOutputs(std::span<const v1::File> files) const {
+  const auto unexpected = [](std::string_view what) {
+    return Error(Reason::kInternal, "the server's list of output files ", what, ".");
+  };
+  if (files.empty() || files.front().role() != v1::FILE_ROLE_MODEL) {
+    return unexpected("does not begin with the model");
+  }
+  for (size_t index = 0; const v1::File& file : files.subspan(1)) {
+    const bool is_allowed = settings_.external_data() != v1::EXTERNAL_DATA_NEVER &&
+                            (index == 0 || settings_.max_data_file_bytes() > 0);
+    if (!is_allowed || file.name() != DataFileName(settings_.data_name(), index++)) {
+      return unexpected(absl::StrCat("has ", Quote(file.name()), ", which was not asked for"));
+    }
+    ABSL_RETURN_IF_ERROR(CheckNotOverwriting(output_.DataPath(file.name()), inputs_));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ConversionFiles::Commit(std::span<const v1::File> files) const {
+  ABSL_RETURN_IF_ERROR(CheckOutputs(files));
+  for (const ModelFile& input : inputs_) ABSL_RETURN_IF_ERROR(CheckUnchanged(input));
+  std::vector<std::string> data_names;
+  for (const v1::File& file : files.subspan(1)) data_names.push_back(file.name());
+  return output_.Commit(data_names);
+}
+
+}  // namespace onnxmill::client

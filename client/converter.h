@@ -1,0 +1,59 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <stop_token>
+
+#include "base/error.h"
+#include "onnxmill/v1/capabilities.pb.h"
+#include "onnxmill/v1/job.pb.h"
+#include "onnxmill/v1/report.pb.h"
+#include "proto/chain_parser.h"
+
+namespace onnxmill::client {
+
+// A job, in terms of the caller's own files.
+struct Conversion {
+  // The model file. Its data files are found from it.
+  std::filesystem::path input;
+  // The model file to write. Data files go beside it.
+  std::filesystem::path output;
+  // See ParseChain. Without passes, the job is a checked copy.
+  Chain passes;
+  // The layout of the output. Its base_name is taken from `output`.
+  v1::OutputSettings layout;
+
+  // Called on the caller's thread.
+  std::function<void(const v1::Progress&)> on_progress = [](const v1::Progress&) {};
+  // A stop request, from any thread, cancels the job.
+  std::stop_token stop;
+  // For the whole job, waiting and transfers included.
+  std::optional<std::chrono::milliseconds> timeout;
+};
+
+// How a job ends after a stop request, and after its timeout.
+inline absl::Status Cancelled() {
+  return Error(Reason::kCancelled, "cancelled. Nothing was written.");
+}
+inline absl::Status TimedOut() {
+  return Error(Reason::kTimeout, "the job ran out of time.\nAllow it a longer timeout.");
+}
+
+// Something that runs jobs. An error's reason is ReasonName(status).
+class Converter {
+ public:
+  Converter() = default;
+  Converter(const Converter&) = delete;
+  Converter& operator=(const Converter&) = delete;
+  virtual ~Converter() = default;
+
+  // Blocks until the job ends. The output appears whole or not at all: after an error, the input
+  // and any earlier output are as they were.
+  virtual absl::StatusOr<v1::Report> Convert(const Conversion& conversion) = 0;
+
+  virtual absl::StatusOr<v1::Capabilities> GetCapabilities(std::stop_token stop) = 0;
+};
+
+}  // namespace onnxmill::client

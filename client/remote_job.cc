@@ -1,0 +1,159 @@
+#include "client/remote_job.h"
+
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "proto/chunks.h"
+#include "proto/message_parts.h"
+
+namespace onnxmill::client {
+namespace {
+
+absl::Status OutOfTurn(std::string_view what) {
+  return Error(Reason::kInternal, "the server broke the protocol: ", what);
+}
+
+class RemoteJob {
+ public:
+  RemoteJob(const Conversion& conversion, const ConversionFiles& files, Rpc& rpc)
+      : conversion_(conversion),
+        files_(files),
+        rpc_(rpc),
+        stream_(rpc.stub().Convert(&rpc.context())) {
+    for (const ModelFile& input : files.inputs()) {
+      v1::File& file = inputs_.emplace_back();
+      file.set_name(input.name);
+      file.set_size(input.stamp.size);
+      file.set_role(inputs_.size() == 1 ? v1::FILE_ROLE_MODEL : v1::FILE_ROLE_DATA);
+    }
+  }
+
+  absl::StatusOr<v1::Report> Run() && {
+    const absl::Status ours = Exchange();
+    if (!ours.ok() && !stream_ended_) rpc_.context().TryCancel();
+    for (v1::ConvertResponse unread; stream_->Read(&unread);) {
+    }
+    const absl::Status theirs = rpc_.Outcome(stream_->Finish());
+    // When the server ended the call, its status says why.
+    if (stream_ended_) ABSL_RETURN_IF_ERROR(theirs);
+    ABSL_RETURN_IF_ERROR(ours);
+
+    if (!receiver_ || !report_) return OutOfTurn("it ended without an output or a report.");
+    ABSL_RETURN_IF_ERROR(BlameServer(receiver_->Finish()));
+    if (conversion_.stop.stop_requested()) return Cancelled();
+    ABSL_RETURN_IF_ERROR(files_.Commit(receiver_->files()));
+    return *std::move(report_);
+  }
+
+ private:
+  absl::Status Exchange() {
+    ABSL_RETURN_IF_ERROR(Offer());
+    v1::ConvertResponse response;
+    while (!response.has_accepted()) {
+      if (!stream_->Read(&response)) return StreamEnded();
+      if (response.has_progress()) conversion_.on_progress(response.progress());
+    }
+    ABSL_RETURN_IF_ERROR(Upload());
+    while (stream_->Read(&response)) ABSL_RETURN_IF_ERROR(Receive(response));
+    stream_ended_ = true;
+    return absl::OkStatus();
+  }
+
+  absl::Status Offer() {
+    std::vector<v1::FileList> parts = SplitFileList(inputs_);
+    v1::ConvertRequest request;
+    v1::Start& start = *request.mutable_start();
+    *start.mutable_passes() = conversion_.passes;
+    *start.mutable_output() = files_.settings();
+    *start.mutable_files() = parts.front().files();
+    start.set_more_files(parts.front().more());
+    ABSL_RETURN_IF_ERROR(Send(request));
+    for (v1::FileList& part : std::span(parts).subspan(1)) {
+      *request.mutable_more_files() = std::move(part);
+      ABSL_RETURN_IF_ERROR(Send(request));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Upload() {
+    const uint64_t total = TotalSize(inputs_);
+    uint64_t done = 0;
+    for (uint32_t i = 0; i < inputs_.size(); ++i) {
+      ABSL_RETURN_IF_ERROR(SendChunks(i, inputs_[i], files_.inputs()[i].path, [&](v1::Chunk chunk) {
+        Show(v1::STAGE_UPLOADING, done, total);
+        done += chunk.data().size();
+        v1::ConvertRequest request;
+        *request.mutable_chunk() = std::move(chunk);
+        return Send(request);
+      }));
+    }
+    Show(v1::STAGE_UPLOADING, done, total);
+    return stream_->WritesDone() ? absl::OkStatus() : StreamEnded();
+  }
+
+  absl::Status Receive(const v1::ConvertResponse& response) {
+    if (response.has_progress()) conversion_.on_progress(response.progress());
+    if (response.has_files()) return ReceiveList(response.files());
+    if (response.has_chunk()) {
+      if (!receiver_) return OutOfTurn("a chunk came before the list of files.");
+      ABSL_RETURN_IF_ERROR(BlameServer(receiver_->Receive(response.chunk())));
+      Show(v1::STAGE_DOWNLOADING, receiver_->bytes_received(), output_bytes_);
+    }
+    if (response.has_report())
+      (report_ ? *report_ : report_.emplace()).MergeFrom(response.report());
+    return absl::OkStatus();
+  }
+
+  absl::Status ReceiveList(const v1::FileList& part) {
+    if (receiver_) return OutOfTurn("it sent a second list of files.");
+    outputs_.insert(outputs_.end(), part.files().begin(), part.files().end());
+    if (part.more()) return absl::OkStatus();
+    ABSL_RETURN_IF_ERROR(files_.CheckOutputs(outputs_));
+    output_bytes_ = TotalSize(outputs_);
+    receiver_.emplace(std::move(outputs_), files_.staging_folder());
+    return absl::OkStatus();
+  }
+
+  static absl::Status BlameServer(const absl::Status& status) {
+    return HasReason(status, Reason::kProtocolMisuse) ? OutOfTurn(status.message()) : status;
+  }
+
+  absl::Status Send(const v1::ConvertRequest& request) {
+    return stream_->Write(request) ? absl::OkStatus() : StreamEnded();
+  }
+
+  absl::Status StreamEnded() {
+    stream_ended_ = true;
+    return OutOfTurn("it ended the call before it had the input.");
+  }
+
+  void Show(v1::Stage stage, uint64_t done, uint64_t total) const {
+    v1::Progress progress;
+    progress.set_stage(stage);
+    progress.set_bytes_done(done);
+    progress.set_bytes_total(total);
+    conversion_.on_progress(progress);
+  }
+
+  const Conversion& conversion_;
+  const ConversionFiles& files_;
+  Rpc& rpc_;
+  std::unique_ptr<grpc::ClientReaderWriter<v1::ConvertRequest, v1::ConvertResponse>> stream_;
+  bool stream_ended_ = false;
+  std::vector<v1::File> inputs_;
+  std::vector<v1::File> outputs_;
+  uint64_t output_bytes_ = 0;
+  std::optional<ChunkReceiver> receiver_;
+  std::optional<v1::Report> report_;
+};
+
+}  // namespace
+
+absl::StatusOr<v1::Report> RunRemoteJob(const Conversion& conversion, const ConversionFiles& files,
+                                        Rpc& rpc) {
+  return RemoteJob(conversion, files, rpc).Run();
+}
+
+}  // namespace onnxmill::client

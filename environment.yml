@@ -1,0 +1,24 @@
+# The compiler and every library. `make` installs them into .deps/toolchain.
+name: onnxmill
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - gxx=15
+  - cmake=4
+  - ninja=1.13
+  - ccache=4
+  - mold=2.40
+  - libgrpc=1.83
+  - libprotobuf=7.35
+  - libabseil=20260526
+  - libonnx=1.22
+  - onnxruntime-cpp=1.24.2=*cpu
+  - spdlog=1.17
+  - libhwy=1.4
+  - libcrc32c=1.1
+  - cli11=2.7
+  - indicators=2.3
+  - gtest=1.17
+  - gmock=1.17
+  - benchmark=1.9

@@ -1,0 +1,128 @@
+#include "passes/bridge/call_onnx_api.h"
+
+#include <exception>
+#include <new>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
+#include "base/size.h"
+#include "onnx/defs/schema.h"
+#include "passes/bridge/proto_walk.h"
+#include "passes/ir/from_proto.h"
+#include "passes/ir/operands.h"
+#include "passes/ir/to_proto.h"
+
+namespace onnxmill {
+namespace {
+
+// No real shape operand comes near this. Sparse indices past it go unchecked.
+constexpr uint64_t kMaxReadBytes = 4 * kMiB;
+
+// Every tensor of the copy carries its id, because libonnx may drop any other field. Only those
+// marked external are placeholders: elsewhere, libonnx ignores the location.
+void SetId(onnx::TensorProto& proto, size_t id) {
+  onnx::StringStringEntryProto& entry = *proto.add_external_data();
+  entry.set_key("location");
+  entry.set_value(absl::StrCat("#", id));
+}
+
+std::optional<size_t> IdOf(const onnx::TensorProto& proto) {
+  if (proto.external_data().empty()) return std::nullopt;
+  size_t id = 0;
+  if (!absl::SimpleAtoi(absl::StripPrefix(proto.external_data(0).value(), "#"), &id)) {
+    return std::nullopt;
+  }
+  return id;
+}
+
+// A tensor that libonnx made. Those are small, and hold floats or 64-bit integers.
+absl::StatusOr<Tensor> AdoptTensor(onnx::TensorProto proto) {
+  if (proto.data_type() == onnx::TensorProto::INT64 && !proto.has_raw_data()) {
+    return Tensor::OfInts(proto.int64_data(), proto.dims());
+  }
+  if (proto.data_type() == onnx::TensorProto::FLOAT && !proto.has_raw_data()) {
+    return Tensor::OfFloats(proto.float_data(), proto.dims());
+  }
+  const std::optional<DataType> type = ToDataType(proto.data_type());
+  const std::optional<uint64_t> count = ElementCount(proto.dims());
+  if (!type || !count || RawSize(*type, *count) != proto.raw_data().size()) {
+    return Error(Reason::kInternal, "libonnx made a tensor that cannot be read.");
+  }
+  return Tensor(*type, proto.dims(), MemoryPayload(std::move(*proto.mutable_raw_data())));
+}
+
+// libonnx takes "ai.onnx" for the default domain in some places and not in others.
+void UseOneDefaultDomain(onnx::ModelProto& model) {
+  const auto respell = [](auto& message) {
+    if (message.domain() == "ai.onnx") message.set_domain("");
+  };
+  std::ranges::for_each(*model.mutable_opset_import(), respell);
+  for (onnx::FunctionProto& function : *model.mutable_functions()) {
+    std::ranges::for_each(*function.mutable_opset_import(), respell);
+  }
+  ForEachNode(model, respell);
+}
+
+}  // namespace
+
+absl::Status OnnxCopy::Fill(const Model& model) {
+  std::optional<ValueSet> shape_operands;
+  const auto is_read = [&](const Tensor& tensor, const TensorSite& site) {
+    if (!tensor.is_big()) return true;
+    if (tensor.byte_size() > kMaxReadBytes) return false;
+    if (site.sparse != nullptr) return site.sparse->indices && &tensor == &*site.sparse->indices;
+    if (!shape_operands) shape_operands = FindShapeOperands(model);
+    return shape_operands->contains(site.value);
+  };
+  const auto encode = [&](const Tensor& tensor, const TensorSite& site,
+                          onnx::TensorProto& proto) -> absl::Status {
+    const bool has_unread_indices = site.sparse != nullptr && site.sparse->indices &&
+                                    site.sparse->indices->byte_size() > kMaxReadBytes;
+    if (has_unread_indices) {  // Indices cannot be external, so stand in a tensor without entries.
+      proto = tensor.header();
+      ClearContent(proto);
+      if (tensor.rank() > 0) proto.set_dims(0, 0);
+    } else if (is_read(tensor, site)) {
+      ABSL_RETURN_IF_ERROR(tensor.WriteInline(proto));
+    } else {
+      proto = tensor.header();
+      proto.set_data_location(onnx::TensorProto::EXTERNAL);
+    }
+    SetId(proto, hidden_.size());
+    hidden_.push_back(tensor);
+    return absl::OkStatus();
+  };
+  ABSL_RETURN_IF_ERROR(ModelToProto(model, encode, *proto_));
+  UseOneDefaultDomain(*proto_);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Model> OnnxCopy::Restore(onnx::ModelProto proto) const {
+  const auto decode = [&](onnx::TensorProto tensor, std::string_view /*owner*/) {
+    const std::optional<size_t> id = IdOf(tensor);
+    return id && *id < hidden_.size() ? hidden_[*id] : AdoptTensor(std::move(tensor));
+  };
+  return ModelFromProto(std::move(proto), decode);
+}
+
+absl::Status CallOnnxApi(const Model& model, absl::FunctionRef<absl::Status(OnnxCopy&)> call) {
+  OnnxCopy copy;
+  ABSL_RETURN_IF_ERROR(copy.Fill(model));
+  try {
+    return call(copy);
+  } catch (const std::bad_alloc&) {
+    throw;  // The worker's to report: it says nothing about the model.
+  } catch (const std::exception& error) {
+    return Error(Reason::kCannotConvert, error.what());
+  }
+}
+
+OnnxVersions KnownOnnxVersions() {
+  onnx::OpSchemaRegistry::Schema("Identity");
+  const auto [first, last] =
+      onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at(onnx::ONNX_DOMAIN);
+  return {first, last, onnx::IR_VERSION};
+}
+
+}  // namespace onnxmill

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "base/error.h"
+#include "onnx/onnx_pb.h"
+#include "passes/tensor/payload.h"
+#include "passes/wire/model_files.h"
+
+namespace onnxmill {
+
+// The job's data files. A location is only ever looked up here, never opened as a path.
+class DataFiles {
+ public:
+  // `files` must outlive this object; the payloads that it returns stand alone.
+  explicit DataFiles(std::span<const ModelFile> files);
+
+  // The `size` bytes that an external tensor refers to. Tensors that name the same bytes get the
+  // same payload, so tied weights stay tied. `subject` names the tensor in errors.
+  absl::StatusOr<PayloadPtr> Resolve(const onnx::TensorProto& tensor, uint64_t size,
+                                     std::string_view subject);
+
+ private:
+  struct Entry {
+    const ModelFile* file;
+    std::shared_ptr<const Source> source;
+    absl::flat_hash_map<std::pair<uint64_t, uint64_t>, PayloadPtr> payloads;  // Offset and size.
+  };
+
+  absl::StatusOr<std::shared_ptr<const Source>> OpenSource(const ModelFile& file);
+
+  absl::flat_hash_map<std::string_view, Entry> entries_;
+  int open_files_ = 0;
+};
+
+}  // namespace onnxmill

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+
+#include "base/error.h"
+#include "passes/ir/model.h"
+#include "passes/tensor/spill.h"
+#include "passes/wire/model_files.h"
+
+namespace onnxmill {
+
+struct LoadedModel {
+  Model model;
+  bool has_external_data = false;
+};
+
+// Reads the graph of `files[0]`, whose external data is in the other files. Big tensors stay where
+// they are, so the files must last as long as the model; only those in varint fields, or in several
+// pieces, are decoded into `spill`. Every tensor's size is checked against its dims.
+absl::StatusOr<LoadedModel> ReadModel(std::span<const ModelFile> files, Spill& spill);
+
+}  // namespace onnxmill

@@ -1,0 +1,94 @@
+#include "passes/io/writer.h"
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/size.h"
+#include "passes/wire/staged_output.h"
+#include "passes/wire/wire_reader.h"
+
+namespace onnxmill {
+namespace {
+
+// A thread's share of a file. Tasks and their blocks start at multiples of their size, which lets
+// the kernel fill its cache in large pages.
+constexpr uint64_t kTaskBytes = 16 * kBlockBytes;
+
+// The extents that overlap `range`.
+std::span<const Extent> Overlapping(std::span<const Extent> extents, ByteRange range) {
+  const auto first = std::ranges::upper_bound(extents, range.offset, {}, &Extent::end);
+  const auto last =
+      std::ranges::lower_bound(first, extents.end(), range.end(), {}, &Extent::offset);
+  return {first, last};
+}
+
+absl::Status FillBlock(std::span<const Extent> extents, uint64_t offset, std::span<char> block) {
+  uint64_t filled = 0;
+  for (const Extent& extent : Overlapping(extents, {offset, block.size()})) {
+    const uint64_t from = std::max(extent.offset, offset) - offset;
+    const uint64_t to = std::min(extent.end() - offset, block.size());
+    std::ranges::fill(block.subspan(filled, from - filled), '\0');
+    ABSL_RETURN_IF_ERROR(extent.payload->Read(extent.payload_offset + offset + from - extent.offset,
+                                              block.subspan(from, to - from)));
+    filled = to;
+  }
+  std::ranges::fill(block.subspan(filled), '\0');
+  return absl::OkStatus();
+}
+
+// Where `range` can be copied from, if it is one untouched run of a file, and starts on a page of
+// both files. The file system may then share it instead of copying; otherwise the kernel's copy is
+// slower than two threads that read and write.
+std::optional<SourceRange> CopyableSource(std::span<const Extent> extents, ByteRange range) {
+  if (extents.size() != 1) return std::nullopt;
+  const Extent& extent = extents.front();
+  std::optional<SourceRange> source = extent.payload->source_range();
+  if (!source || extent.offset > range.offset || extent.end() < range.end()) return std::nullopt;
+  source->offset += extent.payload_offset + range.offset - extent.offset;
+  return source->offset % (4 * kKiB) == 0 ? source : std::nullopt;
+}
+
+absl::Status WriteRange(const FileLayout& layout, ByteRange range, const File& file) {
+  const std::span<const Extent> extents = Overlapping(layout.extents, range);
+  if (const std::optional<SourceRange> from = CopyableSource(extents, range)) {
+    return from->source->Use([&](const File& source) {
+      return file.CopyFrom(source, from->offset, range.offset, range.size);
+    });
+  }
+  const auto buffer = std::make_unique_for_overwrite<char[]>(std::min(kBlockBytes, range.size));
+  for (uint64_t offset = range.offset; offset < range.end(); offset += kBlockBytes) {
+    const std::span<char> block(buffer.get(), std::min(kBlockBytes, range.end() - offset));
+    ABSL_RETURN_IF_ERROR(FillBlock(extents, offset, block));
+    ABSL_RETURN_IF_ERROR(file.Write(offset, std::string_view(block.data(), block.size())));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status WriteFiles(const Layout& layout, const std::filesystem::path& folder,
+                        const Execution& execution) {
+  uint64_t total = 0;
+  for (const FileLayout& file : layout.files) total += file.size;
+  std::atomic<uint64_t> done = 0;
+
+  for (size_t index = 0; const FileLayout& plan : layout.files) {
+    ABSL_ASSIGN_OR_RETURN(const File file, File::Create(NumberedFile(folder, index++), plan.name));
+    ABSL_RETURN_IF_ERROR(file.Allocate(plan.size));
+    const size_t tasks = (plan.size + kTaskBytes - 1) / kTaskBytes;
+    ABSL_RETURN_IF_ERROR(ParallelFor(execution.threads, tasks, [&](size_t task) -> absl::Status {
+      const uint64_t offset = task * kTaskBytes;
+      const ByteRange range = {offset, std::min(kTaskBytes, plan.size - offset)};
+      ABSL_RETURN_IF_ERROR(WriteRange(plan, range, file));
+      execution.on_progress(done += range.size, total);
+      return absl::OkStatus();
+    }));
+    ABSL_RETURN_IF_ERROR(file.FinishWriting());
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace onnxmill

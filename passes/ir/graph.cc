@@ -1,0 +1,109 @@
+#include "passes/ir/graph.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "passes/ir/model.h"
+
+namespace onnxmill {
+
+int64_t Graph::opset() const {
+  return function_ != nullptr ? DefaultOpset(function_->header.opset_import()) : model_->opset();
+}
+
+Value& Graph::AdoptValue(std::string name) {
+  return *values_.emplace_back(std::make_unique<Value>(*this, std::move(name)));
+}
+
+Value& Graph::NewValue(std::string_view hint) { return AdoptValue(model_->FreshValueName(hint)); }
+
+NodeRange Graph::nodes() {
+  std::vector<Node*> nodes;
+  nodes.reserve(nodes_.size());
+  for (Node& node : nodes_) nodes.push_back(&node);
+  return NodeRange(std::move(nodes));
+}
+
+Node* Graph::node_after(const Node& node) {
+  const auto next = std::next(node.position_);
+  return next == nodes_.end() ? nullptr : &*next;
+}
+
+Node& Graph::AdoptNode(Node* next, onnx::NodeProto header) {
+  const auto position =
+      nodes_.emplace(next != nullptr ? next->position_ : nodes_.end(), *this, std::move(header));
+  position->position_ = position;
+  return *position;
+}
+
+Node& Graph::InsertNode(Node* next, std::string_view op_type, std::initializer_list<Value*> inputs,
+                        std::initializer_list<Value*> outputs) {
+  Node& node = AdoptNode(next, {});
+  node.header().set_op_type(op_type);
+  for (Value* input : inputs) node.set_input(node.inputs().size(), input);
+  for (Value* output : outputs) node.set_output(node.outputs().size(), output);
+  return node;
+}
+
+Declaration& Graph::Declare(Role role, Value& value, onnx::ValueInfoProto proto) {
+  std::list<Declaration>& list = declarations(role);
+  Declaration& declaration = list.emplace_back(role, this, &value, std::move(proto));
+  declaration.position = std::prev(list.end());
+  value.declarations_.push_back(&declaration);
+  return declaration;
+}
+
+void Graph::Undeclare(Declaration& declaration) {
+  auto& of_value = declaration.value->declarations_;
+  of_value.erase(std::ranges::find(of_value, &declaration));
+  declarations(declaration.role).erase(declaration.position);
+}
+
+std::vector<Value*> Graph::Declared(Role role) const {
+  std::vector<Value*> values;
+  values.reserve(declarations(role).size());
+  for (const Declaration& declaration : declarations(role)) values.push_back(declaration.value);
+  return values;
+}
+
+std::vector<Value*> Graph::initializers() const {
+  std::vector<Value*> values = initializers_;
+  std::erase(values, nullptr);
+  return values;
+}
+
+void Graph::AppendInitializer(Value& value) {
+  value.initializer_slot_ = initializers_.size();
+  initializers_.push_back(&value);
+}
+
+Value& Graph::Displace(Value& value, std::string_view hint, Tensor content) {
+  Value& stored = NewValue(hint);
+  if (Node* constant = value.producer()) {
+    constant->attributes().clear();
+    constant->SetTensor("value", std::move(content));
+    constant->set_output(0, &stored);
+    return stored;
+  }
+  if (Declaration* input = value.declaration(Role::kInput)) {  // As IR 3 demands.
+    Undeclare(*input);
+    Declare(Role::kInput, stored, InfoFor(content));
+  }
+  value.initializer_.reset();
+  stored.initializer_ = std::move(content);
+  stored.initializer_slot_ = value.initializer_slot_;
+  initializers_[stored.initializer_slot_] = &stored;
+  return stored;
+}
+
+onnx::ValueInfoProto InfoFor(const Tensor& tensor) {
+  onnx::ValueInfoProto info;
+  onnx::TypeProto::Tensor& type = *info.mutable_type()->mutable_tensor_type();
+  type.set_elem_type(static_cast<int>(tensor.type()));
+  onnx::TensorShapeProto& shape = *type.mutable_shape();
+  for (const int64_t dim : tensor.dims()) shape.add_dim()->set_dim_value(dim);
+  return info;
+}
+
+}  // namespace onnxmill

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+#include <list>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "onnx/onnx_pb.h"
+#include "passes/ir/node.h"
+#include "passes/ir/value.h"
+
+namespace onnxmill {
+
+class Model;
+struct Function;
+
+// An entry of a graph's quantization_annotation, with values in place of its names.
+struct Annotation {
+  onnx::TensorAnnotation proto;
+  Value* value;
+  std::vector<Value*> parameters;  // One for each entry of quant_parameter_tensor_names.
+};
+
+// The main graph, a subgraph, a function's body or a training graph. Its nodes are always in
+// topological order, counting what their subgraphs read.
+class Graph {
+ public:
+  // `parent` holds a subgraph; `function` is the one that the graph is in, at any depth.
+  Graph(Model& model, Node* parent, Function* function)
+      : model_(&model), parent_(parent), function_(function) {}
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+
+  Model& model() const { return *model_; }
+  Node* parent() const { return parent_; }
+  Function* function() const { return function_; }
+  bool is_function_body() const { return function_ != nullptr && parent_ == nullptr; }
+
+  // The version of the default domain here, or 0 if it is not imported.
+  int64_t opset() const;
+
+  // Its name, doc string, metadata and unknown fields.
+  const onnx::GraphProto& header() const { return header_; }
+  onnx::GraphProto& header() { return header_; }
+
+  // A value that nothing defines yet, named `hint` if that is free in the whole model.
+  Value& NewValue(std::string_view hint);
+
+  NodeRange nodes();
+  const std::list<Node>& node_list() const { return nodes_; }
+  size_t node_count() const { return nodes_.size(); }
+  // Null for an empty graph, and after the last node.
+  Node* first_node() { return nodes_.empty() ? nullptr : &nodes_.front(); }
+  Node* node_after(const Node& node);
+
+  // Adds an operator of the default domain before `next`, or at the end if that is null.
+  Node& InsertNode(Node* next, std::string_view op_type, std::initializer_list<Value*> inputs,
+                   std::initializer_list<Value*> outputs);
+
+  const std::list<Declaration>& declarations(Role role) const {
+    return declarations_[static_cast<size_t>(role)];
+  }
+  std::list<Declaration>& declarations(Role role) {
+    return declarations_[static_cast<size_t>(role)];
+  }
+  std::vector<Value*> inputs() const { return Declared(Role::kInput); }
+  std::vector<Value*> outputs() const { return Declared(Role::kOutput); }
+  // Appends to one of the three lists.
+  Declaration& Declare(Role role, Value& value, onnx::ValueInfoProto proto);
+  void Undeclare(Declaration& declaration);
+
+  // Dense and sparse ones, in order.
+  std::vector<Value*> initializers() const;
+
+  // Takes the definition away from `value`, an initializer or the output of a Constant, and gives
+  // its place to a new value that holds `content`. The caller adds a node that makes `value`.
+  Value& Displace(Value& value, std::string_view hint, Tensor content);
+
+  const std::vector<Annotation>& annotations() const { return annotations_; }
+  std::vector<Annotation>& annotations() { return annotations_; }
+
+ private:
+  friend class GraphReader;
+  friend class Model;
+
+  Value& AdoptValue(std::string name);
+  Node& AdoptNode(Node* next, onnx::NodeProto header);
+  void AppendInitializer(Value& value);
+  void MoveToEnd(Node& node) { nodes_.splice(nodes_.end(), nodes_, node.position_); }
+  std::vector<Value*> Declared(Role role) const;
+
+  Model* model_;
+  Node* parent_;
+  Function* function_;
+  onnx::GraphProto header_;
+  std::vector<std::unique_ptr<Value>> values_;
+  std::list<Node> nodes_;
+  std::array<std::list<Declaration>, 3> declarations_;
+  std::vector<Value*> initializers_;  // Null where one was removed.
+  std::vector<Annotation> annotations_;
+};
+
+// The declaration of a value that holds `tensor`.
+onnx::ValueInfoProto InfoFor(const Tensor& tensor);
+
+}  // namespace onnxmill

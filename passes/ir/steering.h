@@ -1,0 +1,15 @@
+#pragma once
+
+#include "passes/ir/model.h"
+#include "passes/ir/operands.h"
+
+namespace onnxmill {
+
+// The values that decide a shape, an index or a quantization grid, where the smallest rounding can
+// change a result outright. Lossy passes leave them alone.
+//
+// They are traced back from the steering operands, through subgraphs and functions. The trace stops
+// at operators that take only a shape, and at those that apply real weights.
+ValueSet FindSteeringValues(const Model& model);
+
+}  // namespace onnxmill

@@ -1,0 +1,112 @@
+// What a pass is. To add one: a file that defines its descriptor, a line in pipeline/registry.cc,
+// and a test file.
+
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"  // IWYU pragma: export
+#include "base/parallel.h"
+#include "passes/ir/model.h"  // IWYU pragma: export
+#include "passes/tensor/spill.h"
+
+namespace onnxmill {
+
+enum class OptionType : uint8_t { kBool, kInt, kSize, kString };
+
+struct OptionDescriptor {
+  std::string_view key;
+  OptionType type;
+  std::string_view summary;
+  std::optional<std::string_view> default_value;
+  bool repeated = false;
+  bool required = false;
+};
+
+// The options of one run of a pass, already checked against its descriptor.
+class PassOptions {
+ public:
+  void Add(std::string key, std::string value) {
+    values_[std::move(key)].push_back(std::move(value));
+  }
+
+  bool Has(std::string_view key) const { return values_.contains(key); }
+  // These are for options that are required, have a default, or are known to be there.
+  bool Bool(std::string_view key) const { return String(key) == "true"; }
+  int64_t Int(std::string_view key) const { return std::stoll(String(key)); }
+  uint64_t Size(std::string_view key) const { return std::stoull(String(key)); }
+  const std::string& String(std::string_view key) const {
+    return values_.find(key)->second.front();
+  }
+  // Every value of a repeated option, in order.
+  std::vector<std::string> Strings(std::string_view key) const {
+    return Has(key) ? values_.find(key)->second : std::vector<std::string>();
+  }
+
+ private:
+  std::map<std::string, std::vector<std::string>, std::less<>> values_;
+};
+
+// What a pass did.
+struct PassOutcome {
+  bool changed = false;
+  std::map<std::string, int64_t, std::less<>> counters;
+  std::vector<std::string> warnings;
+  // Whether the pass ran the full check on the model as it left it, and found nothing.
+  bool proved_valid = false;
+};
+
+// One run of a pass: what it is given, and where it says what it did.
+class PassContext {
+ public:
+  PassContext(PassOptions options, const Execution& execution, Spill& spill)
+      : options_(std::move(options)), execution_(execution), spill_(spill) {}
+
+  const PassOptions& options() const { return options_; }
+  const Execution& execution() const { return execution_; }
+  Spill& spill() { return spill_; }
+
+  // Counts a change to the model. Every change has to be counted.
+  void Count(std::string_view counter, int64_t amount = 1) {
+    outcome_.changed |= amount != 0;
+    Note(counter, amount);
+  }
+  // Counts something that is not a change, such as a reason to leave a tensor alone.
+  void Note(std::string_view counter, int64_t amount = 1) {
+    if (amount != 0) outcome_.counters[std::string(counter)] += amount;
+  }
+  int64_t counter(std::string_view name) const {
+    const auto found = outcome_.counters.find(name);
+    return found == outcome_.counters.end() ? 0 : found->second;
+  }
+  // One printable line. Names go through Quote().
+  void Warn(std::string warning) { outcome_.warnings.push_back(std::move(warning)); }
+  void NoteProvedValid() { outcome_.proved_valid = true; }
+
+  const PassOutcome& outcome() const { return outcome_; }
+
+ private:
+  PassOptions options_;
+  const Execution& execution_;
+  Spill& spill_;
+  PassOutcome outcome_;
+};
+
+// Feeds validation, GetCapabilities, the CLI's help and the docs.
+struct PassDescriptor {
+  std::string_view name;
+  std::string_view summary;
+  std::string_view details;
+  std::vector<OptionDescriptor> options;
+  bool reads_weights = false;
+  // After an error the model is dropped, so it may be left half-edited.
+  absl::Status (*run)(Model&, PassContext&);
+};
+
+}  // namespace onnxmill

@@ -1,0 +1,186 @@
+#include "passes/pipeline/job.h"
+
+#include <chrono>
+#include <filesystem>
+#include <utility>
+#include <vector>
+
+#include "base/version.h"
+#include "passes/bridge/checker.h"
+#include "passes/io/reader.h"
+#include "passes/io/writer.h"
+#include "passes/pipeline/report.h"
+#include "passes/pipeline/step.h"
+#include "proto/output_settings.h"
+
+namespace onnxmill {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double SecondsSince(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+Storage StorageFor(v1::ExternalData setting, bool input_is_external) {
+  if (setting == v1::EXTERNAL_DATA_NEVER) return Storage::kOneFile;
+  if (setting == v1::EXTERNAL_DATA_ALWAYS || input_is_external) return Storage::kExternal;
+  return Storage::kOneFileIfItFits;
+}
+
+class JobRunner {
+ public:
+  JobRunner(const worker::v1::Job& job, std::vector<Step> steps, const ProgressSink& on_progress)
+      : job_(job),
+        steps_(std::move(steps)),
+        on_progress_(on_progress),
+        spill_(std::filesystem::path(job.output_folder()) / "spill"),
+        execution_{
+            .threads = job.threads() > 0 ? static_cast<int>(job.threads()) : DefaultThreads(),
+            .on_progress = [this](uint64_t done, uint64_t total) { Report(done, total); }} {
+    progress_.set_passes_total(steps_.size());
+  }
+
+  absl::StatusOr<worker::v1::JobResult> Run() && {
+    const Clock::time_point start = Clock::now();
+    ABSL_ASSIGN_OR_RETURN(const v1::OutputSettings settings, ValidateOutputSettings(job_.output()));
+    ABSL_ASSIGN_OR_RETURN(Model model, Read());
+    ABSL_RETURN_IF_ERROR(RunSteps(model));
+    ABSL_RETURN_IF_ERROR(Check(model));
+    ABSL_RETURN_IF_ERROR(Write(model, settings));
+    for (const ModelFile& file : inputs_) ABSL_RETURN_IF_ERROR(CheckUnchanged(file));
+    report().set_ok(true);
+    report().set_version(Version());
+    report().set_seconds(SecondsSince(start));
+    return std::move(result_);
+  }
+
+ private:
+  v1::Report& report() { return *result_.mutable_report(); }
+
+  void Enter(v1::Stage stage, std::string_view pass = {}) {
+    progress_.set_stage(stage);
+    progress_.set_pass(pass);
+    progress_.set_passes_done(report().passes_size());
+    Report(0, 0);
+  }
+
+  void Report(uint64_t done, uint64_t total) const {
+    v1::Progress progress = progress_;
+    progress.set_bytes_done(done);
+    progress.set_bytes_total(total);
+    on_progress_(progress);
+  }
+
+  absl::StatusOr<Model> Read() {
+    Enter(v1::STAGE_READING);
+    uint64_t bytes = 0;
+    for (const worker::v1::InputFile& input : job_.inputs()) {
+      ABSL_ASSIGN_OR_RETURN(const FileStamp stamp, StampOf(input.path()));
+      inputs_.push_back({input.name(), input.path(), stamp});
+      bytes += stamp.size;
+    }
+    ABSL_ASSIGN_OR_RETURN(LoadedModel loaded, ReadModel(inputs_, spill_));
+    v1::ModelSummary& summary = *report().mutable_input() = Summarize(loaded.model);
+    summary.set_bytes(bytes);
+    summary.set_files(inputs_.size());
+    summary.set_has_external_data(loaded.has_external_data);
+    return std::move(loaded.model);
+  }
+
+  absl::Status RunSteps(Model& model) {
+    for (const Step& step : steps_) {
+      Enter(v1::STAGE_PASS, step.pass->name);
+      const Clock::time_point start = Clock::now();
+      ABSL_ASSIGN_OR_RETURN(const PassOutcome outcome, step.Run(model, execution_, spill_));
+      AddPass(step.pass->name, outcome, SecondsSince(start), report());
+      changed_ |= outcome.changed;
+      proved_valid_ = outcome.proved_valid || (proved_valid_ && !outcome.changed);
+    }
+    return absl::OkStatus();
+  }
+
+  // The result is never worse than the input.
+  absl::Status Check(const Model& model) {
+    if (proved_valid_) return absl::OkStatus();
+    Enter(v1::STAGE_CHECKING);
+    ABSL_ASSIGN_OR_RETURN(const std::vector<Fault> faults, FindFaults(model));
+    if (faults.empty()) return absl::OkStatus();
+    if (changed_) ABSL_RETURN_IF_ERROR(Replay());
+    AddWarning(absl::StrCat("the input fails ONNX's full check, and so does the output: ",
+                            Summarize(faults)),
+               report());
+    return absl::OkStatus();
+  }
+
+  // Runs the chain again with a check after each pass, and fails at one that adds a fault.
+  absl::Status Replay() {
+    ABSL_ASSIGN_OR_RETURN(LoadedModel loaded, ReadModel(inputs_, spill_));
+    ABSL_ASSIGN_OR_RETURN(std::vector<Fault> before, FindFaults(loaded.model));
+    for (const Step& step : steps_) {
+      ABSL_RETURN_IF_ERROR(step.Run(loaded.model, execution_, spill_).status());
+      ABSL_ASSIGN_OR_RETURN(std::vector<Fault> after, FindFaults(loaded.model));
+      if (const Fault* fault = NewFault(before, after)) {
+        return Error(Reason::kPassBrokeModel, step.pass->name, " broke the model: ", fault->message,
+                     "\nThis is a bug in onnxmill: please report it. Nothing was written.");
+      }
+      before = std::move(after);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Write(const Model& model, const v1::OutputSettings& settings) {
+    Enter(v1::STAGE_WRITING);
+    const LayoutOptions options = {
+        .storage = StorageFor(settings.external_data(), report().input().has_external_data()),
+        .model_name = settings.base_name(),
+        .data_name = settings.data_name(),
+        .max_data_file_bytes = settings.max_data_file_bytes()};
+    ABSL_ASSIGN_OR_RETURN(const Layout layout, LayOut(model, options));
+    ABSL_RETURN_IF_ERROR(WriteFiles(layout, job_.output_folder(), execution_));
+
+    v1::ModelSummary& summary = *report().mutable_output() = Summarize(model);
+    summary.set_files(layout.files.size());
+    summary.set_has_external_data(layout.files.size() > 1);
+    for (const FileLayout& written : layout.files) {
+      v1::File& file = *result_.add_files();
+      file.set_name(written.name);
+      file.set_size(written.size);
+      file.set_role(result_.files_size() == 1 ? v1::FILE_ROLE_MODEL : v1::FILE_ROLE_DATA);
+      summary.set_bytes(summary.bytes() + written.size);
+    }
+    for (const std::string& warning : layout.warnings) AddWarning(warning, report());
+
+    const bool shapes_data_files = settings.max_data_file_bytes() > 0 ||
+                                   settings.data_name() != settings.base_name() + ".data";
+    if (shapes_data_files && options.storage != Storage::kExternal && layout.files.size() == 1) {
+      AddWarning(
+          "the output is one file, so --data-name and --max-data-file had no effect. Use "
+          "--external-data always to get a data file.",
+          report());
+    }
+    return absl::OkStatus();
+  }
+
+  const worker::v1::Job& job_;
+  std::vector<Step> steps_;
+  const ProgressSink& on_progress_;
+  Spill spill_;
+  Execution execution_;
+  std::vector<ModelFile> inputs_;
+  v1::Progress progress_;
+  worker::v1::JobResult result_;
+  bool changed_ = false;
+  bool proved_valid_ = false;
+};
+
+}  // namespace
+
+absl::StatusOr<worker::v1::JobResult> RunJob(const worker::v1::Job& job,
+                                             std::span<const PassDescriptor> passes,
+                                             const ProgressSink& on_progress) {
+  ABSL_ASSIGN_OR_RETURN(std::vector<Step> steps, PlanSteps(job.passes(), passes));
+  return JobRunner(job, std::move(steps), on_progress).Run();
+}
+
+}  // namespace onnxmill

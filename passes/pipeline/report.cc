@@ -1,0 +1,55 @@
+#include "passes/pipeline/report.h"
+
+#include <algorithm>
+#include <span>
+
+#include "base/text.h"
+
+namespace onnxmill {
+namespace {
+
+constexpr size_t kMaxWarningBytes = 1000;
+constexpr size_t kMaxWarningsOfAPass = 200;
+
+}  // namespace
+
+v1::ModelSummary Summarize(const Model& model) {
+  v1::ModelSummary summary;
+  summary.set_ir_version(model.ir_version());
+  summary.set_opset(model.opset());
+  for (const Graph* graph : model.AllGraphs())
+    summary.set_nodes(summary.nodes() + graph->node_count());
+  model.ForEachTensor([&](const Tensor& tensor) {
+    summary.set_tensors(summary.tensors() + 1);
+    uint64_t& bytes = (*summary.mutable_tensor_bytes())[InfoOf(tensor.type()).name];
+    bytes += tensor.byte_size();
+    for (const std::string& text : tensor.header().string_data()) bytes += text.size();
+  });
+  return summary;
+}
+
+void AddPass(std::string_view name, const PassOutcome& outcome, double seconds,
+             v1::Report& report) {
+  v1::PassReport& pass = *report.add_passes();
+  pass.set_name(name);
+  pass.set_changed(outcome.changed);
+  pass.set_seconds(seconds);
+  pass.mutable_counters()->insert(outcome.counters.begin(), outcome.counters.end());
+
+  const size_t shown = std::min(outcome.warnings.size(), kMaxWarningsOfAPass);
+  for (const std::string& warning : std::span(outcome.warnings).first(shown)) {
+    pass.add_warnings(Shorten(Printable(warning), kMaxWarningBytes));
+  }
+  if (shown < outcome.warnings.size()) {
+    pass.add_warnings(
+        absl::StrCat("and ", Plural(outcome.warnings.size() - shown, "more warning")));
+  }
+  for (const std::string& warning : pass.warnings())
+    AddWarning(absl::StrCat(name, ": ", warning), report);
+}
+
+void AddWarning(std::string_view warning, v1::Report& report) {
+  report.add_warnings(Shorten(Printable(warning), kMaxWarningBytes));
+}
+
+}  // namespace onnxmill

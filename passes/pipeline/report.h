@@ -1,0 +1,19 @@
+// Fills in a job's report, which stays small however large the model is.
+
+#pragma once
+
+#include <string_view>
+
+#include "onnxmill/v1/report.pb.h"
+#include "passes/pass.h"
+
+namespace onnxmill {
+
+// All but what describes the model's files.
+v1::ModelSummary Summarize(const Model& model);
+
+void AddPass(std::string_view name, const PassOutcome& outcome, double seconds, v1::Report& report);
+
+void AddWarning(std::string_view warning, v1::Report& report);
+
+}  // namespace onnxmill

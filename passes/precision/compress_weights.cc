@@ -1,0 +1,133 @@
+// Halves the size of float32 weights. The arithmetic stays float32.
+//
+//   w: float32  ->  w__fp16_storage: float16,  w = Cast(w__fp16_storage)
+
+#include <cmath>
+
+#include "base/size.h"
+#include "base/text.h"
+#include "passes/ir/steering.h"
+#include "passes/pass.h"
+#include "passes/precision/float16_storage.h"
+#include "passes/tensor/float_scan.h"
+#include "passes/tensor/kernels.h"
+
+namespace onnxmill {
+namespace {
+
+// Each of these returns the counter of the reason to leave a tensor alone, or nothing.
+
+std::string_view ObjectionToRole(const Value& value, const ValueSet& steering) {
+  if (value.is_overridable()) return "skipped_overridable";
+  if (value.is_shadowed()) return "skipped_shadowed";
+  if (steering.contains(&value)) return "skipped_steering";
+  return {};
+}
+
+std::string_view ObjectionToRange(float max_magnitude) {
+  if (!std::isfinite(max_magnitude)) return "skipped_non_finite";
+  if (max_magnitude > kMaxFloat16) return "skipped_out_of_range";
+  // An epsilon: as float16 it would keep a few bits at best, and often become zero.
+  if (max_magnitude > 0 && max_magnitude < kMinNormalFloat16) return "skipped_tiny";
+  return {};
+}
+
+std::vector<StorageCandidate> FloatInitializers(const Model& model) {
+  std::vector<StorageCandidate> found;
+  for (const Graph* graph : model.AllGraphs()) {
+    for (Value* value : graph->initializers()) {
+      const std::optional<Tensor>& tensor = value->initializer();
+      if (tensor && tensor->type() == DataType::kFloat) found.push_back({value, *tensor});
+    }
+  }
+  return found;
+}
+
+std::vector<StorageCandidate> BigFloatConstants(const Model& model) {
+  std::vector<StorageCandidate> found;
+  for (const Node& node : model.AllNodes("Constant")) {
+    Value* value = node.optional_output(0);
+    const std::optional<Tensor> tensor = value != nullptr ? value->constant() : std::nullopt;
+    if (tensor && tensor->type() == DataType::kFloat && tensor->is_big()) {
+      found.push_back({value, *tensor});
+    }
+  }
+  return found;
+}
+
+uint64_t TotalBytes(const std::vector<StorageCandidate>& candidates) {
+  uint64_t total = 0;
+  for (const StorageCandidate& candidate : candidates) total += candidate.tensor.byte_size();
+  return total;
+}
+
+std::vector<StorageCandidate> FindWeights(const Model& model, PassContext& context) {
+  std::vector<StorageCandidate> weights = FloatInitializers(model);
+  const std::vector<StorageCandidate> constants = BigFloatConstants(model);
+  if (context.options().Bool("constants")) {
+    weights.insert(weights.end(), constants.begin(), constants.end());
+  } else if (TotalBytes(constants) > TotalBytes(weights)) {
+    context.Warn(absl::StrCat("most of this model's weights (", FormatSize(TotalBytes(constants)),
+                              ") are in Constant nodes, which were left alone. Use "
+                              "compress_weights(constants=true) to compress them too."));
+  }
+  return weights;
+}
+
+absl::Status CompressWeights(Model& model, PassContext& context) {
+  const ValueSet steering = FindSteeringValues(model);
+  const uint64_t min_bytes = context.options().Size("min_bytes");
+  std::vector<StorageCandidate> weights = FindWeights(model, context);
+  std::erase_if(weights, [&](const StorageCandidate& weight) {
+    const std::string_view objection = weight.tensor.byte_size() < min_bytes
+                                           ? "skipped_below_min_bytes"
+                                           : ObjectionToRole(*weight.value, steering);
+    if (!objection.empty()) context.Note(objection);
+    return !objection.empty() || !CanCastIn(weight.value->graph(), context);
+  });
+
+  ABSL_ASSIGN_OR_RETURN(const std::vector<float> magnitudes,
+                        MaxMagnitudes(PayloadsOf(weights), context.execution()));
+  Float16Storage storage(context);
+  for (size_t i = 0; i < weights.size(); ++i) {
+    if (const std::string_view objection = ObjectionToRange(magnitudes[i]); !objection.empty()) {
+      context.Note(objection);
+      continue;
+    }
+    Node& cast = storage.Store(weights[i], "__fp16_storage");
+    cast.header().set_name(model.FreshNodeName(cast.inputs()[0]->name() + "_restore"));
+  }
+
+  if (const int64_t skipped = context.counter("skipped_overridable"); skipped > 0) {
+    context.Warn(absl::StrCat("left ", Plural(skipped, "weight"),
+                              " alone that a caller may override, being listed as inputs too. To "
+                              "compress them, put remove_initializer_from_input first."));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+PassDescriptor CompressWeightsPass() {
+  return {
+      .name = "compress_weights",
+      .summary =
+          "Store float32 weights as float16, which halves the file; the arithmetic stays "
+          "float32.",
+      .details =
+          "Each initializer w becomes w__fp16_storage and a Cast back to w, rounded to "
+          "nearest even. Left alone, and counted by reason, are tensors that are non-finite, "
+          "beyond 65504, wholly below float16's normal range without being zero (tiny), "
+          "overridable by an input, or that decide a shape, an index or a quantization grid "
+          "(steering).",
+      .options = {{"min_bytes", OptionType::kSize, "Leave smaller tensors alone.", "0"},
+                  {"constants", OptionType::kBool,
+                   "Also compress Constant nodes of 1 KiB or more, where some exporters put "
+                   "weights.",
+                   "false"}},
+      .reads_weights = true,
+      .run = CompressWeights,
+  };
+}
+
+}  // namespace onnxmill

@@ -1,0 +1,47 @@
+#include "passes/precision/float16_storage.h"
+
+namespace onnxmill {
+
+bool CanCastIn(const Graph& graph, PassContext& context) {
+  // Before opset 6, Cast names its type in a string, and ONNX Runtime has no kernel for that.
+  if (graph.opset() == 0 || graph.opset() >= 6) return true;
+  if (context.counter("skipped_old_opset") == 0) {
+    context.Warn(
+        "nothing is compressed below opset 6, which has no Cast that ONNX Runtime runs. "
+        "Put convert_opset first.");
+  }
+  context.Note("skipped_old_opset");
+  return false;
+}
+
+std::vector<PayloadPtr> PayloadsOf(const std::vector<StorageCandidate>& candidates) {
+  std::vector<PayloadPtr> payloads;
+  payloads.reserve(candidates.size());
+  for (const StorageCandidate& candidate : candidates)
+    payloads.push_back(candidate.tensor.payload());
+  return payloads;
+}
+
+Node& Float16Storage::Store(const StorageCandidate& candidate, std::string_view suffix) {
+  Value& value = *candidate.value;
+  Graph& graph = value.graph();
+  if (graph.function() == nullptr) graph.model().ImportDefaultDomain();
+
+  PayloadPtr& halves = halves_[candidate.tensor.payload()];
+  if (halves == nullptr) {
+    halves = Float16Payload(candidate.tensor.payload());
+    context_.Count("bytes_saved", static_cast<int64_t>(halves->size()));
+  }
+  context_.Count("compressed");
+
+  Node* next = value.producer() != nullptr
+                   ? graph.node_after(*value.producer())
+                   : first_nodes_.try_emplace(&graph, graph.first_node()).first->second;
+  Value& stored = graph.Displace(value, absl::StrCat(value.name(), suffix),
+                                 candidate.tensor.With(DataType::kFloat16, halves));
+  Node& cast = graph.InsertNode(next, "Cast", {&stored}, {&value});
+  cast.SetInt("to", static_cast<int64_t>(DataType::kFloat));
+  return cast;
+}
+
+}  // namespace onnxmill

@@ -1,0 +1,37 @@
+// Stores a float32 constant as float16, behind a Cast that restores it under its old name.
+
+#pragma once
+
+#include <string_view>
+
+#include "absl/container/flat_hash_map.h"
+#include "passes/pass.h"
+
+namespace onnxmill {
+
+// A float32 value that could be stored as float16.
+struct StorageCandidate {
+  Value* value;
+  Tensor tensor;
+};
+
+// Whether a Cast that runtimes know can be added to `graph`. Counts the reason if not.
+bool CanCastIn(const Graph& graph, PassContext& context);
+
+std::vector<PayloadPtr> PayloadsOf(const std::vector<StorageCandidate>& candidates);
+
+class Float16Storage {
+ public:
+  explicit Float16Storage(PassContext& context) : context_(context) {}
+
+  // Names the stored value by `suffix`, and returns the Cast, which has no name yet. For
+  // initializers, the Casts go to the top of their graph, in the order of these calls.
+  Node& Store(const StorageCandidate& candidate, std::string_view suffix);
+
+ private:
+  PassContext& context_;
+  absl::flat_hash_map<const Graph*, Node*> first_nodes_;
+  absl::flat_hash_map<PayloadPtr, PayloadPtr> halves_;  // So that tied weights stay tied.
+};
+
+}  // namespace onnxmill

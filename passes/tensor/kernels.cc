@@ -1,0 +1,112 @@
+#include "passes/tensor/kernels.h"
+
+#include <bit>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "passes/tensor/kernels.cc"
+#include "hwy/foreach_target.h"  // Includes this file once for each instruction set.
+#include "hwy/highway.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace onnxmill::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+constexpr int32_t kInfinityBits = 0x7F80'0000;
+constexpr int32_t kMaxFloat16Bits = std::bit_cast<int32_t>(kMaxFloat16);
+constexpr int32_t kQuietNanBits = 0x7FC0'0000;
+
+using Floats = hn::ScalableTag<float>;
+using Bits = hn::RebindToSigned<Floats>;
+using Halves = hn::Rebind<hwy::float16_t, Floats>;
+
+HWY_INLINE hn::Vec<Bits> MagnitudeBits(hn::Vec<Floats> v) {
+  return hn::And(hn::BitCast(Bits(), v), hn::Set(Bits(), 0x7FFF'FFFF));
+}
+
+// Instruction sets differ on overflow and on NaN payloads, so neither reaches DemoteTo.
+HWY_INLINE hn::Vec<Halves> ToHalves(hn::Vec<Floats> v) {
+  const Bits d;
+  const auto magnitude = MagnitudeBits(v);
+  const auto infinity = hn::Set(d, kInfinityBits);
+  const auto special =
+      hn::IfThenElse(hn::Eq(magnitude, infinity), infinity, hn::Set(d, kQuietNanBits));
+  const auto limited = hn::IfThenElse(hn::Lt(magnitude, infinity),
+                                      hn::Min(magnitude, hn::Set(d, kMaxFloat16Bits)), special);
+  const auto sign = hn::Xor(hn::BitCast(d, v), magnitude);
+  return hn::DemoteTo(Halves(), hn::BitCast(Floats(), hn::Or(limited, sign)));
+}
+
+// Non-zero in the lanes that float16 cannot hold.
+HWY_INLINE hn::Vec<Bits> Inexact(hn::Vec<Floats> v) {
+  const Bits d;
+  const auto back = hn::PromoteTo(Floats(), hn::DemoteTo(Halves(), v));
+  const auto too_large = hn::Gt(MagnitudeBits(v), hn::Set(d, kMaxFloat16Bits));
+  return hn::Or(hn::Xor(hn::BitCast(d, v), hn::BitCast(d, back)), hn::VecFromMask(d, too_large));
+}
+
+uint32_t MaxMagnitudeBitsImpl(const float* values, size_t count) {
+  const Floats d;
+  const size_t lanes = hn::Lanes(d);
+  auto largest = hn::Zero(Bits());
+  size_t i = 0;
+  HWY_UNROLL(4)
+  for (; i + lanes <= count; i += lanes) {
+    largest = hn::Max(largest, MagnitudeBits(hn::LoadU(d, values + i)));
+  }
+  largest = hn::Max(largest, MagnitudeBits(hn::LoadN(d, values + i, count - i)));
+  return hn::ReduceMax(Bits(), largest);
+}
+
+bool IsExactInFloat16Impl(const float* values, size_t count) {
+  const Floats d;
+  const size_t lanes = hn::Lanes(d);
+  auto inexact = hn::Zero(Bits());
+  size_t i = 0;
+  for (; i + lanes <= count; i += lanes) {
+    inexact = hn::Or(inexact, Inexact(hn::LoadU(d, values + i)));
+  }
+  inexact = hn::Or(inexact, Inexact(hn::LoadN(d, values + i, count - i)));
+  return hn::AllTrue(Bits(), hn::Eq(inexact, hn::Zero(Bits())));
+}
+
+void ConvertToFloat16Impl(const float* values, size_t count, uint8_t* out) {
+  const Floats d;
+  const hn::Repartition<uint8_t, Halves> bytes;
+  const size_t lanes = hn::Lanes(d);
+  size_t i = 0;
+  HWY_UNROLL(2)
+  for (; i + lanes <= count; i += lanes) {
+    hn::StoreU(hn::BitCast(bytes, ToHalves(hn::LoadU(d, values + i))), bytes, out + (2 * i));
+  }
+  const auto tail = ToHalves(hn::LoadN(d, values + i, count - i));
+  hn::StoreN(hn::BitCast(bytes, tail), bytes, out + (2 * i), 2 * (count - i));
+}
+
+}  // namespace
+}  // namespace onnxmill::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace onnxmill {
+
+HWY_EXPORT(MaxMagnitudeBitsImpl);
+HWY_EXPORT(IsExactInFloat16Impl);
+HWY_EXPORT(ConvertToFloat16Impl);
+
+uint32_t MaxMagnitudeBits(std::span<const float> values) {
+  return HWY_DYNAMIC_DISPATCH(MaxMagnitudeBitsImpl)(values.data(), values.size());
+}
+
+bool IsExactInFloat16(std::span<const float> values) {
+  return HWY_DYNAMIC_DISPATCH(IsExactInFloat16Impl)(values.data(), values.size());
+}
+
+void ConvertToFloat16(std::span<const float> values, char* out) {
+  HWY_DYNAMIC_DISPATCH(ConvertToFloat16Impl)(values.data(), values.size(),
+                                             reinterpret_cast<uint8_t*>(out));
+}
+
+}  // namespace onnxmill
+#endif

@@ -1,0 +1,85 @@
+// The one place where the project reads and writes file contents.
+
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "base/error.h"
+
+namespace onnxmill {
+
+// Owns a file descriptor.
+class Descriptor {
+ public:
+  explicit Descriptor(int fd = -1) : fd_(fd) {}
+  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  Descriptor& operator=(Descriptor other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Descriptor();
+
+  int get() const { return fd_; }
+
+ private:
+  int fd_;
+};
+
+// Tells files apart, and a file from what it was before a write.
+struct FileStamp {
+  uint64_t device = 0;
+  uint64_t inode = 0;
+  uint64_t size = 0;
+  int64_t modified_ns = 0;
+
+  bool IsSameFile(const FileStamp& other) const {
+    return device == other.device && inode == other.inode;
+  }
+  bool operator==(const FileStamp&) const = default;
+};
+
+// The stamp of the regular file at `path`, following links.
+absl::StatusOr<FileStamp> StampOf(const std::filesystem::path& path);
+
+// The error for a failed system call: "cannot <action> <name>: <cause>".
+absl::Status FileError(int error_number, std::string_view action, std::string_view name);
+
+// An open regular file, addressed by offset, so that threads may share it. `name` is what messages
+// call the file; it need not be its path.
+class File {
+ public:
+  static absl::StatusOr<File> Open(const std::filesystem::path& path, std::string name);
+  // Creates a file that must not exist yet, for writing and reading.
+  static absl::StatusOr<File> Create(const std::filesystem::path& path, std::string name);
+
+  const std::string& name() const { return name_; }
+  absl::StatusOr<FileStamp> Stamp() const;
+
+  // Fills all of `buffer`, or fails.
+  absl::Status Read(uint64_t offset, std::span<char> buffer) const;
+  absl::Status Write(uint64_t offset, std::string_view bytes) const;
+  // Writes `pieces` one after another, without joining them first.
+  absl::Status Write(uint64_t offset, std::span<const std::string_view> pieces) const;
+  // Copies inside the kernel, where the file systems allow it.
+  absl::Status CopyFrom(const File& source, uint64_t source_offset, uint64_t offset,
+                        uint64_t size) const;
+
+  // Sets the size and reserves the space, so that a full disk shows before any work is done.
+  absl::Status Allocate(uint64_t size) const;
+  absl::Status Sync() const;
+  // Network file systems report failed writes only here.
+  absl::Status FinishWriting() const;
+
+ private:
+  File(Descriptor fd, std::string name) : fd_(std::move(fd)), name_(std::move(name)) {}
+
+  Descriptor fd_;
+  std::string name_;
+};
+
+}  // namespace onnxmill

@@ -1,0 +1,31 @@
+// Finds the files that make up a model on the user's disk.
+
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "passes/wire/file.h"
+
+namespace onnxmill {
+
+struct ModelFile {
+  std::string name;  // For the model, its file name; for data, its normalized location.
+  std::filesystem::path path;
+  FileStamp stamp;
+};
+
+enum class MissingData : bool { kRefuse, kLeaveOut };
+
+// The model, then each data file that it names. Links are followed by ONNX Runtime's rule: a data
+// file must resolve into the model's folder, or into the folder that the model itself resolves to,
+// as in the Hugging Face cache.
+absl::StatusOr<std::vector<ModelFile>> FindModelFiles(const std::filesystem::path& model,
+                                                      MissingData missing = MissingData::kRefuse);
+
+// Fails if a file was written or replaced since it was found.
+absl::Status CheckUnchanged(const ModelFile& file);
+
+}  // namespace onnxmill

@@ -1,0 +1,30 @@
+// Walks a model file at the wire level, stepping over the content of big tensors.
+
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "passes/wire/file.h"
+#include "passes/wire/wire_reader.h"
+
+namespace onnxmill {
+
+struct ScannedModel {
+  // A serialized ModelProto. A TensorProto of kBigTensorBytes or more has lost its numeric content.
+  // Every TensorProto has gained a tensor_field::kMarker, an index into `tensors`; one that
+  // protobuf merges from several parts has one for each part.
+  std::string skeleton;
+  // Where each TensorProto is in the file.
+  std::vector<ByteRange> tensors;
+};
+
+// Fails on what is not an ONNX model, saying what it looks like instead.
+absl::StatusOr<ScannedModel> ScanModel(const File& file);
+
+// The `location` of every external tensor, once each, in order of appearance. Empty if the model
+// has no external data. Fails as ScanModel does, but keeps nothing of the graph in memory.
+absl::StatusOr<std::vector<std::string>> ListExternalLocations(const File& file);
+
+}  // namespace onnxmill

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/error.h"
+#include "onnxmill/v1/job.pb.h"
+
+namespace onnxmill {
+
+using Chain = google::protobuf::RepeatedPtrField<v1::Pass>;
+
+// Reads a chain as people type it:
+//
+//   infer_shapes(strict), compress_weights(min_bytes = 1KiB), set_metadata(key=a, value="b, c")
+//
+// A key without a value is true. A value runs to the next comma or closing parenthesis, unless it
+// is in single or double quotes; in those, a backslash escapes the quote or itself.
+// Only the syntax is checked here: see ValidateChain.
+absl::StatusOr<Chain> ParseChain(std::string_view text);
+
+}  // namespace onnxmill

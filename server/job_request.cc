@@ -1,0 +1,95 @@
+#include "server/job_request.h"
+
+#include <climits>
+#include <utility>
+
+#include "base/size.h"
+#include "base/text.h"
+#include "passes/wire/location.h"
+#include "passes/wire/staged_output.h"
+#include "proto/chain_validation.h"
+#include "proto/message_parts.h"
+#include "proto/output_settings.h"
+
+namespace onnxmill {
+namespace {
+
+// With kMaxFiles of these, a sum of sizes cannot overflow.
+constexpr uint64_t kMaxFileBytes = uint64_t{1} << 46;
+// The list is held in memory.
+constexpr uint64_t kMaxNameBytes = 16 * kMiB;
+
+}  // namespace
+
+absl::Status JobRequest::Add(const v1::ConvertRequest& message) {
+  if (started_) {
+    if (message.has_more_files()) {
+      return AddFiles(message.more_files().files(), message.more_files().more());
+    }
+    return Error(Reason::kProtocolMisuse,
+                 "the list of files was said to go on, but the next message is not more_files.");
+  }
+  if (!message.has_start())
+    return Error(Reason::kProtocolMisuse, "the first message must be start.");
+  started_ = true;
+  const v1::Start& start = message.start();
+  ABSL_ASSIGN_OR_RETURN(*job_.mutable_passes(), ValidateChain(start.passes(), capabilities_));
+  ABSL_ASSIGN_OR_RETURN(*job_.mutable_output(), ValidateOutputSettings(start.output()));
+  return AddFiles(start.files(), start.more_files());
+}
+
+absl::Status JobRequest::AddFiles(const google::protobuf::RepeatedPtrField<v1::File>& files,
+                                  bool more) {
+  for (const v1::File& file : files) ABSL_RETURN_IF_ERROR(AddFile(file));
+  if (!more && !model_index_) {
+    return Error(Reason::kProtocolMisuse, "no file in the list has the role FILE_ROLE_MODEL.");
+  }
+  expects_files_ = more;
+  return absl::OkStatus();
+}
+
+absl::Status JobRequest::AddFile(v1::File file) {
+  name_bytes_ += file.name().size();
+  if (files_.size() >= capabilities_.limits().max_files() || name_bytes_ > kMaxNameBytes) {
+    return Error(Reason::kLimitExceeded, "a job may have ", capabilities_.limits().max_files(),
+                 " files, with ", FormatSize(kMaxNameBytes),
+                 " of names.\nSave the model with its tensors in one data file.");
+  }
+  if (file.size() > kMaxFileBytes) {
+    return Error(Reason::kLimitExceeded, Quote(file.name()), " is said to have ",
+                 FormatSize(file.size()), ", more than the limit of ", FormatSize(kMaxFileBytes),
+                 ".");
+  }
+  if (file.role() == v1::FILE_ROLE_MODEL) {
+    if (model_index_) return Error(Reason::kProtocolMisuse, "the list has more than one model.");
+    model_index_ = files_.size();
+    file.set_name(file.name().empty() ? "model" : Shorten(file.name(), NAME_MAX));
+  } else if (file.role() == v1::FILE_ROLE_DATA) {
+    ABSL_ASSIGN_OR_RETURN(*file.mutable_name(), NormalizeLocation(file.name()));
+    if (!data_names_.insert(file.name()).second) {
+      return Error(Reason::kProtocolMisuse, "the data file ", Quote(file.name()),
+                   " is listed twice.");
+    }
+  } else {
+    return Error(Reason::kProtocolMisuse, Quote(file.name()),
+                 " has no role that this server knows.");
+  }
+  file.DiscardUnknownFields();
+  files_.push_back(std::move(file));
+  return absl::OkStatus();
+}
+
+worker::v1::Job JobRequest::ToJob(const std::filesystem::path& inputs,
+                                  const std::filesystem::path& outputs) const {
+  worker::v1::Job job = job_;
+  job.set_output_folder(outputs.native());
+  job.add_inputs();  // The model comes first.
+  for (size_t i = 0; i < files_.size(); ++i) {
+    worker::v1::InputFile& input = i == model_index_ ? *job.mutable_inputs(0) : *job.add_inputs();
+    input.set_name(files_[i].name());
+    input.set_path(NumberedFile(inputs, i).native());
+  }
+  return job;
+}
+
+}  // namespace onnxmill

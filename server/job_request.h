@@ -1,0 +1,47 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "base/error.h"
+#include "onnxmill/v1/service.pb.h"
+#include "onnxmill/worker/v1/worker.pb.h"
+
+namespace onnxmill {
+
+// What a client asks for before its first chunk, checked as it arrives.
+class JobRequest {
+ public:
+  // `capabilities` must outlive this object.
+  explicit JobRequest(const v1::Capabilities& capabilities) : capabilities_(capabilities) {}
+
+  // Takes the stream's next message, until is_complete().
+  absl::Status Add(const v1::ConvertRequest& message);
+  bool is_complete() const { return started_ && !expects_files_; }
+
+  // In the client's order, under normalized names.
+  const std::vector<v1::File>& files() const { return files_; }
+  const google::protobuf::RepeatedPtrField<v1::Pass>& passes() const { return job_.passes(); }
+
+  // The job, for files() received as numbered files into `inputs`.
+  worker::v1::Job ToJob(const std::filesystem::path& inputs,
+                        const std::filesystem::path& outputs) const;
+
+ private:
+  absl::Status AddFiles(const google::protobuf::RepeatedPtrField<v1::File>& files, bool more);
+  absl::Status AddFile(v1::File file);
+
+  const v1::Capabilities& capabilities_;
+  bool started_ = false;
+  bool expects_files_ = false;
+  worker::v1::Job job_;
+  std::vector<v1::File> files_;
+  std::optional<size_t> model_index_;
+  absl::flat_hash_set<std::string> data_names_;
+  uint64_t name_bytes_ = 0;
+};
+
+}  // namespace onnxmill

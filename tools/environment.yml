@@ -1,0 +1,10 @@
+# Linters, and the Python that runs the model tests and benchmarks. Not needed to build.
+name: onnxmill-tools
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - clang-tools=22
+  - buf=1.66
+  - python=3.11
+  - pip
