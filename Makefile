@@ -30,7 +30,7 @@ test-models: build $(TOOLS)/.ready
 
 bench: configure $(TOOLS)/.ready
 	$(CMAKE) --build --preset release --target programs benchmarks
-	build/tests/kernel-bench
+	build/tests/bench/kernel-bench
 	$(PYTHON) -m tests.bench $(BENCH)
 
 lint: $(TOOLCHAIN)/.ready $(TOOLS)/.ready

@@ -8,3 +8,4 @@ dependencies:
   - buf=1.66
   - python=3.11
   - pip
+  - time=1

@@ -15,27 +15,28 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr int32_t kInfinityBits = 0x7F80'0000;
 constexpr int32_t kMaxFloat16Bits = std::bit_cast<int32_t>(kMaxFloat16);
-constexpr int32_t kQuietNanBits = 0x7FC0'0000;
 
 using Floats = hn::ScalableTag<float>;
 using Bits = hn::RebindToSigned<Floats>;
 using Halves = hn::Rebind<hwy::float16_t, Floats>;
+using HalfBits = hn::RebindToSigned<Halves>;
 
 HWY_INLINE hn::Vec<Bits> MagnitudeBits(hn::Vec<Floats> v) {
   return hn::And(hn::BitCast(Bits(), v), hn::Set(Bits(), 0x7FFF'FFFF));
 }
 
-// Instruction sets differ on overflow and on NaN payloads, so neither reaches DemoteTo.
-HWY_INLINE hn::Vec<Halves> ToHalves(hn::Vec<Floats> v) {
+// Instruction sets differ on overflow and on a NaN's payload, so neither is left to DemoteTo.
+HWY_INLINE hn::Vec<HalfBits> ToHalves(hn::Vec<Floats> v) {
   const Bits d;
   const auto magnitude = MagnitudeBits(v);
-  const auto infinity = hn::Set(d, kInfinityBits);
-  const auto special =
-      hn::IfThenElse(hn::Eq(magnitude, infinity), infinity, hn::Set(d, kQuietNanBits));
-  const auto limited = hn::IfThenElse(hn::Lt(magnitude, infinity),
-                                      hn::Min(magnitude, hn::Set(d, kMaxFloat16Bits)), special);
+  const auto limited = hn::IfThenElse(hn::Lt(magnitude, hn::Set(d, kInfinityBits)),
+                                      hn::Min(magnitude, hn::Set(d, kMaxFloat16Bits)), magnitude);
   const auto sign = hn::Xor(hn::BitCast(d, v), magnitude);
-  return hn::DemoteTo(Halves(), hn::BitCast(Floats(), hn::Or(limited, sign)));
+  const HalfBits h;
+  const auto halves =
+      hn::BitCast(h, hn::DemoteTo(Halves(), hn::BitCast(Floats(), hn::Or(limited, sign))));
+  const auto is_nan = hn::Gt(hn::And(halves, hn::Set(h, 0x7FFF)), hn::Set(h, 0x7C00));
+  return hn::AndNot(hn::IfThenElseZero(is_nan, hn::Set(h, 0x01FF)), halves);
 }
 
 // Non-zero in the lanes that float16 cannot hold.

@@ -1,0 +1,54 @@
+// Each kernel on one block, for every instruction set that this CPU has, beside memcpy.
+
+#include <cstring>
+#include <functional>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "benchmark/benchmark.h"
+#include "hwy/targets.h"
+#include "passes/tensor/kernels.h"
+#include "passes/tensor/payload.h"
+
+namespace onnxmill {
+namespace {
+
+using Kernel = std::function<void(std::span<const float>, char*)>;
+
+void Register(const std::string& name, int64_t target, const Kernel& kernel) {
+  benchmark::RegisterBenchmark(name, [=](benchmark::State& state) {
+    hwy::SetSupportedTargetsForTest(target);
+    std::vector<float> values(kBlockBytes / sizeof(float));
+    std::mt19937 random(1);
+    for (float& value : values) value = std::normal_distribution<float>(0, 0.05F)(random);
+    std::vector<char> out(kBlockBytes);
+    while (state.KeepRunning()) {
+      kernel(values, out.data());
+      benchmark::ClobberMemory();
+    }
+    state.SetBytesProcessed(state.iterations() * static_cast<int64_t>(kBlockBytes));
+  })->MinTime(0.2);
+}
+
+void RegisterAll() {
+  Register("memcpy", 0,
+           [](auto values, char* out) { std::memcpy(out, values.data(), values.size_bytes()); });
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    const std::string suffix = std::string("/") + hwy::TargetName(target);
+    Register("MaxMagnitudeBits" + suffix, target,
+             [](auto values, char*) { benchmark::DoNotOptimize(MaxMagnitudeBits(values)); });
+    Register("IsExactInFloat16" + suffix, target,
+             [](auto values, char*) { benchmark::DoNotOptimize(IsExactInFloat16(values)); });
+    Register("ConvertToFloat16" + suffix, target, ConvertToFloat16);
+  }
+}
+
+}  // namespace
+}  // namespace onnxmill
+
+int main(int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  onnxmill::RegisterAll();
+  benchmark::RunSpecifiedBenchmarks();
+}

@@ -1,0 +1,49 @@
+"""Other tools, used as their documentation shows: python peers.py NAME INPUT OUTPUT"""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import onnx
+
+
+def save(model: onnx.ModelProto, source: Path, target: Path) -> None:
+    is_external = source.with_name(source.name + ".data").exists()
+    onnx.save(model, target, save_as_external_data=is_external, location=target.name + ".data")
+
+
+def infers_shapes(source: Path) -> bool:
+    """Both converters run shape inference in memory, which fails past 2 GiB."""
+    return sum(file.stat().st_size for file in source.parent.glob(source.name + "*")) < 1 << 31
+
+
+def onnxconverter_common(source: Path, target: Path) -> None:
+    from onnxconverter_common import float16
+
+    model = float16.convert_float_to_float16(
+        onnx.load(source), keep_io_types=True, disable_shape_infer=not infers_shapes(source)
+    )
+    save(model, source, target)
+
+
+def onnxruntime(source: Path, target: Path) -> None:
+    from onnxruntime.transformers import float16
+
+    model = float16.convert_float_to_float16(
+        onnx.load(source), keep_io_types=True, disable_shape_infer=not infers_shapes(source)
+    )
+    save(model, source, target)
+
+
+def onnx_check(source: Path, _target: Path) -> None:
+    onnx.checker.check_model(source, full_check=True)
+
+
+PEERS: dict[str, Callable[[Path, Path], None]] = {
+    "onnxconverter-common": onnxconverter_common,
+    "onnxruntime": onnxruntime,
+    "onnx-check": onnx_check,
+}
+
+if __name__ == "__main__":
+    PEERS[sys.argv[1]](Path(sys.argv[2]), Path(sys.argv[3]))

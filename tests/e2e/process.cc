@@ -1,0 +1,87 @@
+#include "tests/e2e/process.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <csignal>
+#include <fstream>
+#include <stdexcept>
+#include <thread>
+
+namespace onnxmill {
+
+bool Eventually(const std::function<bool()>& condition) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
+  while (!condition()) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+  return true;
+}
+
+void PrintTo(const Exit& exit, std::ostream* out) {
+  *out << "exit " << exit.code << "\nstdout: " << exit.out << "\nstderr: " << exit.err;
+}
+
+Process::Process(const std::vector<std::string>& command, const std::string& setup) {
+  std::vector<std::string> words = {"bash", "-c", setup + R"( && exec "$0" "$@")",
+                                    ONNXMILL_BIN_DIR "/" + command.front()};
+  words.insert(words.end(), command.begin() + 1, command.end());
+  std::vector<char*> arguments;
+  arguments.reserve(words.size() + 1);
+  for (std::string& word : words) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, 1, files_.Write("out", "").c_str(), O_WRONLY, 0);
+  posix_spawn_file_actions_addopen(&actions, 2, files_.Write("err", "").c_str(), O_WRONLY, 0);
+  const int error = posix_spawnp(&pid_, "bash", &actions, nullptr, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) throw std::runtime_error("cannot start " + command.front());
+}
+
+Process::~Process() {
+  if (status_) return;
+  Signal(SIGKILL);
+  waitpid(pid_, nullptr, 0);
+}
+
+void Process::Signal(int signal) const { kill(pid_, signal); }
+
+Exit Process::Wait() {
+  if (!status_) waitpid(pid_, &status_.emplace(), 0);
+  return {WIFEXITED(*status_) ? WEXITSTATUS(*status_) : 128 + WTERMSIG(*status_),
+          files_.Read("out"), err()};
+}
+
+std::vector<pid_t> Process::children() const {
+  std::vector<pid_t> found;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry("/proc", error), end; entry != end;
+       entry.increment(error)) {
+    pid_t pid = 0;
+    pid_t parent = 0;
+    std::string name;
+    std::string state;
+    std::ifstream(entry->path() / "stat") >> pid >> name >> state >> parent;
+    if (parent == pid_ && name == "(onnxmill-worker)" && state != "Z") found.push_back(pid);
+  }
+  return found;
+}
+
+Server::Server(const std::filesystem::path& scratch, const std::string& setup)
+    : process_({"onnxmill-server", "--listen", "127.0.0.1:0", "--workers", "1", "--scratch-dir",
+                scratch},
+               setup) {
+  Eventually([&] { return process_.err().ends_with('\n'); });
+  const std::string log = process_.err();
+  const size_t start = log.find("127.0.0.1:");
+  if (start == std::string::npos) throw std::runtime_error("the server did not start: " + log);
+  address_ = log.substr(start, log.find('\n', start) - start);
+}
+
+}  // namespace onnxmill

@@ -1,0 +1,100 @@
+"""Public models, downloaded on first use and cached, each with inputs that it can run on."""
+
+import subprocess
+import sys
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+from huggingface_hub import hf_hub_download
+from onnx import numpy_helper
+
+CACHE = Path(__file__).resolve().parents[2] / ".deps" / "models"
+
+
+@dataclass
+class RealModel:
+    path: Path
+    feeds: list[dict]
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+def minilm():
+    # "[CLS] the quick brown fox jumps over the lazy dog . [SEP]"
+    ids = np.array([[101, 1996, 4248, 2829, 4419, 14523, 2058, 1996, 13971, 3899, 1012, 102]])
+    feeds = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
+    return RealModel(Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")), [feeds])
+
+
+def piper():
+    file = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    ids = np.array([[1, 0, 20, 0, 59, 0, 24, 0, 120, 0, 27, 0, 100, 0, 2]])
+    # With both noise scales at 0, the voice repeats itself.
+    scales = np.array([0, 1, 0], np.float32)
+    feeds = {"input": ids, "input_lengths": np.array([ids.shape[1]]), "scales": scales}
+    return RealModel(Path(hf_hub_download("rhasspy/piper-voices", file)), [feeds])
+
+
+def kokoro():
+    path = hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
+    feeds = {
+        "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 0]]),
+        "style": 0.1 * noise(1, 256),
+        "speed": np.ones(1, np.float32),
+    }
+    return RealModel(Path(path), [feeds])
+
+
+def silero():
+    """Its weights are Constants inside If branches, one branch for each sample rate."""
+    path = CACHE / "silero_vad.onnx"
+    if not path.exists():
+        download = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps"]
+        subprocess.run([*download, "--dest", CACHE, "silero-vad==6.3"], check=True)
+        with zipfile.ZipFile(next(CACHE.glob("silero_vad-*.whl"))) as wheel:
+            path.write_bytes(wheel.read("silero_vad/data/silero_vad.onnx"))
+    state = np.zeros((2, 1, 128), np.float32)
+    feeds = [
+        {"input": 0.1 * noise(1, samples), "state": state, "sr": np.array(rate)}
+        for rate, samples in [(16000, 576), (8000, 288)]
+    ]
+    return RealModel(path, feeds)
+
+
+def llm_block():
+    """A decoder layer as LLM exports write it: ONNX Runtime's own operators, and external data."""
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 17, "com.microsoft" : 1]>
+        block (int64[batch, length] ids) => (float[batch, length, 512] logits) {
+          embedded = Gather(table, ids)
+          normal = SimplifiedLayerNormalization <epsilon = 0.00001> (embedded, gain)
+          q = MatMul(normal, to_q)
+          k = MatMul(normal, to_k)
+          mixed = com.microsoft.MultiHeadAttention <num_heads = 4> (q, k, normal)
+          summed = com.microsoft.SkipSimplifiedLayerNormalization (mixed, embedded, gain)
+          active = com.microsoft.FastGelu(summed)
+          logits = MatMul(active, head)
+        }""")
+    shapes = {
+        "table": (512, 64),
+        "gain": (64,),
+        "to_q": (64, 64),
+        "to_k": (64, 64),
+        "head": (64, 512),
+    }
+    for seed, (name, shape) in enumerate(shapes.items()):
+        model.graph.initializer.append(
+            numpy_helper.from_array(0.2 * noise(*shape, seed=seed), name)
+        )
+    CACHE.mkdir(parents=True, exist_ok=True)
+    (CACHE / "block.data").unlink(missing_ok=True)
+    onnx.save(model, CACHE / "block.onnx", save_as_external_data=True, location="block.data")
+    return RealModel(CACHE / "block.onnx", [{"ids": np.array([[3, 141, 59, 265]])}])
+
+
+MODELS = {make.__name__: make for make in (minilm, piper, kokoro, silero, llm_block)}

@@ -1,0 +1,21 @@
+"""ONNX Runtime as the judge of what a model computes."""
+
+import numpy as np
+import onnxruntime as ort
+
+ort.set_default_logger_severity(4)
+
+
+def run(model, all_feeds):
+    """The outputs for each set of inputs, as one list."""
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    # Packed weights sum in another order, and only constant ones are packed.
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    session = ort.InferenceSession(model, options)
+    return [output for feeds in all_feeds for output in session.run(None, feeds)]
+
+
+def relative_error(actual, expected):
+    assert actual.shape == expected.shape
+    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)

@@ -1,0 +1,36 @@
+#include "tests/support/jobs.h"
+
+#include "passes/pipeline/job.h"
+#include "passes/wire/model_files.h"
+#include "passes/wire/staged_output.h"
+#include "proto/chain_parser.h"
+
+namespace onnxmill {
+
+absl::StatusOr<v1::Report> ConvertFile(const std::filesystem::path& input,
+                                       const std::filesystem::path& output,
+                                       const JobSettings& settings) {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> files, FindModelFiles(input));
+  ABSL_ASSIGN_OR_RETURN(const StagedOutput staged, StagedOutput::Create(output));
+  worker::v1::Job job;
+  for (const ModelFile& file : files) {
+    worker::v1::InputFile& entry = *job.add_inputs();
+    entry.set_name(file.name);
+    entry.set_path(file.path.native());
+  }
+  ABSL_ASSIGN_OR_RETURN(*job.mutable_passes(), ParseChain(settings.chain));
+  job.mutable_output()->set_base_name(output.filename().native());
+  job.mutable_output()->set_external_data(settings.external_data);
+  job.mutable_output()->set_max_data_file_bytes(settings.max_data_file_bytes);
+  job.set_output_folder(staged.folder().native());
+  job.set_threads(settings.threads);
+
+  ABSL_ASSIGN_OR_RETURN(const worker::v1::JobResult result,
+                        RunJob(job, settings.passes, [](const v1::Progress&) {}));
+  std::vector<std::string> data_names;
+  for (int i = 1; i < result.files_size(); ++i) data_names.push_back(result.files(i).name());
+  ABSL_RETURN_IF_ERROR(staged.Commit(data_names));
+  return result.report();
+}
+
+}  // namespace onnxmill

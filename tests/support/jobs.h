@@ -1,0 +1,44 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string_view>
+
+#include "onnxmill/worker/v1/worker.pb.h"
+#include "passes/pass.h"
+#include "passes/pipeline/registry.h"
+#include "tests/support/protos.h"
+#include "tests/support/sandbox.h"
+#include "tests/support/status.h"
+
+namespace onnxmill {
+
+struct JobSettings {
+  std::string_view chain;
+  v1::ExternalData external_data = v1::EXTERNAL_DATA_AUTO;
+  uint64_t max_data_file_bytes = 0;
+  int threads = 2;
+  std::vector<PassDescriptor> passes = AllPasses();
+};
+
+// Runs a job inside the test's process, and commits its files to `output`.
+absl::StatusOr<v1::Report> ConvertFile(const std::filesystem::path& input,
+                                       const std::filesystem::path& output,
+                                       const JobSettings& settings = {});
+
+// A fixture for tests that convert in/model.onnx to out/model.onnx.
+class JobTest : public ::testing::Test {
+ protected:
+  std::filesystem::path input() const { return sandbox_ / "in/model.onnx"; }
+  std::filesystem::path output() const { return sandbox_.Folder("out") / "model.onnx"; }
+
+  absl::StatusOr<v1::Report> Convert(const onnx::ModelProto& model,
+                                     const JobSettings& settings = {}) {
+    return ConvertFile(sandbox_.Write("in/model.onnx", model.SerializeAsString()), output(),
+                       settings);
+  }
+
+  Sandbox sandbox_;
+};
+
+}  // namespace onnxmill
