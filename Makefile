@@ -9,7 +9,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 CMAKE := $(TOOLCHAIN)/bin/cmake
 PYTHON := $(TOOLS)/bin/python
 
-.PHONY: build configure demo test test-models bench lint format clean
+.PHONY: build configure demo test test-models bench lint format docs clean
 
 build: configure
 	$(CMAKE) --build --preset $(PRESET) --target programs
@@ -30,7 +30,7 @@ test-models: build $(TOOLS)/.ready
 
 bench: configure $(TOOLS)/.ready
 	$(CMAKE) --build --preset release --target programs benchmarks
-	build/tests/bench/kernel-bench
+	build/tests/kernel-bench
 	$(PYTHON) -m tests.bench $(BENCH)
 
 lint: $(TOOLCHAIN)/.ready $(TOOLS)/.ready
@@ -38,6 +38,9 @@ lint: $(TOOLCHAIN)/.ready $(TOOLS)/.ready
 
 format: $(TOOLS)/.ready
 	tools/lint --fix
+
+docs: build
+	build/bin/onnxmill passes --markdown >docs/passes.md
 
 clean:
 	rm -rf build

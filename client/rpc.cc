@@ -5,13 +5,14 @@
 
 #include "base/text.h"
 #include "grpcpp/create_channel.h"
-#include "proto/trailers.h"
+#include "proto/transport.h"
 
 namespace onnxmill::client {
 namespace {
 
 std::shared_ptr<grpc::Channel> Connect(const ClientOptions& options) {
   grpc::ChannelArguments arguments;
+  for (const auto& [name, value] : kFlowControl) arguments.SetInt(name, value);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   // gRPC's own retries cannot replay an upload.
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);

@@ -13,7 +13,8 @@ onnxmill_layer(tensor USES onnxmill::wire hwy::hwy PCH protobuf FOLDERS tensor)
 onnxmill_layer(ir USES onnxmill::tensor ONNX::onnx PCH onnx FOLDERS ir)
 onnxmill_layer(io USES onnxmill::ir PCH onnx FOLDERS io)
 onnxmill_layer(bridge USES onnxmill::io PCH onnx FOLDERS bridge)
-onnxmill_layer(passes USES onnxmill::bridge PCH onnx FOLDERS precision shapes)
+onnxmill_layer(passes USES onnxmill::bridge PCH onnx 
+  FOLDERS . cleanup precision shapes targets versions)
 onnxmill_layer(pipeline USES onnxmill::passes onnxmill::messages PCH onnx FOLDERS pipeline)
 
 set_source_files_properties(tensor/kernels.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON)

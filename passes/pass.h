@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -49,6 +50,10 @@ class PassOptions {
     return Has(key) ? values_.find(key)->second : std::vector<std::string>();
   }
 
+  // The values of two repeated options that pair up in order.
+  absl::StatusOr<std::vector<std::pair<std::string, std::string>>> Pairs(
+      std::string_view first, std::string_view second) const;
+
  private:
   std::map<std::string, std::vector<std::string>, std::less<>> values_;
 };
@@ -73,9 +78,11 @@ class PassContext {
   Spill& spill() { return spill_; }
 
   // Counts a change to the model. Every change has to be counted.
-  void Count(std::string_view counter, int64_t amount = 1) {
+  template <std::integral Amount = int>
+  void Count(std::string_view counter, Amount amount = 1) {
     outcome_.changed |= amount != 0;
-    Note(counter, amount);
+    outcome_.proved_valid &= amount == 0;
+    Note(counter, static_cast<int64_t>(amount));
   }
   // Counts something that is not a change, such as a reason to leave a tensor alone.
   void Note(std::string_view counter, int64_t amount = 1) {
@@ -105,6 +112,9 @@ struct PassDescriptor {
   std::string_view details;
   std::vector<OptionDescriptor> options;
   bool reads_weights = false;
+  // Its result is one file in a dialect that is not standard ONNX. So it comes last in a chain, and
+  // after the full check.
+  bool leaves_onnx = false;
   // After an error the model is dropped, so it may be left half-edited.
   absl::Status (*run)(Model&, PassContext&);
 };

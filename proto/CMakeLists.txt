@@ -13,7 +13,7 @@ function(generate_messages sources)
 endfunction()
 
 generate_messages(message_sources
-  v1/capabilities v1/job v1/report v1/service v1/transfer worker/v1/worker)
+  v1/capabilities v1/inspection v1/job v1/report v1/service v1/transfer worker/v1/worker)
 set(stub_source ${out}/onnxmill/v1/service.grpc.pb.cc)
 add_custom_command(
   OUTPUT ${stub_source} ${out}/onnxmill/v1/service.grpc.pb.h

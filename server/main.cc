@@ -14,6 +14,7 @@
 #include "grpcpp/grpcpp.h"
 #include "proto/chunks.h"
 #include "proto/message_parts.h"
+#include "proto/transport.h"
 #include "server/service.h"
 #include "spdlog/sinks/stdout_color_sinks.h"
 #include "spdlog/spdlog.h"
@@ -64,6 +65,7 @@ absl::Status Serve(const Flags& flags) {
   builder.AddListeningPort(flags.listen, grpc::InsecureServerCredentials(), &port);
   // Otherwise a second server on the port would silently take half the calls.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  for (const auto& [name, value] : kFlowControl) builder.AddChannelArgument(name, value);
   builder.RegisterService(&service);
   const std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   if (server == nullptr) {

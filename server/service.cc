@@ -3,7 +3,7 @@
 #include <string>
 
 #include "base/text.h"
-#include "proto/trailers.h"
+#include "proto/transport.h"
 #include "spdlog/spdlog.h"
 
 namespace onnxmill {

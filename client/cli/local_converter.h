@@ -1,6 +1,7 @@
 #pragma once
 
 #include "client/converter.h"
+#include "onnxmill/v1/inspection.pb.h"
 
 namespace onnxmill::cli {
 
@@ -16,5 +17,9 @@ class LocalConverter final : public client::Converter {
  private:
   int threads_;
 };
+
+// Describes a model. Its data files may be missing.
+absl::StatusOr<v1::Inspection> InspectLocally(const std::filesystem::path& model,
+                                              const std::stop_token& stop);
 
 }  // namespace onnxmill::cli

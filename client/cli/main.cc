@@ -10,6 +10,7 @@
 #include "base/process.h"
 #include "base/version.h"
 #include "client/cli/convert_command.h"
+#include "client/cli/inspect_command.h"
 #include "client/cli/passes_command.h"
 #include "client/cli/terminal.h"
 
@@ -20,6 +21,17 @@ void DefineConnection(CLI::App& command, ConnectionFlags& flags) {
   command.add_option("--server", flags.server.address, "Use this server, not a local worker")
       ->type_name("HOST:PORT")
       ->envname("ONNXMILL_SERVER");
+}
+
+void DefineFiles(CLI::App& command, const std::string& input_name, ConvertFlags& flags) {
+  command.add_option(input_name, flags.input, "The model; its data files are found from it")
+      ->type_name("FILE")
+      ->required()
+      ->trigger_on_parse();
+  command.add_option("-o,--output", flags.output, "The model to write")
+      ->type_name("FILE")
+      ->required()
+      ->trigger_on_parse();
 }
 
 // The flags of every command that writes a model.
@@ -42,14 +54,7 @@ void DefineJob(CLI::App& command, ConvertFlags& flags) {
 
 CLI::App* DefineConvert(CLI::App& app, ConvertFlags& flags) {
   CLI::App* command = app.add_subcommand("convert", "Run a chain of passes on a model");
-  command->add_option("input", flags.input, "The model; its data files are found from it")
-      ->type_name("FILE")
-      ->required()
-      ->trigger_on_parse();
-  command->add_option("-o,--output", flags.output, "The model to write")
-      ->type_name("FILE")
-      ->required()
-      ->trigger_on_parse();
+  DefineFiles(*command, "input", flags);
   command
       ->add_option("-p,--passes", flags.passes, "The passes, in order; none means a checked copy")
       ->option_text("CHAIN")
@@ -81,10 +86,40 @@ CLI::App* DefineConvert(CLI::App& app, ConvertFlags& flags) {
   return command;
 }
 
+// The flags of the script that MPSX comes with, and ours.
+CLI::App* DefineMpsx(CLI::App& app, ConvertFlags& flags) {
+  CLI::App* command = app.add_subcommand("mpsx", "Convert a model for the MPSX runtime");
+  DefineFiles(*command, "--input", flags);
+  const CLI::Option* half = command->add_flag("--half", "Use float16 weights, inputs and outputs");
+  const CLI::Option* strict =
+      command->add_flag("--strict", "Fail on what the runtime would reject or misread");
+  DefineJob(*command, flags);
+  command->callback([&flags, half, strict] {
+    flags.passes = {absl::StrCat("convert_onnx_to_mpsx(half=", half->as<bool>(),
+                                 ", strict=", strict->as<bool>(), ")")};
+  });
+  command->footer("Example:\n  onnxmill mpsx --input model.onnx --output model.mpsx.onnx --half");
+  return command;
+}
+
+CLI::App* DefineInspect(CLI::App& app, InspectFlags& flags) {
+  CLI::App* command =
+      app.add_subcommand("inspect", "Describe a model, without reading its weights");
+  command->add_option("input", flags.input, "The model; its data files may be missing")
+      ->type_name("FILE")
+      ->required();
+  command->add_flag("--json", flags.json, "Print JSON");
+  command->footer(
+      "Examples:\n  onnxmill inspect model.onnx\n  onnxmill inspect model.onnx --json | jq "
+      ".has_external_data");
+  return command;
+}
+
 CLI::App* DefinePasses(CLI::App& app, PassesFlags& flags) {
   CLI::App* command = app.add_subcommand("passes", "List the passes, or describe one");
   command->add_option("name", flags.name, "The pass to describe")->type_name("NAME");
-  command->add_flag("--json", flags.json, "Print JSON");
+  CLI::Option* json = command->add_flag("--json", flags.json, "Print JSON");
+  command->add_flag("--markdown", flags.markdown, "Print the reference page")->excludes(json);
   DefineConnection(*command, flags.connection);
   command->footer("Examples:\n  onnxmill passes\n  onnxmill passes compress_weights");
   return command;
@@ -99,8 +134,11 @@ absl::Status Run(int argc, char** argv) {
   app.get_formatter()->enable_footer_formatting(false);
   app.require_subcommand(0, 1);
   ConvertFlags convert_flags;
+  InspectFlags inspect_flags;
   PassesFlags passes_flags;
   const CLI::App* convert = DefineConvert(app, convert_flags);
+  const CLI::App* mpsx = DefineMpsx(app, convert_flags);
+  const CLI::App* inspect = DefineInspect(app, inspect_flags);
   const CLI::App* passes = DefinePasses(app, passes_flags);
   try {
     app.parse(argc, argv);
@@ -116,7 +154,8 @@ absl::Status Run(int argc, char** argv) {
     return error;
   }
 
-  if (convert->parsed()) return RunConvert(convert_flags, interrupt.get_token());
+  if (convert->parsed() || mpsx->parsed()) return RunConvert(convert_flags, interrupt.get_token());
+  if (inspect->parsed()) return RunInspect(inspect_flags, interrupt.get_token());
   if (passes->parsed()) return RunPasses(passes_flags, interrupt.get_token());
   std::cerr << app.help() << '\n';
   return Error(Reason::kBadUsage, "name a command.");

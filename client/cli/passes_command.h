@@ -11,6 +11,7 @@ namespace onnxmill::cli {
 struct PassesFlags {
   std::string name;  // Empty for all.
   bool json = false;
+  bool markdown = false;
   ConnectionFlags connection;
 };
 

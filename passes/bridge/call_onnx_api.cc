@@ -7,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "base/size.h"
+#include "base/text.h"
 #include "onnx/defs/schema.h"
 #include "passes/bridge/proto_walk.h"
 #include "passes/ir/from_proto.h"
@@ -36,22 +37,6 @@ std::optional<size_t> IdOf(const onnx::TensorProto& proto) {
   return id;
 }
 
-// A tensor that libonnx made. Those are small, and hold floats or 64-bit integers.
-absl::StatusOr<Tensor> AdoptTensor(onnx::TensorProto proto) {
-  if (proto.data_type() == onnx::TensorProto::INT64 && !proto.has_raw_data()) {
-    return Tensor::OfInts(proto.int64_data(), proto.dims());
-  }
-  if (proto.data_type() == onnx::TensorProto::FLOAT && !proto.has_raw_data()) {
-    return Tensor::OfFloats(proto.float_data(), proto.dims());
-  }
-  const std::optional<DataType> type = ToDataType(proto.data_type());
-  const std::optional<uint64_t> count = ElementCount(proto.dims());
-  if (!type || !count || RawSize(*type, *count) != proto.raw_data().size()) {
-    return Error(Reason::kInternal, "libonnx made a tensor that cannot be read.");
-  }
-  return Tensor(*type, proto.dims(), MemoryPayload(std::move(*proto.mutable_raw_data())));
-}
-
 // libonnx takes "ai.onnx" for the default domain in some places and not in others.
 void UseOneDefaultDomain(onnx::ModelProto& model) {
   const auto respell = [](auto& message) {
@@ -69,6 +54,7 @@ void UseOneDefaultDomain(onnx::ModelProto& model) {
 absl::Status OnnxCopy::Fill(const Model& model) {
   std::optional<ValueSet> shape_operands;
   const auto is_read = [&](const Tensor& tensor, const TensorSite& site) {
+    if (!tensor.payload()->is_available()) return false;
     if (!tensor.is_big()) return true;
     if (tensor.byte_size() > kMaxReadBytes) return false;
     if (site.sparse != nullptr) return site.sparse->indices && &tensor == &*site.sparse->indices;
@@ -77,8 +63,8 @@ absl::Status OnnxCopy::Fill(const Model& model) {
   };
   const auto encode = [&](const Tensor& tensor, const TensorSite& site,
                           onnx::TensorProto& proto) -> absl::Status {
-    const bool has_unread_indices = site.sparse != nullptr && site.sparse->indices &&
-                                    site.sparse->indices->byte_size() > kMaxReadBytes;
+    const bool has_unread_indices =
+        site.sparse != nullptr && site.sparse->indices && !is_read(*site.sparse->indices, site);
     if (has_unread_indices) {  // Indices cannot be external, so stand in a tensor without entries.
       proto = tensor.header();
       ClearContent(proto);
@@ -99,9 +85,11 @@ absl::Status OnnxCopy::Fill(const Model& model) {
 }
 
 absl::StatusOr<Model> OnnxCopy::Restore(onnx::ModelProto proto) const {
-  const auto decode = [&](onnx::TensorProto tensor, std::string_view /*owner*/) {
+  const auto decode = [&](const onnx::TensorProto& tensor,
+                          std::string_view owner) -> absl::StatusOr<Tensor> {
     const std::optional<size_t> id = IdOf(tensor);
-    return id && *id < hidden_.size() ? hidden_[*id] : AdoptTensor(std::move(tensor));
+    if (id && *id < hidden_.size()) return hidden_[*id];
+    return Error(Reason::kInternal, "libonnx made a tensor of its own for ", Quote(owner), ".");
   };
   return ModelFromProto(std::move(proto), decode);
 }

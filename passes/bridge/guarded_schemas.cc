@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <exception>
 #include <new>
+#include <stdexcept>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "onnx/shape_inference/implementation.h"
 #include "passes/bridge/proto_walk.h"
+#include "passes/bridge/size_rules.h"
 #include "passes/wire/onnx_fields.h"
 
 namespace onnxmill {
@@ -40,6 +43,12 @@ void AddCaptures(onnx::GraphProto& graph, Names& captures) {
   captures.merge(read);
 }
 
+// A fault inside a subgraph, which has been judged there and which its node must pass on.
+class SubgraphFault final : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 class CapturingInferencer final : public onnx::GraphInferencer {
  public:
   CapturingInferencer(onnx::GraphProto& graph, const InferenceContextImpl& node)
@@ -64,8 +73,12 @@ class CapturingInferencer final : public onnx::GraphInferencer {
     GraphInferenceContext context(types, outer_.opset_imports, outer_.symbol_table,
                                   outer_.model_local_functions, outer_.schema_registry, &data,
                                   outer_.ir_version);
-    return onnx::shape_inference::GraphInferencerImpl(graph_, context, options_)
-        .doInferencing(input_types, input_data);
+    try {
+      return onnx::shape_inference::GraphInferencerImpl(graph_, context, options_)
+          .doInferencing(input_types, input_data);
+    } catch (const onnx::InferenceError& error) {
+      throw SubgraphFault(error.what());
+    }
   }
 
  private:
@@ -89,6 +102,12 @@ bool LacksTypes(const InferenceContextImpl& node) {
       return IsUntyped(&output.type());
     });
   });
+}
+
+// Whether inference asked for the values of a tensor that is not there. That is no fault of the
+// model.
+bool NeedsPlaceholder(const std::exception& error) {
+  return absl::StrContains(error.what(), "Cannot parse data from external tensors");
 }
 
 bool ReadsLongVector(const onnx::DataPropagationContext& context) {
@@ -149,14 +168,22 @@ void GuardedSchemas::Infer(const onnx::OpSchema& schema, onnx::InferenceContext&
   }
   bool is_well_formed = false;
   try {
-    if (mode_ == Mode::kThorough) schema.Verify(*node.node_);
+    if (mode_ != Mode::kFast) schema.Verify(*node.node_);
     is_well_formed = true;
     schema.GetTypeAndShapeInferenceFunction()(context);
-    if (mode_ == Mode::kThorough) schema.CheckInputOutputType(context);
+    if (mode_ != Mode::kFast) schema.CheckInputOutputType(context);
+    if (mode_ == Mode::kThoroughWithSizes) {
+      if (const auto objection = SizeObjection(schema.Name(), context))
+        throw std::runtime_error(*objection);
+    }
   } catch (const std::bad_alloc&) {
     throw;
+  } catch (const SubgraphFault& fault) {
+    expects_untyped_ = true;
+    throw onnx::InferenceError(fault.what());
   } catch (const std::exception& error) {
-    if (is_well_formed && expects_untyped_ && LacksTypes(node)) {
+    if (is_well_formed && (NeedsPlaceholder(error) || (expects_untyped_ && LacksTypes(node)))) {
+      expects_untyped_ = true;
       for (onnx::TypeProto& output : node.allOutputTypes_) output.Clear();
       return;
     }

@@ -26,6 +26,8 @@ class GuardedSchemas final : public onnx::ISchemaRegistry {
     // Also checks each node against its schema before inferring it, and reports every fault as an
     // inference error, so that one does not end the run. For models known to be faulty.
     kThorough,
+    // As kThorough, and also applies SizeObjection to each node.
+    kThoroughWithSizes,
     // Every operator is opaque, which leaves the checker's rules on names and scopes.
     kAllOpaque,
   };

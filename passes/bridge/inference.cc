@@ -8,13 +8,12 @@
 #include "passes/bridge/call_onnx_api.h"
 #include "passes/bridge/proto_walk.h"
 #include "passes/bridge/run_inference.h"
+#include "passes/ir/operands.h"
 
 namespace onnxmill {
 namespace {
 
-using Infos = google::protobuf::RepeatedPtrField<onnx::ValueInfoProto>;
-
-// libonnx would take a default for a constant, and record shapes that hold only for the default.
+// libonnx would take a default for a constant, and infer shapes that hold only for the default.
 void DropOverridableDefaults(const Graph& graph, onnx::GraphProto& proto) {
   absl::flat_hash_set<std::string_view> overridable;
   for (const Value* input : graph.inputs()) {
@@ -25,17 +24,38 @@ void DropOverridableDefaults(const Graph& graph, onnx::GraphProto& proto) {
   });
 }
 
+// In libonnx, a subgraph sees the types of outer constants but not their values.
+absl::Status CopyCapturedOperands(Graph& graph, onnx::GraphProto& proto) {
+  ValueSet copied;
+  for (Node& node : graph.nodes()) {
+    for (size_t i = 0; i < node.inputs().size(); ++i) {
+      const Value* input = node.inputs()[i];
+      if (input == nullptr || &input->graph() == &graph || !IsShapeOperand({&node, i})) continue;
+      const std::optional<Tensor> tensor = input->constant();
+      if (!tensor || tensor->is_big() || !copied.insert(input).second) continue;
+      onnx::TensorProto& copy = *proto.add_initializer();
+      ABSL_RETURN_IF_ERROR(tensor->WriteInline(copy));
+      copy.set_name(input->name());
+    }
+  }
+  return absl::OkStatus();
+}
+
 // Some exporters write -1 for "any size", which libonnx would do arithmetic on.
-void ClearNegativeDims(Infos& infos) {
-  for (onnx::ValueInfoProto& info : infos) {
-    if (!info.type().tensor_type().has_shape()) continue;
-    for (auto& dim : *info.mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim()) {
-      if (dim.dim_value() < 0) dim.clear_dim_value();
+void ClearNegativeDims(onnx::GraphProto& graph) {
+  for (auto* list : {graph.mutable_input(), graph.mutable_output(), graph.mutable_value_info()}) {
+    for (onnx::ValueInfoProto& info : *list) {
+      onnx::TensorShapeProto* shape =
+          info.has_type() ? MutableShape(*info.mutable_type()) : nullptr;
+      if (shape == nullptr) continue;
+      for (auto& dim : *shape->mutable_dim()) {
+        if (dim.dim_value() < 0) dim.clear_dim_value();
+      }
     }
   }
 }
 
-// ONNX Runtime refuses a declaration that has a shape but no element type.
+// Inference can leave a shape without an element type, which ONNX Runtime would refuse.
 bool IsComplete(const onnx::TypeProto& type) {
   if (type.has_sequence_type()) return IsComplete(type.sequence_type().elem_type());
   if (type.has_optional_type()) return IsComplete(type.optional_type().elem_type());
@@ -43,63 +63,44 @@ bool IsComplete(const onnx::TypeProto& type) {
   return type.value_case() != onnx::TypeProto::VALUE_NOT_SET;
 }
 
-// `inferred` begins with the entries of the graph's list. Returns how many of those changed.
-int64_t UpdateDeclarations(Graph& graph, Role role, const Infos& inferred) {
-  int64_t changed = 0;
-  auto info = inferred.begin();
-  for (Declaration& declaration : graph.declarations(role)) {
-    const onnx::TypeProto& type = (info++)->type();
-    if (!IsComplete(type)) continue;
-    if (type.SerializeAsString() == declaration.proto.type().SerializeAsString()) continue;
-    *declaration.proto.mutable_type() = type;
-    ++changed;
-  }
-  return changed;
-}
-
-int64_t CopyTypes(const onnx::GraphProto& proto, Graph& graph) {
-  int64_t changed = UpdateDeclarations(graph, Role::kOutput, proto.output()) +
-                    UpdateDeclarations(graph, Role::kValueInfo, proto.value_info());
-  if (graph.parent() != nullptr) changed += UpdateDeclarations(graph, Role::kInput, proto.input());
-
-  absl::flat_hash_map<std::string_view, const onnx::TypeProto*> added;
-  for (auto i = static_cast<int>(graph.declarations(Role::kValueInfo).size());
-       i < proto.value_info_size(); ++i) {
-    added[proto.value_info(i).name()] = &proto.value_info(i).type();
-  }
-  for (const Node& node : graph.node_list()) {
-    for (Value* output : node.outputs()) {
-      const auto type = output != nullptr ? added.find(output->name()) : added.end();
-      if (type == added.end() || output->is_output() || !IsComplete(*type->second)) continue;
-      *graph.Declare(Role::kValueInfo, *output, {}).proto.mutable_type() = *type->second;
-      ++changed;
+void CollectTypes(const onnx::GraphProto& proto, const Graph& graph, ValueTypes& types) {
+  // In this order, the last entry of a name is the one that libonnx updated.
+  absl::flat_hash_map<std::string_view, const onnx::TypeProto*> by_name;
+  for (const auto* list : {&proto.value_info(), &proto.input(), &proto.output()}) {
+    for (const onnx::ValueInfoProto& info : *list) {
+      if (IsComplete(info.type())) by_name[info.name()] = &info.type();
     }
   }
-  return changed;
+  for (const Value* value : graph.values()) {
+    if (value->initializer() && !value->is_overridable()) {
+      types.Set(*value, InfoFor(*value->initializer()).type());
+    } else if (const auto found = by_name.find(value->name()); found != by_name.end()) {
+      types.Set(*value, *found->second);
+    }
+  }
 }
 
 }  // namespace
 
-absl::StatusOr<int64_t> InferTypes(Model& model, const InferenceOptions& options) {
-  int64_t changed = 0;
-  ABSL_RETURN_IF_ERROR(CallOnnxApi(model, [&](OnnxCopy& copy) {
-    onnx::GraphProto& main = *copy.proto().mutable_graph();
-    DropOverridableDefaults(model.graph(), main);
-    ForEachGraph(main, [](onnx::GraphProto& graph) {
-      ClearNegativeDims(*graph.mutable_input());
-      ClearNegativeDims(*graph.mutable_output());
-      ClearNegativeDims(*graph.mutable_value_info());
-    });
+absl::StatusOr<ValueTypes> InferTypes(const Model& model, const InferenceOptions& options) {
+  std::vector<Graph*> graphs;
+  CollectGraphs(model.graph(), graphs);
+  ValueTypes types;
+  ABSL_RETURN_IF_ERROR(CallOnnxApi(model, [&](OnnxCopy& copy) -> absl::Status {
+    std::vector<onnx::GraphProto*> protos;
+    ForEachGraph(*copy.proto().mutable_graph(),
+                 [&](onnx::GraphProto& graph) { protos.push_back(&graph); });
+    DropOverridableDefaults(model.graph(), *protos.front());
+    for (size_t i = 0; i < graphs.size(); ++i) {
+      ClearNegativeDims(*protos[i]);
+      if (i > 0) ABSL_RETURN_IF_ERROR(CopyCapturedOperands(*graphs[i], *protos[i]));
+    }
     // Nothing has checked this model yet, and inference trusts a node to match its schema.
     RunInference(copy.proto(), options, Verification::kEachNode);
-
-    std::vector<Graph*> graphs;
-    CollectGraphs(model.graph(), graphs);
-    auto next = graphs.begin();
-    ForEachGraph(main, [&](onnx::GraphProto& graph) { changed += CopyTypes(graph, **next++); });
+    for (size_t i = 0; i < graphs.size(); ++i) CollectTypes(*protos[i], *graphs[i], types);
     return absl::OkStatus();
   }));
-  return changed;
+  return types;
 }
 
 }  // namespace onnxmill

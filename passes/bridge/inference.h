@@ -2,10 +2,9 @@
 
 #pragma once
 
-#include <cstdint>
-
 #include "base/error.h"
 #include "passes/ir/model.h"
+#include "passes/ir/value_types.h"
 
 namespace onnxmill {
 
@@ -14,10 +13,11 @@ struct InferenceOptions {
   bool strict = false;
   // Follow the values of small integer tensors, such as the result of Shape.
   bool propagate_data = false;
+  // Also fail on sizes that a node cannot run on, where ONNX's inference does not look.
+  bool check_sizes = false;
 };
 
-// Records what can be inferred in the value_info and outputs of the main graph and its subgraphs.
-// Returns how many declarations that added or changed. On an error, nothing is changed.
-absl::StatusOr<int64_t> InferTypes(Model& model, const InferenceOptions& options);
+// The types in the main graph and its subgraphs: what is declared, and what follows from it.
+absl::StatusOr<ValueTypes> InferTypes(const Model& model, const InferenceOptions& options);
 
 }  // namespace onnxmill

@@ -5,6 +5,7 @@
 
 #include "onnx/shape_inference/implementation.h"
 #include "passes/bridge/guarded_schemas.h"
+#include "passes/bridge/proto_walk.h"
 
 namespace onnxmill {
 namespace {
@@ -27,6 +28,12 @@ void SeparateOutputsFromInputs(onnx::FunctionProto& function) {
   }
 }
 
+// libonnx's messages identify a node by its name alone.
+void NameForMessages(onnx::NodeProto& node) {
+  if (node.name().empty() && !node.output().empty())
+    node.set_name("the one that makes " + node.output(0));
+}
+
 }  // namespace
 
 void RunInference(onnx::ModelProto& model, const InferenceOptions& options,
@@ -35,8 +42,11 @@ void RunInference(onnx::ModelProto& model, const InferenceOptions& options,
   if (model.opset_import().empty()) model.add_opset_import()->set_version(1);  // Before IR 3.
 
   const bool thorough = verification == Verification::kEachNode;
-  const GuardedSchemas schemas(
-      model, thorough ? GuardedSchemas::Mode::kThorough : GuardedSchemas::Mode::kFast);
+  if (thorough) ForEachNode(model, NameForMessages);
+  using enum GuardedSchemas::Mode;
+  const GuardedSchemas schemas(model, !thorough             ? kFast
+                                      : options.check_sizes ? kThoroughWithSizes
+                                                            : kThorough);
   onnx::shape_inference::DataValueMap data;
   // A thorough run checks types itself, where a mismatch does not end the run.
   const onnx::ShapeInferenceOptions settings(options.strict && !thorough, options.strict ? 1 : 0,

@@ -11,7 +11,7 @@ enum class Verification : bool {
 };
 
 // Runs libonnx's inference on an OnnxCopy, in place, under GuardedSchemas. Throws as libonnx does.
-// The copy's functions may gain nodes.
+// The copy's nodes may gain names, and its functions nodes.
 void RunInference(onnx::ModelProto& model, const InferenceOptions& options,
                   Verification verification);
 

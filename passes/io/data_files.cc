@@ -50,7 +50,7 @@ std::string AdviceForShort(const Source& source, uint64_t size) {
 
 }  // namespace
 
-DataFiles::DataFiles(std::span<const ModelFile> files) {
+DataFiles::DataFiles(std::span<const ModelFile> files, MissingData missing) : missing_(missing) {
   for (const ModelFile& file : files) entries_[file.name].file = &file;
 }
 
@@ -68,10 +68,20 @@ absl::StatusOr<PayloadPtr> DataFiles::Resolve(const onnx::TensorProto& tensor, u
                  " bytes, but its external data has a length of ", reference.length,
                  ".\nIts dims or its data are wrong: export the model again.");
   }
-  const auto found = entries_.find(reference.location);
+  const ByteRange range = {reference.offset, size};
+  DataFileUse& use = uses_[reference.location];
+  ++use.tensors;
+  use.needed_bytes = std::max(use.needed_bytes, range.end());
+  absl::StatusOr<PayloadPtr> payload = Locate(reference.location, range, subject);
+  if (payload.ok() || missing_ == MissingData::kRefuse) return payload;
+  return MissingPayload(size, payload.status());
+}
+
+absl::StatusOr<PayloadPtr> DataFiles::Locate(const std::string& location, ByteRange range,
+                                             std::string_view subject) {
+  const auto found = entries_.find(location);
   if (found == entries_.end()) {
-    return Error(Reason::kMissingDataFile, subject, " is in the data file ",
-                 Quote(reference.location),
+    return Error(Reason::kMissingDataFile, subject, " is in the data file ", Quote(location),
                  ", which is not among the job's files.\nSend it with the model, under that name.");
   }
   Entry& entry = found->second;
@@ -79,13 +89,13 @@ absl::StatusOr<PayloadPtr> DataFiles::Resolve(const onnx::TensorProto& tensor, u
     ABSL_ASSIGN_OR_RETURN(entry.source, OpenSource(*entry.file));
   }
   const uint64_t file_size = entry.file->stamp.size;
-  if (size > 0 && reference.offset + size > file_size) {
-    return Error(Reason::kShortDataFile, subject, " needs bytes ", reference.offset, "-",
-                 reference.offset + size, " of ", Quote(reference.location), ", which has ",
-                 file_size, ".\n", AdviceForShort(*entry.source, file_size));
+  if (range.size > 0 && range.end() > file_size) {
+    return Error(Reason::kShortDataFile, subject, " needs bytes ", range.offset, "-", range.end(),
+                 " of ", Quote(location), ", which has ", file_size, ".\n",
+                 AdviceForShort(*entry.source, file_size));
   }
-  PayloadPtr& payload = entry.payloads[{reference.offset, size}];
-  if (payload == nullptr) payload = FilePayload(entry.source, reference.offset, size);
+  PayloadPtr& payload = entry.payloads[{range.offset, range.size}];
+  if (payload == nullptr) payload = FilePayload(entry.source, range.offset, range.size);
   return payload;
 }
 

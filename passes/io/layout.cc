@@ -139,7 +139,8 @@ absl::StatusOr<Layout> LayOut(const Model& model, const LayoutOptions& options) 
     if (size <= kMaxMessageBytes) return layout;
     if (options.storage == Storage::kOneFile) {
       return Error(Reason::kCannotConvert, "the result has ", FormatSize(size),
-                   ", but a model in one file must be under 2 GiB.\nUse --external-data auto.");
+                   ", but a model in one file must be under 2 GiB.\nLet it have external data, or, "
+                   "where the target takes none, make it smaller.");
     }
   }
   ABSL_ASSIGN_OR_RETURN(Layout layout, Planner(model, options, true).Run());

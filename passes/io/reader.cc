@@ -30,14 +30,12 @@ std::string Describe(const onnx::TensorProto& proto, std::string_view owner) {
 class TensorReader {
  public:
   TensorReader(std::shared_ptr<const Source> source, WireReader& wire,
-               std::vector<ByteRange> ranges, std::span<const ModelFile> data_files, Spill& spill)
+               std::vector<ByteRange> ranges, DataFiles& data_files, Spill& spill)
       : source_(std::move(source)),
         wire_(wire),
         ranges_(std::move(ranges)),
         data_files_(data_files),
         spill_(spill) {}
-
-  bool saw_external_data() const { return saw_external_data_; }
 
   absl::StatusOr<Tensor> Read(onnx::TensorProto proto, std::string_view owner) {
     const std::vector<ByteRange> parts = TakeParts(proto);
@@ -63,7 +61,7 @@ class TensorReader {
     PayloadPtr payload;
     if (is_external) {
       ABSL_ASSIGN_OR_RETURN(payload, data_files_.Resolve(proto, size, Describe(proto, owner)));
-      saw_external_data_ = true;
+
       ClearContent(proto);  // Loaders ignore it.
       proto.clear_data_location();
     } else {
@@ -126,9 +124,8 @@ class TensorReader {
   std::shared_ptr<const Source> source_;
   WireReader& wire_;
   std::vector<ByteRange> ranges_;
-  DataFiles data_files_;
+  DataFiles& data_files_;
   Spill& spill_;
-  bool saw_external_data_ = false;
 };
 
 absl::StatusOr<onnx::ModelProto> ParseSkeleton(std::string skeleton, std::string_view name) {
@@ -149,7 +146,8 @@ absl::StatusOr<onnx::ModelProto> ParseSkeleton(std::string skeleton, std::string
 
 }  // namespace
 
-absl::StatusOr<LoadedModel> ReadModel(std::span<const ModelFile> files, Spill& spill) {
+absl::StatusOr<LoadedModel> ReadModel(std::span<const ModelFile> files, Spill& spill,
+                                      MissingData missing) {
   const ModelFile& model_file = files.front();
   ABSL_ASSIGN_OR_RETURN(File opened, File::Open(model_file.path, model_file.name));
   const auto source = std::make_shared<Source>(std::move(opened));
@@ -160,12 +158,13 @@ absl::StatusOr<LoadedModel> ReadModel(std::span<const ModelFile> files, Spill& s
     ABSL_ASSIGN_OR_RETURN(onnx::ModelProto proto,
                           ParseSkeleton(std::move(scanned.skeleton), file.name()));
     WireReader wire(file, model_file.stamp.size);
-    TensorReader tensors(source, wire, std::move(scanned.tensors), files.subspan(1), spill);
+    DataFiles data_files(files.subspan(1), missing);
+    TensorReader tensors(source, wire, std::move(scanned.tensors), data_files, spill);
     const auto decode = [&](onnx::TensorProto tensor, std::string_view owner) {
       return tensors.Read(std::move(tensor), owner);
     };
     ABSL_ASSIGN_OR_RETURN(loaded.model, ModelFromProto(std::move(proto), decode));
-    loaded.has_external_data = tensors.saw_external_data();
+    loaded.data_files = data_files.uses();
     return absl::OkStatus();
   }));
   return loaded;

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "base/error.h"
+#include "passes/io/data_files.h"
 #include "passes/ir/model.h"
 #include "passes/tensor/spill.h"
 #include "passes/wire/model_files.h"
@@ -11,12 +12,13 @@ namespace onnxmill {
 
 struct LoadedModel {
   Model model;
-  bool has_external_data = false;
+  DataFileUses data_files;  // Empty if it has no external data.
 };
 
 // Reads the graph of `files[0]`, whose external data is in the other files. Big tensors stay where
 // they are, so the files must last as long as the model; only those in varint fields, or in several
 // pieces, are decoded into `spill`. Every tensor's size is checked against its dims.
-absl::StatusOr<LoadedModel> ReadModel(std::span<const ModelFile> files, Spill& spill);
+absl::StatusOr<LoadedModel> ReadModel(std::span<const ModelFile> files, Spill& spill,
+                                      MissingData missing = MissingData::kRefuse);
 
 }  // namespace onnxmill

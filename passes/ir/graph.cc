@@ -18,6 +18,16 @@ Value& Graph::AdoptValue(std::string name) {
 
 Value& Graph::NewValue(std::string_view hint) { return AdoptValue(model_->FreshValueName(hint)); }
 
+std::vector<Value*> Graph::values() const {
+  std::vector<Value*> live;
+  live.reserve(values_.size());
+  for (const auto& value : values_) {
+    if (value->is_defined() || !value->uses().empty() || !value->declarations().empty())
+      live.push_back(value.get());
+  }
+  return live;
+}
+
 NodeRange Graph::nodes() {
   std::vector<Node*> nodes;
   nodes.reserve(nodes_.size());
@@ -46,6 +56,21 @@ Node& Graph::InsertNode(Node* next, std::string_view op_type, std::initializer_l
   return node;
 }
 
+void Graph::Detach() {
+  for (const Role role : {Role::kOutput, Role::kValueInfo}) {
+    UndeclareIf(role, [](const Declaration&) { return true; });
+  }
+  for (Node& node : nodes()) RemoveNode(node);
+}
+
+void Graph::RemoveNode(Node& node) {
+  for (Graph* subgraph : node.subgraphs()) subgraph->Detach();
+  node.KeepInputs(0);
+  node.KeepOutputs(0);
+  node.removed_ = true;
+  removed_nodes_.splice(removed_nodes_.end(), nodes_, node.position_);
+}
+
 Declaration& Graph::Declare(Role role, Value& value, onnx::ValueInfoProto proto) {
   std::list<Declaration>& list = declarations(role);
   Declaration& declaration = list.emplace_back(role, this, &value, std::move(proto));
@@ -58,6 +83,16 @@ void Graph::Undeclare(Declaration& declaration) {
   auto& of_value = declaration.value->declarations_;
   of_value.erase(std::ranges::find(of_value, &declaration));
   declarations(declaration.role).erase(declaration.position);
+}
+
+int64_t Graph::UndeclareIf(Role role, absl::FunctionRef<bool(const Declaration&)> should_go) {
+  std::list<Declaration>& list = declarations(role);
+  const int64_t before = std::ssize(list);
+  for (auto next = list.begin(); next != list.end();) {
+    Declaration& declaration = *next++;
+    if (should_go(declaration)) Undeclare(declaration);
+  }
+  return before - std::ssize(list);
 }
 
 std::vector<Value*> Graph::Declared(Role role) const {
@@ -76,6 +111,30 @@ std::vector<Value*> Graph::initializers() const {
 void Graph::AppendInitializer(Value& value) {
   value.initializer_slot_ = initializers_.size();
   initializers_.push_back(&value);
+}
+
+void Graph::SetInitializer(Value& value, Tensor content) {
+  if (!value.is_initializer()) AppendInitializer(value);
+  if (model_->ir_version() < 4 && !value.is_input()) Declare(Role::kInput, value, InfoFor(content));
+  value.initializer_ = std::move(content);
+}
+
+void Graph::RemoveInitializer(Value& value) {
+  if (Declaration* input = value.declaration(Role::kInput)) Undeclare(*input);
+  initializers_[value.initializer_slot_] = nullptr;
+  value.initializer_.reset();
+  value.sparse_initializer_.reset();
+}
+
+Value& Graph::AddConstant(std::string_view hint, Tensor content) {
+  Value& value = NewValue(hint);
+  // Up to IR 3, a subgraph's initializer would change its signature.
+  if (function_ != nullptr || (parent_ != nullptr && model_->ir_version() < 4)) {
+    InsertNode(first_node(), "Constant", {}, {&value}).SetTensor("value", std::move(content));
+  } else {
+    SetInitializer(value, std::move(content));
+  }
+  return value;
 }
 
 Value& Graph::Displace(Value& value, std::string_view hint, Tensor content) {

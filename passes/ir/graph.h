@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "onnx/onnx_pb.h"
 #include "passes/ir/node.h"
 #include "passes/ir/value.h"
@@ -50,6 +51,9 @@ class Graph {
   // A value that nothing defines yet, named `hint` if that is free in the whole model.
   Value& NewValue(std::string_view hint);
 
+  // Those that are still defined, read or declared.
+  std::vector<Value*> values() const;
+
   NodeRange nodes();
   const std::list<Node>& node_list() const { return nodes_; }
   size_t node_count() const { return nodes_.size(); }
@@ -60,6 +64,9 @@ class Graph {
   // Adds an operator of the default domain before `next`, or at the end if that is null.
   Node& InsertNode(Node* next, std::string_view op_type, std::initializer_list<Value*> inputs,
                    std::initializer_list<Value*> outputs);
+
+  // Its outputs, which nothing may read any more, become undefined.
+  void RemoveNode(Node& node);
 
   const std::list<Declaration>& declarations(Role role) const {
     return declarations_[static_cast<size_t>(role)];
@@ -72,9 +79,18 @@ class Graph {
   // Appends to one of the three lists.
   Declaration& Declare(Role role, Value& value, onnx::ValueInfoProto proto);
   void Undeclare(Declaration& declaration);
+  // Returns how many it removed.
+  int64_t UndeclareIf(Role role, absl::FunctionRef<bool(const Declaration&)> should_go);
 
   // Dense and sparse ones, in order.
   std::vector<Value*> initializers() const;
+  // Defines a value, or replaces its initializer. Not in a function's body, which has none.
+  void SetInitializer(Value& value, Tensor content);
+  // Also removes it from the inputs.
+  void RemoveInitializer(Value& value);
+
+  // An initializer where this graph can take one, and a Constant at its top elsewhere.
+  Value& AddConstant(std::string_view hint, Tensor content);
 
   // Takes the definition away from `value`, an initializer or the output of a Constant, and gives
   // its place to a new value that holds `content`. The caller adds a node that makes `value`.
@@ -87,6 +103,8 @@ class Graph {
   friend class GraphReader;
   friend class Model;
 
+  // Before it goes: what it reads or returns of outer values stops counting as a use.
+  void Detach();
   Value& AdoptValue(std::string name);
   Node& AdoptNode(Node* next, onnx::NodeProto header);
   void AppendInitializer(Value& value);
@@ -99,6 +117,7 @@ class Graph {
   onnx::GraphProto header_;
   std::vector<std::unique_ptr<Value>> values_;
   std::list<Node> nodes_;
+  std::list<Node> removed_nodes_;
   std::array<std::list<Declaration>, 3> declarations_;
   std::vector<Value*> initializers_;  // Null where one was removed.
   std::vector<Annotation> annotations_;

@@ -1,25 +1,24 @@
 #include "passes/ir/model.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
+
+#include "passes/ir/opsets.h"
 
 namespace onnxmill {
 namespace {
 
-// For each IR version from 3 on, the first opset that was released with it.
-constexpr auto kFirstOpsets = std::to_array<int64_t>({7, 9, 10, 11, 12, 15, 19, 21, 23, 24, 25});
+using Edit = absl::FunctionRef<void(Tensor&)>;
 
-void VisitTensors(const SparseTensor& sparse, absl::FunctionRef<void(const Tensor&)> visit) {
-  if (sparse.values) visit(*sparse.values);
-  if (sparse.indices) visit(*sparse.indices);
+void EditSparse(SparseTensor& sparse, Edit edit) {
+  if (sparse.values) edit(*sparse.values);
+  if (sparse.indices) edit(*sparse.indices);
 }
 
-void VisitTensors(const std::vector<Attribute>& attributes,
-                  absl::FunctionRef<void(const Tensor&)> visit) {
-  for (const Attribute& attribute : attributes) {
-    std::ranges::for_each(attribute.tensors, visit);
-    for (const SparseTensor& sparse : attribute.sparse_tensors) VisitTensors(sparse, visit);
+void EditAttributes(std::vector<Attribute>& attributes, Edit edit) {
+  for (Attribute& attribute : attributes) {
+    std::ranges::for_each(attribute.tensors, edit);
+    for (SparseTensor& sparse : attribute.sparse_tensors) EditSparse(sparse, edit);
   }
 }
 
@@ -61,7 +60,7 @@ int64_t Model::opset() const {
 
 void Model::ImportDefaultDomain() {
   if (opset() != 0) return;
-  int64_t version = kFirstOpsets[std::clamp<int64_t>(ir_version() - 3, 0, kFirstOpsets.size() - 1)];
+  int64_t version = FirstOpsetOfIrVersion(ir_version());
   // The checker wants the model and its functions to agree.
   for (const auto& function : functions_) {
     if (function->body->opset() != 0) version = function->body->opset();
@@ -69,6 +68,30 @@ void Model::ImportDefaultDomain() {
   onnx::OperatorSetIdProto& import = *header_.add_opset_import();
   import.set_domain("");
   import.set_version(version);
+}
+
+void Model::SetMetadata(std::string_view key, std::string_view value) {
+  auto& entries = *header_.mutable_metadata_props();
+  const auto found = std::ranges::find(entries, key, &onnx::StringStringEntryProto::key);
+  onnx::StringStringEntryProto& entry = found != entries.end() ? *found : *entries.Add();
+  entry.set_key(key);
+  entry.set_value(value);
+}
+
+int64_t Model::RemoveFunctionsIf(absl::FunctionRef<bool(const Function&)> should_go) {
+  absl::erase_if(functions_by_key_, [&](const auto& entry) { return should_go(*entry.second); });
+  return static_cast<int64_t>(
+      std::erase_if(functions_, [&](const auto& function) { return should_go(*function); }));
+}
+
+int64_t Model::RemoveTraining() {
+  for (const TrainingInfo& training : training_) {
+    for (Graph* graph : {training.initialization.get(), training.algorithm.get()}) {
+      if (graph != nullptr) graph->Detach();
+    }
+  }
+  for (const auto& value : graph_->values_) value->trained_ = false;
+  return std::ssize(std::exchange(training_, {}));
 }
 
 Function* Model::callee(const Node& node) const {
@@ -109,24 +132,30 @@ NodeRange Model::AllNodes(std::string_view op_type) const {
 }
 
 void Model::ForEachTensor(absl::FunctionRef<void(const Tensor&)> visit) const {
-  for (const Graph* graph : EveryGraph()) {
-    for (const Value* value : graph->initializers()) {
-      if (const std::optional<Tensor>& tensor = value->initializer()) visit(*tensor);
-      if (const SparseTensor* sparse = value->sparse_initializer()) VisitTensors(*sparse, visit);
-    }
-    for (const Node& node : graph->nodes_) VisitTensors(node.attributes(), visit);
-  }
-  for (const auto& function : functions_) VisitTensors(function->defaults, visit);
+  const_cast<Model*>(this)->EditTensors(visit);
 }
 
-std::string Model::FreshValueName(std::string_view hint) {
+void Model::EditTensors(Edit edit) {
+  for (Graph* graph : EveryGraph()) {
+    for (Value* value : graph->initializers()) {
+      if (value->initializer_) edit(*value->initializer_);
+      if (value->sparse_initializer_) EditSparse(*value->sparse_initializer_, edit);
+    }
+    for (Node& node : graph->nodes_) EditAttributes(node.attributes(), edit);
+  }
+  for (const auto& function : functions_) EditAttributes(function->defaults, edit);
+}
+
+NameSet& Model::value_names() {
   if (!value_names_) {
     value_names_.emplace().Take("");
     for (const Graph* graph : EveryGraph()) {
-      for (const auto& value : graph->values_) value_names_->Take(value->name());
+      for (const Value* value : graph->values()) value_names_->Take(value->name());
+      for (const Annotation& annotation : graph->annotations())
+        value_names_->Take(annotation.value->name());
     }
   }
-  return value_names_->Fresh(hint);
+  return *value_names_;
 }
 
 std::string Model::FreshNodeName(std::string_view hint) {
@@ -137,6 +166,38 @@ std::string Model::FreshNodeName(std::string_view hint) {
     }
   }
   return node_names_->Fresh(hint);
+}
+
+void Model::ForgetNames() {
+  value_names_.reset();
+  node_names_.reset();
+}
+
+void Model::RenameValues(std::span<const std::pair<Value*, std::string>> renames) {
+  // A few fields outside the graph's structure hold names too.
+  absl::flat_hash_map<std::string, std::string> new_names;
+  for (const auto& [value, name] : renames) {
+    new_names.try_emplace(std::exchange(value->name_, name), name);
+    TakeValueName(name);
+  }
+  const auto update = [&](std::string* name) {
+    if (const auto found = new_names.find(*name); found != new_names.end()) *name = found->second;
+  };
+  for (Node& node : AllNodes()) {
+    if (node.graph().function() != nullptr) continue;
+    for (auto& configuration : *node.header().mutable_device_configurations()) {
+      for (auto& spec : *configuration.mutable_sharding_spec()) update(spec.mutable_tensor_name());
+    }
+  }
+  for (TrainingInfo& training : training_) {
+    for (auto* bindings : {training.header.mutable_initialization_binding(),
+                           training.header.mutable_update_binding()}) {
+      for (onnx::StringStringEntryProto& binding : *bindings) {
+        update(binding.mutable_key());
+        update(binding.mutable_value());
+      }
+    }
+  }
 }
 
 }  // namespace onnxmill

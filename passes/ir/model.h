@@ -5,9 +5,11 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -51,31 +53,47 @@ class Model {
   // Imports the default domain if the model does not, so that standard operators can be added.
   void ImportDefaultDomain();
 
+  // Replaces any entry of the model's own metadata that has this key.
+  void SetMetadata(std::string_view key, std::string_view value);
+
   Graph& graph() const { return *graph_; }
   const std::vector<std::unique_ptr<Function>>& functions() const { return functions_; }
   const std::vector<TrainingInfo>& training() const { return training_; }
+
+  // These return how many they removed. Nothing may call a function that goes.
+  int64_t RemoveFunctionsIf(absl::FunctionRef<bool(const Function&)> should_go);
+  int64_t RemoveTraining();
 
   // The model's own function that `node` calls, if it calls one.
   Function* callee(const Node& node) const;
 
   // The main graph, the functions' bodies and all their subgraphs, each before those inside it.
   std::vector<Graph*> AllGraphs() const;
+  // Those, then the graphs of training_info and of functions' default attributes.
+  std::vector<Graph*> EveryGraph() const;
   // The nodes of AllGraphs(), or only those that are a given operator of the default domain.
   NodeRange AllNodes(std::string_view op_type = {}) const;
   // Every stored tensor, wherever it is.
   void ForEachTensor(absl::FunctionRef<void(const Tensor&)> visit) const;
+  void EditTensors(absl::FunctionRef<void(Tensor&)> edit);
 
-  // `hint`, with a suffix if any value (or node) of any graph has or had that name.
-  std::string FreshValueName(std::string_view hint);
+  // `hint`, with a suffix if any value (or node) of any graph has that name, or has had it since
+  // the last ForgetNames().
+  std::string FreshValueName(std::string_view hint) { return value_names().Fresh(hint); }
   std::string FreshNodeName(std::string_view hint);
+  void TakeValueName(std::string_view name) { value_names().Take(name); }
+  // Called between passes, so that a chain gives what its passes give one at a time.
+  void ForgetNames();
+
+  // All at once. The caller sees to it that no two values in one scope end up with one name.
+  void RenameValues(std::span<const std::pair<Value*, std::string>> renames);
 
  private:
   friend class ModelReader;
 
   using FunctionKey = std::tuple<std::string_view, std::string_view, std::string_view>;
 
-  // AllGraphs(), then the graphs of training_info and of functions' default attributes.
-  std::vector<Graph*> EveryGraph() const;
+  NameSet& value_names();
 
   onnx::ModelProto header_;
   std::unique_ptr<Graph> graph_;

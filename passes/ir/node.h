@@ -67,15 +67,36 @@ class Node {
   Value* optional_output(size_t index) const {
     return index < outputs_.size() ? outputs_[index] : nullptr;
   }
+  // Of a node known to have one.
+  Value* output() const { return outputs_.front(); }
   // These add omitted entries up to `index`. An output has no other definition.
   void set_input(size_t index, Value* value);
   void set_output(size_t index, Value* value);
+  // These drop the entries from `count` on. The value_info of a dropped output goes too.
+  void KeepInputs(size_t count);
+  void KeepOutputs(size_t count);
+
+  // Turns it into an operator of the default domain, without attributes.
+  void Become(std::string_view op_type);
 
   const std::vector<Attribute>& attributes() const { return attributes_; }
   std::vector<Attribute>& attributes() { return attributes_; }
   const Attribute* attribute(std::string_view name) const;
+  int64_t Int(std::string_view name, int64_t otherwise) const;
+  float Float(std::string_view name, float otherwise) const;
+  std::string_view String(std::string_view name, std::string_view otherwise) const;
+  // Empty if it is not there.
+  std::vector<int64_t> Ints(std::string_view name) const;
+
   void SetInt(std::string_view name, int64_t value);
+  void SetInts(std::string_view name, std::span<const int64_t> values);
+  void SetFloat(std::string_view name, float value);
+  void SetFloats(std::string_view name, std::span<const float> values);
+  void SetString(std::string_view name, std::string_view value);
   void SetTensor(std::string_view name, Tensor tensor);
+  void RemoveAttribute(std::string_view name);
+  // Gives a Constant that has value_ints or the like a `value` in its place.
+  void UseTensorAttribute();
 
   // The graphs in its attributes, not those nested deeper.
   std::vector<Graph*> subgraphs() const;

@@ -1,7 +1,10 @@
 #include "passes/ir/tensor.h"
 
+#include <algorithm>
+#include <array>
 #include <utility>
 
+#include "passes/tensor/kernels.h"
 #include "passes/wire/onnx_fields.h"
 
 namespace onnxmill {
@@ -19,6 +22,20 @@ PayloadPtr PayloadOf(std::span<const Element> values) {
   return MemoryPayload({reinterpret_cast<const char*>(values.data()), values.size_bytes()});
 }
 
+template <typename Element>
+std::optional<std::vector<Element>> ReadAs(const Payload& payload) {
+  if (payload.size() > kMiB) return std::nullopt;
+  std::vector<Element> values(payload.size() / sizeof(Element));
+  if (!payload.Read(0, {reinterpret_cast<char*>(values.data()), payload.size()}).ok())
+    return std::nullopt;
+  return values;
+}
+
+template <typename To, typename From>
+std::optional<std::vector<To>> Convert(const std::optional<std::vector<From>>& values) {
+  return values ? std::optional(std::vector<To>(values->begin(), values->end())) : std::nullopt;
+}
+
 }  // namespace
 
 Tensor::Tensor(DataType type, std::span<const int64_t> dims, PayloadPtr payload)
@@ -34,6 +51,36 @@ Tensor Tensor::OfInts(std::span<const int64_t> values, std::span<const int64_t> 
 
 Tensor Tensor::OfFloats(std::span<const float> values, std::span<const int64_t> dims) {
   return {DataType::kFloat, dims, PayloadOf(values)};
+}
+
+std::optional<Tensor> Tensor::Scalar(DataType type, float value) {
+  const Tensor single = OfFloats(std::array{value}, {});
+  if (type == DataType::kFloat) return single;
+  if (type == DataType::kFloat16) return single.With(type, Float16Payload(single.payload()));
+  if (type == DataType::kDouble)
+    return single.With(type, PayloadOf<double>(std::array<double, 1>{value}));
+  return std::nullopt;
+}
+
+std::optional<std::vector<int64_t>> Tensor::ReadInts() const {
+  if (type() == DataType::kInt64) return ReadAs<int64_t>(*payload_);
+  if (type() == DataType::kInt32) return Convert<int64_t>(ReadAs<int32_t>(*payload_));
+  if (type() == DataType::kBool) return Convert<int64_t>(ReadAs<uint8_t>(*payload_));
+  return std::nullopt;
+}
+
+std::optional<std::vector<float>> Tensor::ReadFloats() const {
+  if (type() == DataType::kFloat) return ReadAs<float>(*payload_);
+  if (type() == DataType::kDouble) {
+    const auto doubles = ReadAs<double>(*payload_);
+    auto floats = Convert<float>(doubles);
+    return Convert<double>(floats) == doubles ? floats : std::nullopt;
+  }
+  const auto halves = type() == DataType::kFloat16 ? ReadAs<uint16_t>(*payload_) : std::nullopt;
+  if (!halves) return std::nullopt;
+  std::vector<float> floats(halves->size());
+  std::ranges::transform(*halves, floats.begin(), Float16ToFloat);
+  return floats;
 }
 
 bool Tensor::is_big() const { return byte_size() >= kBigTensorBytes; }

@@ -25,6 +25,9 @@ class Tensor {
   static Tensor OfInts(std::span<const int64_t> values, std::span<const int64_t> dims);
   static Tensor OfFloats(std::span<const float> values, std::span<const int64_t> dims);
 
+  // Empty unless `type` is float16, float32 or float64.
+  static std::optional<Tensor> Scalar(DataType type, float value);
+
   DataType type() const { return static_cast<DataType>(header_->data_type()); }
   std::span<const int64_t> dims() const { return {header_->dims().data(), rank()}; }
   size_t rank() const { return header_->dims_size(); }
@@ -38,6 +41,11 @@ class Tensor {
 
   // A tensor with the same dims, doc string and metadata, but with other content and no name.
   Tensor With(DataType type, PayloadPtr payload) const;
+
+  // The values of a short list of parameters. Empty for a long one or an unreadable one, for
+  // another kind of type, and where the result cannot hold a value exactly.
+  std::optional<std::vector<int64_t>> ReadInts() const;
+  std::optional<std::vector<float>> ReadFloats() const;
 
   // Fills in a self-contained TensorProto, reading the payload.
   absl::Status WriteInline(onnx::TensorProto& proto) const;

@@ -32,6 +32,10 @@ Declaration* Value::declaration(Role role) const {
   return found == declarations_.end() ? nullptr : *found;
 }
 
+void Value::DropValueInfo() {
+  while (Declaration* info = declaration(Role::kValueInfo)) info->graph->Undeclare(*info);
+}
+
 bool Value::is_overridable() const {
   // Up to IR 3, every initializer has to be listed as an input, so that means nothing.
   return is_initializer() && (trained_ || (is_input() && graph_->model().ir_version() >= 4));
@@ -41,6 +45,16 @@ std::optional<Tensor> Value::constant() const {
   if (shadowed_ || is_overridable()) return std::nullopt;
   if (producer_ != nullptr && producer_->is("Constant")) return ValueOfConstantNode(*producer_);
   return initializer_;
+}
+
+std::optional<std::vector<int64_t>> ConstantInts(const Value* value) {
+  const std::optional<Tensor> tensor = value != nullptr ? value->constant() : std::nullopt;
+  return tensor ? tensor->ReadInts() : std::nullopt;
+}
+
+std::optional<std::vector<float>> ConstantFloats(const Value* value) {
+  const std::optional<Tensor> tensor = value != nullptr ? value->constant() : std::nullopt;
+  return tensor ? tensor->ReadFloats() : std::nullopt;
 }
 
 }  // namespace onnxmill

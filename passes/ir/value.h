@@ -57,6 +57,10 @@ class Value {
   // Of its own graph, or of a subgraph.
   bool is_output() const { return declaration(Role::kOutput) != nullptr; }
   Declaration* declaration(Role role) const;
+  void DropValueInfo();
+  bool is_defined() const { return producer_ != nullptr || is_initializer() || is_input(); }
+  // Whether a node reads it or a graph returns it.
+  bool is_used() const { return !uses_.empty() || is_output(); }
 
   bool is_initializer() const { return initializer_ || sparse_initializer_; }
   const std::optional<Tensor>& initializer() const { return initializer_; }
@@ -64,6 +68,7 @@ class Value {
 
   // Whether its initializer is only a default, which a caller or a training step may replace.
   bool is_overridable() const;
+  bool is_trained() const { return trained_; }
   // Whether a subgraph's initializer and an outer value share this name. ONNX forbids that, and
   // what ONNX Runtime then reads depends on the rest of the model, so passes leave both alone.
   bool is_shadowed() const { return shadowed_; }
@@ -75,6 +80,7 @@ class Value {
  private:
   friend class Graph;
   friend class GraphReader;
+  friend class Model;
   friend class Node;
 
   Graph* graph_;
@@ -89,5 +95,9 @@ class Value {
   std::optional<Tensor> initializer_;
   std::unique_ptr<SparseTensor> sparse_initializer_;
 };
+
+// The values of a short constant, as Tensor reads them. Both take null.
+std::optional<std::vector<int64_t>> ConstantInts(const Value* value);
+std::optional<std::vector<float>> ConstantFloats(const Value* value);
 
 }  // namespace onnxmill

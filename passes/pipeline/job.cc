@@ -44,9 +44,14 @@ class JobRunner {
   absl::StatusOr<worker::v1::JobResult> Run() && {
     const Clock::time_point start = Clock::now();
     ABSL_ASSIGN_OR_RETURN(const v1::OutputSettings settings, ValidateOutputSettings(job_.output()));
+    if (leaves_onnx() && settings.external_data() == v1::EXTERNAL_DATA_ALWAYS) {
+      return Error(Reason::kBadUsage, steps_.back().pass->name,
+                   " writes one file, so it cannot go with --external-data always.");
+    }
     ABSL_ASSIGN_OR_RETURN(Model model, Read());
-    ABSL_RETURN_IF_ERROR(RunSteps(model));
+    ABSL_RETURN_IF_ERROR(RunSteps(standard_steps(), model));
     ABSL_RETURN_IF_ERROR(Check(model));
+    ABSL_RETURN_IF_ERROR(RunSteps(std::span(steps_).subspan(standard_steps().size()), model));
     ABSL_RETURN_IF_ERROR(Write(model, settings));
     for (const ModelFile& file : inputs_) ABSL_RETURN_IF_ERROR(CheckUnchanged(file));
     report().set_ok(true);
@@ -57,6 +62,12 @@ class JobRunner {
 
  private:
   v1::Report& report() { return *result_.mutable_report(); }
+
+  bool leaves_onnx() const { return !steps_.empty() && steps_.back().pass->leaves_onnx; }
+  // The steps whose result is standard ONNX.
+  std::span<const Step> standard_steps() const {
+    return std::span(steps_).first(steps_.size() - (leaves_onnx() ? 1 : 0));
+  }
 
   void Enter(v1::Stage stage, std::string_view pass = {}) {
     progress_.set_stage(stage);
@@ -74,22 +85,14 @@ class JobRunner {
 
   absl::StatusOr<Model> Read() {
     Enter(v1::STAGE_READING);
-    uint64_t bytes = 0;
-    for (const worker::v1::InputFile& input : job_.inputs()) {
-      ABSL_ASSIGN_OR_RETURN(const FileStamp stamp, StampOf(input.path()));
-      inputs_.push_back({input.name(), input.path(), stamp});
-      bytes += stamp.size;
-    }
+    ABSL_ASSIGN_OR_RETURN(inputs_, InputFilesOf(job_));
     ABSL_ASSIGN_OR_RETURN(LoadedModel loaded, ReadModel(inputs_, spill_));
-    v1::ModelSummary& summary = *report().mutable_input() = Summarize(loaded.model);
-    summary.set_bytes(bytes);
-    summary.set_files(inputs_.size());
-    summary.set_has_external_data(loaded.has_external_data);
+    *report().mutable_input() = Summarize(loaded, inputs_);
     return std::move(loaded.model);
   }
 
-  absl::Status RunSteps(Model& model) {
-    for (const Step& step : steps_) {
+  absl::Status RunSteps(std::span<const Step> steps, Model& model) {
+    for (const Step& step : steps) {
       Enter(v1::STAGE_PASS, step.pass->name);
       const Clock::time_point start = Clock::now();
       ABSL_ASSIGN_OR_RETURN(const PassOutcome outcome, step.Run(model, execution_, spill_));
@@ -117,7 +120,7 @@ class JobRunner {
   absl::Status Replay() {
     ABSL_ASSIGN_OR_RETURN(LoadedModel loaded, ReadModel(inputs_, spill_));
     ABSL_ASSIGN_OR_RETURN(std::vector<Fault> before, FindFaults(loaded.model));
-    for (const Step& step : steps_) {
+    for (const Step& step : standard_steps()) {
       ABSL_RETURN_IF_ERROR(step.Run(loaded.model, execution_, spill_).status());
       ABSL_ASSIGN_OR_RETURN(std::vector<Fault> after, FindFaults(loaded.model));
       if (const Fault* fault = NewFault(before, after)) {
@@ -132,7 +135,9 @@ class JobRunner {
   absl::Status Write(const Model& model, const v1::OutputSettings& settings) {
     Enter(v1::STAGE_WRITING);
     const LayoutOptions options = {
-        .storage = StorageFor(settings.external_data(), report().input().has_external_data()),
+        .storage = leaves_onnx()
+                       ? Storage::kOneFile
+                       : StorageFor(settings.external_data(), report().input().has_external_data()),
         .model_name = settings.base_name(),
         .data_name = settings.data_name(),
         .max_data_file_bytes = settings.max_data_file_bytes()};
@@ -175,6 +180,15 @@ class JobRunner {
 };
 
 }  // namespace
+
+absl::StatusOr<std::vector<ModelFile>> InputFilesOf(const worker::v1::Job& job) {
+  std::vector<ModelFile> files;
+  for (const worker::v1::InputFile& input : job.inputs()) {
+    ABSL_ASSIGN_OR_RETURN(const FileStamp stamp, StampOf(input.path()));
+    files.push_back({input.name(), input.path(), stamp});
+  }
+  return files;
+}
 
 absl::StatusOr<worker::v1::JobResult> RunJob(const worker::v1::Job& job,
                                              std::span<const PassDescriptor> passes,

@@ -5,11 +5,33 @@
 #include "passes/wire/onnx_fields.h"
 
 // One line for each pass: the function in its file that returns its descriptor.
-#define ONNXMILL_PASSES(PASS) \
-  PASS(CheckPass)             \
-  PASS(InferShapesPass)       \
-  PASS(CompressWeightsPass)   \
-  PASS(CompressExactConstantsPass)
+#define ONNXMILL_PASSES(PASS)              \
+  PASS(CheckPass)                          \
+  PASS(InferShapesPass)                    \
+  PASS(FixShapesPass)                      \
+  PASS(FixBatchSizeAsOnePass)              \
+  PASS(CompressWeightsPass)                \
+  PASS(CompressExactConstantsPass)         \
+  PASS(ConvertOpsetPass)                   \
+  PASS(InlineFunctionsPass)                \
+  PASS(SetIrVersionPass)                   \
+  PASS(EliminateDeadNodesPass)             \
+  PASS(EliminateUnusedInitializerPass)     \
+  PASS(EliminateUnusedInputPass)           \
+  PASS(EliminateUnusedOutputPass)          \
+  PASS(EliminateUnusedValueInfoPass)       \
+  PASS(EliminateUnusedProtosPass)          \
+  PASS(IncludeInitializerToGraphInputPass) \
+  PASS(RemoveInitializerFromInputPass)     \
+  PASS(MakeConvBiasNameUniquePass)         \
+  PASS(NameNodesPass)                      \
+  PASS(RebuildModelPass)                   \
+  PASS(StripDocStringsPass)                \
+  PASS(SetMetadataPass)                    \
+  PASS(RenamePass)                         \
+  PASS(ExtractPass)                        \
+  PASS(RemoveZipMapPass)                   \
+  PASS(ConvertOnnxToMpsxPass)
 
 namespace onnxmill {
 
@@ -54,6 +76,7 @@ v1::Capabilities DescribeCapabilities(std::span<const PassDescriptor> passes) {
     info.set_summary(pass.summary);
     info.set_details(pass.details);
     info.set_reads_weights(pass.reads_weights);
+    info.set_must_be_last(pass.leaves_onnx);
     for (const OptionDescriptor& option : pass.options) {
       v1::OptionInfo& entry = *info.add_options();
       entry.set_key(option.key);

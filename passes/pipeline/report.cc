@@ -28,6 +28,14 @@ v1::ModelSummary Summarize(const Model& model) {
   return summary;
 }
 
+v1::ModelSummary Summarize(const LoadedModel& loaded, std::span<const ModelFile> files) {
+  v1::ModelSummary summary = Summarize(loaded.model);
+  for (const ModelFile& file : files) summary.set_bytes(summary.bytes() + file.stamp.size);
+  summary.set_files(files.size());
+  summary.set_has_external_data(!loaded.data_files.empty());
+  return summary;
+}
+
 void AddPass(std::string_view name, const PassOutcome& outcome, double seconds,
              v1::Report& report) {
   v1::PassReport& pass = *report.add_passes();

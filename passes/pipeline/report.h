@@ -2,15 +2,18 @@
 
 #pragma once
 
+#include <span>
 #include <string_view>
 
 #include "onnxmill/v1/report.pb.h"
+#include "passes/io/reader.h"
 #include "passes/pass.h"
 
 namespace onnxmill {
 
 // All but what describes the model's files.
 v1::ModelSummary Summarize(const Model& model);
+v1::ModelSummary Summarize(const LoadedModel& loaded, std::span<const ModelFile> files);
 
 void AddPass(std::string_view name, const PassOutcome& outcome, double seconds, v1::Report& report);
 

@@ -9,6 +9,7 @@ namespace onnxmill {
 
 absl::StatusOr<PassOutcome> Step::Run(Model& model, const Execution& execution,
                                       Spill& spill) const {
+  model.ForgetNames();
   PassContext context(options, execution, spill);
   if (const absl::Status status = pass->run(model, context); !status.ok()) {
     return WithContext(status, pass->name);

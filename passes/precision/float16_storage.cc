@@ -30,7 +30,7 @@ Node& Float16Storage::Store(const StorageCandidate& candidate, std::string_view 
   PayloadPtr& halves = halves_[candidate.tensor.payload()];
   if (halves == nullptr) {
     halves = Float16Payload(candidate.tensor.payload());
-    context_.Count("bytes_saved", static_cast<int64_t>(halves->size()));
+    context_.Count("bytes_saved", halves->size());
   }
   context_.Count("compressed");
 

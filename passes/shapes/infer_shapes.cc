@@ -1,16 +1,39 @@
 // Records the type and shape of every value that ONNX can work out.
 
+#include <algorithm>
+
 #include "passes/bridge/inference.h"
 #include "passes/pass.h"
 
 namespace onnxmill {
 namespace {
 
+void Record(Value& value, const onnx::TypeProto& type, PassContext& context) {
+  Graph& graph = value.graph();
+  if (value.producer() != nullptr && value.declarations().empty()) {
+    graph.Declare(Role::kValueInfo, value, {});
+  }
+  for (Declaration* entry : value.declarations()) {
+    const bool is_fed = entry->role == Role::kInput && graph.parent() == nullptr;
+    if (is_fed || entry->graph != &graph) continue;
+    if (entry->proto.type().SerializeAsString() == type.SerializeAsString()) continue;
+    *entry->proto.mutable_type() = type;
+    context.Count("types_recorded");
+  }
+}
+
 absl::Status InferShapes(Model& model, PassContext& context) {
   const InferenceOptions options = {.strict = context.options().Bool("strict"),
                                     .propagate_data = context.options().Bool("propagate_data")};
-  ABSL_ASSIGN_OR_RETURN(const int64_t changed, InferTypes(model, options));
-  context.Count("types_recorded", changed);
+  ABSL_ASSIGN_OR_RETURN(const ValueTypes types, InferTypes(model, options));
+  const auto record = [&](Value* value) {
+    if (const onnx::TypeProto* type = types.Of(value)) Record(*value, *type, context);
+  };
+  for (const Graph* graph : model.AllGraphs()) {
+    std::ranges::for_each(graph->inputs(), record);
+    std::ranges::for_each(graph->initializers(), record);
+    for (const Node& node : graph->node_list()) std::ranges::for_each(node.outputs(), record);
+  }
   return absl::OkStatus();
 }
 

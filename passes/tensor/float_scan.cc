@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <cmath>
 #include <limits>
 #include <memory>
 
@@ -14,10 +15,12 @@ namespace {
 // A thread's share of a payload: long enough for the kernel's read-ahead to work.
 constexpr uint64_t kTaskBytes = 16 * kBlockBytes;
 
+using Measure = uint32_t (*)(std::span<const float>);
+
 // For each payload, the largest `measure` of its blocks. Reading stops once that reaches `enough`.
 absl::StatusOr<std::vector<uint32_t>> MaxOverBlocks(std::span<const PayloadPtr> payloads,
-                                                    uint32_t (*measure)(std::span<const float>),
-                                                    uint32_t enough, const Execution& execution) {
+                                                    Measure measure, uint32_t enough,
+                                                    const Execution& execution) {
   struct Task {
     size_t payload;
     uint64_t offset;
@@ -52,16 +55,36 @@ absl::StatusOr<std::vector<uint32_t>> MaxOverBlocks(std::span<const PayloadPtr> 
   return std::vector<uint32_t>(maxima.begin(), maxima.end());
 }
 
+absl::StatusOr<std::vector<float>> Magnitudes(std::span<const PayloadPtr> payloads, Measure measure,
+                                              const Execution& execution) {
+  ABSL_ASSIGN_OR_RETURN(
+      const std::vector<uint32_t> bits,
+      MaxOverBlocks(payloads, measure, std::numeric_limits<uint32_t>::max(), execution));
+  std::vector<float> magnitudes(bits.size());
+  std::ranges::transform(bits, magnitudes.begin(), std::bit_cast<float, uint32_t>);
+  return magnitudes;
+}
+
+uint32_t MaxFiniteMagnitudeBits(std::span<const float> block) {
+  const uint32_t bits = MaxMagnitudeBits(block);
+  if (std::isfinite(std::bit_cast<float>(bits))) return bits;
+  float largest = 0;
+  for (const float value : block) {
+    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+  }
+  return std::bit_cast<uint32_t>(largest);
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<float>> MaxMagnitudes(std::span<const PayloadPtr> payloads,
                                                  const Execution& execution) {
-  ABSL_ASSIGN_OR_RETURN(
-      const std::vector<uint32_t> bits,
-      MaxOverBlocks(payloads, MaxMagnitudeBits, std::numeric_limits<uint32_t>::max(), execution));
-  std::vector<float> magnitudes(bits.size());
-  std::ranges::transform(bits, magnitudes.begin(), std::bit_cast<float, uint32_t>);
-  return magnitudes;
+  return Magnitudes(payloads, MaxMagnitudeBits, execution);
+}
+
+absl::StatusOr<std::vector<float>> MaxFiniteMagnitudes(std::span<const PayloadPtr> payloads,
+                                                       const Execution& execution) {
+  return Magnitudes(payloads, MaxFiniteMagnitudeBits, execution);
 }
 
 absl::StatusOr<std::vector<bool>> AreExactInFloat16(std::span<const PayloadPtr> payloads,

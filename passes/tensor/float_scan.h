@@ -15,6 +15,10 @@ namespace onnxmill {
 absl::StatusOr<std::vector<float>> MaxMagnitudes(std::span<const PayloadPtr> payloads,
                                                  const Execution& execution);
 
+// The same, among the finite values.
+absl::StatusOr<std::vector<float>> MaxFiniteMagnitudes(std::span<const PayloadPtr> payloads,
+                                                       const Execution& execution);
+
 // For each payload, whether float16 holds all its values exactly.
 absl::StatusOr<std::vector<bool>> AreExactInFloat16(std::span<const PayloadPtr> payloads,
                                                     const Execution& execution);

@@ -109,5 +109,7 @@ void ConvertToFloat16(std::span<const float> values, char* out) {
                                              reinterpret_cast<uint8_t*>(out));
 }
 
+float Float16ToFloat(uint16_t bits) { return hwy::F32FromF16(std::bit_cast<hwy::float16_t>(bits)); }
+
 }  // namespace onnxmill
 #endif

@@ -78,6 +78,42 @@ class AsFloat16 final : public Payload {
   PayloadPtr floats_;
 };
 
+class Transposed final : public Payload {
+ public:
+  Transposed(PayloadPtr matrix, uint64_t rows, uint64_t columns)
+      : Payload(matrix->size()), matrix_(std::move(matrix)), rows_(rows), columns_(columns) {}
+
+  absl::Status Read(uint64_t offset, std::span<char> out) const override {
+    const uint64_t block_bytes = size() / (rows_ * columns_);
+    while (!out.empty()) {
+      const uint64_t block = offset / block_bytes;
+      const uint64_t within = offset % block_bytes;
+      const uint64_t source = ((block % rows_) * columns_) + (block / rows_);
+      const std::span<char> part = out.first(std::min(out.size(), block_bytes - within));
+      ABSL_RETURN_IF_ERROR(matrix_->Read((source * block_bytes) + within, part));
+      offset += part.size();
+      out = out.subspan(part.size());
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  PayloadPtr matrix_;
+  uint64_t rows_;
+  uint64_t columns_;
+};
+
+class Missing final : public Payload {
+ public:
+  Missing(uint64_t size, absl::Status error) : Payload(size), error_(std::move(error)) {}
+
+  absl::Status Read(uint64_t /*offset*/, std::span<char> /*out*/) const override { return error_; }
+  bool is_available() const override { return false; }
+
+ private:
+  absl::Status error_;
+};
+
 }  // namespace
 
 absl::StatusOr<std::string> Payload::ReadAll() const {
@@ -94,6 +130,15 @@ PayloadPtr FilePayload(std::shared_ptr<const Source> source, uint64_t offset, ui
 
 PayloadPtr Float16Payload(PayloadPtr floats) {
   return std::make_shared<AsFloat16>(std::move(floats));
+}
+
+PayloadPtr TransposedPayload(PayloadPtr matrix, uint64_t rows, uint64_t columns) {
+  if (rows <= 1 || columns <= 1) return matrix;
+  return std::make_shared<Transposed>(std::move(matrix), rows, columns);
+}
+
+PayloadPtr MissingPayload(uint64_t size, absl::Status error) {
+  return std::make_shared<Missing>(size, std::move(error));
 }
 
 }  // namespace onnxmill

@@ -41,6 +41,9 @@ class Payload {
   // Where these very bytes are in a file, if they are.
   virtual std::optional<SourceRange> source_range() const { return std::nullopt; }
 
+  // False for a tensor whose data file is missing, which only inspection allows.
+  virtual bool is_available() const { return true; }
+
   // For payloads known to be small.
   absl::StatusOr<std::string> ReadAll() const;
 
@@ -55,5 +58,12 @@ PayloadPtr FilePayload(std::shared_ptr<const Source> source, uint64_t offset, ui
 
 // Reads float32 values as float16, by the rules of ConvertToFloat16.
 PayloadPtr Float16Payload(PayloadPtr floats);
+
+// Reads a matrix of `rows` by `columns` equal blocks by columns. Each block is a read of its own,
+// unless one side is 1 and nothing moves.
+PayloadPtr TransposedPayload(PayloadPtr matrix, uint64_t rows, uint64_t columns);
+
+// Fails with `error` when it is read.
+PayloadPtr MissingPayload(uint64_t size, absl::Status error);
 
 }  // namespace onnxmill

@@ -17,6 +17,7 @@ struct ModelFile {
   FileStamp stamp;
 };
 
+// What to do about a data file that is not there, or too short.
 enum class MissingData : bool { kRefuse, kLeaveOut };
 
 // The model, then each data file that it names. Links are followed by ONNX Runtime's rule: a data

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/process.h"
+#include "passes/pipeline/inspection.h"
 #include "passes/pipeline/job.h"
 #include "passes/pipeline/registry.h"
 #include "server/worker/channel.h"
@@ -44,6 +45,7 @@ absl::StatusOr<worker::v1::JobResult> RunCatching(const worker::v1::Job& job,
                                                   const Channel& channel) {
   ProgressForwarder forwarder(channel);
   try {
+    if (job.inspect()) return InspectModel(job);
     return RunJob(job, passes, [&](const v1::Progress& progress) { forwarder.Forward(progress); });
   } catch (const std::bad_alloc&) {
     return Error(Reason::kLimitExceeded, "the job needs more memory than the worker may use.");

@@ -21,6 +21,12 @@ from tests.bench.programs import (
     serving,
 )
 
+# Every kind of pass that leaves the weights alone.
+SURGERY = (
+    "inline_functions, eliminate_dead_nodes, fix_batch_size_as_one, convert_opset(version=21), "
+    "make_conv_bias_name_unique, strip_doc_strings, rename(from=h0, to=x), rebuild_model"
+)
+
 
 class Bench:
     """A folder for one section's files."""
@@ -96,6 +102,19 @@ def speed(bench: Bench) -> None:
     compare_speed(bench, "4 GiB, external", models.data_file(models.external(bench.model, 4 * GIB)))
 
 
+def surgery(bench: Bench) -> None:
+    data = models.data_file(models.external(bench.model, 4 * GIB))
+    results = bench.in_turn({"`cp`": ["cp", data, bench.output], "surgery": bench.convert(SURGERY)})
+    copy = results["`cp`"].seconds
+    print_table(
+        "4 GiB, external | time | x `cp` | peak memory",
+        (
+            [name, f"{it.seconds:.2f} s", f"{it.seconds / copy:.2f}", mib(it.peak_mib)]
+            for name, it in results.items()
+        ),
+    )
+
+
 def peers(bench: Bench) -> None:
     makers: dict[str, Callable[[], Path]] = {
         "1 GiB, one file": lambda: models.one_file(bench.model, GIB),
@@ -130,10 +149,13 @@ def memory(bench: Bench) -> None:
             local = bench.convert("infer_shapes, check, compress_weights")
             commands = {"local": local, "client": [*local, "--server", server.address]}
             results = bench.in_turn(commands, rounds=1)
-        return [title, *(mib(it.peak_mib) for it in results.values()), mib(server.peak_mib)]
+        inspect = bench.in_turn({"": [CLI, "inspect", bench.model]})[""]
+        peaks = [*(it.peak_mib for it in results.values()), server.peak_mib]
+        return [title, *map(mib, peaks), f"{1000 * inspect.seconds:.0f} ms"]
 
     print_table(
-        "peak memory | local: CLI or worker | client | server or worker", map(measure, makers)
+        "model | local: CLI or worker | client | server or worker | time of `inspect`",
+        map(measure, makers),
     )
 
 
@@ -152,6 +174,7 @@ def scaling(bench: Bench) -> None:
     rows = [
         ("`compress_weights`, flat", chain("compress_weights"), flat),
         ("`compress_weights`, many Ifs", chain("compress_weights"), ifs),
+        ("surgery, flat", chain(SURGERY), flat),
     ]
     print_table("nodes | 20,000 | 200,000 | ratio", (measure(*row) for row in rows))
 
@@ -187,7 +210,9 @@ def latency(bench: Bench) -> None:
 
 
 def main() -> None:
-    sections = {section.__name__: section for section in (speed, latency, scaling, memory, peers)}
+    sections = {
+        section.__name__: section for section in (speed, surgery, latency, scaling, memory, peers)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}; default all")
     parser.add_argument("--rounds", type=int, default=5)

@@ -16,6 +16,7 @@
 #include "grpcpp/grpcpp.h"
 #include "onnxmill/v1/service.grpc.pb.h"
 #include "proto/chunks.h"
+#include "proto/transport.h"
 
 namespace onnxmill {
 namespace {
@@ -70,10 +71,12 @@ class Echo final : public v1::ConversionService::Service {
 void Serve(const std::string& spool) {
   Echo service(spool);
   int port = 0;
-  const auto server = grpc::ServerBuilder()
-                          .AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port)
-                          .RegisterService(&service)
-                          .BuildAndStart();
+  grpc::ServerBuilder builder;
+  for (const auto& [name, value] : kFlowControl) builder.AddChannelArgument(name, value);
+  const auto server =
+      builder.AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port)
+          .RegisterService(&service)
+          .BuildAndStart();
   std::cerr << "listening on 127.0.0.1:" << port << '\n';
   server->Wait();
 }
@@ -81,8 +84,10 @@ void Serve(const std::string& spool) {
 absl::Status Call(const std::string& address, const std::string& from, const std::string& to) {
   ABSL_ASSIGN_OR_RETURN(const File input, File::Open(from, from));
   ABSL_ASSIGN_OR_RETURN(const File output, File::Create(to, to));
+  grpc::ChannelArguments arguments;
+  for (const auto& [name, value] : kFlowControl) arguments.SetInt(name, value);
   const auto stub = v1::ConversionService::NewStub(
-      grpc::CreateChannel(address, grpc::InsecureChannelCredentials()));
+      grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments));
   grpc::ClientContext context;
   const auto stream = stub->Convert(&context);
   ABSL_RETURN_IF_ERROR(Send<v1::ConvertRequest>(input, std::filesystem::file_size(from), *stream));

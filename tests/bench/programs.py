@@ -14,7 +14,7 @@ from pathlib import Path
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
 CLI = BUILD / "bin" / "onnxmill"
-BARE_STREAM = BUILD / "tests" / "bench" / "bare-stream"
+BARE_STREAM = BUILD / "tests" / "bare-stream"
 
 Command = Sequence[str | Path]
 

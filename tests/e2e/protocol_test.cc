@@ -5,7 +5,7 @@
 #include "grpcpp/generic/generic_stub.h"
 #include "grpcpp/grpcpp.h"
 #include "onnxmill/v1/service.grpc.pb.h"
-#include "proto/trailers.h"
+#include "proto/transport.h"
 #include "tests/e2e/fixture.h"
 
 namespace onnxmill {

@@ -49,9 +49,8 @@ std::vector<PayloadPtr> Payloads(const Model& model) {
 TEST(CallOnnxApi, ChecksAndInfersWithoutReadingBigTensors) {
   Model model = HugeModel();
   EXPECT_THAT(Must(FindFaults(model)), IsEmpty());
-  Must(InferTypes(model, {.strict = true, .propagate_data = true}));
-  const onnx::TypeProto& type = model.graph().declarations(Role::kOutput).front().proto.type();
-  EXPECT_EQ(type.tensor_type().shape().dim(1).dim_value(), 65536);
+  const ValueTypes types = Must(InferTypes(model, {.strict = true, .propagate_data = true}));
+  EXPECT_EQ(types.Dim(model.graph().outputs().front(), 1), 65536);
 }
 
 TEST(CallOnnxApi, RestoresTheVeryPayloadsThatItHid) {

@@ -44,6 +44,15 @@ TEST(Check, StaysInForceAfterAnUnknownOperator) {
               Fails(Reason::kCheckFailed, "MatMul"));
 }
 
+TEST(Check, FindsAFaultInABranchThatDeclaresNoTypes) {
+  EXPECT_THAT(RunPass("check", R"(
+    g (bool c, float[2, 3] x) => (float[2, 3] y) {
+      u = Unheard(x)
+      y = If(c) <then_branch = a () => (t) { t = MatMul(x, x) }, else_branch = b () => (e) { e = Neg(u) }>
+    })"),
+              Fails(Reason::kCheckFailed, "MatMul"));
+}
+
 TEST(Check, TakesTheLongNameOfTheDefaultDomain) {
   EXPECT_THAT(RunPass("check", R"(
     <ir_version: 8, opset_import: ["ai.onnx" : 17]>

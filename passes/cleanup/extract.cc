@@ -1,0 +1,133 @@
+// Cuts out the part of the main graph between some of its values.
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.h"
+#include "passes/bridge/inference.h"
+#include "passes/cleanup/cleanup.h"
+#include "passes/ir/operands.h"
+#include "passes/ir/value_index.h"
+
+namespace onnxmill {
+namespace {
+
+using Ports = std::vector<std::pair<Value*, onnx::ValueInfoProto>>;
+
+bool HasRankIfTensor(const onnx::TypeProto* type) {
+  return type != nullptr && (!type->has_tensor_type() || type->tensor_type().has_shape());
+}
+
+absl::StatusOr<Ports> FindPorts(const std::vector<std::string>& names, Role role,
+                                const ValueIndex& values, const ValueTypes& types) {
+  Ports ports;
+  ValueSet seen;
+  for (const std::string& name : names) {
+    ABSL_ASSIGN_OR_RETURN(Value * value, values.Find(name));
+    if (!seen.insert(value).second) continue;
+    if (const Declaration* existing = value->declaration(role)) {
+      ports.emplace_back(value, existing->proto);
+    } else if (const onnx::TypeProto* type = types.Of(value); HasRankIfTensor(type)) {
+      *ports.emplace_back(value, onnx::ValueInfoProto()).second.mutable_type() = *type;
+    } else {
+      return Error(Reason::kCannotConvert, "the type or rank of ", Quote(name),
+                   " cannot be inferred, and an input or output needs both.\nCut at another value, "
+                   "or put fix_shapes first.");
+    }
+  }
+  return ports;
+}
+
+// Makes `ports` the start of one of the graph's lists, and returns the entries that were there.
+Ports Replace(Graph& graph, Role role, const Ports& ports) {
+  Ports old;
+  graph.UndeclareIf(role, [&](const Declaration& entry) {
+    old.emplace_back(entry.value, entry.proto);
+    return true;
+  });
+  for (const auto& [value, info] : ports) {
+    value->DropValueInfo();
+    graph.Declare(role, *value, info);
+  }
+  return old;
+}
+
+void CutOff(Value& value) {
+  if (Node* producer = value.producer()) {
+    producer->set_output(value.output_index(), &value.graph().NewValue(value.name()));
+  } else if (value.is_initializer()) {
+    value.graph().RemoveInitializer(value);
+  }
+}
+
+absl::Status Extract(Model& model, PassContext& context) {
+  const PassOptions& options = context.options();
+  if (!options.Has("input") && !options.Has("output")) {
+    return Error(Reason::kBadOption,
+                 "name an input, an output or both, as in extract(output=NAME).");
+  }
+  Graph& graph = model.graph();
+  std::vector<Value*> defined = graph.values();
+  std::erase_if(defined, [](const Value* value) { return !value->is_defined(); });
+  const ValueIndex values("value of the main graph", defined);
+  ABSL_ASSIGN_OR_RETURN(const ValueTypes types, InferTypes(model, {.propagate_data = true}));
+  ABSL_ASSIGN_OR_RETURN(const Ports inputs,
+                        FindPorts(options.Strings("input"), Role::kInput, values, types));
+  ABSL_ASSIGN_OR_RETURN(const Ports outputs,
+                        FindPorts(options.Strings("output"), Role::kOutput, values, types));
+
+  const std::vector<Value*> old_inputs = graph.inputs();
+  const std::vector<Value*> old_outputs = graph.outputs();
+  for (const auto& [value, info] : inputs) {
+    if (value->is_input() && value->is_overridable()) continue;
+    if (value->is_defined() && (!value->is_input() || value->is_initializer()))
+      context.Count("cuts");
+    CutOff(*value);
+  }
+  if (!outputs.empty()) Replace(graph, Role::kOutput, outputs);
+  const Ports other_inputs = Replace(graph, Role::kInput, inputs);
+  context.Count("training_infos_removed", model.RemoveTraining());
+  ABSL_RETURN_IF_ERROR(EliminateDeadNodes(model, context));
+
+  std::vector<std::string> also_needed;
+  for (const auto& [value, info] : other_inputs) {
+    if (value->is_input() || !value->is_used()) continue;
+    graph.Declare(Role::kInput, *value, info);
+    if (!value->is_initializer()) also_needed.push_back(value->name());
+  }
+  if (!inputs.empty() && !also_needed.empty()) {
+    context.Warn(absl::StrCat("the outputs also depend on these inputs, which stay: ",
+                              QuoteList(also_needed)));
+  }
+  if (graph.inputs() != old_inputs || graph.outputs() != old_outputs)
+    context.Count("signature_changed");
+  ABSL_RETURN_IF_ERROR(EliminateUnusedInitializer(model, context));
+  context.Count("value_infos_removed",
+                graph.UndeclareIf(Role::kValueInfo, [](const Declaration& info) {
+                  return !info.value->is_defined();
+                }));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+PassDescriptor ExtractPass() {
+  return {
+      .name = "extract",
+      .summary = "Cut out the part of the main graph between some of its values.",
+      .details =
+          "Everything that the outputs do not need is removed. An input of the model that "
+          "they do need stays, even if it is not named.",
+      .options = {{.key = "input",
+                   .type = OptionType::kString,
+                   .summary = "A value to feed from now on.",
+                   .repeated = true},
+                  {.key = "output",
+                   .type = OptionType::kString,
+                   .summary = "A value to return; by default, the model's outputs.",
+                   .repeated = true}},
+      .run = Extract,
+  };
+}
+
+}  // namespace onnxmill

@@ -1,0 +1,153 @@
+// Writes the dialect of ONNX that the MPSX runtime loads fastest on Apple devices.
+//
+//   depthwise W[C, 1, h, w]  ->  W[1, C, h, w],  producer_name = "MPSX"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "base/text.h"
+#include "passes/bridge/inference.h"
+#include "passes/cleanup/cleanup.h"
+#include "passes/targets/mpsx_support.h"
+#include "passes/tensor/float_scan.h"
+#include "passes/tensor/kernels.h"
+
+namespace onnxmill {
+namespace {
+
+constexpr std::string_view kProducer = "MPSX";
+
+absl::Status ReportProblems(const Model& model, PassContext& context) {
+  ABSL_ASSIGN_OR_RETURN(const ValueTypes types, InferTypes(model, {.propagate_data = true}));
+  std::vector<std::string> problems = FindMpsxProblems(model, types);
+  context.Note("problems", std::ssize(problems));
+  if (!problems.empty() && context.options().Bool("strict")) {
+    const size_t count = problems.size();
+    problems.resize(std::min<size_t>(count, 5));
+    return Error(Reason::kCannotConvert, Plural(count, "problem"),
+                 "; without strict, each is a warning.\n", absl::StrJoin(problems, "\n"));
+  }
+  for (std::string& problem : problems) context.Warn(std::move(problem));
+  return absl::OkStatus();
+}
+
+Tensor SwapFirstAxes(const Tensor& weight) {
+  const std::span<const int64_t> dims = weight.dims();
+  return {weight.type(), std::array{dims[1], dims[0], dims[2], dims[3]},
+          TransposedPayload(weight.payload(), dims[0], dims[1])};
+}
+
+void TransposeDepthwiseWeights(Model& model, PassContext& context) {
+  for (Graph* graph : model.AllGraphs()) {
+    for (Value* weight : graph->initializers()) {
+      std::vector<Node*> convs;
+      for (const Use& use : weight->uses()) {
+        if (use.index == 1 && IsDepthwiseForMpsx(*use.node)) convs.push_back(use.node);
+      }
+      const std::optional<Tensor> tensor = weight->initializer();
+      if (convs.empty() || !tensor) continue;
+      context.Count("weights_transposed");
+      if (convs.size() == weight->uses().size() && !weight->is_output()) {
+        graph->SetInitializer(*weight, SwapFirstAxes(*tensor));
+        continue;
+      }
+      Value& copy = graph->NewValue(weight->name() + "_depthwise");
+      graph->SetInitializer(copy, SwapFirstAxes(*tensor));
+      for (Node* conv : convs) conv->set_input(1, &copy);
+      context.Count("weights_copied");
+    }
+  }
+}
+
+absl::Status Halve(Model& model, PassContext& context) {
+  std::vector<std::pair<Value*, Tensor>> weights;
+  std::vector<PayloadPtr> payloads;
+  for (const Graph* graph : model.AllGraphs()) {
+    for (Value* value : graph->initializers()) {
+      const std::optional<Tensor>& tensor = value->initializer();
+      if (!tensor || tensor->type() != DataType::kFloat) continue;
+      weights.emplace_back(value, *tensor);
+      payloads.push_back(tensor->payload());
+    }
+  }
+  ABSL_ASSIGN_OR_RETURN(const std::vector<float> magnitudes,
+                        MaxFiniteMagnitudes(payloads, context.execution()));
+  for (size_t i = 0; const auto& [value, tensor] : weights) {
+    if (const float magnitude = magnitudes[i++]; magnitude > kMaxFloat16) {
+      context.Note("weights_saturated");
+      context.Warn(absl::StrCat(Quote(value->name()), " reaches ", magnitude,
+                                ", beyond float16, and now stops at 65504."));
+    }
+    value->graph().SetInitializer(
+        *value, tensor.With(DataType::kFloat16, Float16Payload(tensor.payload())));
+    context.Count("weights_halved");
+  }
+  for (const Role role : {Role::kInput, Role::kOutput}) {
+    for (Declaration& entry : model.graph().declarations(role)) {
+      if (entry.proto.type().tensor_type().elem_type() != onnx::TensorProto::FLOAT) continue;
+      entry.proto.mutable_type()->mutable_tensor_type()->set_elem_type(onnx::TensorProto::FLOAT16);
+    }
+  }
+  return absl::OkStatus();
+}
+
+// The runtime reads tensors from raw_data alone, and a Constant from its `value` alone.
+void UseRawData(Model& model) {
+  for (Node& constant : model.AllNodes("Constant")) constant.UseTensorAttribute();
+  model.EditTensors([](Tensor& tensor) {
+    if (HasTypedContent(tensor.header())) tensor = tensor.With(tensor.type(), tensor.payload());
+  });
+}
+
+void KeepOnlyWhatRuns(Model& model, PassContext& context) {
+  StripDocStrings(model, true, context);
+  model.RemoveTraining();
+  for (Graph* graph : model.AllGraphs()) {
+    graph->UndeclareIf(Role::kValueInfo, [](const Declaration&) { return true; });
+    graph->annotations().clear();
+  }
+  onnx::ModelProto header;
+  header.set_ir_version(model.ir_version());
+  header.set_producer_name(kProducer);
+  *header.mutable_opset_import() = model.header().opset_import();
+  model.header() = std::move(header);
+}
+
+absl::Status ConvertOnnxToMpsx(Model& model, PassContext& context) {
+  if (model.header().producer_name() == kProducer) {
+    context.Warn("the model is MPSX already, and passes through unchanged.");
+    return absl::OkStatus();
+  }
+  ABSL_RETURN_IF_ERROR(ReportProblems(model, context));
+  KeepOnlyWhatRuns(model, context);
+  TransposeDepthwiseWeights(model, context);
+  if (context.options().Bool("half")) ABSL_RETURN_IF_ERROR(Halve(model, context));
+  UseRawData(model);
+  context.Count("converted");
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+PassDescriptor ConvertOnnxToMpsxPass() {
+  return {
+      .name = "convert_onnx_to_mpsx",
+      .summary = "Write the model for the MPSX runtime on Apple devices.",
+      .details =
+          "Transposes depthwise weights, and removes doc strings, value_info and metadata. It "
+          "warns of each node that the runtime would reject or misread. The result is always "
+          "one file, and is not standard ONNX, so no pass may follow.",
+      .options = {{"half", OptionType::kBool,
+                   "Make inputs, outputs and initializers float16; finite values saturate.",
+                   "false"},
+                  {"strict", OptionType::kBool, "Fail on what the runtime would reject or misread.",
+                   "false"}},
+      .reads_weights = true,
+      .leaves_onnx = true,
+      .run = ConvertOnnxToMpsx,
+  };
+}
+
+}  // namespace onnxmill

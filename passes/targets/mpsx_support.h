@@ -1,0 +1,22 @@
+// What the MPSX runtime does with a model, as read from its source (prisma-ai/MPSX,
+// Sources/MPSX/ONNX).
+
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "passes/ir/model.h"
+#include "passes/ir/value_types.h"
+
+namespace onnxmill {
+
+// Whether the script that MPSX comes with transposes this Conv's weight, so that the runtime takes
+// the Conv for a depthwise one.
+bool IsDepthwiseForMpsx(const Node& conv);
+
+// One printable line for each thing that the runtime would reject or misread. `model` is still
+// standard ONNX.
+std::vector<std::string> FindMpsxProblems(const Model& model, const ValueTypes& types);
+
+}  // namespace onnxmill

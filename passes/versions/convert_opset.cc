@@ -1,0 +1,95 @@
+// Moves a model to another version of the default domain, up or down, computing the same.
+
+#include "passes/bridge/call_onnx_api.h"
+#include "passes/bridge/checker.h"
+#include "passes/bridge/inference.h"
+#include "passes/ir/opsets.h"
+#include "passes/versions/ir_version.h"
+#include "passes/versions/opset_converter.h"
+#include "passes/versions/versions.h"
+
+namespace onnxmill {
+namespace {
+
+// The oldest that runtimes still run.
+constexpr int64_t kOldestTarget = 7;
+
+absl::Status ConvertFunctions(Model& model, int64_t version, PassContext& context) {
+  for (const auto& function : model.functions()) {
+    ABSL_RETURN_IF_ERROR(ConvertGraphs(*function->body, version, ValueTypes(), context));
+  }
+  return absl::OkStatus();
+}
+
+// A function's types and attributes are known only at a call. If its conversion depends on them,
+// it has to be inlined; a trial on a copy tells.
+absl::StatusOr<bool> CanKeepFunctions(const Model& model, int64_t version, PassContext& context) {
+  if (model.functions().empty()) return true;
+  bool can = false;
+  ABSL_RETURN_IF_ERROR(CallOnnxApi(model, [&](OnnxCopy& copy) -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(Model trial, copy.Restore(copy.proto()));
+    PassContext unreported({}, context.execution(), context.spill());
+    can = ConvertFunctions(trial, version, unreported).ok();
+    return absl::OkStatus();
+  }));
+  return can;
+}
+
+}  // namespace
+
+absl::Status ConvertOpset(Model& model, int64_t version, PassContext& context) {
+  const int newest = KnownOnnxVersions().max_opset;
+  const int64_t from = model.opset();
+  if (from == 0 || from == version) return absl::OkStatus();
+  if (version < kOldestTarget || version > newest || from > newest) {
+    return Error(Reason::kCannotConvert, "opset ", version, " cannot be reached from opset ", from,
+                 ": the known opsets end at ", newest, ", and the oldest target is ", kOldestTarget,
+                 ".");
+  }
+  if (!model.training().empty()) {
+    return Error(Reason::kCannotConvert, "the opset of training graphs cannot be converted.");
+  }
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Fault> before, FindFaults(model));
+  ABSL_ASSIGN_OR_RETURN(const bool keeps_functions, CanKeepFunctions(model, version, context));
+  if (!keeps_functions) {
+    context.Warn(
+        "the functions were inlined: how to convert them depends on where they are called.");
+    ABSL_RETURN_IF_ERROR(InlineFunctions(model, context));
+  }
+  ABSL_ASSIGN_OR_RETURN(ValueTypes types, InferTypes(model, {.propagate_data = true}));
+  if (version > from) RaiseIrVersion(model, IrVersionOfOpset(version), context);
+  ABSL_RETURN_IF_ERROR(ConvertFunctions(model, version, context));
+  ABSL_RETURN_IF_ERROR(ConvertGraphs(model.graph(), version, std::move(types), context));
+  context.Count("opset_changed");
+
+  // The rules see to meaning. Whether the target has a node's types is the checker's to say.
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Fault> after, FindFaults(model));
+  if (const Fault* fault = NewFault(before, after)) {
+    return Error(Reason::kCannotConvert, "opset ", version,
+                 " cannot express this: ", fault->message);
+  }
+  if (after.empty()) context.NoteProvedValid();
+  return absl::OkStatus();
+}
+
+PassDescriptor ConvertOpsetPass() {
+  return {
+      .name = "convert_opset",
+      .summary = "Convert to another opset, up or down, computing the same.",
+      .details =
+          "What cannot be converted exactly is refused, naming the node. The IR version rises "
+          "as far as the opset needs. Operators that ONNX does not know pass through, as does "
+          "a model that does not import the default domain. Functions stay functions unless "
+          "their conversion depends on the caller; then all are inlined.",
+      .options = {{.key = "version",
+                   .type = OptionType::kInt,
+                   .summary = "The opset, from 7 on.",
+                   .required = true}},
+      .run =
+          [](Model& model, PassContext& context) {
+            return ConvertOpset(model, context.options().Int("version"), context);
+          },
+  };
+}
+
+}  // namespace onnxmill

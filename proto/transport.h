@@ -1,0 +1,25 @@
+// What the two ends of a connection agree on, beyond the messages.
+
+#pragma once
+
+#include <array>
+#include <utility>
+
+#include "grpc/impl/channel_arg_names.h"
+
+namespace onnxmill {
+
+// The metadata that goes with a failed call.
+inline constexpr char kReasonTrailer[] = "onnxmill-reason";
+// Milliseconds to wait before trying again, under the name that gRPC's own retries use.
+inline constexpr char kRetryTrailer[] = "grpc-retry-pushback-ms";
+
+// Left to itself, gRPC widens a stream's window whenever the reader lags, as a disk does, and then
+// buffers hundreds of MiB. A fixed 8 MiB still fills 1 Gbit/s at a round trip of 60 ms.
+inline constexpr auto kFlowControl = std::to_array<std::pair<const char*, int>>({
+    {GRPC_ARG_HTTP2_BDP_PROBE, 0},
+    {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 8 << 20},
+    {GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 4 << 20},
+});
+
+}  // namespace onnxmill
