@@ -5,6 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - clang-tools=22
+  - clang-22=22
   - buf=1.66
   - python=3.11
   - pip

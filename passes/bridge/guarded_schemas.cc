@@ -1,6 +1,7 @@
 #include "passes/bridge/guarded_schemas.h"
 
 #include <algorithm>
+#include <array>
 #include <exception>
 #include <new>
 #include <stdexcept>
@@ -110,6 +111,29 @@ bool NeedsPlaceholder(const std::exception& error) {
   return absl::StrContains(error.what(), "Cannot parse data from external tensors");
 }
 
+// ONNX follows shape arithmetic only from opset 13 or 14 on. The older versions of these operators
+// mean the same, so they borrow the code of a newer one.
+const onnx::OpSchema& ForShapeArithmetic(const onnx::OpSchema& schema) {
+  static constexpr int kLender = 14;
+  static constexpr auto kBorrowFrom =
+      std::to_array<std::pair<std::string_view, int>>({{"Add", 7},
+                                                       {"Cast", 6},
+                                                       {"Concat", 4},
+                                                       {"Gather", 1},
+                                                       {"Mul", 7},
+                                                       {"Reshape", 5},
+                                                       {"Size", 1},
+                                                       {"Slice", 10},
+                                                       {"Squeeze", 1},
+                                                       {"Sub", 7},
+                                                       {"Unsqueeze", 1}});
+  const bool borrows = std::ranges::any_of(kBorrowFrom, [&](const auto& row) {
+    return schema.domain().empty() && schema.Name() == row.first &&
+           schema.since_version() >= row.second && schema.since_version() < kLender;
+  });
+  return borrows ? *onnx::OpSchemaRegistry::Schema(schema.Name(), kLender) : schema;
+}
+
 bool ReadsLongVector(const onnx::DataPropagationContext& context) {
   for (size_t i = 0; i < context.getNumInputs(); ++i) {
     const onnx::TypeProto* type = context.getInputType(i);
@@ -152,9 +176,10 @@ const onnx::OpSchema* GuardedSchemas::GetSchema(const std::string& op_type, int 
     guarded = std::make_unique<onnx::OpSchema>(*schema);
     guarded->TypeAndShapeInferenceFunction(
         [this, schema](onnx::InferenceContext& context) { Infer(*schema, context); });
-    if (schema->has_data_propagation_function() && op_type != "Shape") {
-      guarded->PartialDataPropagationFunction([schema](onnx::DataPropagationContext& context) {
-        if (!ReadsLongVector(context)) schema->GetDataPropagationFunction()(context);
+    const onnx::OpSchema* lender = &ForShapeArithmetic(*schema);
+    if (lender->has_data_propagation_function() && op_type != "Shape") {
+      guarded->PartialDataPropagationFunction([lender](onnx::DataPropagationContext& context) {
+        if (!ReadsLongVector(context)) lender->GetDataPropagationFunction()(context);
       });
     }
   }
@@ -170,7 +195,8 @@ void GuardedSchemas::Infer(const onnx::OpSchema& schema, onnx::InferenceContext&
   try {
     if (mode_ != Mode::kFast) schema.Verify(*node.node_);
     is_well_formed = true;
-    schema.GetTypeAndShapeInferenceFunction()(context);
+    const bool reads_shape = node.options_.enable_data_propagation && schema.Name() == "Reshape";
+    (reads_shape ? ForShapeArithmetic(schema) : schema).GetTypeAndShapeInferenceFunction()(context);
     if (mode_ != Mode::kFast) schema.CheckInputOutputType(context);
     if (mode_ == Mode::kThoroughWithSizes) {
       if (const auto objection = SizeObjection(schema.Name(), context))

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cfloat>
 
 #include "passes/versions/opset_rules.h"
 
@@ -95,7 +96,10 @@ absl::Status ClipUp(Rewrite& rewrite) {
 
 absl::Status ClipDown(Rewrite& rewrite) {
   ABSL_RETURN_IF_ERROR(FloatToAttribute(rewrite, 1, "min"));
-  return FloatToAttribute(rewrite, 2, "max");
+  ABSL_RETURN_IF_ERROR(FloatToAttribute(rewrite, 2, "max"));
+  const Node& node = rewrite.node();
+  const bool is_crossed = node.Float("min", -FLT_MAX) > node.Float("max", FLT_MAX);
+  return is_crossed ? rewrite.Refuse("its min is above its max") : absl::OkStatus();
 }
 
 absl::Status PadUp(Rewrite& rewrite) {

@@ -1,4 +1,4 @@
-"""Times whole commands beside their floors and peers, and prints the tables of docs/performance.md."""
+"""Times whole commands beside floors and peers, and prints the tables of docs/performance.md."""
 
 import argparse
 import os

@@ -1,4 +1,4 @@
-"""Takes ONNX's own operator tests across every version of their operators, and compares in ONNX Runtime.
+"""Takes ONNX's operator tests across every version of their operators, judged by ONNX Runtime.
 
 A conversion may be refused. One that succeeds has to load, and compute what the original does.
 """
@@ -66,6 +66,8 @@ def audit(test, folder):
             actual = run(path, [feeds])
         except NoKernel:
             return "no kernel"
+        except Exception as error:
+            return f"WRONG: {test.name} at opset {version}: {error}"
         for got, want in zip(actual, expected, strict=True):
             is_float = want.dtype.kind == "f"
             if got.shape != want.shape or not (

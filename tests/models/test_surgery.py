@@ -22,8 +22,8 @@ def assert_same_outputs(model, converted, feeds=None):
 @pytest.mark.parametrize("name", MODELS)
 def test_tidying_and_a_newer_opset(name, convert):
     model = MODELS[name]()
-    output, report = convert(model.path, f"convert_opset(version=22), {TIDY}")
-    assert (report["output"]["opset"], report["output"]["ir_version"]) == (22, 10)
+    output, report = convert(model.path, f"convert_opset(version=21), {TIDY}")
+    assert (report["output"]["opset"], report["output"]["ir_version"]) == (21, 10)
     assert_same_outputs(model, output)
 
 

@@ -37,7 +37,7 @@ struct PassRun {
   std::vector<std::string> warnings;
 };
 
-inline const absl::Status& StatusOf(const PassRun& run) { return run.status; }
+inline absl::Status StatusOf(const PassRun& run) { return run.status; }
 void PrintTo(const PassRun& run, std::ostream* out);
 
 PassRun RunPass(std::string_view chain, const onnx::ModelProto& model, const Checks& checks = {});

@@ -11,10 +11,10 @@
 
 namespace onnxmill {
 
-inline const absl::Status& StatusOf(const absl::Status& status) { return status; }
+inline absl::Status StatusOf(const absl::Status& status) { return status; }
 
 template <typename T>
-const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
+absl::Status StatusOf(const absl::StatusOr<T>& result) {
   return result.status();
 }
 
@@ -31,7 +31,7 @@ T Must(absl::StatusOr<T> result) {
 
 // An error with this reason, whose message contains `text`.
 MATCHER_P2(Fails, reason, text, "") {
-  const absl::Status& status = StatusOf(arg);
+  const absl::Status status = StatusOf(arg);
   *result_listener << "which is " << status;
   return HasReason(status, reason) && status.message().find(text) != std::string::npos;
 }

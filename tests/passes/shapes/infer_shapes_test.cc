@@ -65,6 +65,19 @@ TEST(InferShapes, FollowsShapeArithmeticOnRequest) {
               HasSubstr("float[2,3] y"));
 }
 
+TEST(InferShapes, FollowsShapeArithmeticInOldOpsetsToo) {
+  const PassRun run = RunPass("infer_shapes(propagate_data)", R"(
+    <ir_version: 6, opset_import: ["" : 11]>
+    g (float[n, 6] x) => (float[?, ?, ?] y) <int64 first = {0}, int64[2] rest = {2, 3}> {
+      s = Shape(x)
+      batch = Gather(s, first)
+      list = Unsqueeze <axes = [0]> (batch)
+      to = Concat <axis = 0> (list, rest)
+      y = Reshape(x, to)
+    })");
+  EXPECT_THAT(GraphText(run.model), HasSubstr("float[n,2,3] y"));
+}
+
 TEST(InferShapes, KeepsApartTheValuesThatSiblingBranchesNameAlike) {
   const PassRun run = RunPass("infer_shapes(strict, propagate_data)", R"(
     g (bool c, float[6] v, float[2, 3] p, float[3, 2] q) => (float[?, ?] y) {
