@@ -68,7 +68,7 @@ absl::Status ConvertCall::ReceiveInputs(const JobFolder& folder) {
     bytes_received_ = receiver.bytes_received();
   }
   ABSL_RETURN_IF_ERROR(CheckClientIsThere());
-  const absl::Status complete = receiver.Finish();
+  absl::Status complete = receiver.Finish();
   if (complete.ok()) return complete;
   // gRPC may end the reading before it marks the call as cancelled. A write tells for sure.
   v1::ConvertResponse probe;

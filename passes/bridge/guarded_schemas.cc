@@ -134,14 +134,21 @@ const onnx::OpSchema& ForShapeArithmetic(const onnx::OpSchema& schema) {
   return borrows ? *onnx::OpSchemaRegistry::Schema(schema.Name(), kLender) : schema;
 }
 
-bool ReadsLongVector(const onnx::DataPropagationContext& context) {
+// libonnx keeps propagated data as a flat list, which is wrong for anything of a higher rank.
+bool ReadsOnlyShortVectors(const onnx::DataPropagationContext& context) {
   for (size_t i = 0; i < context.getNumInputs(); ++i) {
     const onnx::TypeProto* type = context.getInputType(i);
     if (type == nullptr) continue;
     const onnx::TensorShapeProto& shape = type->tensor_type().shape();
-    if (shape.dim_size() == 1 && shape.dim(0).dim_value() > kMaxPropagatedLength) return true;
+    if (!type->tensor_type().has_shape() || shape.dim_size() > 1) return false;
+    if (shape.dim_size() == 1 && shape.dim(0).dim_value() > kMaxPropagatedLength) return false;
   }
-  return false;
+  return true;
+}
+
+void PassDataOn(onnx::DataPropagationContext& context) {
+  if (const onnx::TensorShapeProto* data = context.getInputData(0))
+    context.addOutputData(0, onnx::TensorShapeProto(*data));
 }
 
 }  // namespace
@@ -176,11 +183,13 @@ const onnx::OpSchema* GuardedSchemas::GetSchema(const std::string& op_type, int 
     guarded = std::make_unique<onnx::OpSchema>(*schema);
     guarded->TypeAndShapeInferenceFunction(
         [this, schema](onnx::InferenceContext& context) { Infer(*schema, context); });
-    const onnx::OpSchema* lender = &ForShapeArithmetic(*schema);
-    if (lender->has_data_propagation_function() && op_type != "Shape") {
-      guarded->PartialDataPropagationFunction([lender](onnx::DataPropagationContext& context) {
-        if (!ReadsLongVector(context)) lender->GetDataPropagationFunction()(context);
-      });
+    const onnx::OpSchema& lender = ForShapeArithmetic(*schema);
+    if (op_type == "Identity" || (lender.has_data_propagation_function() && op_type != "Shape")) {
+      guarded->PartialDataPropagationFunction(
+          [propagate = op_type == "Identity" ? PassDataOn : lender.GetDataPropagationFunction()](
+              onnx::DataPropagationContext& context) {
+            if (ReadsOnlyShortVectors(context)) propagate(context);
+          });
     }
   }
   return guarded.get();
@@ -199,7 +208,7 @@ void GuardedSchemas::Infer(const onnx::OpSchema& schema, onnx::InferenceContext&
     (reads_shape ? ForShapeArithmetic(schema) : schema).GetTypeAndShapeInferenceFunction()(context);
     if (mode_ != Mode::kFast) schema.CheckInputOutputType(context);
     if (mode_ == Mode::kThoroughWithSizes) {
-      if (const auto objection = SizeObjection(schema.Name(), context))
+      if (const auto objection = SizeObjection(schema.Name(), schema.since_version(), context))
         throw std::runtime_error(*objection);
     }
   } catch (const std::bad_alloc&) {

@@ -18,8 +18,8 @@ namespace onnxmill {
 //   in other domains would hide every error after it.
 // - A subgraph is inferred with only the values that it captures. libonnx copies the whole outer
 //   scope each time, which is quadratic, and mixes up names that sibling graphs share.
-// - Data propagation works in old opsets too, and skips long vectors, for which it would allocate
-//   a message per element.
+// - Data propagation works in old opsets too. It skips matrices, which it gets wrong, and long
+//   vectors, for which it would allocate a message per element.
 class GuardedSchemas final : public onnx::ISchemaRegistry {
  public:
   enum class Mode : uint8_t {

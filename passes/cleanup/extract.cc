@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "passes/bridge/inference.h"
 #include "passes/cleanup/cleanup.h"
+#include "passes/cleanup/vacate_names.h"
 #include "passes/ir/operands.h"
 #include "passes/ir/value_index.h"
 
@@ -78,12 +79,16 @@ absl::Status Extract(Model& model, PassContext& context) {
 
   const std::vector<Value*> old_inputs = graph.inputs();
   const std::vector<Value*> old_outputs = graph.outputs();
+  absl::flat_hash_set<std::string> cut_names;
   for (const auto& [value, info] : inputs) {
+    if (value->producer() != nullptr) cut_names.insert(value->name());
     if (value->is_input() && value->is_overridable()) continue;
     if (value->is_defined() && (!value->is_input() || value->is_initializer()))
       context.Count("cuts");
     CutOff(*value);
   }
+  // As an input, a name is in scope for the subgraphs before its old producer too.
+  VacateNames(model, cut_names, {defined.begin(), defined.end()}, context);
   if (!outputs.empty()) Replace(graph, Role::kOutput, outputs);
   const Ports other_inputs = Replace(graph, Role::kInput, inputs);
   context.Count("training_infos_removed", model.RemoveTraining());

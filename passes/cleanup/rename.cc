@@ -3,6 +3,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "base/text.h"
+#include "passes/cleanup/vacate_names.h"
 #include "passes/ir/value_index.h"
 #include "passes/pass.h"
 
@@ -38,18 +39,9 @@ absl::Status Rename(Model& model, PassContext& context) {
     if (new_names[value] == value->name()) continue;
     renames.emplace_back(value, new_names[value]);
     wanted.insert(new_names[value]);
-    model.TakeValueName(new_names[value]);
   }
   context.Count("renamed", renames.size());
-  // Nobody outside sees the names of other values, so those give way.
-  for (const Graph* scope : model.EveryGraph()) {
-    if (scope->function() != nullptr) continue;
-    for (Value* value : scope->values()) {
-      if (new_names.contains(value) || !wanted.contains(value->name())) continue;
-      renames.emplace_back(value, model.FreshValueName(value->name()));
-      context.Count("inner_values_renamed");
-    }
-  }
+  VacateNames(model, wanted, {signature.values().begin(), signature.values().end()}, context);
   model.RenameValues(renames);
   return absl::OkStatus();
 }

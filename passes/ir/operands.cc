@@ -71,6 +71,7 @@ const Table& OtherSteeringOperands() {
       {"Gather", At(1)},
       {"GatherElements", At(1)},
       {"GatherND", At(1)},
+      {"If", At(0)},
       {"Loop", At(0, 1)},
       {"MaxRoiPool", At(1)},
       {"MaxUnpool", At(1)},

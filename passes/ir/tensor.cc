@@ -54,7 +54,7 @@ Tensor Tensor::OfFloats(std::span<const float> values, std::span<const int64_t> 
 }
 
 std::optional<Tensor> Tensor::Scalar(DataType type, float value) {
-  const Tensor single = OfFloats(std::array{value}, {});
+  Tensor single = OfFloats(std::array{value}, {});
   if (type == DataType::kFloat) return single;
   if (type == DataType::kFloat16) return single.With(type, Float16Payload(single.payload()));
   if (type == DataType::kDouble)

@@ -1,8 +1,13 @@
 #include "passes/shapes/shape_fixer.h"
 
+#include <algorithm>
+#include <array>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "base/text.h"
 #include "passes/bridge/inference.h"
 #include "passes/bridge/schemas.h"
@@ -35,6 +40,11 @@ void Merge(onnx::TypeProto inferred, onnx::TypeProto& recorded) {
 
 }  // namespace
 
+ShapeFixer::ShapeFixer(Model& model, PassContext& context) : model_(model), context_(context) {
+  for (const Declaration& input : model.graph().declarations(Role::kInput))
+    other_input_types_.push_back(input.proto.type());
+}
+
 absl::Status ShapeFixer::FixSymbol(const std::string& symbol, int64_t size) {
   const int64_t known = symbols_.try_emplace(symbol, size).first->second;
   if (known == size) return absl::OkStatus();
@@ -43,8 +53,9 @@ absl::Status ShapeFixer::FixSymbol(const std::string& symbol, int64_t size) {
 }
 
 absl::Status ShapeFixer::FixDimension(Dimension& dim, int64_t size) {
-  // Some exporters write "?" for every unknown size, which ties nothing together.
-  if (!dim.dim_param().empty() && dim.dim_param() != "?") return FixSymbol(dim.dim_param(), size);
+  // Some exporters write one of these for every unknown size, which ties nothing together.
+  static constexpr auto kNoSymbols = std::to_array<std::string_view>({"", "?", "*", "-1", "None"});
+  if (std::ranges::count(kNoSymbols, dim.dim_param()) == 0) return FixSymbol(dim.dim_param(), size);
   if (dim.has_dim_value() && dim.dim_value() == size) return absl::OkStatus();
   resized_ |= !IsDynamic(dim);
   dim.set_dim_value(size);
@@ -52,20 +63,72 @@ absl::Status ShapeFixer::FixDimension(Dimension& dim, int64_t size) {
   return absl::OkStatus();
 }
 
-void ShapeFixer::Update(onnx::TypeProto& type, bool is_fed) {
+absl::Status ShapeFixer::UpdateInputs() {
+  for (Declaration& input : model_.graph().declarations(Role::kInput)) {
+    onnx::TensorShapeProto* shape =
+        input.proto.has_type() ? MutableShape(*input.proto.mutable_type()) : nullptr;
+    const std::optional<Tensor>& usual = input.value->initializer();
+    for (int axis = 0; shape != nullptr && axis < shape->dim_size(); ++axis) {
+      const auto symbol = symbols_.find(shape->dim(axis).dim_param());
+      if (symbol == symbols_.end()) continue;
+      if (usual && std::cmp_less(axis, usual->rank()) && usual->dims()[axis] != symbol->second) {
+        return Error(Reason::kCannotConvert, "the dimension ", Quote(symbol->first), " cannot be ",
+                     symbol->second, ": it is ", usual->dims()[axis],
+                     " in the default of the input ", Quote(input.value->name()), ".");
+      }
+      shape->mutable_dim(axis)->set_dim_value(symbol->second);
+      context_.Count("dimensions_fixed");
+    }
+  }
+  return absl::OkStatus();
+}
+
+void ShapeFixer::Update(onnx::TypeProto& type, bool is_promise) const {
   onnx::TensorShapeProto* shape = MutableShape(type);
   if (shape == nullptr) return;
   for (Dimension& dim : *shape->mutable_dim()) {
-    if (const auto symbol = symbols_.find(dim.dim_param()); symbol != symbols_.end()) {
+    const auto symbol = symbols_.find(dim.dim_param());
+    if (symbol != symbols_.end() && is_promise) {
       dim.set_dim_value(symbol->second);
-      if (is_fed) context_.Count("dimensions_fixed");
-    } else if (!is_fed && dim.has_dim_value() && (resized_ || dim.dim_value() < 0)) {
-      dim.clear_dim_value();
+    } else if (symbol != symbols_.end() ||
+               (dim.has_dim_value() && (resized_ || dim.dim_value() < 0))) {
+      dim.clear_value();
     }
   }
 }
 
+void ShapeFixer::SwapInputTypes() {
+  for (size_t i = 0; Declaration& input : model_.graph().declarations(Role::kInput)) {
+    onnx::TypeProto& other = other_input_types_[i++];
+    if (input.proto.has_type()) input.proto.mutable_type()->Swap(&other);
+  }
+}
+
+absl::StatusOr<ValueTypes> ShapeFixer::Infer() {
+  static constexpr InferenceOptions kExacting = {
+      .strict = true, .propagate_data = true, .check_sizes = true};
+  absl::StatusOr<ValueTypes> types = InferTypes(model_, kExacting);
+  if (types.ok()) return types;
+  // What failed just as well at the old sizes is the input's fault, and only a warning.
+  SwapInputTypes();
+  const bool is_old_fault = InferTypes(model_, kExacting).status() == types.status();
+  SwapInputTypes();
+  if (is_old_fault) return InferTypes(model_, {.propagate_data = true});
+
+  const std::string_view cause = absl::StripTrailingAsciiWhitespace(types.status().message());
+  return Error(Reason::kCannotConvert, "the model cannot take these sizes: ",
+               Shorten(absl::StrReplaceAll(cause, {{"[ShapeInferenceError] ", ""},
+                                                   {"Inference error(s): ", ""},
+                                                   {"\n", " "}}),
+                       700),
+               absl::StrContains(cause, "(op_type:If")
+                   ? "\nRuntimes check both branches of an If when they load a model, even one "
+                     "that never runs."
+                   : "\nExport it again with these sizes, or with dynamic axes.");
+}
+
 absl::Status ShapeFixer::Finish() {
+  ABSL_RETURN_IF_ERROR(UpdateInputs());
   struct Record {
     Declaration* entry;
     std::string before;
@@ -73,16 +136,13 @@ absl::Status ShapeFixer::Finish() {
   };
   std::vector<Record> records;
   for (Graph* graph : model_.AllGraphs()) {
+    const bool is_main = graph == &model_.graph();
     for (const Role role : {Role::kInput, Role::kOutput, Role::kValueInfo}) {
       for (Declaration& entry : graph->declarations(role)) {
-        if (!entry.proto.has_type()) continue;
+        if (!entry.proto.has_type() || (is_main && role == Role::kInput)) continue;
         onnx::TypeProto& type = *entry.proto.mutable_type();
-        if (role == Role::kInput && graph == &model_.graph()) {
-          Update(type, true);
-          continue;
-        }
         std::string before = type.SerializeAsString();
-        Update(type, false);
+        Update(type, (is_main && role == Role::kOutput) || !IsInferable(*entry.value));
         records.push_back({&entry, std::move(before), type});
       }
     }
@@ -99,15 +159,9 @@ absl::Status ShapeFixer::Finish() {
     }
   }
 
-  const absl::StatusOr<ValueTypes> types =
-      InferTypes(model_, {.strict = true, .propagate_data = true, .check_sizes = true});
-  if (!types.ok()) {
-    return Error(Reason::kCannotConvert, "the model cannot take these sizes: ",
-                 types.status().message().substr(0, types.status().message().find('\n')),
-                 "\nExport it again with these sizes, or with dynamic axes.");
-  }
+  ABSL_ASSIGN_OR_RETURN(const ValueTypes types, Infer());
   for (Record& record : records) {
-    if (const onnx::TypeProto* type = types->Of(record.entry->value)) Merge(*type, record.updated);
+    if (const onnx::TypeProto* type = types.Of(record.entry->value)) Merge(*type, record.updated);
     if (record.updated.SerializeAsString() != record.before) context_.Count("shapes_updated");
     *record.entry->proto.mutable_type() = std::move(record.updated);
   }

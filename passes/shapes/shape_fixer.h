@@ -3,7 +3,9 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
 
+#include "passes/ir/value_types.h"
 #include "passes/pass.h"
 
 namespace onnxmill {
@@ -16,7 +18,7 @@ inline bool IsDynamic(const Dimension& dim) { return !dim.has_dim_value() || dim
 // Gives sizes to dimensions of a model's inputs, and works out what follows from them.
 class ShapeFixer {
  public:
-  ShapeFixer(Model& model, PassContext& context) : model_(model), context_(context) {}
+  ShapeFixer(Model& model, PassContext& context);
 
   // `dim` belongs to an input. If it is a symbol, that symbol gets the size everywhere.
   absl::Status FixDimension(Dimension& dim, int64_t size);
@@ -26,11 +28,18 @@ class ShapeFixer {
   absl::Status Finish();
 
  private:
-  // Puts sizes in place of symbols, and drops what a resized input casts doubt on.
-  void Update(onnx::TypeProto& type, bool is_fed);
+  // Gives the inputs' symbols their sizes.
+  absl::Status UpdateInputs();
+  // Drops from another declaration what may no longer hold. A symbol becomes its size only where
+  // the declaration `is_promise`: an inaccurate one was harmless, but runtimes fold a size.
+  void Update(onnx::TypeProto& type, bool is_promise) const;
+  absl::StatusOr<ValueTypes> Infer();
+  // Swaps the inputs' types with `other_input_types_`.
+  void SwapInputTypes();
 
   Model& model_;
   PassContext& context_;
+  std::vector<onnx::TypeProto> other_input_types_;  // At first, those that the model came with.
   std::map<std::string, int64_t, std::less<>> symbols_;
   // Whether a size that was already fixed has changed, so that no recorded size can be trusted.
   bool resized_ = false;

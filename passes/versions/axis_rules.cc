@@ -102,7 +102,8 @@ absl::Status SoftmaxUp(Rewrite& rewrite) {
   flatten.SetInt("axis", axis);
   node.set_input(0, flatten.output());
   node.SetInt("axis", -1);
-  rewrite.After("Reshape", {shape});
+  Node& reshape = rewrite.After("Reshape", {shape});
+  if (rewrite.state().target >= 14) reshape.SetInt("allowzero", 1);  // For an empty input.
   return absl::OkStatus();
 }
 

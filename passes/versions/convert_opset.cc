@@ -1,5 +1,7 @@
 // Moves a model to another version of the default domain, up or down, computing the same.
 
+#include <algorithm>
+
 #include "passes/bridge/call_onnx_api.h"
 #include "passes/bridge/checker.h"
 #include "passes/bridge/inference.h"
@@ -21,10 +23,20 @@ absl::Status ConvertFunctions(Model& model, int64_t version, PassContext& contex
   return absl::OkStatus();
 }
 
-// A function's types and attributes are known only at a call. If its conversion depends on them,
-// it has to be inlined; a trial on a copy tells.
+bool OmitsAnArgument(const Node& node) {
+  const Function* function = node.graph().model().callee(node);
+  return function != nullptr &&
+         (node.inputs().size() < function->body->declarations(Role::kInput).size() ||
+          std::ranges::count(node.inputs(), nullptr) > 0);
+}
+
+// A function's types, attributes and omitted inputs are known only at a call. If its conversion
+// depends on them, it has to be inlined; a trial on a copy tells.
 absl::StatusOr<bool> CanKeepFunctions(const Model& model, int64_t version, PassContext& context) {
   if (model.functions().empty()) return true;
+  for (const Node& node : model.AllNodes()) {
+    if (OmitsAnArgument(node)) return false;
+  }
   bool can = false;
   ABSL_RETURN_IF_ERROR(CallOnnxApi(model, [&](OnnxCopy& copy) -> absl::Status {
     ABSL_ASSIGN_OR_RETURN(Model trial, copy.Restore(copy.proto()));
@@ -80,7 +92,8 @@ PassDescriptor ConvertOpsetPass() {
           "What cannot be converted exactly is refused, naming the node. The IR version rises "
           "as far as the opset needs. Operators that ONNX does not know pass through, as does "
           "a model that does not import the default domain. Functions stay functions unless "
-          "their conversion depends on the caller; then all are inlined.",
+          "their conversion depends on the caller; then all are inlined. It does not know which "
+          "kernels a runtime has: ONNX Runtime lacks a few at opset 22 and later.",
       .options = {{.key = "version",
                    .type = OptionType::kInt,
                    .summary = "The opset, from 7 on.",

@@ -1,5 +1,6 @@
 // What the first opsets did differently, above all broadcasting.
 
+#include <algorithm>
 #include <array>
 #include <numeric>
 
@@ -81,16 +82,17 @@ absl::Status WithoutSpatial(Rewrite& rewrite) {
   return absl::OkStatus();
 }
 
+bool HaveSameShape(const ValueTypes& types, const Value* a, const Value* b) {
+  if (a == b) return true;
+  if (types.Shape(a) == nullptr || types.Shape(b) == nullptr) return false;
+  const std::string shape = FormatShape(*types.Shape(a));
+  return shape == FormatShape(*types.Shape(b)) && shape.find('?') == std::string::npos;
+}
+
 absl::Status WithoutBroadcasting(Rewrite& rewrite) {
-  const Value* first = rewrite.input(0);
   for (const Value* other : rewrite.node().inputs()) {
-    if (other == first) continue;
-    const onnx::TensorShapeProto* a = rewrite.types().Shape(first);
-    const onnx::TensorShapeProto* b = rewrite.types().Shape(other);
-    if (a == nullptr || b == nullptr || FormatShape(*a) != FormatShape(*b) ||
-        FormatShape(*a).find('?') != std::string::npos) {
+    if (!HaveSameShape(rewrite.types(), rewrite.input(0), other))
       return rewrite.Refuse("it may broadcast");
-    }
   }
   return absl::OkStatus();
 }
@@ -124,6 +126,22 @@ absl::Status SplitWithOneInput(Rewrite& rewrite) {
   return rewrite.input(1) != nullptr ? Incompatible(rewrite) : absl::OkStatus();
 }
 
+absl::Status Withdrawn(Rewrite& rewrite) {
+  return rewrite.Refuse("the operator was experimental, and ended there");
+}
+
+absl::Status WithEqualBranches(Rewrite& rewrite) {
+  const std::vector<Graph*> branches = rewrite.node().subgraphs();
+  const auto has_same_shape = [&](const Value* a, const Value* b) {
+    return HaveSameShape(rewrite.types(), a, b);
+  };
+  if (branches.size() == 2 &&
+      std::ranges::equal(branches[0]->outputs(), branches[1]->outputs(), has_same_shape)) {
+    return absl::OkStatus();
+  }
+  return rewrite.Refuse("its branches may give different shapes");
+}
+
 constexpr auto kRules = std::to_array<OpsetRule>({
     {2, "GlobalLpPool LpPool Pad", Incompatible, nullptr},
     {2, "Split", SplitWithOneInput, nullptr},
@@ -139,7 +157,12 @@ constexpr auto kRules = std::to_array<OpsetRule>({
     {9, "BatchNormalization", WithoutSpatial, nullptr},
     {9, "Constant", nullptr, ConstantToInitializer},
     {9, "Scan", Incompatible, Incompatible},  // It lost its batch axis.
+    {10,
+     "Affine ConstantFill Crop DynamicSlice GRUUnit GivenTensorFill ImageScaler ParametricSoftplus "
+     "Scale ScaledTanh",
+     Withdrawn, nullptr},
     {10, "ThresholdedRelu", BecameStandard, nullptr},
+    {11, "If", nullptr, WithEqualBranches},
     {11, "Scatter", ScatterToElements, nullptr},
     {11, "ScatterElements", nullptr, ElementsToScatter},
 });

@@ -239,13 +239,6 @@ absl::Status WithoutMinOrMax(Rewrite& rewrite) {
   return rewrite.Refuse("its reduction is ", reduction);
 }
 
-absl::Status WithoutDilations(Rewrite& rewrite) {
-  const std::vector<int64_t> dilations = rewrite.node().Ints("dilations");
-  if (std::ranges::count(dilations, 1) == std::ssize(dilations))
-    rewrite.node().RemoveAttribute("dilations");
-  return absl::OkStatus();
-}
-
 absl::Status OnlyFirstOutput(Rewrite& rewrite) { return rewrite.KeepOutputs(1); }
 
 // More outputs than one mean training before opset 14, and an attribute says so after.
@@ -257,7 +250,6 @@ absl::Status InferenceOnly(Rewrite& rewrite) {
 constexpr auto kRules = std::to_array<OpsetRule>({
     {5, "Reshape", ReshapeUp, nullptr},
     {10, "Dropout", OnlyFirstOutput, OnlyFirstOutput},  // The mask became boolean.
-    {10, "MaxPool", nullptr, WithoutDilations},
     {10, "Slice", SliceUp, SliceDown},
     {10, "TopK", TopKUp, TopKDown},
     {11, "Clip", ClipUp, ClipDown},
@@ -271,14 +263,12 @@ constexpr auto kRules = std::to_array<OpsetRule>({
     {13, "Squeeze Unsqueeze", AxesUp, AxesDown},
     {14, "BatchNormalization", InferenceOnly, nullptr},
     {14, "Reshape", nullptr, ReshapeWithoutAllowZero},
-    {18, "LpPool", nullptr, WithoutDilations},
     {18,
      "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
      "ReduceSumSquare",
      AxesUp, ReductionDown},
     {18, "ScatterElements ScatterND", nullptr, WithoutMinOrMax},
     {18, "Split", SplitWithCount, SplitWithoutCount},
-    {19, "AveragePool", nullptr, WithoutDilations},
     {19, "Pad", nullptr, PadWithoutWrap},
     {20, "DFT", DftUp, DftDown},
 });

@@ -34,7 +34,8 @@ absl::Status DropUnusedAdditions(Rewrite& rewrite, const Schema& older, const Sc
 
 class Converter {
  public:
-  Converter(ValueTypes types, PassContext& context) : state_{std::move(types)}, context_(context) {}
+  Converter(int64_t target, ValueTypes types, PassContext& context)
+      : state_{target, std::move(types)}, context_(context) {}
 
   // Crosses the line between opsets `version - 1` and `version`.
   absl::Status Cross(Graph& root, int64_t version, Direction direction) {
@@ -47,7 +48,8 @@ class Converter {
         const auto [entry, is_new] = changes_here.try_emplace(node.op_type());
         if (is_new) {
           const std::optional<Schema> schema = Schema::Find(node.op_type(), version);
-          entry->second = schema && schema->since_version() == version;
+          entry->second = (schema && schema->since_version() == version) ||
+                          FindOpsetRule(node.op_type(), version, direction) != nullptr;
         }
         if (!entry->second) continue;
         Rewrite rewrite(node, version, direction, state_, context_);
@@ -94,7 +96,7 @@ class Converter {
 absl::Status ConvertGraphs(Graph& root, int64_t version, ValueTypes types, PassContext& context) {
   const int64_t from = root.opset();
   if (from == 0 || from == version) return absl::OkStatus();
-  Converter converter(std::move(types), context);
+  Converter converter(version, std::move(types), context);
   for (int64_t step = from + 1; step <= version; ++step) {
     ABSL_RETURN_IF_ERROR(converter.Cross(root, step, Direction::kUp));
   }

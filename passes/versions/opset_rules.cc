@@ -13,8 +13,8 @@ using Index = absl::flat_hash_map<std::pair<std::string_view, int64_t>, const Op
 
 Index MakeIndex() {
   Index index;
-  for (const auto rules :
-       {OperandRules(), AxisRules(), SamplingRules(), LegacyRules(), DecompositionRules()}) {
+  for (const auto rules : {OperandRules(), AxisRules(), SamplingRules(), PoolingRules(),
+                           LegacyRules(), DecompositionRules()}) {
     for (const OpsetRule& rule : rules) {
       for (const std::string_view op_type : absl::StrSplit(rule.op_types, ' ')) {
         index[{op_type, rule.version}] = &rule;

@@ -30,6 +30,7 @@ OpsetRule::Function FindOpsetRule(std::string_view op_type, int64_t version, Dir
 std::span<const OpsetRule> OperandRules();
 std::span<const OpsetRule> AxisRules();
 std::span<const OpsetRule> SamplingRules();
+std::span<const OpsetRule> PoolingRules();
 std::span<const OpsetRule> LegacyRules();
 std::span<const OpsetRule> DecompositionRules();
 

@@ -8,6 +8,16 @@
 
 namespace onnxmill {
 
+namespace {
+
+std::string_view HintFor(const Value* value) {
+  return value != nullptr && value->is_overridable()
+             ? ", not a default: put remove_initializer_from_input first"
+             : "";
+}
+
+}  // namespace
+
 void Rewrite::Warn(std::string_view doubt) const {
   context_.Warn(absl::StrCat(node_.Describe(), " crosses opset ", version_, ": ", doubt, "."));
 }
@@ -27,12 +37,12 @@ absl::StatusOr<DataType> Rewrite::ElementType() const {
 
 absl::StatusOr<std::vector<int64_t>> Rewrite::Ints(size_t index, std::string_view what) const {
   if (auto values = ConstantInts(input(index))) return *std::move(values);
-  return Refuse("its ", what, " must be a constant of integers");
+  return Refuse("its ", what, " must be a constant of integers", HintFor(input(index)));
 }
 
 absl::StatusOr<std::vector<float>> Rewrite::Floats(size_t index, std::string_view what) const {
   if (auto values = ConstantFloats(input(index))) return *std::move(values);
-  return Refuse("its ", what, " must be a constant that float32 holds");
+  return Refuse("its ", what, " must be a constant that float32 holds", HintFor(input(index)));
 }
 
 bool Rewrite::IsEmpty(size_t index) const {
@@ -47,7 +57,7 @@ std::string Rewrite::NameFor(std::string_view role) const {
                       absl::AsciiStrToLower(role));
 }
 
-Value* Rewrite::Constant(std::string_view role, Tensor tensor) const {
+Value* Rewrite::Constant(std::string_view role, const Tensor& tensor) const {
   context_.Count("constants_added");
   Value& value = node_.graph().AddConstant(NameFor(role), tensor);
   state_.types.Set(value, InfoFor(tensor).type());
@@ -60,8 +70,8 @@ Value* Rewrite::Constant(std::string_view role, std::span<const int64_t> values)
 
 absl::StatusOr<Value*> Rewrite::Scalar(std::string_view role, float value) const {
   ABSL_ASSIGN_OR_RETURN(const DataType type, ElementType());
-  if (std::optional<Tensor> scalar = Tensor::Scalar(type, value))
-    return Constant(role, *std::move(scalar));
+  if (const std::optional<Tensor> scalar = Tensor::Scalar(type, value))
+    return Constant(role, *scalar);
   return Refuse("there is no rule for ", InfoOf(type).name);
 }
 

@@ -17,6 +17,7 @@ enum class Direction : bool { kDown, kUp };
 
 // What the rules know, through all the steps of a conversion.
 struct RewriteState {
+  int64_t target;  // The opset at which it ends.
   ValueTypes types;
   // The Resizes that were Upsamples, and so never shrink.
   absl::flat_hash_set<const Node*> upsamples;
@@ -53,7 +54,7 @@ class Rewrite {
   // Whether an input is omitted, or a constant without elements.
   bool IsEmpty(size_t index) const;
 
-  Value* Constant(std::string_view role, Tensor tensor) const;
+  Value* Constant(std::string_view role, const Tensor& tensor) const;
   Value* Constant(std::string_view role, std::span<const int64_t> values) const;
   // A scalar of the first input's element type.
   absl::StatusOr<Value*> Scalar(std::string_view role, float value) const;

@@ -24,7 +24,7 @@ class Scanner {
       : file_(file), reader_(file, size), model_(model), locations_(locations) {}
 
   absl::Status Run() {
-    const absl::Status status = ScanMessage(OnnxMessage::kModel, {0, reader_.size()}, 0);
+    absl::Status status = ScanMessage(OnnxMessage::kModel, {0, reader_.size()}, 0);
     if (status.ok() && has_graph_) return status;
     if (!status.ok() && status.code() != absl::StatusCode::kInvalidArgument) return status;
 

@@ -76,6 +76,7 @@ absl::StatusOr<StagedOutput> StagedOutput::Create(const fs::path& target) {
 absl::Status StagedOutput::Commit(std::span<const std::string> data_names) const {
   // The model comes last, so that it never stands beside the wrong weights.
   std::vector<Move> arrivals;
+  arrivals.reserve(data_names.size() + 1);
   for (size_t i = 0; i < data_names.size(); ++i) {
     arrivals.push_back({NumberedFile(folder(), i + 1), DataPath(data_names[i])});
   }

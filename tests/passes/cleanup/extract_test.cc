@@ -39,6 +39,17 @@ TEST(Extract, CutsOneOutputOfANodeThatStays) {
       Gives("g (float[1] b, float[2] x) => (float[1] y) { a, b_1 = Split(x)  y = Add(a, b) }"));
 }
 
+TEST(Extract, CutsAtANameThatAnEarlierBranchUsesToo) {
+  EXPECT_THAT(RunPass("extract(input=m)", R"(
+    g (float[2] x, bool c) => (float[2] y) {
+      a = If(c) <then_branch = p () => (m) { m = Sin(x) }, else_branch = q () => (k) { k = Cos(x) }>
+      m = Neg(x)
+      y = Add(a, m)
+    })",
+                      kOtherPorts),
+              Counts("inner_values_renamed", 1));
+}
+
 TEST(Extract, SaysWhatIsWrong) {
   EXPECT_THAT(RunPass("extract(output=t)", kModel),
               Fails(Reason::kCannotConvert, "no value of the main graph named \"t\""));

@@ -28,6 +28,13 @@ TEST(FixBatchSizeAsOne, TakesMinusOneAndUnnamedForDynamic) {
       Gives("g (float[1, 3] a, float[1, 3] b) => (float[1, 3] y) { y = Add(a, b) }"));
 }
 
+TEST(FixBatchSizeAsOne, TakesNoPlaceholderForASymbol) {
+  onnx::ModelProto model = ParseModel("g (float[a, b] x) => (float[?, ?] y) { y = Neg(x) }");
+  auto& type = *model.mutable_graph()->mutable_input(0)->mutable_type()->mutable_tensor_type();
+  for (auto& dim : *type.mutable_shape()->mutable_dim()) dim.set_dim_param("-1");
+  EXPECT_THAT(RunPass("fix_batch_size_as_one", model, kAtOne), Counts("dimensions_fixed", 1));
+}
+
 TEST(FixBatchSizeAsOne, LeavesAFixedBatch) {
   EXPECT_THAT(
       RunPass("fix_batch_size_as_one", "g (float[4, n] x) => (float[4, n] y) { y = Neg(x) }"),

@@ -41,6 +41,28 @@ TEST(FixShapes, LeavesOpenWhatDependsOnTheData) {
       Gives("g (float[2] x) => (int64[1, found] y) { y = NonZero(x) }"));
 }
 
+TEST(FixShapes, MakesNoSizeOfAnInaccurateSymbol) {
+  EXPECT_THAT(
+      RunPass("fix_shapes(input=x:2)",
+              "g (float[n] x) => (int64[2] y) <int64[1, n] k> { k = NonZero(x)  y = Shape(k) }"),
+      Gives("g (float[2] x) => (int64[2] y) <int64[1, ?] k> { k = NonZero(x)  y = Shape(k) }"));
+}
+
+TEST(FixShapes, OnlyWarnsOfAFaultThatTheOldSizesHadToo) {
+  EXPECT_THAT(RunPass("fix_shapes(input=x:2)",
+                      "g (float[n] x, float[2, 3] m) => (float[n] y, float[2, 3] z) { y = Neg(x)  "
+                      "z = MatMul(m, m) }",
+                      {.valid = false, .same_outputs = false}),
+              AllOf(Counts("shapes_updated", 1), Warns("the input fails")));
+}
+
+TEST(FixShapes, RefusesASizeThatADefaultContradicts) {
+  EXPECT_THAT(
+      RunPass("fix_shapes(dim=n:3)",
+              "g (float[n] x, float[n] w) => (float[n] y) <float[2] w = {1, 2}> { y = Add(x, w) }"),
+      Fails(Reason::kCannotConvert, "default of the input \"w\""));
+}
+
 TEST(FixShapes, NamesTheNodeWhoseConstantContradictsTheSizes) {
   const auto fix = [](std::string_view constants, std::string_view nodes) {
     return RunPass(
@@ -55,6 +77,11 @@ TEST(FixShapes, NamesTheNodeWhoseConstantContradictsTheSizes) {
   const char* one = "int64[3] s = {1, 2, 2}";
   EXPECT_THAT(fix(one, "[flat] y = Reshape(x, s)"),
               refuses("flat): it cannot reshape [3,2,2] to [1,2,2]"));
+  EXPECT_THAT(fix(one, "same = Identity(s)  y = Reshape(x, same)"), refuses("cannot reshape"));
+  EXPECT_THAT(fix(one, "y = MaxPool <kernel_shape = [1], strides = [2], ceil_mode = 1> (x)"),
+              refuses("ceil_mode"));
+  EXPECT_THAT(fix("float[3] k3 = {1, 2, 3}", "y = LayerNormalization(x, k3)"),
+              refuses("2 features"));
   EXPECT_THAT(fix(one, "y = local.F(x, s)"), refuses("inner"));
   EXPECT_THAT(fix(one,
                   "y = If(c) <then_branch = a () => (t) { t = Reshape(x, s) }, else_branch = b () "

@@ -78,6 +78,18 @@ TEST(InferShapes, FollowsShapeArithmeticInOldOpsetsToo) {
   EXPECT_THAT(GraphText(run.model), HasSubstr("float[n,2,3] y"));
 }
 
+TEST(InferShapes, TakesNoMatrixOfSizesForAList) {
+  const PassRun run = RunPass("infer_shapes(propagate_data)", R"(
+    g (float[2, 3] x) => (float[?, ?] z) <int64[1] axes = {0}, int64 first = {0}> {
+      s = Shape(x)
+      rows = Unsqueeze(s, axes)
+      row = Gather(rows, first)
+      y = Reshape(x, row)
+      z = Neg(y)
+    })");
+  EXPECT_EQ(run.status, absl::OkStatus());
+}
+
 TEST(InferShapes, KeepsApartTheValuesThatSiblingBranchesNameAlike) {
   const PassRun run = RunPass("infer_shapes(strict, propagate_data)", R"(
     g (bool c, float[6] v, float[2, 3] p, float[3, 2] q) => (float[?, ?] y) {

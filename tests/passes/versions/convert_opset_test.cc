@@ -116,6 +116,11 @@ const std::vector<Case> kCases = {
      16,
      {20},
      R"((float[1,1,4,4] x, float[1,2,2,2] at) => (float[1,1,2,2] y) { y = GridSample <mode = "bicubic"> (x, at) })"},
+    {"PoolsThatEndEvenly",
+     17,
+     {22},
+     "(float[1,1,7] x) => (float[1,1,3] y) { y = AveragePool <kernel_shape = [3], strides = [2], "
+     "ceil_mode = 1, count_include_pad = 1> (x) }"},
     {"Dft", 17, {20}, "(float[1,4,2,1] x) => (float[1,4,2,2] y) { y = DFT(x) }"},
     {"DftNew", 20, {17}, "(float[1,4,2,1] x) => (float[1,4,2,2] y) { y = DFT(x) }"},
     {"ShapeRange", 15, {13}, "(float[2,3,4] x) => (int64[2] y) { y = Shape <start = -2> (x) }"},
@@ -236,6 +241,19 @@ TEST(ConvertOpset, KeepsFunctionsUnlessTheirConversionDependsOnTheCaller) {
               AllOf(Counts("functions_inlined", 1), Warns("inlined")));
 }
 
+TEST(ConvertOpset, InlinesAFunctionWhoseCallOmitsAnInput) {
+  EXPECT_THAT(RunPass(To(10), R"(<ir_version: 8, opset_import: ["" : 13, "local" : 1]>
+    g (float[2,2] x) => (float[2,2] y) { y = local.F(x) }
+    <domain: "local", opset_import: ["" : 13]> F (a, c) => (b) { b = Gemm(a, a, c) })"),
+              Counts("functions_inlined", 1));
+}
+
+TEST(ConvertOpset, KeepsASoftmaxWorkingOnAnEmptyInput) {
+  EXPECT_TRUE(RunPass(To(14), At(11, "(float[2,3,m] x) => (float[2,3,m] y) { y = Softmax(x) }"),
+                      {.dynamic_size = 0})
+                  .changed);
+}
+
 TEST(ConvertOpset, RefusesWhatTheTargetCannotExpressAndNamesTheNode) {
   const std::vector<std::tuple<int, int, const char*, const char*>> refusals = {
       {13, 12, "(float[2] x, int64[1] a) => (float[1] y) { [n] y = ReduceSum(x, a) }",
@@ -262,6 +280,22 @@ TEST(ConvertOpset, RefusesWhatTheTargetCannotExpressAndNamesTheNode) {
       {9, 10, "(float[2] x) => (float[2] y, float[2] m) { [n] y, m = Dropout(x) }",
        "output 1 is used"},
       {17, 20, "(float[2] x) => (float[2] y) { [n] y = Gelu(x) }", "may differ"},
+      {17, 19,
+       "(float[1,1,6] x) => (float[1,1,3] y) { [n] y = AveragePool <kernel_shape = [3], strides = "
+       "[2], ceil_mode = 1, count_include_pad = 1> (x) }",
+       "another divisor"},
+      {22, 21,
+       "(float[1,1,5] x) => (float[1,1,3] y) { [n] y = MaxPool <kernel_shape = [2], strides = [2], "
+       "pads = [1, 1], ceil_mode = 1> (x) }",
+       "one more window"},
+      {9, 13,
+       "(float[1,1,2,2] x) => (float[1,1,2,2] y) { [n] y = ImageScaler <scale = 2.0, bias = [1.0]> "
+       "(x) }",
+       "experimental"},
+      {11, 10,
+       "(bool c, float[1] x, float[k] z) => (float[?] y) { [n] y = If(c) <then_branch = a () => "
+       "(t) { t = Neg(x) }, else_branch = b () => (e) { e = Neg(z) }> }",
+       "different shapes"},
       {8, 7, "(float[2] x, float[1] b) => (float[2] y) { [n] y = Max(x, b) }", "may broadcast"}};
   for (const auto& [from, to, graph, cause] : refusals) {
     EXPECT_THAT(
