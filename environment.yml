@@ -17,6 +17,7 @@ dependencies:
   - spdlog=1.17
   - libhwy=1.4
   - libcrc32c=1.1
+  - mimalloc=3.2
   - cli11=2.7
   - indicators=2.3
   - gtest=1.17

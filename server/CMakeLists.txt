@@ -8,6 +8,13 @@ onnxmill_program(onnxmill-worker
   USES onnxmill::pipeline onnxmill::worker_channel
   PCH onnx)
 
+option(ONNXMILL_MIMALLOC "Use mimalloc in the worker; sanitizers need their own allocator" ON)
+if(ONNXMILL_MIMALLOC)
+  find_package(mimalloc CONFIG REQUIRED)
+  target_sources(onnxmill-worker PRIVATE worker/allocator.cc)
+  target_link_libraries(onnxmill-worker PRIVATE mimalloc)
+endif()
+
 onnxmill_library(worker_handle
   SOURCES worker/handle.cc
   USES onnxmill::worker_channel

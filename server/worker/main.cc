@@ -88,6 +88,7 @@ int main() {
     return 2;
   }
   onnxmill::SetUpProcess();
+  std::set_new_handler([] { throw std::bad_alloc(); });  // Without one, mimalloc aborts.
   onnxmill::Channel channel{onnxmill::Descriptor(onnxmill::kWorkerChannelFd)};
   std::_Exit(onnxmill::Serve(channel).ok() ? EXIT_SUCCESS : EXIT_FAILURE);
 }
