@@ -17,6 +17,8 @@ void SetUpProcess() {
   // faulted in page by page.
   mallopt(M_MMAP_THRESHOLD, 8 * kMiB);
   mallopt(M_TRIM_THRESHOLD, 16 * kMiB);
+  // Each arena keeps its own freed chunks, and gRPC reads on whichever of its threads is free.
+  mallopt(M_ARENA_MAX, 1);
 }
 
 SignalWatcher::SignalWatcher(std::function<void()> on_signal) {

@@ -22,9 +22,10 @@ void Register(const std::string& name, int64_t target, const Kernel& kernel) {
     std::vector<float> values(kBlockBytes / sizeof(float));
     std::mt19937 random(1);
     for (float& value : values) value = std::normal_distribution<float>(0, 0.05F)(random);
-    std::vector<char> out(kBlockBytes);
+    // Buffers that start alike within a page slow some CPUs' copies down tenfold.
+    std::vector<char> out(kBlockBytes + kKiB);
     while (state.KeepRunning()) {
-      kernel(values, out.data());
+      kernel(values, out.data() + kKiB);
       benchmark::ClobberMemory();
     }
     state.SetBytesProcessed(state.iterations() * static_cast<int64_t>(kBlockBytes));
