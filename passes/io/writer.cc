@@ -39,25 +39,10 @@ absl::Status FillBlock(std::span<const Extent> extents, uint64_t offset, std::sp
   return absl::OkStatus();
 }
 
-// Where `range` can be copied from, if it is one untouched run of a file, and starts on a page of
-// both files. The file system may then share it instead of copying; otherwise the kernel's copy is
-// slower than two threads that read and write.
-std::optional<SourceRange> CopyableSource(std::span<const Extent> extents, ByteRange range) {
-  if (extents.size() != 1) return std::nullopt;
-  const Extent& extent = extents.front();
-  std::optional<SourceRange> source = extent.payload->source_range();
-  if (!source || extent.offset > range.offset || extent.end() < range.end()) return std::nullopt;
-  source->offset += extent.payload_offset + range.offset - extent.offset;
-  return source->offset % (4 * kKiB) == 0 ? source : std::nullopt;
-}
-
+// Untouched ranges are read and written like any other. copy_file_range holds the file's lock
+// throughout, so it cannot use a second thread, and on ext4 it took twice as long.
 absl::Status WriteRange(const FileLayout& layout, ByteRange range, const File& file) {
   const std::span<const Extent> extents = Overlapping(layout.extents, range);
-  if (const std::optional<SourceRange> from = CopyableSource(extents, range)) {
-    return from->source->Use([&](const File& source) {
-      return file.CopyFrom(source, from->offset, range.offset, range.size);
-    });
-  }
   const auto buffer = std::make_unique_for_overwrite<char[]>(std::min(kBlockBytes, range.size));
   for (uint64_t offset = range.offset; offset < range.end(); offset += kBlockBytes) {
     const std::span<char> block(buffer.get(), std::min(kBlockBytes, range.end() - offset));

@@ -31,10 +31,6 @@ class InFile final : public Payload {
     return source_->Use([&](const File& file) { return file.Read(offset_ + offset, out); });
   }
 
-  std::optional<SourceRange> source_range() const override {
-    return SourceRange{source_.get(), offset_};
-  }
-
  private:
   std::shared_ptr<const Source> source_;
   uint64_t offset_;

@@ -5,7 +5,6 @@
 #include <bit>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 
@@ -20,11 +19,6 @@ static_assert(std::endian::native == std::endian::little, "raw_data is little-en
 // How much a thread reads, converts and writes at a time: it should stay in the core's own cache.
 inline constexpr uint64_t kBlockBytes = 256 * kKiB;
 
-struct SourceRange {
-  const Source* source;
-  uint64_t offset;
-};
-
 // Bytes in the layout of raw_data. Immutable, so tensors and threads share payloads freely.
 class Payload {
  public:
@@ -37,9 +31,6 @@ class Payload {
 
   // Fills `out` with the bytes from `offset` on. The range lies within size(), at any alignment.
   virtual absl::Status Read(uint64_t offset, std::span<char> out) const = 0;
-
-  // Where these very bytes are in a file, if they are.
-  virtual std::optional<SourceRange> source_range() const { return std::nullopt; }
 
   // False for a tensor whose data file is missing, which only inspection allows.
   virtual bool is_available() const { return true; }

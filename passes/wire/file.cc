@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <climits>
-#include <memory>
 #include <system_error>
 #include <vector>
 
@@ -17,8 +16,6 @@
 
 namespace onnxmill {
 namespace {
-
-constexpr uint64_t kCopyBufferBytes = 512 * kKiB;
 
 absl::StatusOr<FileStamp> ToStamp(const struct stat& info, std::string_view name) {
   if (!S_ISREG(info.st_mode)) {
@@ -121,29 +118,6 @@ absl::Status File::Write(uint64_t offset, std::span<const std::string_view> piec
     if (written > 0) {
       left[0] = {static_cast<char*>(left[0].iov_base) + written, left[0].iov_len - written};
     }
-  }
-  return absl::OkStatus();
-}
-
-absl::Status File::CopyFrom(const File& source, uint64_t source_offset, uint64_t offset,
-                            uint64_t size) const {
-  uint64_t done = 0;
-  while (done < size) {
-    auto from = static_cast<off64_t>(source_offset + done);
-    auto to = static_cast<off64_t>(offset + done);
-    const ssize_t count = copy_file_range(source.fd_.get(), &from, fd_.get(), &to, size - done, 0);
-    if (count <= 0) break;
-    done += count;
-  }
-  if (done == size) return absl::OkStatus();
-
-  // The kernel declines to copy between file systems. A real fault shows again here, with the name
-  // of the file that has it.
-  const auto buffer = std::make_unique_for_overwrite<char[]>(kCopyBufferBytes);
-  for (; done < size; done += kCopyBufferBytes) {
-    const std::span<char> block(buffer.get(), std::min(kCopyBufferBytes, size - done));
-    ABSL_RETURN_IF_ERROR(source.Read(source_offset + done, block));
-    ABSL_RETURN_IF_ERROR(Write(offset + done, std::string_view(block.data(), block.size())));
   }
   return absl::OkStatus();
 }

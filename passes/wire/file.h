@@ -65,9 +65,6 @@ class File {
   absl::Status Write(uint64_t offset, std::string_view bytes) const;
   // Writes `pieces` one after another, without joining them first.
   absl::Status Write(uint64_t offset, std::span<const std::string_view> pieces) const;
-  // Copies inside the kernel, where the file systems allow it.
-  absl::Status CopyFrom(const File& source, uint64_t source_offset, uint64_t offset,
-                        uint64_t size) const;
 
   // Sets the size and reserves the space, so that a full disk shows before any work is done.
   absl::Status Allocate(uint64_t size) const;
