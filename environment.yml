@@ -15,6 +15,7 @@ dependencies:
   - libonnx=1.22
   - onnxruntime-cpp=1.24.2=*cpu
   - spdlog=1.17
+  - prometheus-cpp=1.3
   - libhwy=1.4
   - libcrc32c=1.1
   - mimalloc=3.2
