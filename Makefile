@@ -9,7 +9,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 CMAKE := $(TOOLCHAIN)/bin/cmake
 PYTHON := $(TOOLS)/bin/python
 
-.PHONY: build configure demo test test-models bench lint format docs clean
+.PHONY: build configure demo test test-sanitizers test-models fuzz bench lint format docs clean
 
 build: configure
 	$(CMAKE) --build --preset $(PRESET) --target programs
@@ -25,8 +25,15 @@ test: configure
 	$(CMAKE) --build --preset $(PRESET)
 	$(TOOLCHAIN)/bin/ctest --preset $(PRESET)
 
+test-sanitizers:
+	$(MAKE) test PRESET=asan
+	$(MAKE) test PRESET=tsan
+
 test-models: build $(TOOLS)/.ready
 	$(PYTHON) -m pytest tests/models
+
+fuzz: $(TOOLCHAIN)/.ready $(TOOLS)/.ready
+	tools/fuzz $(SECONDS_EACH)
 
 bench: configure $(TOOLS)/.ready
 	$(CMAKE) --build --preset release --target programs benchmarks
