@@ -12,7 +12,7 @@ onnxmill_layer(tensor USES onnxmill::wire hwy::hwy PCH protobuf FOLDERS tensor)
 # libonnx carries ONNX's generated messages too.
 onnxmill_layer(ir USES onnxmill::tensor ONNX::onnx PCH onnx FOLDERS ir)
 onnxmill_layer(io USES onnxmill::ir PCH onnx FOLDERS io)
-onnxmill_layer(bridge USES onnxmill::io PCH onnx FOLDERS bridge)
+onnxmill_layer(bridge USES onnxmill::io onnxruntime::onnxruntime PCH onnx FOLDERS bridge)
 onnxmill_layer(passes USES onnxmill::bridge PCH onnx 
   FOLDERS . cleanup precision shapes targets versions)
 onnxmill_layer(pipeline USES onnxmill::passes onnxmill::messages PCH onnx FOLDERS pipeline)

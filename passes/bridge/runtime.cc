@@ -1,0 +1,139 @@
+#include "passes/bridge/runtime.h"
+
+#include <cstring>
+#include <exception>
+#include <new>
+#include <utility>
+
+#include "absl/base/no_destructor.h"
+#include "base/text.h"
+#include "onnxruntime/core/session/onnxruntime_cxx_api.h"
+
+namespace onnxmill {
+namespace {
+
+template <typename Call>
+auto Catching(Call call) -> decltype(call()) {
+  try {
+    return call();
+  } catch (const std::bad_alloc&) {
+    throw;  // The worker's to report: it says nothing about the model.
+  } catch (const std::exception& error) {
+    return Error(Reason::kCannotConvert, error.what());
+  }
+}
+
+// ONNX Runtime allows one for each process.
+const Ort::Env& Environment() {
+  static const absl::NoDestructor<Ort::Env> kEnvironment([] {
+    const auto drop = [](void*, OrtLoggingLevel, const char*, const char*, const char*,
+                         const char*) {};
+    Ort::Env environment(ORT_LOGGING_LEVEL_FATAL, "onnxmill", drop, nullptr);
+    environment.DisableTelemetryEvents();
+    return environment;
+  }());
+  return *kEnvironment;
+}
+
+// A result, in the memory that ONNX Runtime made it in.
+class RuntimePayload final : public Payload {
+ public:
+  RuntimePayload(Ort::Value value, uint64_t size) : Payload(size), value_(std::move(value)) {}
+
+  absl::Status Read(uint64_t offset, std::span<char> out) const override {
+    if (!out.empty())
+      std::memcpy(out.data(), static_cast<const char*>(value_.GetTensorRawData()) + offset,
+                  out.size());
+    return absl::OkStatus();
+  }
+
+ private:
+  Ort::Value value_;
+};
+
+absl::StatusOr<Ort::Value> ToRuntime(const Tensor& tensor) {
+  Ort::Value value = Ort::Value::CreateTensor(
+      Ort::AllocatorWithDefaultOptions(), tensor.dims().data(), tensor.rank(),
+      static_cast<ONNXTensorElementDataType>(tensor.type()));
+  for (size_t i = 0; const std::string& text : tensor.header().string_data())
+    text.copy(value.GetResizedStringTensorElementBuffer(i++, text.size()), text.size());
+  if (tensor.byte_size() > 0) {
+    ABSL_RETURN_IF_ERROR(tensor.payload()->Read(
+        0, {static_cast<char*>(value.GetTensorMutableRawData()), tensor.byte_size()}));
+  }
+  return value;
+}
+
+absl::StatusOr<Tensor> FromRuntime(Ort::Value value, std::string_view name) {
+  const std::optional<DataType> type =
+      value != nullptr && value.HasValue() && value.IsTensor()
+          ? ToDataType(value.GetTensorTypeAndShapeInfo().GetElementType())
+          : std::nullopt;
+  if (!type) return Error(Reason::kCannotConvert, "the output ", Quote(name), " is not a tensor.");
+  const auto info = value.GetTensorTypeAndShapeInfo();
+  if (*type != DataType::kString) {
+    const uint64_t size = RawSize(*type, info.GetElementCount());
+    return Tensor(*type, info.GetShape(), std::make_shared<RuntimePayload>(std::move(value), size));
+  }
+  onnx::TensorProto header = Tensor(*type, info.GetShape(), nullptr).header();
+  for (size_t i = 0; i < info.GetElementCount(); ++i)
+    header.add_string_data(value.GetStringTensorElement(i));
+  return Tensor(std::move(header), MemoryPayload(""));
+}
+
+}  // namespace
+
+struct RuntimeSession::State {
+  Ort::Session session;
+};
+
+RuntimeSession::RuntimeSession(std::unique_ptr<State> state) : state_(std::move(state)) {}
+RuntimeSession::RuntimeSession(RuntimeSession&&) noexcept = default;
+RuntimeSession& RuntimeSession::operator=(RuntimeSession&&) noexcept = default;
+RuntimeSession::~RuntimeSession() = default;
+
+absl::StatusOr<RuntimeSession> RuntimeSession::Load(std::string_view model, int threads) {
+  return Catching([&]() -> absl::StatusOr<RuntimeSession> {
+    const Ort::Env& environment = Environment();
+    Ort::SessionOptions options;
+    // An arena would keep the memory of every value until the last result is dropped.
+    options.SetIntraOpNumThreads(threads)
+        .SetGraphOptimizationLevel(ORT_DISABLE_ALL)
+        .SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL)
+        .DisableCpuMemArena()
+        .DisableMemPattern()
+        // Packed weights are a second copy, and sum in another order than the rest.
+        .AddConfigEntry("session.disable_prepacking", "1")
+        .AddConfigEntry("session.load_model_format", "ONNX");
+    return RuntimeSession(
+        std::make_unique<State>(Ort::Session(environment, model.data(), model.size(), options)));
+  });
+}
+
+absl::StatusOr<std::vector<NamedTensor>> RuntimeSession::Run(
+    std::span<const NamedTensor> inputs) const {
+  return Catching([&]() -> absl::StatusOr<std::vector<NamedTensor>> {
+    std::vector<const char*> input_names;
+    std::vector<Ort::Value> input_values;
+    for (const NamedTensor& input : inputs) {
+      input_names.push_back(input.name.c_str());
+      ABSL_ASSIGN_OR_RETURN(input_values.emplace_back(nullptr), ToRuntime(input.tensor));
+    }
+    const std::vector<std::string> names = state_->session.GetOutputNames();
+    std::vector<const char*> output_names;
+    output_names.reserve(names.size());
+    for (const std::string& name : names) output_names.push_back(name.c_str());
+
+    std::vector<Ort::Value> values =
+        state_->session.Run(Ort::RunOptions(), input_names.data(), input_values.data(),
+                            inputs.size(), output_names.data(), output_names.size());
+    std::vector<NamedTensor> outputs;
+    for (size_t i = 0; i < names.size(); ++i) {
+      ABSL_ASSIGN_OR_RETURN(Tensor tensor, FromRuntime(std::move(values[i]), names[i]));
+      outputs.push_back({names[i], std::move(tensor)});
+    }
+    return outputs;
+  });
+}
+
+}  // namespace onnxmill
