@@ -1,6 +1,6 @@
 onnxmill_library(base
-  SOURCES error.cc parallel.cc process.cc size.cc text.cc version.cc
-  USES absl::status absl::statusor absl::status_macros absl::strings absl::str_format
+  SOURCES duration.cc error.cc parallel.cc process.cc size.cc text.cc version.cc
+  USES absl::status absl::statusor absl::status_macros absl::strings absl::str_format absl::time
        protobuf::libprotobuf Threads::Threads
   PCH protobuf)
 set_source_files_properties(version.cc PROPERTIES

@@ -1,22 +1,70 @@
 #include "client/client.h"
 
+#include <condition_variable>
+#include <mutex>
+
+#include "absl/functional/function_ref.h"
+#include "absl/random/random.h"
 #include "client/conversion_files.h"
 #include "client/remote_job.h"
+#include "client/retry.h"
 #include "client/rpc.h"
 
 namespace onnxmill::client {
+namespace {
+
+void Sleep(Clock::duration duration, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any().wait_for(lock, stop, duration, [] { return false; });
+}
+
+// Makes `call` until it succeeds or is not worth repeating, each time on a new connection.
+absl::Status WithRetries(const ClientOptions& options, const std::stop_token& stop,
+                         std::optional<Clock::duration> timeout,
+                         absl::FunctionRef<absl::Status(Rpc&)> call) {
+  const Clock::time_point start = Clock::now();
+  const std::optional<Clock::time_point> deadline =
+      timeout ? std::optional(start + *timeout) : std::nullopt;
+  RetryPolicy policy(options.retries, timeout.value_or(kDefaultBusyWait));
+  absl::BitGen random;
+  while (!stop.stop_requested()) {
+    ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Rpc> rpc, Rpc::Open(options, stop, deadline));
+    absl::Status status = rpc->WithJobId(call(*rpc));
+    const auto delay = policy.DelayAfter(status, rpc->retry_hint(), Clock::now() - start, random);
+    // With no time left for another try, the last error says more than a timeout would.
+    if (!delay || (deadline && Clock::now() + *delay >= *deadline)) return status;
+    rpc.reset();
+    options.on_retry(status, std::chrono::ceil<std::chrono::milliseconds>(*delay));
+    Sleep(*delay, stop);
+  }
+  return Cancelled();
+}
+
+}  // namespace
 
 absl::StatusOr<v1::Report> Client::Convert(const Conversion& conversion) {
   ABSL_ASSIGN_OR_RETURN(const ConversionFiles files, ConversionFiles::Open(conversion));
-  Rpc rpc(options_, conversion.stop, conversion.timeout);
-  return RunRemoteJob(conversion, files, rpc);
+  v1::Report report;
+  ABSL_RETURN_IF_ERROR(
+      WithRetries(options_, conversion.stop, conversion.timeout, [&](Rpc& rpc) -> absl::Status {
+        ABSL_RETURN_IF_ERROR(files.StartOver());
+        ABSL_ASSIGN_OR_RETURN(report, RunRemoteJob(conversion, files, rpc));
+        return absl::OkStatus();
+      }));
+  return report;
 }
 
 absl::StatusOr<v1::Capabilities> Client::GetCapabilities(std::stop_token stop) {
-  Rpc rpc(options_, std::move(stop), std::chrono::seconds(30));
   v1::GetCapabilitiesResponse response;
-  ABSL_RETURN_IF_ERROR(rpc.Outcome(rpc.stub().GetCapabilities(&rpc.context(), {}, &response)));
+  ABSL_RETURN_IF_ERROR(WithRetries(options_, stop, std::chrono::seconds(30), [&](Rpc& rpc) {
+    return rpc.Outcome(rpc.stub().GetCapabilities(&rpc.context(), {}, &response));
+  }));
   return std::move(*response.mutable_capabilities());
+}
+
+std::string JobIdOf(const absl::Status& error) {
+  return std::string(error.GetPayload(kJobIdPayload).value_or(absl::Cord()));
 }
 
 }  // namespace onnxmill::client

@@ -39,6 +39,13 @@ absl::StatusOr<ConversionFiles> ConversionFiles::Open(const Conversion& conversi
   return ConversionFiles(std::move(inputs), std::move(settings), std::move(output));
 }
 
+absl::Status ConversionFiles::StartOver() const {
+  for (const ModelFile& input : inputs_) ABSL_RETURN_IF_ERROR(CheckUnchanged(input));
+  std::error_code error;
+  for (size_t i = 0; std::filesystem::remove(NumberedFile(staging_folder(), i), error);) ++i;
+  return error ? FileError(error.value(), "clear", staging_folder().native()) : absl::OkStatus();
+}
+
 absl::Status ConversionFiles::CheckOutputs(std::span<const v1::File> files) const {
   const auto unexpected = [](std::string_view what) {
     return Error(Reason::kInternal, "the server's list of output files ", what, ".");

@@ -24,6 +24,9 @@ class ConversionFiles {
   // Where the numbered output files go.
   const std::filesystem::path& staging_folder() const { return output_.folder(); }
 
+  // Forgets the output of an earlier try. Fails if an input has changed since Open.
+  absl::Status StartOver() const;
+
   // Refuses a list of outputs other than the model and the data files that the settings allow, and
   // one that would overwrite a file of the input.
   absl::Status CheckOutputs(std::span<const v1::File> files) const;

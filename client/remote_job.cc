@@ -1,15 +1,21 @@
 #include "client/remote_job.h"
 
+#include <climits>
 #include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
 
+#include "passes/wire/onnx_fields.h"
 #include "proto/chunks.h"
 #include "proto/message_parts.h"
 
 namespace onnxmill::client {
 namespace {
+
+// Many times what a model with a million tensors needs.
+constexpr uint64_t kMaxReportBytes = 256 * kMiB;
+constexpr size_t kMaxOutputFiles = 1'000'000;
 
 absl::Status OutOfTurn(std::string_view what) {
   return Error(Reason::kInternal, "the server broke the protocol: ", what);
@@ -28,6 +34,7 @@ class RemoteJob {
       file.set_size(input.stamp.size);
       file.set_role(inputs_.size() == 1 ? v1::FILE_ROLE_MODEL : v1::FILE_ROLE_DATA);
     }
+    if (max_download_ == 0) max_download_ = (16 * TotalSize(inputs_)) + (4 * kGiB);
   }
 
   absl::StatusOr<v1::Report> Run() && {
@@ -55,6 +62,7 @@ class RemoteJob {
       if (!stream_->Read(&response)) return StreamEnded();
       if (response.has_progress()) conversion_.on_progress(response.progress());
     }
+    rpc_.NoteJobId(response.accepted().job_id());
     ABSL_RETURN_IF_ERROR(Upload());
     while (stream_->Read(&response)) ABSL_RETURN_IF_ERROR(Receive(response));
     stream_ended_ = true;
@@ -101,18 +109,37 @@ class RemoteJob {
       ABSL_RETURN_IF_ERROR(BlameServer(receiver_->Receive(response.chunk())));
       Show(v1::STAGE_DOWNLOADING, receiver_->bytes_received(), output_bytes_);
     }
-    if (response.has_report())
+    if (response.has_report()) {
+      report_bytes_ += response.report().ByteSizeLong();
+      if (report_bytes_ > kMaxReportBytes) return OutOfTurn("its report does not end.");
       (report_ ? *report_ : report_.emplace()).MergeFrom(response.report());
+    }
     return absl::OkStatus();
   }
 
   absl::Status ReceiveList(const v1::FileList& part) {
     if (receiver_) return OutOfTurn("it sent a second list of files.");
-    outputs_.insert(outputs_.end(), part.files().begin(), part.files().end());
+    for (const v1::File& file : part.files()) ABSL_RETURN_IF_ERROR(AddOutput(file));
     if (part.more()) return absl::OkStatus();
     ABSL_RETURN_IF_ERROR(files_.CheckOutputs(outputs_));
-    output_bytes_ = TotalSize(outputs_);
     receiver_.emplace(std::move(outputs_), files_.staging_folder());
+    return absl::OkStatus();
+  }
+
+  absl::Status AddOutput(const v1::File& file) {
+    if (outputs_.size() >= kMaxOutputFiles || file.name().size() > NAME_MAX) {
+      return OutOfTurn("its list of files is too long.");
+    }
+    if (outputs_.empty() && file.size() > kMaxMessageBytes) {
+      return OutOfTurn("its model file is larger than protobuf can read.");
+    }
+    if (file.size() > max_download_ - output_bytes_) {
+      return Error(Reason::kLimitExceeded, "the server wants to send more than ",
+                   FormatSize(max_download_),
+                   ".\nIf that is to be expected, raise --max-download.");
+    }
+    output_bytes_ += file.size();
+    outputs_.emplace_back(file).DiscardUnknownFields();
     return absl::OkStatus();
   }
 
@@ -144,7 +171,9 @@ class RemoteJob {
   bool stream_ended_ = false;
   std::vector<v1::File> inputs_;
   std::vector<v1::File> outputs_;
+  uint64_t max_download_ = rpc_.options().max_download_bytes;
   uint64_t output_bytes_ = 0;
+  uint64_t report_bytes_ = 0;
   std::optional<ChunkReceiver> receiver_;
   std::optional<v1::Report> report_;
 };

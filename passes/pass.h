@@ -3,9 +3,11 @@
 
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,6 +20,9 @@
 #include "passes/tensor/spill.h"
 
 namespace onnxmill {
+
+class LossMeter;
+struct TrialSettings;
 
 enum class OptionType : uint8_t { kBool, kInt, kSize, kString };
 
@@ -58,6 +63,15 @@ class PassOptions {
   std::map<std::string, std::vector<std::string>, std::less<>> values_;
 };
 
+// The coarsest form that a pass put numbers into, from fine to coarse.
+enum class Rounding : uint8_t { kNone, kFloat16Weights, kFloat16, kInt8, kBfloat16, kInt4 };
+
+// A node that a pass left in a higher precision.
+struct KeptNode {
+  std::string node;
+  std::string why;
+};
+
 // What a pass did.
 struct PassOutcome {
   bool changed = false;
@@ -65,17 +79,24 @@ struct PassOutcome {
   std::vector<std::string> warnings;
   // Whether the pass ran the full check on the model as it left it, and found nothing.
   bool proved_valid = false;
+  Rounding rounding = Rounding::kNone;
+  // They fill as the tensors are read, so they are complete once the model is written.
+  std::vector<std::shared_ptr<LossMeter>> losses;
+  std::vector<KeptNode> kept;
 };
 
 // One run of a pass: what it is given, and where it says what it did.
 class PassContext {
  public:
-  PassContext(PassOptions options, const Execution& execution, Spill& spill)
-      : options_(std::move(options)), execution_(execution), spill_(spill) {}
+  PassContext(PassOptions options, const Execution& execution, Spill& spill,
+              const TrialSettings* trials = nullptr)
+      : options_(std::move(options)), execution_(execution), spill_(spill), trials_(trials) {}
 
   const PassOptions& options() const { return options_; }
   const Execution& execution() const { return execution_; }
   Spill& spill() { return spill_; }
+  // What to run the model on, for a pass that does. Every step of a job has them.
+  const TrialSettings& trials() const { return *trials_; }
 
   // Counts a change to the model. Every change has to be counted.
   template <std::integral Amount = int>
@@ -95,6 +116,11 @@ class PassContext {
   // One printable line. Names go through Quote().
   void Warn(std::string warning) { outcome_.warnings.push_back(std::move(warning)); }
   void NoteProvedValid() { outcome_.proved_valid = true; }
+  void NoteRounding(Rounding rounding) {
+    outcome_.rounding = std::max(outcome_.rounding, rounding);
+  }
+  void NoteLoss(std::shared_ptr<LossMeter> meter) { outcome_.losses.push_back(std::move(meter)); }
+  void NoteKept(KeptNode node) { outcome_.kept.push_back(std::move(node)); }
 
   const PassOutcome& outcome() const { return outcome_; }
 
@@ -102,6 +128,7 @@ class PassContext {
   PassOptions options_;
   const Execution& execution_;
   Spill& spill_;
+  const TrialSettings* trials_;
   PassOutcome outcome_;
 };
 

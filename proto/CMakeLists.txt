@@ -1,4 +1,6 @@
-set(out ${CMAKE_CURRENT_BINARY_DIR})
+find_package(OpenSSL REQUIRED GLOBAL)
+
+set(out  ${CMAKE_CURRENT_BINARY_DIR})
 
 # Sets `sources` to what protoc makes of the named .proto files.
 function(generate_messages sources)
@@ -13,7 +15,8 @@ function(generate_messages sources)
 endfunction()
 
 generate_messages(message_sources
-  v1/capabilities v1/inspection v1/job v1/report v1/service v1/transfer worker/v1/worker)
+  v1/capabilities v1/inspection v1/job v1/report v1/service v1/transfer worker/v1/worker
+  log/v1/log)
 set(stub_source ${out}/onnxmill/v1/service.grpc.pb.cc)
 add_custom_command(
   OUTPUT ${stub_source} ${out}/onnxmill/v1/service.grpc.pb.h
@@ -24,13 +27,13 @@ add_custom_target(generated DEPENDS ${message_sources} ${stub_source})
 
 # The messages, and the rules on them that every program applies alike. No gRPC.
 onnxmill_library(messages
-  SOURCES ${message_sources} chain_parser.cc chain_validation.cc chunks.cc message_parts.cc
-          output_settings.cc
+  SOURCES ${message_sources} access.cc chain_parser.cc chain_validation.cc chunks.cc
+          message_parts.cc output_settings.cc
   USES onnxmill::wire Crc32c::crc32c protobuf::libprotobuf
   PCH protobuf)
 
 onnxmill_library(rpc
-  SOURCES ${stub_source}
-  USES onnxmill::messages gRPC::grpc++
+  SOURCES ${stub_source} certificates.cc
+  USES onnxmill::messages gRPC::grpc++ OpenSSL::Crypto
   PCH grpc)
 add_dependencies(onnxmill_messages generated)

@@ -21,4 +21,7 @@ std::vector<v1::Report> SplitReport(v1::Report report);
 
 uint64_t TotalSize(std::span<const v1::File> files);
 
+// A file takes whole blocks, and an empty one still takes an entry.
+inline uint64_t SizeOnDisk(uint64_t file_size) { return (file_size / 4096 + 1) * 4096; }
+
 }  // namespace onnxmill

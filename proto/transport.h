@@ -11,15 +11,22 @@ namespace onnxmill {
 
 // The metadata that goes with a failed call.
 inline constexpr char kReasonTrailer[] = "onnxmill-reason";
+inline constexpr char kJobIdTrailer[] = "onnxmill-job-id";
 // Milliseconds to wait before trying again, under the name that gRPC's own retries use.
 inline constexpr char kRetryTrailer[] = "grpc-retry-pushback-ms";
 
-// Left to itself, gRPC widens a stream's window whenever the reader lags, as a disk does, and then
-// buffers hundreds of MiB. A fixed 8 MiB still fills 1 Gbit/s at a round trip of 60 ms.
-inline constexpr auto kFlowControl = std::to_array<std::pair<const char*, int>>({
+inline constexpr auto kConnectionSettings = std::to_array<std::pair<const char*, int>>({
+    // Left to itself, gRPC widens a stream's window whenever the reader lags, as a disk does, and
+    // then buffers hundreds of MiB. A fixed 8 MiB still fills 1 Gbit/s at a round trip of 60 ms.
     {GRPC_ARG_HTTP2_BDP_PROBE, 0},
     {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 8 << 20},
     {GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 4 << 20},
+    // Each end pings a silent peer, and permits three times that rate. The answer may have to wait
+    // behind a socket buffer full of chunks.
+    {GRPC_ARG_KEEPALIVE_TIME_MS, 60'000},
+    {GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 60'000},
+    {GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 20'000},
+    {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
 });
 
 }  // namespace onnxmill

@@ -4,7 +4,7 @@ onnxmill_library(worker_channel
   PCH protobuf)
 
 onnxmill_program(onnxmill-worker
-  SOURCES worker/main.cc
+  SOURCES worker/confinement.cc worker/main.cc
   USES onnxmill::pipeline onnxmill::worker_channel
   PCH onnx)
 
@@ -22,12 +22,15 @@ onnxmill_library(worker_handle
 
 # What the server does without gRPC, so that ThreadSanitizer can test it.
 onnxmill_library(server_core
-  SOURCES job_request.cc scratch.cc worker_pool.cc
-  USES onnxmill::worker_handle absl::random_random
+  SOURCES admission.cc job_request.cc scratch.cc tokens.cc watchdog.cc worker_pool.cc
+  USES onnxmill::worker_handle OpenSSL::Crypto
   PCH protobuf)
 
+find_package(prometheus-cpp CONFIG REQUIRED)
 onnxmill_program(onnxmill-server
-  SOURCES convert_call.cc main.cc service.cc
-  USES onnxmill::server_core onnxmill::rpc gRPC::grpc++_reflection spdlog::spdlog CLI11::CLI11
+  SOURCES client_stream.cc convert_call.cc listener.cc log.cc main.cc metrics.cc service.cc
+          settings.cc
+  USES onnxmill::server_core onnxmill::rpc gRPC::grpc++_reflection absl::log_initialize
+       absl::random_random prometheus-cpp::pull CLI11::CLI11
   PCH grpc)
 add_dependencies(onnxmill-server onnxmill-worker)

@@ -1,13 +1,13 @@
 #include "server/convert_call.h"
 
 #include <algorithm>
+#include <optional>
 #include <thread>
 #include <utility>
 #include <vector>
 
 #include "absl/random/random.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "base/text.h"
 #include "passes/wire/staged_output.h"
 #include "proto/chunks.h"
@@ -26,22 +26,28 @@ std::string NewJobId() {
 
 }  // namespace
 
-ConvertCall::ConvertCall(const ServerState& server, grpc::ServerContext& context, Stream& stream)
-    : server_(server),
-      context_(context),
-      stream_(stream),
-      id_(NewJobId()),
-      request_(server.capabilities) {}
+ConvertCall::ConvertCall(ServerState& server, grpc::ServerContext& context,
+                         ClientStream::Raw& stream)
+    : server_(server), stream_(server, context, stream), request_(server.capabilities) {
+  entry_.set_job_id(NewJobId());
+  entry_.set_peer(Printable(context.peer()));
+}
 
 absl::Status ConvertCall::Run() {
   ABSL_RETURN_IF_ERROR(ReadRequest());
-  ABSL_ASSIGN_OR_RETURN(const JobFolder folder, server_.scratch.Admit(TotalSize(request_.files())));
+  // In this order, the files are gone before their space is given to another job.
+  ABSL_ASSIGN_OR_RETURN(Admission::Ticket ticket, server_.admission.Admit(request_.size_on_disk()));
+  ABSL_ASSIGN_OR_RETURN(const JobFolder folder, server_.scratch.CreateJobFolder());
+  Log(Severity::kInfo, "accepted", "", Describe());
   v1::ConvertResponse acceptance;
-  acceptance.mutable_accepted()->set_job_id(id_);
-  ABSL_RETURN_IF_ERROR(Send(acceptance));
+  acceptance.mutable_accepted()->set_job_id(entry_.job_id());
+  ABSL_RETURN_IF_ERROR(stream_.Write(acceptance));
 
   ABSL_RETURN_IF_ERROR(ReceiveInputs(folder));
-  ABSL_ASSIGN_OR_RETURN(worker::v1::JobResult result, Work(folder));
+  ABSL_ASSIGN_OR_RETURN(worker::v1::JobResult result, Work(folder, ticket));
+  for (const v1::PassReport& pass : result.report().passes()) {
+    server_.metrics.CountPass(pass.name(), pass.seconds());
+  }
   // Freeing gigabytes of cached pages takes a while, and the client need not wait for it.
   const std::jthread remover([&] { folder.RemoveInputs(); });
   return SendOutputs(folder, std::move(result));
@@ -49,8 +55,8 @@ absl::Status ConvertCall::Run() {
 
 absl::Status ConvertCall::ReadRequest() {
   for (v1::ConvertRequest message; !request_.is_complete();) {
-    if (!stream_.Read(&message)) {
-      ABSL_RETURN_IF_ERROR(CheckClientIsThere());
+    ABSL_ASSIGN_OR_RETURN(const bool arrived, stream_.Read(message));
+    if (!arrived) {
       return Error(Reason::kProtocolMisuse, "the stream ended before start and its list of files.");
     }
     ABSL_RETURN_IF_ERROR(request_.Add(message));
@@ -60,37 +66,54 @@ absl::Status ConvertCall::ReadRequest() {
 
 absl::Status ConvertCall::ReceiveInputs(const JobFolder& folder) {
   ChunkReceiver receiver(request_.files(), folder.inputs());
-  for (v1::ConvertRequest message; stream_.Read(&message);) {
+  for (v1::ConvertRequest message;;) {
+    ABSL_ASSIGN_OR_RETURN(const bool arrived, stream_.Read(message));
+    if (!arrived) break;
     if (!message.has_chunk()) {
       return Error(Reason::kProtocolMisuse, "only chunks may follow the list of files.");
     }
     ABSL_RETURN_IF_ERROR(receiver.Receive(message.chunk()));
-    bytes_received_ = receiver.bytes_received();
+    server_.metrics.CountReceived(message.chunk().data().size());
+    entry_.set_received_bytes(static_cast<double>(receiver.bytes_received()));
   }
-  ABSL_RETURN_IF_ERROR(CheckClientIsThere());
   absl::Status complete = receiver.Finish();
   if (complete.ok()) return complete;
   // gRPC may end the reading before it marks the call as cancelled. A write tells for sure.
   v1::ConvertResponse probe;
   probe.mutable_progress();
-  ABSL_RETURN_IF_ERROR(Send(probe));
+  ABSL_RETURN_IF_ERROR(stream_.Write(probe));
   return complete;
 }
 
-absl::StatusOr<worker::v1::JobResult> ConvertCall::Work(const JobFolder& folder) {
+absl::StatusOr<worker::v1::JobResult> ConvertCall::Work(const JobFolder& folder,
+                                                        Admission::Ticket& ticket) {
   worker::v1::Job job = request_.ToJob(folder.inputs(), folder.outputs());
-  job.set_threads(server_.threads_per_job);
+  job.set_threads(server_.settings.threads);
+  job.set_allowance_bytes(ticket.allowance());
 
+  const Clock::time_point queued = Clock::now();
+  std::optional<Clock::time_point> started;
   v1::ConvertResponse last;
   Clock::time_point last_sent;
-  return server_.pool.Run(job, [&](const v1::Progress& progress) -> absl::Status {
-    ABSL_RETURN_IF_ERROR(CheckClientIsThere());
+  const auto watch = [&](const v1::Progress& progress) -> absl::Status {
+    ABSL_RETURN_IF_ERROR(stream_.CheckOpen());
+    if (!started) entry_.set_queue_seconds(SecondsSince(queued));
+    if (!started && progress.stage() != v1::STAGE_QUEUED) {
+      started = Clock::now();
+      server_.metrics.CountWait(entry_.queue_seconds());
+    }
+    const double limit = server_.limits().job_timeout_seconds();
+    if (started && limit > 0 && SecondsSince(*started) > limit) {
+      return Error(Reason::kTimeout, "the job ran for the server's limit of ", FormatSeconds(limit),
+                   ".\nConvert it locally, or have the server's --job-timeout raised.");
+    }
     const bool is_news = progress.SerializeAsString() != last.progress().SerializeAsString();
     if (!is_news && Clock::now() - last_sent < kHeartbeat) return absl::OkStatus();
     *last.mutable_progress() = progress;
     last_sent = Clock::now();
-    return Send(last);
-  });
+    return stream_.Write(last);
+  };
+  return server_.pool.Run(job, watch, [&](uint64_t bytes) { return ticket.RaiseAllowance(bytes); });
 }
 
 absl::Status ConvertCall::SendOutputs(const JobFolder& folder, worker::v1::JobResult result) {
@@ -98,50 +121,32 @@ absl::Status ConvertCall::SendOutputs(const JobFolder& folder, worker::v1::JobRe
   v1::ConvertResponse response;
   for (v1::FileList& part : SplitFileList(files)) {
     *response.mutable_files() = std::move(part);
-    ABSL_RETURN_IF_ERROR(Send(response));
+    ABSL_RETURN_IF_ERROR(stream_.Write(response));
   }
+  const auto send = [&](v1::Chunk chunk) {
+    server_.metrics.CountSent(chunk.data().size());
+    entry_.set_sent_bytes(entry_.sent_bytes() + static_cast<double>(chunk.data().size()));
+    *response.mutable_chunk() = std::move(chunk);
+    return stream_.Write(response);
+  };
   for (uint32_t i = 0; i < files.size(); ++i) {
-    ABSL_RETURN_IF_ERROR(
-        SendChunks(i, files[i], NumberedFile(folder.outputs(), i), [&](v1::Chunk chunk) {
-          bytes_sent_ += chunk.data().size();
-          *response.mutable_chunk() = std::move(chunk);
-          return Send(response);
-        }));
+    ABSL_RETURN_IF_ERROR(SendChunks(i, files[i], NumberedFile(folder.outputs(), i), send));
   }
-  result.mutable_report()->set_job_id(id_);
+  result.mutable_report()->set_job_id(entry_.job_id());
   for (v1::Report& part : SplitReport(std::move(*result.mutable_report()))) {
     *response.mutable_report() = std::move(part);
-    ABSL_RETURN_IF_ERROR(Send(response));
+    ABSL_RETURN_IF_ERROR(stream_.Write(response));
   }
   return absl::OkStatus();
 }
 
-absl::Status ConvertCall::Send(const v1::ConvertResponse& response) {
-  return stream_.Write(response) ? absl::OkStatus() : ClientLeft();
-}
-
-absl::Status ConvertCall::CheckClientIsThere() const {
-  return context_.IsCancelled() ? ClientLeft() : absl::OkStatus();
-}
-
-absl::Status ConvertCall::ClientLeft() const {
-  // The client's clock for the deadline started a little before ours.
-  if (std::chrono::system_clock::now() + kWatchInterval >= context_.deadline()) {
-    return Error(Reason::kTimeout, "the call's deadline passed.");
-  }
-  return Error(Reason::kCancelled, "the call was cancelled.");
-}
-
-std::string ConvertCall::Describe() const {
+LogEntry ConvertCall::Describe() const {
+  LogEntry entry = entry_;
   const auto model = std::ranges::find(request_.files(), v1::FILE_ROLE_MODEL, &v1::File::role);
-  const std::string passes =
-      absl::StrJoin(request_.passes(), ",",
-                    [](std::string* out, const v1::Pass& pass) { out->append(pass.name()); });
-  return absl::StrFormat("job=%s peer=%s model=%s passes=%s received=%d sent=%d seconds=%.3f", id_,
-                         Printable(context_.peer()),
-                         Quote(model != request_.files().end() ? model->name() : ""), Quote(passes),
-                         bytes_received_, bytes_sent_,
-                         std::chrono::duration<double>(Clock::now() - start_).count());
+  if (model != request_.files().end()) entry.set_model(Printable(model->name()));
+  for (const v1::Pass& pass : request_.passes()) entry.add_passes(pass.name());
+  entry.set_seconds(SecondsSince(start_));
+  return entry;
 }
 
 }  // namespace onnxmill

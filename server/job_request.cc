@@ -33,6 +33,11 @@ absl::Status JobRequest::Add(const v1::ConvertRequest& message) {
     return Error(Reason::kProtocolMisuse, "the first message must be start.");
   started_ = true;
   const v1::Start& start = message.start();
+  if (const uint32_t limit = capabilities_.limits().max_passes();
+      limit > 0 && std::cmp_greater(start.passes_size(), limit)) {
+    return Error(Reason::kLimitExceeded, "the chain has ", start.passes_size(),
+                 " passes, more than the limit of ", limit, ".\nSplit it into several jobs.");
+  }
   ABSL_ASSIGN_OR_RETURN(*job_.mutable_passes(), ValidateChain(start.passes(), capabilities_));
   ABSL_ASSIGN_OR_RETURN(*job_.mutable_output(), ValidateOutputSettings(start.output()));
   return AddFiles(start.files(), start.more_files());
@@ -60,6 +65,13 @@ absl::Status JobRequest::AddFile(v1::File file) {
                  FormatSize(file.size()), ", more than the limit of ", FormatSize(kMaxFileBytes),
                  ".");
   }
+  file_bytes_ += file.size();
+  size_on_disk_ += SizeOnDisk(file.size());
+  if (const uint64_t limit = capabilities_.limits().max_upload_bytes();
+      limit > 0 && file_bytes_ > limit) {
+    return Error(Reason::kLimitExceeded, "the input has more than the limit of ", FormatSize(limit),
+                 ".\nConvert it locally, or have the server's --max-upload raised.");
+  }
   if (file.role() == v1::FILE_ROLE_MODEL) {
     if (model_index_) return Error(Reason::kProtocolMisuse, "the list has more than one model.");
     model_index_ = files_.size();
@@ -83,6 +95,7 @@ worker::v1::Job JobRequest::ToJob(const std::filesystem::path& inputs,
                                   const std::filesystem::path& outputs) const {
   worker::v1::Job job = job_;
   job.set_output_folder(outputs.native());
+  *job.mutable_limits() = capabilities_.limits();
   job.add_inputs();  // The model comes first.
   for (size_t i = 0; i < files_.size(); ++i) {
     worker::v1::InputFile& input = i == model_index_ ? *job.mutable_inputs(0) : *job.add_inputs();

@@ -26,6 +26,8 @@ class JobRequest {
   const std::vector<v1::File>& files() const { return files_; }
   const google::protobuf::RepeatedPtrField<v1::Pass>& passes() const { return job_.passes(); }
 
+  uint64_t size_on_disk() const { return size_on_disk_; }
+
   // The job, for files() received as numbered files into `inputs`.
   worker::v1::Job ToJob(const std::filesystem::path& inputs,
                         const std::filesystem::path& outputs) const;
@@ -42,6 +44,8 @@ class JobRequest {
   std::optional<size_t> model_index_;
   absl::flat_hash_set<std::string> data_names_;
   uint64_t name_bytes_ = 0;
+  uint64_t file_bytes_ = 0;
+  uint64_t size_on_disk_ = 0;
 };
 
 }  // namespace onnxmill

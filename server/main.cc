@@ -1,108 +1,109 @@
 #include <chrono>
 #include <filesystem>
-#include <iostream>
-#include <memory>
+#include <optional>
 #include <semaphore>
-#include <string>
+#include <stop_token>
+#include <utility>
 
-#include "CLI/CLI.hpp"
-#include "base/parallel.h"
 #include "base/process.h"
+#include "base/size.h"
 #include "base/text.h"
 #include "base/version.h"
-#include "grpcpp/ext/proto_server_reflection_plugin.h"
-#include "grpcpp/grpcpp.h"
-#include "proto/chunks.h"
-#include "proto/message_parts.h"
-#include "proto/transport.h"
+#include "proto/access.h"
+#include "server/listener.h"
+#include "server/log.h"
 #include "server/service.h"
-#include "spdlog/sinks/stdout_color_sinks.h"
-#include "spdlog/spdlog.h"
+#include "server/settings.h"
+#include "server/tokens.h"
 
 namespace onnxmill {
 namespace {
 
-struct Flags {
-  std::string listen = "127.0.0.1:50051";
-  int workers = DefaultThreads();
-  int threads = DefaultThreads();
-  std::filesystem::path scratch_dir = "/var/tmp";
-};
+// For calls that have ended to get their status out.
+constexpr std::chrono::seconds kFarewell{1};
 
-void DefineFlags(CLI::App& app, Flags& flags) {
-  app.option_defaults()->always_capture_default();
-  app.set_version_flag("--version", absl::StrCat("onnxmill-server ", Version()));
-  app.add_option("--listen", flags.listen, "Where to listen; port 0 takes any free one")
-      ->type_name("HOST:PORT")
-      ->envname("ONNXMILL_LISTEN");
-  app.add_option("--workers", flags.workers, "How many jobs run at once")
-      ->check(CLI::Range(1, 1024))
-      ->envname("ONNXMILL_WORKERS");
-  app.add_option("--threads", flags.threads, "How many threads each job uses")
-      ->check(CLI::Range(1, 64))
-      ->envname("ONNXMILL_THREADS");
-  app.add_option("--scratch-dir", flags.scratch_dir, "Where jobs keep their files; best on a disk")
-      ->type_name("DIR")
-      ->envname("ONNXMILL_SCRATCH_DIR");
+absl::Status CheckTokens(const Settings& settings) {
+  if (settings.token_file.empty()) return absl::OkStatus();
+  if (settings.tls.certificate.empty() && !IsLoopback(settings.listen) &&
+      !settings.allow_plaintext_token) {
+    return Error(Reason::kBadUsage, "tokens would reach ", Quote(settings.listen),
+                 " in plaintext.\nGive --tls-cert and --tls-key, or --allow-plaintext-token if "
+                 "something else encrypts the connection.");
+  }
+  ABSL_RETURN_IF_ERROR(StampOf(settings.token_file).status());  // A pipe can be read only once.
+  return ReadTokens(settings.token_file).status();
 }
 
-absl::Status Serve(const Flags& flags) {
-  std::counting_semaphore<> stop(0);
-  const SignalWatcher signals([&] { stop.release(); });
+v1::Capabilities Describe(const WorkerPool& pool, const Scratch& scratch,
+                          const Settings& settings) {
+  v1::Capabilities capabilities = pool.capabilities();
+  v1::Limits& limits = *capabilities.mutable_limits();
+  limits.set_scratch_budget_bytes(scratch.free_at_start() / 10 * 9);
+  limits.MergeFrom(settings.limits);
+  return capabilities;
+}
 
-  ABSL_ASSIGN_OR_RETURN(const Scratch scratch, Scratch::Open(flags.scratch_dir));
+absl::Status Serve(const Settings& settings) {
+  // The first signal begins the drain, and a second one cuts it short.
+  std::binary_semaphore signalled(0);
+  std::stop_source hurry;
+  const SignalWatcher signals([&, count = 0]() mutable {
+    if (++count == 1) return signalled.release();
+    hurry.request_stop();
+  });
+
+  ABSL_RETURN_IF_ERROR(CheckTokens(settings));
+  std::optional<Listener> probes;
+  if (!settings.health_listen.empty()) {
+    ABSL_ASSIGN_OR_RETURN(probes, ListenForProbes(settings.health_listen));
+  }
+  ABSL_ASSIGN_OR_RETURN(const Scratch scratch, Scratch::Open(settings.scratch_dir));
   ABSL_ASSIGN_OR_RETURN(const std::filesystem::path program, FindWorkerProgram());
-  ABSL_ASSIGN_OR_RETURN(const auto pool, WorkerPool::Start(program, flags.workers));
-  v1::Capabilities capabilities = pool->capabilities();
-  capabilities.mutable_limits()->set_max_chunk_bytes(kMaxChunkBytes);
-  capabilities.mutable_limits()->set_max_files(kMaxFiles);
-  ConversionService service({capabilities, scratch, *pool, flags.threads});
+  ABSL_ASSIGN_OR_RETURN(const auto pool, WorkerPool::Start(program, settings.workers));
+  ServerState state(settings, Describe(*pool, scratch, settings), scratch, *pool);
+  ConversionService service(state);
 
-  grpc::EnableDefaultHealthCheckService(true);
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  grpc::ServerBuilder builder;
-  int port = 0;
-  builder.AddListeningPort(flags.listen, grpc::InsecureServerCredentials(), &port);
-  // Otherwise a second server on the port would silently take half the calls.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  for (const auto& [name, value] : kFlowControl) builder.AddChannelArgument(name, value);
-  builder.RegisterService(&service);
-  const std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
-  if (server == nullptr) {
-    return Error(Reason::kBadUsage, "cannot listen on ", Quote(flags.listen),
-                 ".\nGive --listen a HOST:PORT of this machine that is not in use.");
+  LogEntry addresses;
+  if (!settings.metrics_listen.empty()) {
+    ABSL_ASSIGN_OR_RETURN(const int port, state.metrics.Serve(settings.metrics_listen));
+    addresses.set_metrics_address(Printable(WithPort(settings.metrics_listen, port)));
   }
-  server->GetHealthCheckService()->SetServingStatus(v1::ConversionService::service_full_name(),
-                                                    true);
-  spdlog::info("onnxmill-server {} with {} listening on {}:{}", Version(),
-               Plural(flags.workers, "worker"), flags.listen.substr(0, flags.listen.rfind(':')),
-               port);
+  ABSL_ASSIGN_OR_RETURN(const Listener jobs, ListenForJobs(settings, service));
+  addresses.set_address(Printable(jobs.address));
+  if (probes) {
+    addresses.set_health_address(Printable(probes->address));
+    probes->server->GetHealthCheckService()->SetServingStatus("", true);
+  }
+  Log(Severity::kInfo, "listening",
+      absl::StrCat("onnxmill-server ", Version(), " with ", Plural(settings.workers, "worker"),
+                   " and ", FormatSize(state.limits().scratch_budget_bytes()), " of scratch space"),
+      std::move(addresses));
 
-  stop.acquire();
-  spdlog::info("stopping");
-  server->GetHealthCheckService()->Shutdown();
-  server->Shutdown(std::chrono::system_clock::now());
+  signalled.acquire();
+  state.admission.Close();
+  jobs.server->GetHealthCheckService()->Shutdown();
+  if (probes) probes->server->GetHealthCheckService()->SetServingStatus("", false);
+  Log(Severity::kInfo, "draining",
+      absl::StrCat(Plural(state.admission.load().jobs, "job"), " may go on for ",
+                   FormatSeconds(settings.drain_seconds), ", or until the next signal"));
+  state.admission.WaitUntilEmpty(Clock::now() + FromSeconds(settings.drain_seconds),
+                                 hurry.get_token());
+  state.is_stopping = true;
+  jobs.server->Shutdown(std::chrono::system_clock::now() + kFarewell);
+  if (probes) probes->server->Shutdown(std::chrono::system_clock::now());
+  Log(Severity::kInfo, "stopped", "");
   return absl::OkStatus();
-}
-
-int Main(int argc, char** argv) {
-  SetUpProcess();
-  CLI::App app("Converts ONNX models for clients, over gRPC.", "onnxmill-server");
-  Flags flags;
-  DefineFlags(app, flags);
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
-  }
-  spdlog::set_default_logger(spdlog::stderr_color_mt("onnxmill"));
-  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %^%l%$ %v", spdlog::pattern_time_type::utc);
-  const absl::Status status = Serve(flags);
-  if (!status.ok()) std::cerr << "error: " << status.message() << '\n';
-  return ExitCode(status);
 }
 
 }  // namespace
 }  // namespace onnxmill
 
-int main(int argc, char** argv) { return onnxmill::Main(argc, argv); }
+int main(int argc, char** argv) {
+  onnxmill::SetUpProcess();
+  const std::variant<onnxmill::Settings, int> parsed = onnxmill::ParseFlags(argc, argv);
+  if (const int* exit_code = std::get_if<int>(&parsed)) return *exit_code;
+  onnxmill::CaptureLibraryLogs();
+  const absl::Status status = onnxmill::Serve(std::get<onnxmill::Settings>(parsed));
+  if (!status.ok()) onnxmill::Log(onnxmill::Severity::kError, "failed", status.message());
+  return onnxmill::ExitCode(status);
+}

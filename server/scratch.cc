@@ -3,8 +3,6 @@
 #include <string_view>
 #include <system_error>
 
-#include "base/size.h"
-
 namespace onnxmill {
 namespace {
 
@@ -30,22 +28,13 @@ absl::StatusOr<Scratch> Scratch::Open(const fs::path& folder) {
   TempFolder::RemoveAbandoned(folder, kJobPrefix);
   // Find out now, not at the first job, that the folder cannot be written.
   ABSL_RETURN_IF_ERROR(TempFolder::Create(folder, kJobPrefix).status());
-  return Scratch(folder);
+  std::error_code error;
+  const fs::space_info space = fs::space(folder, error);
+  if (error) return FileError(error.value(), "examine", folder.native());
+  return Scratch(folder, space.available);
 }
 
-absl::StatusOr<JobFolder> Scratch::Admit(uint64_t input_bytes) const {
-  std::error_code error;
-  const fs::space_info space = fs::space(folder_, error);
-  if (error) return FileError(error.value(), "examine", folder_.native());
-  if (input_bytes > space.capacity) {
-    return Error(Reason::kLimitExceeded, "the input has ", FormatSize(input_bytes),
-                 ", more than the server's whole scratch disk of ", FormatSize(space.capacity),
-                 ".\nConvert it locally, or on a server with a larger disk.");
-  }
-  if (input_bytes > space.available) {
-    return Error(Reason::kDiskFull, "the input has ", FormatSize(input_bytes), ", but only ",
-                 FormatSize(space.available), " is free.");
-  }
+absl::StatusOr<JobFolder> Scratch::CreateJobFolder() const {
   ABSL_ASSIGN_OR_RETURN(TempFolder temporary, TempFolder::Create(folder_, kJobPrefix));
   JobFolder folder(std::move(temporary));
   ABSL_RETURN_IF_ERROR(CreateFolder(folder.inputs()));

@@ -29,13 +29,16 @@ class Scratch {
   // Creates the folder if need be, and clears what killed servers left in it.
   static absl::StatusOr<Scratch> Open(const std::filesystem::path& folder);
 
-  // Refuses a job whose input does not fit.
-  absl::StatusOr<JobFolder> Admit(uint64_t input_bytes) const;
+  uint64_t free_at_start() const { return free_at_start_; }
+
+  absl::StatusOr<JobFolder> CreateJobFolder() const;
 
  private:
-  explicit Scratch(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  Scratch(std::filesystem::path folder, uint64_t free_bytes)
+      : folder_(std::move(folder)), free_at_start_(free_bytes) {}
 
   std::filesystem::path folder_;
+  uint64_t free_at_start_;
 };
 
 }  // namespace onnxmill

@@ -1,15 +1,20 @@
 #include "server/service.h"
 
 #include <string>
+#include <utility>
 
-#include "base/text.h"
+#include "proto/access.h"
 #include "proto/transport.h"
-#include "spdlog/spdlog.h"
+#include "server/convert_call.h"
+#include "server/tokens.h"
 
 namespace onnxmill {
 namespace {
 
-constexpr char kRetryAfterMs[] = "5000";
+// A place comes free whenever a job ends, and another replica may have one now. A full disk lasts.
+const char* RetryAfterMs(const absl::Status& status) {
+  return HasReason(status, Reason::kServerDiskFull) ? "1000" : "250";
+}
 
 // File errors are worded for the owner of the disk, which here is not the caller.
 absl::Status AsSeenByClient(const absl::Status& status) {
@@ -24,10 +29,15 @@ absl::Status AsSeenByClient(const absl::Status& status) {
   return status;
 }
 
+Severity SeverityOf(const absl::Status& status) {
+  if (status.ok()) return Severity::kInfo;
+  return absl::IsInternal(status) ? Severity::kError : Severity::kWarning;
+}
+
 grpc::Status ToGrpc(const absl::Status& status, grpc::ServerContext& context) {
   if (status.ok()) return grpc::Status::OK;
   context.AddTrailingMetadata(kReasonTrailer, ReasonName(status));
-  if (absl::IsUnavailable(status)) context.AddTrailingMetadata(kRetryTrailer, kRetryAfterMs);
+  if (absl::IsUnavailable(status)) context.AddTrailingMetadata(kRetryTrailer, RetryAfterMs(status));
   return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
 }
 
@@ -37,22 +47,36 @@ grpc::Status ConversionService::Convert(
     grpc::ServerContext* context,
     grpc::ServerReaderWriter<v1::ConvertResponse, v1::ConvertRequest>* stream) {
   ConvertCall call(server_, *context, *stream);
-  const absl::Status status = AsSeenByClient(call.Run());
-  if (status.ok()) {
-    spdlog::info("{} outcome=OK", call.Describe());
-  } else {
-    spdlog::log(absl::IsInternal(status) ? spdlog::level::err : spdlog::level::warn,
-                "{} outcome={} error={}", call.Describe(), ReasonName(status),
-                Quote(status.message().substr(0, status.message().find('\n'))));
-  }
+  absl::Status status = CheckAccess(*context);
+  if (status.ok()) status = AsSeenByClient(call.Run());
+
+  LogEntry entry = call.Describe();
+  entry.set_outcome(ReasonName(status));
+  server_.metrics.CountJob(entry.outcome(), entry.seconds());
+  context->AddTrailingMetadata(kJobIdTrailer, entry.job_id());
+  Log(SeverityOf(status), "job", status.message(), std::move(entry));
   return ToGrpc(status, *context);
 }
 
-grpc::Status ConversionService::GetCapabilities(grpc::ServerContext* /*context*/,
+grpc::Status ConversionService::GetCapabilities(grpc::ServerContext* context,
                                                 const v1::GetCapabilitiesRequest* /*request*/,
                                                 v1::GetCapabilitiesResponse* response) {
-  *response->mutable_capabilities() = server_.capabilities;
-  return grpc::Status::OK;
+  const absl::Status status = CheckAccess(*context);
+  if (status.ok()) *response->mutable_capabilities() = server_.capabilities;
+  return ToGrpc(status, *context);
+}
+
+absl::Status ConversionService::CheckAccess(const grpc::ServerContext& context) const {
+  if (server_.settings.token_file.empty()) return absl::OkStatus();
+  const auto tokens = ReadTokens(server_.settings.token_file);
+  if (!tokens.ok()) {
+    // Nobody gets in. The file may be in the middle of a rewrite, so a retry may do.
+    Log(Severity::kError, "tokens", tokens.status().message());
+    return Error(Reason::kUnreachable, "the server cannot read its tokens.\nIts log says why.");
+  }
+  const auto header = context.client_metadata().find(kAuthorizationHeader);
+  if (header == context.client_metadata().end()) return Authenticate("", *tokens);
+  return Authenticate({header->second.data(), header->second.size()}, *tokens);
 }
 
 }  // namespace onnxmill

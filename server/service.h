@@ -1,14 +1,14 @@
 #pragma once
 
 #include "onnxmill/v1/service.grpc.pb.h"
-#include "server/convert_call.h"
+#include "server/state.h"
 
 namespace onnxmill {
 
 // The synchronous API, with a thread for each call: calls are few and long, and block on the disk.
 class ConversionService final : public v1::ConversionService::Service {
  public:
-  explicit ConversionService(const ServerState& server) : server_(server) {}
+  explicit ConversionService(ServerState& server) : server_(server) {}
 
   grpc::Status Convert(
       grpc::ServerContext* context,
@@ -19,7 +19,9 @@ class ConversionService final : public v1::ConversionService::Service {
                                v1::GetCapabilitiesResponse* response) override;
 
  private:
-  ServerState server_;
+  absl::Status CheckAccess(const grpc::ServerContext& context) const;
+
+  ServerState& server_;
 };
 
 }  // namespace onnxmill

@@ -8,7 +8,7 @@ namespace onnxmill {
 
 absl::StatusOr<std::unique_ptr<WorkerPool>> WorkerPool::Start(std::filesystem::path program,
                                                               int size) {
-  auto pool = std::make_unique<WorkerPool>(std::move(program));
+  auto pool = std::make_unique<WorkerPool>(std::move(program), size);
   for (int i = 0; i < size; ++i) {
     ABSL_ASSIGN_OR_RETURN(Slot worker, Worker::Start(pool->program_));
     pool->idle_.push_back(std::move(worker));
@@ -17,7 +17,8 @@ absl::StatusOr<std::unique_ptr<WorkerPool>> WorkerPool::Start(std::filesystem::p
   return pool;
 }
 
-absl::StatusOr<worker::v1::JobResult> WorkerPool::Run(const worker::v1::Job& job, Watcher watch) {
+absl::StatusOr<worker::v1::JobResult> WorkerPool::Run(const worker::v1::Job& job, Watcher watch,
+                                                      Granter grant) {
   v1::Progress queued;
   queued.set_stage(v1::STAGE_QUEUED);
   queued.set_passes_total(job.passes_size());
@@ -29,7 +30,7 @@ absl::StatusOr<worker::v1::JobResult> WorkerPool::Run(const worker::v1::Job& job
   if (worker == nullptr || !worker->is_alive()) {
     ABSL_ASSIGN_OR_RETURN(worker, Worker::Start(program_));
   }
-  return worker->Run(job, watch);
+  return worker->Run(job, watch, grant);
 }
 
 absl::StatusOr<WorkerPool::Slot> WorkerPool::Take(absl::FunctionRef<absl::Status()> keep_waiting) {
@@ -49,6 +50,11 @@ absl::StatusOr<WorkerPool::Slot> WorkerPool::Take(absl::FunctionRef<absl::Status
   Slot worker = std::move(idle_.front());
   idle_.pop_front();
   return worker;
+}
+
+WorkerPool::Load WorkerPool::load() const {
+  const std::scoped_lock lock(mutex_);
+  return {.waiting = queue_.size(), .busy = size_ - idle_.size()};
 }
 
 void WorkerPool::Refill() {

@@ -4,6 +4,7 @@ include(GoogleTest)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_subdirectory(bench)
+add_subdirectory(fuzz)
 
 # Tests take longer to optimize than to run.
 add_compile_options(-O0)
@@ -29,10 +30,11 @@ add_dependencies(unit-tests onnxmill-worker)
 gtest_discover_tests(unit-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
 # These run the real programs over loopback.
-file(GLOB sources CONFIGURE_DEPENDS e2e/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS client/*.cc e2e/*.cc)
 onnxmill_program(e2e-tests
   SOURCES ${sources}
   USES onnxmill::test_support onnxmill::client GTest::gmock_main
   PCH tests)
-add_dependencies(e2e-tests onnxmill onnxmill-server)
+onnxmill_program(dying-client SOURCES e2e/programs/dying_client.cc USES onnxmill::client)
+add_dependencies(e2e-tests dying-client onnxmill onnxmill-server)
 gtest_discover_tests(e2e-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS grpc)

@@ -6,6 +6,7 @@ channels:
 dependencies:
   - clang-tools=22
   - clang-22=22
+  - compiler-rt=22
   - buf=1.66
   - python=3.11
   - pip

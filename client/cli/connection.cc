@@ -1,9 +1,14 @@
 #include "client/cli/connection.h"
 
+#include <cstdlib>
+#include <optional>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "base/duration.h"
 #include "base/text.h"
 #include "client/cli/local_converter.h"
+#include "client/cli/terminal.h"
 
 namespace onnxmill::cli {
 
@@ -17,6 +22,15 @@ absl::StatusOr<std::unique_ptr<client::Converter>> Connect(const ConnectionFlags
     return Error(Reason::kBadUsage, "--server takes HOST:PORT, such as localhost:50051, not ",
                  Quote(options.address), ".");
   }
+  // Not a flag, because other users can see a command line.
+  if (const char* token = std::getenv("ONNXMILL_TOKEN")) options.token = token;
+  options.on_retry = [shown = std::optional<Clock::time_point>()](
+                         const absl::Status& error, std::chrono::milliseconds /*delay*/) mutable {
+    if (shown && SecondsSince(*shown) < 10) return;
+    shown = Clock::now();
+    PrintWarning(
+        absl::StrCat("trying again: ", error.message().substr(0, error.message().find('\n'))));
+  };
   return std::make_unique<client::Client>(std::move(options));
 }
 

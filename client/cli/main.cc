@@ -6,8 +6,14 @@
 #include <string>
 
 #include "CLI/CLI.hpp"
+#include "absl/log/globals.h"
+#include "absl/log/initialize.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
+#include "base/duration.h"
 #include "base/process.h"
+#include "base/size.h"
+#include "base/text.h"
 #include "base/version.h"
 #include "client/cli/convert_command.h"
 #include "client/cli/inspect_command.h"
@@ -17,10 +23,45 @@
 namespace onnxmill::cli {
 namespace {
 
+// Turn what people type into the plain numbers that CLI11 reads.
+std::string SizeToNumber(const std::string& text) {
+  if (const std::optional<uint64_t> bytes = ParseSize(text)) return absl::StrCat(*bytes);
+  throw CLI::ValidationError(Quote(text) + " is not a size such as 500MB or 2GiB");
+}
+
+std::string TimeToNumber(const std::string& text) {
+  if (const std::optional<double> seconds = ParseSeconds(text)) return absl::StrCat(*seconds);
+  throw CLI::ValidationError(Quote(text) + " is not a time such as 90 or 5m");
+}
+
 void DefineConnection(CLI::App& command, ConnectionFlags& flags) {
-  command.add_option("--server", flags.server.address, "Use this server, not a local worker")
-      ->type_name("HOST:PORT")
-      ->envname("ONNXMILL_SERVER");
+  const auto add = [&]<typename Value>(const std::string& name, const char* type, Value& value,
+                                       const char* help) {
+    CLI::Option* option = nullptr;
+    if constexpr (std::is_same_v<Value, bool>) {
+      option = command.add_flag("--" + name, value, help);
+    } else {
+      option = command.add_option("--" + name, value, help)->option_text(type);
+    }
+    return option->group("Server (each also ONNXMILL_<FLAG>)")
+        ->envname("ONNXMILL_" + absl::StrReplaceAll(absl::AsciiStrToUpper(name), {{"-", "_"}}));
+  };
+  client::ClientOptions& server = flags.server;
+  add("server", "HOST:PORT", server.address, "Use this server, not a local worker");
+  add("retries", "N", server.retries,
+      "Tries after a lost connection; default 5. 0 does not wait for a busy server either")
+      ->check(CLI::Range(0, 1000));
+  add("max-download", "SIZE", server.max_download_bytes,
+      "The most output to take; default 16 times the input, and 4 GiB")
+      ->transform(SizeToNumber);
+  add("tls", "", server.tls.enabled, "Use TLS, as any --tls-* flag does");
+  add("tls-ca", "FILE", server.tls.ca, "Trust this authority, not the system's");
+  add("tls-cert", "FILE", server.tls.certificate, "Show this certificate, for mutual TLS");
+  add("tls-key", "FILE", server.tls.key, "Its private key");
+  add("tls-server-name", "NAME", server.tls.server_name, "The name in the server's certificate");
+  add("token-file", "FILE", server.token_file, "Send this bearer token; or set ONNXMILL_TOKEN");
+  add("allow-plaintext-token", "", server.allow_plaintext_token,
+      "Send it without TLS off loopback");
 }
 
 void DefineFiles(CLI::App& command, const std::string& input_name, ConvertFlags& flags) {
@@ -44,7 +85,7 @@ void DefineJob(CLI::App& command, ConvertFlags& flags) {
   DefineConnection(command, flags.connection);
   command.add_option("--timeout", flags.timeout_seconds, "Give up after this long; 0 means never")
       ->option_text("SECONDS")
-      ->check(CLI::Range(0.0, 1e7))
+      ->transform(TimeToNumber)
       ->envname("ONNXMILL_TIMEOUT");
   command.add_option("--threads", flags.connection.threads, "Threads for a local job")
       ->option_text("N")
@@ -166,6 +207,9 @@ absl::Status Run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   onnxmill::SetUpProcess();
+  // What gRPC would print about a failed connection is in our own message.
+  absl::InitializeLog();
+  absl::SetStderrThreshold(absl::LogSeverity::kFatal);
   const absl::Status status = onnxmill::cli::Run(argc, argv);
   if (!status.ok()) onnxmill::cli::PrintError(status);
   return onnxmill::ExitCode(status);

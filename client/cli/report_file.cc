@@ -64,6 +64,7 @@ absl::Status ReportFile::Write(const v1::Report& report) {
 absl::Status ReportFile::Write(const absl::Status& error) {
   v1::Report report;
   report.set_version(Version());
+  report.set_job_id(client::JobIdOf(error));
   report.mutable_error()->set_code(absl::StatusCodeToString(error.code()));
   report.mutable_error()->set_reason(ReasonName(error));
   report.mutable_error()->set_message(error.message());

@@ -60,9 +60,10 @@ std::string FormatSummary(const v1::Report& report, const std::filesystem::path&
   }
   const uint64_t files = report.output().files();
   return absl::StrFormat(
-      "%s\n%s%sWrote %s%s in %.2f s.\n", FormatTable(Comparison(report.input(), report.output())),
+      "%s\n%s%sWrote %s%s in %.2f s%s.\n", FormatTable(Comparison(report.input(), report.output())),
       FormatTable(passes), passes.empty() ? "" : "\n", Printable(output.native()),
-      files > 1 ? " and " + Plural(files - 1, "data file") : "", seconds);
+      files > 1 ? " and " + Plural(files - 1, "data file") : "", seconds,
+      report.job_id().empty() ? "" : ", as job " + Shorten(Printable(report.job_id()), 64));
 }
 
 }  // namespace onnxmill::cli

@@ -9,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "base/text.h"
+#include "client/client.h"
 #include "google/protobuf/json/json.h"
 
 namespace onnxmill::cli {
@@ -27,6 +28,9 @@ bool StderrTakesColor() { return StderrIsTerminal() && std::getenv("NO_COLOR") =
 
 void PrintError(const absl::Status& error) {
   std::cerr << Label("error:", 31) << ' ' << error.message() << '\n';
+  if (const std::string id = client::JobIdOf(error); !id.empty()) {
+    std::cerr << "The server logged this as job " << id << ".\n";
+  }
 }
 
 void PrintWarning(std::string_view warning) {

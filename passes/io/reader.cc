@@ -147,14 +147,14 @@ absl::StatusOr<onnx::ModelProto> ParseSkeleton(std::string skeleton, std::string
 }  // namespace
 
 absl::StatusOr<LoadedModel> ReadModel(std::span<const ModelFile> files, Spill& spill,
-                                      MissingData missing) {
+                                      MissingData missing, GraphLimits limits) {
   const ModelFile& model_file = files.front();
   ABSL_ASSIGN_OR_RETURN(File opened, File::Open(model_file.path, model_file.name));
   const auto source = std::make_shared<Source>(std::move(opened));
 
   LoadedModel loaded;
   ABSL_RETURN_IF_ERROR(source->Use([&](const File& file) -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(ScannedModel scanned, ScanModel(file));
+    ABSL_ASSIGN_OR_RETURN(ScannedModel scanned, ScanModel(file, limits));
     ABSL_ASSIGN_OR_RETURN(onnx::ModelProto proto,
                           ParseSkeleton(std::move(scanned.skeleton), file.name()));
     WireReader wire(file, model_file.stamp.size);

@@ -7,6 +7,7 @@
 #include "passes/ir/model.h"
 #include "passes/tensor/spill.h"
 #include "passes/wire/model_files.h"
+#include "passes/wire/scanner.h"
 
 namespace onnxmill {
 
@@ -19,6 +20,7 @@ struct LoadedModel {
 // they are, so the files must last as long as the model; only those in varint fields, or in several
 // pieces, are decoded into `spill`. Every tensor's size is checked against its dims.
 absl::StatusOr<LoadedModel> ReadModel(std::span<const ModelFile> files, Spill& spill,
-                                      MissingData missing = MissingData::kRefuse);
+                                      MissingData missing = MissingData::kRefuse,
+                                      GraphLimits limits = {});
 
 }  // namespace onnxmill

@@ -1,26 +1,21 @@
 #include "passes/pipeline/job.h"
 
-#include <chrono>
 #include <filesystem>
 #include <utility>
 #include <vector>
 
+#include "base/duration.h"
 #include "base/version.h"
 #include "passes/bridge/checker.h"
 #include "passes/io/reader.h"
 #include "passes/io/writer.h"
+#include "passes/pipeline/limits.h"
 #include "passes/pipeline/report.h"
 #include "passes/pipeline/step.h"
 #include "proto/output_settings.h"
 
 namespace onnxmill {
 namespace {
-
-using Clock = std::chrono::steady_clock;
-
-double SecondsSince(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
 
 Storage StorageFor(v1::ExternalData setting, bool input_is_external) {
   if (setting == v1::EXTERNAL_DATA_NEVER) return Storage::kOneFile;
@@ -30,11 +25,13 @@ Storage StorageFor(v1::ExternalData setting, bool input_is_external) {
 
 class JobRunner {
  public:
-  JobRunner(const worker::v1::Job& job, std::vector<Step> steps, const ProgressSink& on_progress)
+  JobRunner(const worker::v1::Job& job, std::vector<Step> steps, const ProgressSink& on_progress,
+            const ReserveSpace& reserve)
       : job_(job),
         steps_(std::move(steps)),
         on_progress_(on_progress),
-        spill_(std::filesystem::path(job.output_folder()) / "spill"),
+        reserve_(reserve),
+        spill_(std::filesystem::path(job.output_folder()) / "spill", reserve),
         execution_{
             .threads = job.threads() > 0 ? static_cast<int>(job.threads()) : DefaultThreads(),
             .on_progress = [this](uint64_t done, uint64_t total) { Report(done, total); }} {
@@ -86,8 +83,10 @@ class JobRunner {
   absl::StatusOr<Model> Read() {
     Enter(v1::STAGE_READING);
     ABSL_ASSIGN_OR_RETURN(inputs_, InputFilesOf(job_));
-    ABSL_ASSIGN_OR_RETURN(LoadedModel loaded, ReadModel(inputs_, spill_));
+    ABSL_ASSIGN_OR_RETURN(LoadedModel loaded, ReadModel(inputs_, spill_, MissingData::kRefuse,
+                                                        GraphLimitsOf(job_.limits())));
     *report().mutable_input() = Summarize(loaded, inputs_);
+    ABSL_RETURN_IF_ERROR(CheckTensorBytes(report().input(), job_.limits()));
     return std::move(loaded.model);
   }
 
@@ -96,6 +95,7 @@ class JobRunner {
       Enter(v1::STAGE_PASS, step.pass->name);
       const Clock::time_point start = Clock::now();
       ABSL_ASSIGN_OR_RETURN(const PassOutcome outcome, step.Run(model, execution_, spill_));
+      ABSL_RETURN_IF_ERROR(CheckNodes(model, step.pass->name, job_.limits()));
       AddPass(step.pass->name, outcome, SecondsSince(start), report());
       changed_ |= outcome.changed;
       proved_valid_ = outcome.proved_valid || (proved_valid_ && !outcome.changed);
@@ -142,6 +142,8 @@ class JobRunner {
         .data_name = settings.data_name(),
         .max_data_file_bytes = settings.max_data_file_bytes()};
     ABSL_ASSIGN_OR_RETURN(const Layout layout, LayOut(model, options));
+    ABSL_ASSIGN_OR_RETURN(const uint64_t bytes, CheckOutputBytes(layout, job_.limits()));
+    ABSL_RETURN_IF_ERROR(reserve_(bytes));
     ABSL_RETURN_IF_ERROR(WriteFiles(layout, job_.output_folder(), execution_));
 
     v1::ModelSummary& summary = *report().mutable_output() = Summarize(model);
@@ -170,6 +172,7 @@ class JobRunner {
   const worker::v1::Job& job_;
   std::vector<Step> steps_;
   const ProgressSink& on_progress_;
+  const ReserveSpace& reserve_;
   Spill spill_;
   Execution execution_;
   std::vector<ModelFile> inputs_;
@@ -192,9 +195,10 @@ absl::StatusOr<std::vector<ModelFile>> InputFilesOf(const worker::v1::Job& job) 
 
 absl::StatusOr<worker::v1::JobResult> RunJob(const worker::v1::Job& job,
                                              std::span<const PassDescriptor> passes,
-                                             const ProgressSink& on_progress) {
+                                             const ProgressSink& on_progress,
+                                             const ReserveSpace& reserve) {
   ABSL_ASSIGN_OR_RETURN(std::vector<Step> steps, PlanSteps(job.passes(), passes));
-  return JobRunner(job, std::move(steps), on_progress).Run();
+  return JobRunner(job, std::move(steps), on_progress, reserve).Run();
 }
 
 }  // namespace onnxmill

@@ -20,6 +20,7 @@ absl::StatusOr<std::vector<ModelFile>> InputFilesOf(const worker::v1::Job& job);
 // what is in the output folder is of no use.
 absl::StatusOr<worker::v1::JobResult> RunJob(const worker::v1::Job& job,
                                              std::span<const PassDescriptor> passes,
-                                             const ProgressSink& on_progress);
+                                             const ProgressSink& on_progress,
+                                             const ReserveSpace& reserve = AlwaysGrant);
 
 }  // namespace onnxmill

@@ -9,7 +9,8 @@ absl::StatusOr<PayloadPtr> Spill::Store(absl::FunctionRef<absl::Status(Append)> 
   }
   const uint64_t start = size_;
   ABSL_RETURN_IF_ERROR(source_->Use([&](const File& file) {
-    return produce([&](std::string_view bytes) {
+    return produce([&](std::string_view bytes) -> absl::Status {
+      ABSL_RETURN_IF_ERROR(reserve_(bytes.size()));
       return file.Write(std::exchange(size_, size_ + bytes.size()), bytes);
     });
   }));

@@ -20,8 +20,9 @@ constexpr uint64_t kMaxEntryBytes = 8 * kKiB;
 class Scanner {
  public:
   // Fills `model` and `locations`, where they are given.
-  Scanner(const File& file, uint64_t size, ScannedModel* model, std::vector<std::string>* locations)
-      : file_(file), reader_(file, size), model_(model), locations_(locations) {}
+  Scanner(const File& file, uint64_t size, ScannedModel* model, std::vector<std::string>* locations,
+          GraphLimits limits = {})
+      : file_(file), reader_(file, size), model_(model), locations_(locations), limits_(limits) {}
 
   absl::Status Run() {
     absl::Status status = ScanMessage(OnnxMessage::kModel, {0, reader_.size()}, 0);
@@ -47,6 +48,7 @@ class Scanner {
  private:
   absl::Status ScanMessage(OnnxMessage kind, ByteRange range, int depth) {
     if (kind == OnnxMessage::kTensor) return ScanTensor(range);
+    if (kind == OnnxMessage::kNode) ABSL_RETURN_IF_ERROR(limits_.CheckNodes(++nodes_));
     if (depth > kMaxNestedGraphs) {
       return Error(Reason::kLimitExceeded, Quote(file_.name()), " has more than ", kMaxNestedGraphs,
                    " nested graphs, the most that protobuf can read.\nFlatten its control flow.");
@@ -125,7 +127,14 @@ class Scanner {
 
   absl::Status Keep(ByteRange range) {
     if (model_ == nullptr) return absl::OkStatus();
-    if (model_->skeleton.size() + range.size > kMaxMessageBytes) {
+    const uint64_t size = model_->skeleton.size() + range.size;
+    if (limits_.max_bytes > 0 && size > limits_.max_bytes) {
+      return Error(Reason::kLimitExceeded, Quote(file_.name()), " has more than ",
+                   FormatSize(limits_.max_bytes),
+                   " of graph without counting its weights.\nConvert it locally, or have the "
+                   "server's --max-graph-bytes raised.");
+    }
+    if (size > kMaxMessageBytes) {
       return Error(Reason::kLimitExceeded, Quote(file_.name()),
                    " has more than 2 GiB of graph without counting its weights, which protobuf "
                    "cannot read.");
@@ -137,6 +146,8 @@ class Scanner {
   WireReader reader_;
   ScannedModel* model_;
   std::vector<std::string>* locations_;
+  GraphLimits limits_;
+  uint64_t nodes_ = 0;
   absl::flat_hash_set<std::string> seen_locations_;
   bool has_ir_version_ = false;  // As its first field, where every writer puts it.
   bool has_graph_ = false;
@@ -144,10 +155,16 @@ class Scanner {
 
 }  // namespace
 
-absl::StatusOr<ScannedModel> ScanModel(const File& file) {
+absl::Status GraphLimits::CheckNodes(uint64_t nodes) const {
+  if (max_nodes == 0 || nodes <= max_nodes) return absl::OkStatus();
+  return Error(Reason::kLimitExceeded, "the model has more than ", Plural(max_nodes, "node"),
+               ".\nConvert it locally, or have the server's --max-nodes raised.");
+}
+
+absl::StatusOr<ScannedModel> ScanModel(const File& file, GraphLimits limits) {
   ABSL_ASSIGN_OR_RETURN(const FileStamp stamp, file.Stamp());
   ScannedModel model;
-  ABSL_RETURN_IF_ERROR(Scanner(file, stamp.size, &model, nullptr).Run());
+  ABSL_RETURN_IF_ERROR(Scanner(file, stamp.size, &model, nullptr, limits).Run());
   return model;
 }
 

@@ -11,6 +11,14 @@
 
 namespace onnxmill {
 
+// What a graph may not exceed. 0 means no limit but protobuf's own.
+struct GraphLimits {
+  uint64_t max_bytes = 0;  // Without big tensors.
+  uint64_t max_nodes = 0;
+
+  absl::Status CheckNodes(uint64_t nodes) const;
+};
+
 struct ScannedModel {
   // A serialized ModelProto. A TensorProto of kBigTensorBytes or more has lost its numeric content.
   // Every TensorProto has gained a tensor_field::kMarker, an index into `tensors`; one that
@@ -21,7 +29,7 @@ struct ScannedModel {
 };
 
 // Fails on what is not an ONNX model, saying what it looks like instead.
-absl::StatusOr<ScannedModel> ScanModel(const File& file);
+absl::StatusOr<ScannedModel> ScanModel(const File& file, GraphLimits limits = {});
 
 // The `location` of every external tensor, once each, in order of appearance. Empty if the model
 // has no external data. Fails as ScanModel does, but keeps nothing of the graph in memory.

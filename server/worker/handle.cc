@@ -31,7 +31,9 @@ absl::Status CannotStart(const std::filesystem::path& program, int error_number)
 
 // A worker reads files from anyone, so it gets none of the environment's secrets.
 std::vector<char*> WorkerEnvironment() {
-  std::vector<char*> kept;
+  // mimalloc's first arena of 1 GiB would count against the memory limit, used or not.
+  static char small_arenas[] = "MIMALLOC_ARENA_RESERVE=32MiB";
+  std::vector<char*> kept = {small_arenas};
   for (char* const* entry = environ; *entry != nullptr; ++entry) {
     const std::string_view name = std::string_view(*entry).substr(0, std::strcspn(*entry, "="));
     if (name == "LD_LIBRARY_PATH" || name.ends_with("SAN_OPTIONS")) kept.push_back(*entry);
@@ -100,6 +102,11 @@ int Worker::Reap() {
 
 absl::Status Worker::Crash(const v1::Progress& last) {
   const int status = Reap();
+  if (WIFEXITED(status) && WEXITSTATUS(status) == kOutOfMemoryExit) {
+    return Error(Reason::kLimitExceeded, "the job needs more memory than the worker may use",
+                 last.pass().empty() ? "" : ", in ", last.pass(),
+                 ".\nConvert it on a larger machine, or have the server's --worker-memory raised.");
+  }
   const bool killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
   return Error(Reason::kWorkerCrashed, "the worker ",
                WIFSIGNALED(status) ? absl::StrCat("died of SIG", sigabbrev_np(WTERMSIG(status)))
@@ -117,7 +124,8 @@ absl::StatusOr<v1::Capabilities> Worker::GetCapabilities() {
   return std::move(*event.mutable_ready());
 }
 
-absl::StatusOr<worker::v1::JobResult> Worker::Run(const worker::v1::Job& job, Watcher watch) {
+absl::StatusOr<worker::v1::JobResult> Worker::Run(const worker::v1::Job& job, Watcher watch,
+                                                  Granter grant) {
   v1::Progress progress;
   progress.set_stage(v1::STAGE_READING);
   progress.set_passes_total(job.passes_size());
@@ -130,6 +138,10 @@ absl::StatusOr<worker::v1::JobResult> Worker::Run(const worker::v1::Job& job, Wa
       const worker::v1::JobError& error = event.error();
       return ErrorFromPeer(static_cast<absl::StatusCode>(error.code()), error.reason(),
                            error.message());
+    }
+    if (event.has_needs_bytes()) {
+      ABSL_RETURN_IF_ERROR(grant(event.needs_bytes()));
+      if (!channel_.Send(worker::v1::Grant()).ok()) return Crash(progress);
     }
     if (event.has_progress()) progress = event.progress();
     ABSL_RETURN_IF_ERROR(watch(progress));

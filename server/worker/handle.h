@@ -21,6 +21,11 @@ inline constexpr std::chrono::milliseconds kWatchInterval{50};
 // An error ends the wait, and is its result.
 using Watcher = absl::FunctionRef<absl::Status(const v1::Progress&)>;
 
+// Called when the job needs this much in all, beyond its allowance. An error ends the job.
+using Granter = absl::FunctionRef<absl::Status(uint64_t bytes)>;
+
+inline absl::Status GrantAll(uint64_t /*bytes*/) { return absl::OkStatus(); }
+
 // onnxmill-worker, in the folder of the running program.
 absl::StatusOr<std::filesystem::path> FindWorkerProgram();
 
@@ -41,7 +46,8 @@ class Worker {
   // Waits for the process to be ready. At most once, and before Run.
   absl::StatusOr<v1::Capabilities> GetCapabilities();
 
-  absl::StatusOr<worker::v1::JobResult> Run(const worker::v1::Job& job, Watcher watch);
+  absl::StatusOr<worker::v1::JobResult> Run(const worker::v1::Job& job, Watcher watch,
+                                            Granter grant = GrantAll);
 
  private:
   // Ends the process, and returns its wait status.

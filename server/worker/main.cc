@@ -2,54 +2,66 @@
 
 #include <sys/stat.h>
 
-#include <chrono>
 #include <cstdlib>
+#include <functional>
 #include <iostream>
 #include <mutex>
-#include <new>
 #include <thread>
 #include <vector>
 
+#include "base/duration.h"
 #include "base/process.h"
 #include "passes/pipeline/inspection.h"
 #include "passes/pipeline/job.h"
 #include "passes/pipeline/registry.h"
 #include "server/worker/channel.h"
+#include "server/worker/confinement.h"
 
 namespace onnxmill {
 namespace {
 
-// Passes on every change of stage, and counts of bytes at a rate that people can read.
-class ProgressForwarder {
+// The worker's side of a running job. Threads may share it.
+class Parent {
  public:
-  explicit ProgressForwarder(const Channel& channel) : channel_(channel) {}
+  Parent(Channel& channel, const worker::v1::Job& job) : channel_(channel), job_(job) {}
 
-  void Forward(const v1::Progress& progress) {
-    const auto now = std::chrono::steady_clock::now();
+  // Passes on every change of stage, and counts of bytes at a rate that people can read.
+  void Show(const v1::Progress& progress) {
     const std::scoped_lock lock(mutex_);
-    if (progress.bytes_total() > 0 && now - sent_ < std::chrono::milliseconds(100)) return;
-    sent_ = now;
+    if (progress.bytes_total() > 0 && SecondsSince(shown_) < 0.1) return;
+    shown_ = Clock::now();
     worker::v1::Event event;
     *event.mutable_progress() = progress;
     channel_.Send(event).IgnoreError();  // If the parent is gone, so are we, soon.
   }
 
+  absl::Status Reserve(uint64_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    reserved_ += bytes;
+    if (!job_.has_allowance_bytes() || reserved_ <= job_.allowance_bytes()) return absl::OkStatus();
+    worker::v1::Event event;
+    event.set_needs_bytes(reserved_);
+    ABSL_RETURN_IF_ERROR(channel_.Send(event));
+    worker::v1::Grant grant;
+    return channel_.Receive(grant, Channel::kForever).status();
+  }
+
  private:
-  const Channel& channel_;
+  Channel& channel_;
+  const worker::v1::Job& job_;
   std::mutex mutex_;
-  std::chrono::steady_clock::time_point sent_;
+  Clock::time_point shown_;
+  uint64_t reserved_ = 0;
 };
 
-absl::StatusOr<worker::v1::JobResult> RunCatching(const worker::v1::Job& job,
-                                                  std::span<const PassDescriptor> passes,
-                                                  const Channel& channel) {
-  ProgressForwarder forwarder(channel);
-  try {
-    if (job.inspect()) return InspectModel(job);
-    return RunJob(job, passes, [&](const v1::Progress& progress) { forwarder.Forward(progress); });
-  } catch (const std::bad_alloc&) {
-    return Error(Reason::kLimitExceeded, "the job needs more memory than the worker may use.");
-  }
+absl::StatusOr<worker::v1::JobResult> Run(const worker::v1::Job& job,
+                                          std::span<const PassDescriptor> passes,
+                                          Channel& channel) {
+  ABSL_RETURN_IF_ERROR(Confine(job.limits()));
+  if (job.inspect()) return InspectModel(job);
+  Parent parent(channel, job);
+  return RunJob(job, passes, std::bind_front(&Parent::Show, &parent),
+                std::bind_front(&Parent::Reserve, &parent));
 }
 
 absl::Status Serve(Channel& channel) {
@@ -66,8 +78,7 @@ absl::Status Serve(Channel& channel) {
     std::_Exit(EXIT_FAILURE);
   }).detach();
 
-  if (absl::StatusOr<worker::v1::JobResult> result = RunCatching(job, passes, channel);
-      result.ok()) {
+  if (absl::StatusOr<worker::v1::JobResult> result = Run(job, passes, channel); result.ok()) {
     *event.mutable_result() = *std::move(result);
   } else {
     worker::v1::JobError& error = *event.mutable_error();
@@ -88,7 +99,7 @@ int main() {
     return 2;
   }
   onnxmill::SetUpProcess();
-  std::set_new_handler([] { throw std::bad_alloc(); });  // Without one, mimalloc aborts.
+
   onnxmill::Channel channel{onnxmill::Descriptor(onnxmill::kWorkerChannelFd)};
   std::_Exit(onnxmill::Serve(channel).ok() ? EXIT_SUCCESS : EXIT_FAILURE);
 }

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "base/duration.h"
 #include "base/size.h"
 #include "tests/support/status.h"
 
@@ -68,6 +69,16 @@ TEST(Error, FromANewerPeerExitsByItsCodeAndFitsATrailer) {
   EXPECT_EQ(ExitCode(error), 3);
   EXPECT_LT(error.message().size(), 1024);
   EXPECT_EQ(error.message().find('\x1b'), std::string::npos);
+}
+
+TEST(ParseSeconds, ReadsTimesAsPeopleTypeThem) {
+  EXPECT_EQ(ParseSeconds("90"), 90);
+  EXPECT_EQ(ParseSeconds("0.5"), 0.5);
+  EXPECT_EQ(ParseSeconds(" 5 M"), 300);
+  EXPECT_EQ(ParseSeconds("1h30m"), 5400);
+  EXPECT_EQ(ParseSeconds("250ms"), 0.25);
+  for (const char* bad : {"", "-1", "nan", "inf", "1e30", "5 parsecs"})
+    EXPECT_EQ(ParseSeconds(bad), std::nullopt) << bad;
 }
 
 }  // namespace

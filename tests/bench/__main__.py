@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from tests.bench import models
+from tests.bench import load, models
 from tests.bench.models import GIB, MIB
 from tests.bench.programs import (
     BARE_STREAM,
@@ -209,9 +209,14 @@ def latency(bench: Bench) -> None:
     )
 
 
+def service(bench: Bench) -> None:
+    print_table(load.HEADER, load.rows(bench.folder))
+
+
 def main() -> None:
     sections = {
-        section.__name__: section for section in (speed, surgery, latency, scaling, memory, peers)
+        section.__name__: section
+        for section in (speed, surgery, latency, service, scaling, memory, peers)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}; default all")

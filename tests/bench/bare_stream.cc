@@ -72,12 +72,12 @@ void Serve(const std::string& spool) {
   Echo service(spool);
   int port = 0;
   grpc::ServerBuilder builder;
-  for (const auto& [name, value] : kFlowControl) builder.AddChannelArgument(name, value);
+  for (const auto& [name, value] : kConnectionSettings) builder.AddChannelArgument(name, value);
   const auto server =
       builder.AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port)
           .RegisterService(&service)
           .BuildAndStart();
-  std::cerr << "listening on 127.0.0.1:" << port << '\n';
+  std::cerr << R"({"address":"127.0.0.1:)" << port << "\"}\n";
   server->Wait();
 }
 
@@ -85,7 +85,7 @@ absl::Status Call(const std::string& address, const std::string& from, const std
   ABSL_ASSIGN_OR_RETURN(const File input, File::Open(from, from));
   ABSL_ASSIGN_OR_RETURN(const File output, File::Create(to, to));
   grpc::ChannelArguments arguments;
-  for (const auto& [name, value] : kFlowControl) arguments.SetInt(name, value);
+  for (const auto& [name, value] : kConnectionSettings) arguments.SetInt(name, value);
   const auto stub = v1::ConversionService::NewStub(
       grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments));
   grpc::ClientContext context;

@@ -34,6 +34,7 @@ class Samples:
 @dataclass
 class Server:
     address: str
+    pid: int
     # Of the server or of its largest worker. Known once it has stopped.
     peak_mib: float = 0
 
@@ -56,7 +57,7 @@ def run(command: Command, samples: Samples) -> None:
 
 @contextlib.contextmanager
 def serving(command: Command) -> Iterator[Server]:
-    """Runs a server that logs `listening on ADDRESS` and stops on SIGINT."""
+    """Runs a server that logs its "address" as JSON and stops on SIGINT."""
     with tempfile.TemporaryDirectory() as folder:
         log, record = Path(folder, "log"), Path(folder, "peak")
         with log.open("w") as stderr:
@@ -64,11 +65,12 @@ def serving(command: Command) -> Iterator[Server]:
                 with_peak_memory(command, record), stderr=stderr, start_new_session=True
             )
         try:
-            while not (found := re.search(r"listening on (\S+)\n", log.read_text())):
+            while not (found := re.search(r'"address":"(.+?)"', log.read_text())):
                 if process.poll() is not None:
                     raise RuntimeError(log.read_text())
                 time.sleep(0.01)
-            server = Server(found[1])
+            child = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text()
+            server = Server(found[1], int(child))
             yield server
         finally:
             with contextlib.suppress(ProcessLookupError):
@@ -77,6 +79,6 @@ def serving(command: Command) -> Iterator[Server]:
         server.peak_mib = int(record.read_text()) / 1024
 
 
-def onnxmill_server(scratch: Path) -> contextlib.AbstractContextManager[Server]:
+def onnxmill_server(scratch: Path, *flags: str) -> contextlib.AbstractContextManager[Server]:
     program = BUILD / "bin" / "onnxmill-server"
-    return serving([program, "--listen", "127.0.0.1:0", "--scratch-dir", scratch])
+    return serving([program, "--listen", "127.0.0.1:0", "--scratch-dir", scratch, *flags])

@@ -76,7 +76,8 @@ TEST_F(EndToEndTest, MpsxTakesTheScriptsFlagsHereAndThere) {
   }
   EXPECT_THAT(Process(Command(true, {"-p", "convert_onnx_to_mpsx, name_nodes"})).Wait(),
               ExitsWith(2, "no pass can follow"));
-  EXPECT_TRUE(ServerLogs("received=0 "));
+  ASSERT_TRUE(JobEndsWith("UNKNOWN_PASS"));
+  EXPECT_EQ(server_->Log().back().received_bytes(), 0);
 }
 
 TEST(Docs, ThePassesPageIsCurrent) {

@@ -58,7 +58,7 @@ TEST_P(ConvertTest, HalvesAModelThatThenRuns) {
 }
 
 TEST_P(ConvertTest, TakesThousandsOfFilesUnderADescriptorLimit) {
-  StartServer("ulimit -n 256");
+  StartServer({}, "ulimit -n 256");
   onnx::ModelProto model = MatMulChain(3000, 16);
   const std::string original = model.SerializeAsString();
   // The long names also make the list of files travel in parts.

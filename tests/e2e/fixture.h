@@ -23,15 +23,16 @@ class EndToEndTest : public ::testing::Test {
     EXPECT_TRUE(Eventually([&] { return sandbox_.List("scratch").empty(); }));
     ThawWorker();
     const auto probe = sandbox_.Write("probe.onnx", MatMulChain(1, 2).SerializeAsString());
-    EXPECT_THAT(
-        Process({"onnxmill", "convert", probe, "-o", probe, "--server", server_->address()}).Wait(),
-        Succeeds());
+    std::vector<std::string> command = {"onnxmill", "convert",         probe, "-o", probe,
+                                        "--server", server_->address()};
+    command.insert(command.end(), access_flags_.begin(), access_flags_.end());
+    EXPECT_THAT(Process(command).Wait(), Succeeds());
     server_->process().Signal(SIGTERM);
     EXPECT_THAT(server_->process().Wait(), Succeeds());
   }
 
-  void StartServer(const std::string& setup = ":") {
-    server_ = std::make_unique<Server>(sandbox_ / "scratch", setup);
+  void StartServer(const std::vector<std::string>& flags = {}, const std::string& setup = ":") {
+    server_ = std::make_unique<Server>(sandbox_ / "scratch", flags, setup);
   }
 
   std::string input() const { return sandbox_ / "in/model.onnx"; }
@@ -64,12 +65,20 @@ class EndToEndTest : public ::testing::Test {
     if (std::ranges::count(server_->process().children(), frozen_) > 0) kill(frozen_, SIGCONT);
   }
 
-  bool ServerLogs(const std::string& text) {
-    return Eventually([&] { return server_->process().err().find(text) != std::string::npos; });
+  // Waits for `count` jobs to have been logged with this outcome.
+  bool JobEndsWith(const std::string& outcome, int count = 1) {
+    return Eventually([&] {
+      return std::ranges::count(server_->Log(), outcome, &log::v1::Entry::outcome) >= count;
+    });
+  }
+
+  bool JobHasBegun() {
+    return Eventually([&] { return !sandbox_.List("scratch").empty(); });
   }
 
   Sandbox sandbox_;
   std::unique_ptr<Server> server_;
+  std::vector<std::string> access_flags_;  // What a client needs to get in.
 
  private:
   pid_t frozen_ = 0;

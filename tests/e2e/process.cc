@@ -11,6 +11,9 @@
 #include <stdexcept>
 #include <thread>
 
+#include "absl/strings/str_split.h"
+#include "google/protobuf/json/json.h"
+
 namespace onnxmill {
 
 bool Eventually(const std::function<bool()>& condition) {
@@ -73,15 +76,35 @@ std::vector<pid_t> Process::children() const {
   return found;
 }
 
-Server::Server(const std::filesystem::path& scratch, const std::string& setup)
-    : process_({"onnxmill-server", "--listen", "127.0.0.1:0", "--workers", "1", "--scratch-dir",
-                scratch},
-               setup) {
-  Eventually([&] { return process_.err().ends_with('\n'); });
-  const std::string log = process_.err();
-  const size_t start = log.find("127.0.0.1:");
-  if (start == std::string::npos) throw std::runtime_error("the server did not start: " + log);
-  address_ = log.substr(start, log.find('\n', start) - start);
+Server::Server(const std::filesystem::path& scratch, const std::vector<std::string>& flags,
+               const std::string& setup)
+    : process_(
+          [&] {
+            std::vector<std::string> command = {"onnxmill-server", "--scratch-dir", scratch};
+            command.insert(command.end(), flags.begin(), flags.end());
+            return command;
+          }(),
+          "export ONNXMILL_LISTEN=127.0.0.1:0 ONNXMILL_WORKERS=1 && " + setup) {
+  if (Eventually([&] { return !Log().empty(); })) start_ = Log().front();
+  if (address().empty()) throw std::runtime_error("the server did not start: " + process_.err());
+}
+
+std::vector<log::v1::Entry> Server::Log() const {
+  std::vector<std::string> lines = absl::StrSplit(process_.err(), '\n');
+  lines.pop_back();  // Empty, or still being written.
+  std::vector<log::v1::Entry> entries;
+  for (const std::string& line : lines) {
+    if (!google::protobuf::json::JsonStringToMessage(line, &entries.emplace_back()).ok()) {
+      throw std::runtime_error("the log is not JSON: " + process_.err());
+    }
+  }
+  return entries;
+}
+
+std::string Shell(const std::string& script) {
+  const Exit exit = Process({"unused"}, "(set -e; " + script + "); exit; true").Wait();
+  if (exit.code != 0) throw std::runtime_error(script + " failed: " + exit.err);
+  return exit.out;
 }
 
 }  // namespace onnxmill

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "gmock/gmock.h"
+#include "onnxmill/log/v1/log.pb.h"
 #include "tests/support/sandbox.h"
 
 namespace onnxmill {
@@ -52,17 +53,24 @@ class Process {
   std::optional<int> status_;
 };
 
-// An onnxmill-server on a free loopback port, with one worker.
+// An onnxmill-server on a free loopback port, with one worker. Other flags override those two.
 class Server {
  public:
-  explicit Server(const std::filesystem::path& scratch, const std::string& setup = ":");
+  Server(const std::filesystem::path& scratch, const std::vector<std::string>& flags,
+         const std::string& setup);
 
-  const std::string& address() const { return address_; }
+  const std::string& address() const { return start_.address(); }
+  const log::v1::Entry& start() const { return start_; }
   Process& process() { return process_; }
+  // Ends the test if a line is not JSON.
+  std::vector<log::v1::Entry> Log() const;
 
  private:
   Process process_;
-  std::string address_;
+  log::v1::Entry start_;
 };
+
+// What bash prints for `script`. Ends the test if it fails.
+std::string Shell(const std::string& script);
 
 }  // namespace onnxmill

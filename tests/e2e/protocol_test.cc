@@ -1,12 +1,7 @@
 // The service as a client in another language sees it.
 
-#include <future>
-
-#include "grpcpp/generic/generic_stub.h"
-#include "grpcpp/grpcpp.h"
-#include "onnxmill/v1/service.grpc.pb.h"
-#include "proto/transport.h"
 #include "tests/e2e/fixture.h"
+#include "tests/e2e/raw_call.h"
 
 namespace onnxmill {
 namespace {
@@ -14,97 +9,52 @@ namespace {
 using ::testing::HasSubstr;
 using Requests = std::vector<v1::ConvertRequest>;
 
-v1::ConvertRequest Start(uint64_t size, const std::vector<std::string>& data_names = {}) {
-  v1::ConvertRequest request;
-  for (const std::string& name : data_names) {
-    v1::File& data = *request.mutable_start()->add_files();
-    data.set_name(name);
-    data.set_role(v1::FILE_ROLE_DATA);
-  }
-  v1::File& model = *request.mutable_start()->add_files();
-  model.set_role(v1::FILE_ROLE_MODEL);
-  model.set_size(size);
-  return request;
-}
-
-v1::ConvertRequest Chunk(uint64_t offset, std::string_view data, uint32_t file = 0) {
-  v1::ConvertRequest request;
-  request.mutable_chunk()->set_file(file);
-  request.mutable_chunk()->set_offset(offset);
-  request.mutable_chunk()->set_data(data);
-  return request;
-}
-
 class ProtocolTest : public EndToEndTest {
  protected:
-  std::shared_ptr<grpc::Channel> Connect() {
-    return grpc::CreateChannel(server_->address(), grpc::InsecureChannelCredentials());
-  }
-
   // Sends everything without waiting, and returns the data of the chunks that come back.
   absl::StatusOr<std::string> Call(const Requests& requests) {
-    grpc::ClientContext context;
-    const auto stub = v1::ConversionService::NewStub(Connect());
-    const auto stream = stub->Convert(&context);
-    for (const v1::ConvertRequest& request : requests) stream->Write(request);
-    stream->WritesDone();
-    std::string received;
-    for (v1::ConvertResponse response; stream->Read(&response);)
-      received += std::string(response.chunk().data());
-    const grpc::Status status = stream->Finish();
-    if (status.ok()) return received;
-    const auto& trailers = context.GetServerTrailingMetadata();
-    const auto reason = trailers.find(kReasonTrailer);
-    return ErrorFromPeer(
-        static_cast<absl::StatusCode>(status.error_code()),
-        reason == trailers.end() ? "" : std::string(reason->second.data(), reason->second.size()),
-        status.error_message());
-  }
-
-  // One message each way, as bytes, for services whose stubs we do not have.
-  std::string CallRaw(const std::string& method, const std::string& bytes) {
-    const grpc::Slice slice(bytes);
-    const grpc::ByteBuffer request(&slice, 1);
-    grpc::ByteBuffer response;
-    grpc::ClientContext context;
-    grpc::GenericStub stub(Connect());
-    std::promise<void> done;
-    stub.UnaryCall(&context, method, {}, &request, &response,
-                   [&](const grpc::Status&) { done.set_value(); });
-    done.get_future().wait();
-    grpc::Slice flat;
-    return response.DumpToSingleSlice(&flat).ok() ? std::string(flat.begin(), flat.end()) : "";
+    RawCall call(server_->address());
+    for (const v1::ConvertRequest& request : requests) call.Write(request);
+    call.CloseHalf();
+    return call.Finish();
   }
 
   const std::string model_ = MatMulChain(1, 32).SerializeAsString();
 };
 
 TEST_F(ProtocolTest, ServesAClientThatNeitherWaitsNorChecksums) {
-  EXPECT_TRUE(Must(Call({Start(model_.size(), {"unused"}), Chunk(0, model_.substr(0, 7), 1),
-                         Chunk(7, model_.substr(7), 1)})) == model_);
-  EXPECT_TRUE(ServerLogs("outcome=OK"));
-  EXPECT_EQ(std::ranges::count(server_->process().err(), '\n'), 2)
-      << "one line at start, one a job";
+  EXPECT_TRUE(
+      Must(Call({StartMessage(model_.size(), {"unused"}), ChunkMessage(0, model_.substr(0, 7), 1),
+                 ChunkMessage(7, model_.substr(7), 1)})) == model_);
+  EXPECT_TRUE(JobEndsWith("OK"));
 }
 
 TEST_F(ProtocolTest, NamesEachMisuse) {
   v1::ConvertRequest no_model;
   no_model.mutable_start();
-  v1::ConvertRequest unfinished = Start(4);
+  v1::ConvertRequest unfinished = StartMessage(4);
   unfinished.mutable_start()->set_more_files(true);
+  v1::ConvertRequest two_models = StartMessage(4);
+  two_models.MergeFrom(StartMessage(4));
+  v1::ConvertRequest no_role = StartMessage(4);
+  no_role.mutable_start()->add_files();
   const std::vector<std::pair<Requests, std::string>> calls = {
       {{}, "ended before start"},
-      {{Chunk(0, "ab")}, "first message must be start"},
+      {{ChunkMessage(0, "ab")}, "first message must be start"},
       {{no_model}, "FILE_ROLE_MODEL"},
-      {{Start(4, {"w", "./w"})}, "listed twice"},
-      {{unfinished, Chunk(0, "ab")}, "not more_files"},
-      {{Start(4), Start(4)}, "only chunks"},
-      {{Start(4), Chunk(2, "cd"), Chunk(0, "ab")}, "out of order"},
-      {{Start(4), Chunk(0, "ab"), Chunk(0, "ab")}, "out of order"},
-      {{Start(4), Chunk(0, "abcde")}, "beyond the declared size"},
-      {{Start(4), Chunk(~0ULL, "ab")}, "beyond the declared size"},
-      {{Start(4), Chunk(0, "ab", 1)}, "the list has 1 file"},
-      {{Start(4), Chunk(0, "ab")}, "ended after 2 of the 4 bytes"}};
+      {{StartMessage(4, {"w", "./w"})}, "listed twice"},
+      {{unfinished, ChunkMessage(0, "ab")}, "not more_files"},
+      {{StartMessage(4), StartMessage(4)}, "only chunks"},
+      {{StartMessage(4), {}}, "only chunks"},
+      {{v1::ConvertRequest()}, "first message must be start"},
+      {{two_models}, "more than one model"},
+      {{no_role}, "no role"},
+      {{StartMessage(4), ChunkMessage(2, "cd"), ChunkMessage(0, "ab")}, "out of order"},
+      {{StartMessage(4), ChunkMessage(0, "ab"), ChunkMessage(0, "ab")}, "out of order"},
+      {{StartMessage(4), ChunkMessage(0, "abcde")}, "beyond the declared size"},
+      {{StartMessage(4), ChunkMessage(~0ULL, "ab")}, "beyond the declared size"},
+      {{StartMessage(4), ChunkMessage(0, "ab", 1)}, "the list has 1 file"},
+      {{StartMessage(4), ChunkMessage(0, "ab")}, "ended after 2 of the 4 bytes"}};
   for (const auto& [requests, problem] : calls) {
     const absl::Status status = Call(requests).status();
     EXPECT_THAT(status, Fails(Reason::kProtocolMisuse, problem));
@@ -112,19 +62,29 @@ TEST_F(ProtocolTest, NamesEachMisuse) {
   }
 }
 
+TEST_F(ProtocolTest, SurvivesWhatIsNoMessageOrTooLargeAOne) {
+  EXPECT_EQ(
+      CallWithBytes(server_->address(), "/onnxmill.v1.ConversionService/Convert", "\xFF\xFF\xFF"),
+      "");
+  EXPECT_TRUE(JobEndsWith("PROTOCOL_MISUSE"));
+  EXPECT_EQ(
+      Call({StartMessage(5 << 20), ChunkMessage(0, std::string(5 << 20, 'x'))}).status().code(),
+      absl::StatusCode::kResourceExhausted);
+}
+
 TEST_F(ProtocolTest, RefusesAWrongChecksum) {
-  v1::ConvertRequest chunk = Chunk(0, model_);
+  v1::ConvertRequest chunk = ChunkMessage(0, model_);
   chunk.mutable_chunk()->set_crc32c(0);
-  const absl::Status status = Call({Start(model_.size()), chunk}).status();
+  const absl::Status status = Call({StartMessage(model_.size()), chunk}).status();
   EXPECT_THAT(status, Fails(Reason::kChecksumMismatch, "CRC32C"));
   EXPECT_EQ(status.code(), absl::StatusCode::kDataLoss);
 }
 
 TEST_F(ProtocolTest, ChecksForItselfWhatOurClientChecksFirst) {
-  EXPECT_THAT(Call({Start(0)}), Fails(Reason::kNotAModel, "is empty"));
-  EXPECT_THAT(Call({Start(4, {"../w"})}), Fails(Reason::kBadLocation, "leaves"));
-  EXPECT_THAT(Call({Start(1ULL << 45)}), Fails(Reason::kLimitExceeded, "whole scratch disk"));
-  EXPECT_THAT(Call({Start(~0ULL)}), Fails(Reason::kLimitExceeded, "limit"));
+  EXPECT_THAT(Call({StartMessage(0)}), Fails(Reason::kNotAModel, "is empty"));
+  EXPECT_THAT(Call({StartMessage(4, {"../w"})}), Fails(Reason::kBadLocation, "leaves"));
+  EXPECT_THAT(Call({StartMessage(1ULL << 45)}), Fails(Reason::kLimitExceeded, "--max-upload"));
+  EXPECT_THAT(Call({StartMessage(~0ULL)}), Fails(Reason::kLimitExceeded, "limit"));
 
   onnx::ModelProto model = MatMulChain(1, 2);
   const std::string secret = sandbox_.Write("secret", "0123456789abcdef");
@@ -134,32 +94,34 @@ TEST_F(ProtocolTest, ChecksForItselfWhatOurClientChecksFirst) {
         {"0", Reason::kMissingDataFile}}) {
     MakeExternal(*model.mutable_graph()->mutable_initializer(0), location);
     const std::string bytes = model.SerializeAsString();
-    EXPECT_THAT(Call({Start(bytes.size()), Chunk(0, bytes)}), Fails(reason, "")) << location;
+    EXPECT_THAT(Call({StartMessage(bytes.size()), ChunkMessage(0, bytes)}), Fails(reason, ""))
+        << location;
   }
 }
 
 TEST_F(ProtocolTest, KeepsSendingProgressWhileNothingHappens) {
   const pid_t worker = FreezeWorker();
-  grpc::ClientContext context;
-  const auto stub = v1::ConversionService::NewStub(Connect());
-  const auto stream = stub->Convert(&context);
-  stream->Write(Start(model_.size()));
-  stream->WriteLast(Chunk(0, model_), {});
+  RawCall call(server_->address());
+  ASSERT_TRUE(call.Start(model_.size()));
+  call.Upload(model_);
   int beats = 0;
-  for (v1::ConvertResponse response; stream->Read(&response);) {
+  for (v1::ConvertResponse response; call.Read(response);) {
     if (response.has_progress() && ++beats == 2) kill(worker, SIGCONT);
   }
-  EXPECT_TRUE(stream->Finish().ok());
+  EXPECT_TRUE(call.Finish().ok());
 }
 
 TEST_F(ProtocolTest, AnswersHealthAndReflection) {
   // status = SERVING, for the server and for the service.
-  EXPECT_EQ(CallRaw("/grpc.health.v1.Health/Check", ""), "\x08\x01");
-  EXPECT_EQ(CallRaw("/grpc.health.v1.Health/Check", "\x0A\x1Donnxmill.v1.ConversionService"),
+  EXPECT_EQ(CallWithBytes(server_->address(), "/grpc.health.v1.Health/Check", ""), "\x08\x01");
+  EXPECT_EQ(CallWithBytes(server_->address(), "/grpc.health.v1.Health/Check",
+                          "\x0A\x1Donnxmill.v1.ConversionService"),
             "\x08\x01");
   // list_services = "*".
-  EXPECT_THAT(CallRaw("/grpc.reflection.v1.ServerReflection/ServerReflectionInfo", "\x3A\x01*"),
-              HasSubstr("onnxmill.v1.ConversionService"));
+  EXPECT_THAT(
+      CallWithBytes(server_->address(), "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo",
+                    "\x3A\x01*"),
+      HasSubstr("onnxmill.v1.ConversionService"));
 }
 
 }  // namespace

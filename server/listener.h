@@ -1,0 +1,29 @@
+// The server's gRPC ports.
+
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/error.h"
+#include "grpcpp/server.h"
+#include "server/settings.h"
+
+namespace onnxmill {
+
+struct Listener {
+  std::unique_ptr<grpc::Server> server;
+  std::string address;  // With the port that it got.
+};
+
+// The service, health and reflection, over TLS if the settings have a certificate.
+absl::StatusOr<Listener> ListenForJobs(const Settings& settings, grpc::Service& service);
+
+// Health alone and in plaintext, which is all that the kubelet speaks. The service "liveness" is
+// always SERVING. This port has threads of its own, so no load on the other delays a probe.
+absl::StatusOr<Listener> ListenForProbes(const std::string& address);
+
+// `address` with `port` in place of its own.
+std::string WithPort(const std::string& address, int port);
+
+}  // namespace onnxmill

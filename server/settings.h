@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <variant>
+
+#include "onnxmill/v1/capabilities.pb.h"
+
+namespace onnxmill {
+
+struct TlsFiles {
+  std::filesystem::path certificate;
+  std::filesystem::path key;
+  std::filesystem::path client_ca;
+};
+
+// How the server was asked to run. settings.cc has the meanings and the defaults.
+struct Settings {
+  std::string listen;
+  std::string health_listen;
+  std::string metrics_listen;
+  int workers = 0;
+  int threads = 0;
+  std::filesystem::path scratch_dir;
+  v1::Limits limits;
+  double drain_seconds = 0;
+  TlsFiles tls;
+  std::filesystem::path token_file;
+  bool allow_plaintext_token = false;
+};
+
+// The settings, or an exit code after help or an error has been printed.
+std::variant<Settings, int> ParseFlags(int argc, char** argv);
+
+}  // namespace onnxmill

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <atomic>
+#include <utility>
+
+#include "server/admission.h"
+#include "server/metrics.h"
+#include "server/scratch.h"
+#include "server/settings.h"
+#include "server/watchdog.h"
+#include "server/worker_pool.h"
+
+namespace onnxmill {
+
+// What all calls share.
+struct ServerState {
+  ServerState(const Settings& settings, v1::Capabilities capabilities, const Scratch& scratch,
+              WorkerPool& pool)
+      : settings(settings), capabilities(std::move(capabilities)), scratch(scratch), pool(pool) {}
+
+  const v1::Limits& limits() const { return capabilities.limits(); }
+
+  const Settings& settings;
+  const v1::Capabilities capabilities;
+  const Scratch& scratch;
+  WorkerPool& pool;
+  Admission admission{limits().max_jobs(), limits().scratch_budget_bytes()};
+  Metrics metrics{limits(), admission, pool};
+  Watchdog watchdog;
+  // The drain is over, and the jobs that are left have to end.
+  std::atomic<bool> is_stopping = false;
+};
+
+}  // namespace onnxmill

@@ -1,0 +1,10 @@
+# These link only under the fuzz preset: see tools/fuzz.
+function(onnxmill_fuzzer name)
+  onnxmill_program(fuzz-${name} SOURCES ${name}_fuzzer.cc ${ARGN})
+  set_target_properties(fuzz-${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+  target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+endfunction()
+
+onnxmill_fuzzer(chain USES onnxmill::messages PCH protobuf)
+onnxmill_fuzzer(model USES onnxmill::io PCH onnx)
+onnxmill_fuzzer(request USES onnxmill::server_core PCH protobuf)

@@ -1,0 +1,24 @@
+// A chain as text. One that is valid has a canonical form, which validation leaves as it is.
+
+#include <algorithm>
+
+#include "proto/chain_validation.h"
+#include "tests/fuzz/fuzzing.h"
+
+namespace onnxmill {
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  static const v1::Capabilities kCatalogue = SmallCatalogue();
+  absl::StatusOr<Chain> chain = ParseChain(AsText(data, size));
+  if (chain.ok()) chain = ValidateChain(*chain, kCatalogue);
+  CheckRefusal(chain.status());
+  if (!chain.ok()) return 0;
+
+  const auto bytes = [](const v1::Pass& pass) { return pass.SerializeAsString(); };
+  ABSL_CHECK(
+      std::ranges::equal(*chain, ValidateChain(*chain, kCatalogue).value(), {}, bytes, bytes));
+  for (const v1::Pass& pass : *chain) ABSL_CHECK(v1::Pass().ParseFromString(bytes(pass)));
+  return 0;
+}
+
+}  // namespace onnxmill
