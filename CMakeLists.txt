@@ -29,7 +29,11 @@ add_subdirectory(server)
 add_subdirectory(client)
 add_subdirectory(tools)
 add_custom_target(programs DEPENDS onnxmill onnxmill-server onnxmill-worker)
+include(cmake/install.cmake)
 
 if(BUILD_TESTING)
   add_subdirectory(tests)
+  # For clang-tidy. A test builds it against the installed package.
+  add_executable(halve EXCLUDE_FROM_ALL examples/cpp/halve.cc)
+  target_link_libraries(halve PRIVATE onnxmill::client)
 endif()
