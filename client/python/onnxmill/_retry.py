@@ -1,0 +1,56 @@
+"""Repeats whole calls, since the server keeps nothing between them."""
+
+import logging
+import random
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from onnxmill._access import Access
+from onnxmill._connection import Connection
+from onnxmill._errors import Error
+
+_Result = TypeVar("_Result")
+_log = logging.getLogger("onnxmill")
+# Not the module's generator: pipelines seed that, and all their clients would retry in step.
+_jitter = random.SystemRandom()
+
+_FIRST_SECONDS = 0.1
+_LONGEST_SECONDS = 10
+# A longer one would let newcomers take every place that comes free.
+_LONGEST_BUSY_SECONDS = 1
+_LONGEST_HINT_SECONDS = 60
+# Without a timeout, how long a job keeps asking a busy server for a place.
+_BUSY_WAIT_SECONDS = 15 * 60
+
+
+def with_retries(
+    call: Callable[[Connection], _Result], access: Access, retries: int, timeout: float | None
+) -> _Result:
+    """A server that answers "busy" is working, so that uses up time and not `retries`."""
+    start = time.monotonic()
+    deadline = None if timeout is None else start + timeout
+    failures = refusals = 0
+    while True:
+        connection = Connection(access, deadline)
+        try:
+            with connection:
+                return call(connection)
+        except Error as failure:
+            hint = connection.retry_hint_seconds
+            may_pass = failure.code == "UNAVAILABLE" or failure.reason == "CHECKSUM_MISMATCH"
+            if failure.reason in ("BUSY", "DRAINING"):
+                gives_up = time.monotonic() - start >= (timeout or _BUSY_WAIT_SECONDS)
+                backoff = min(_FIRST_SECONDS * 2 ** min(refusals, 10), _LONGEST_BUSY_SECONDS)
+                refusals, level = refusals + 1, logging.INFO
+            else:
+                gives_up = failures >= retries
+                backoff = min(_FIRST_SECONDS * 2 ** min(failures, 10), _LONGEST_SECONDS)
+                failures, level = failures + 1, logging.WARNING
+            delay = max(backoff, min(hint, _LONGEST_HINT_SECONDS)) * _jitter.uniform(1, 1.5)
+            # With no time left for another try, the last error says more than a timeout would.
+            is_late = deadline is not None and time.monotonic() + delay >= deadline
+            if not may_pass or retries == 0 or hint < 0 or gives_up or is_late:
+                raise
+            _log.log(level, "trying again in %.1f s: %s", delay, failure.message.split("\n")[0])
+        time.sleep(delay)
