@@ -1,25 +1,39 @@
 # Every target installs what it needs under .deps/ first. CMake does the real work.
 
 PRESET ?= release
+PREFIX ?= /usr/local
 TOOLCHAIN := .deps/toolchain
 TOOLS := .deps/tools
+DEPLOY := .deps/deploy
 
 export PATH := $(CURDIR)/$(TOOLCHAIN)/bin:$(CURDIR)/$(TOOLS)/bin:$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 CMAKE := $(TOOLCHAIN)/bin/cmake
 PYTHON := $(TOOLS)/bin/python
 
-.PHONY: build configure demo test test-sanitizers test-models fuzz bench lint format docs clean
+.PHONY: build configure demo install package wheel test test-sanitizers test-models test-python \
+  test-deploy test-deploy-quick fuzz bench lint format docs clean
 
 build: configure
 	$(CMAKE) --build --preset $(PRESET) --target programs
 
 configure: $(TOOLCHAIN)/.ready
-	@$(CMAKE) --preset $(PRESET) --log-level=WARNING >/dev/null
+	@$(CMAKE) --preset $(PRESET) $(CMAKE_OPTIONS) --log-level=WARNING >/dev/null
 
 demo: build
 	@$(if $(MODEL),,$(CMAKE) --build --preset $(PRESET) --target demo-model)
 	@tools/demo "$$MODEL"
+
+# COMPONENT=runtime leaves out the client library and its headers.
+install: build
+	$(CMAKE) --install build --strip --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))" \
+	  $(addprefix --component ,$(COMPONENT))
+
+package: build
+	$(TOOLCHAIN)/bin/cpack --config build/CPackConfig.cmake -B build
+
+wheel: $(TOOLS)/.ready
+	$(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir build client/python/
 
 test: configure
 	$(CMAKE) --build --preset $(PRESET)
@@ -32,6 +46,16 @@ test-sanitizers:
 test-models: build $(TOOLS)/.ready
 	$(PYTHON) -m pytest tests/models
 
+test-python: build wheel
+	$(PYTHON) -m pytest tests/client/python
+
+# Needs root, and Debian's buildah, podman, runc and debootstrap. The quick part needs none of them.
+test-deploy: build $(TOOLS)/.ready $(DEPLOY)/.ready
+	$(PYTHON) -m pytest tests/deploy
+
+test-deploy-quick: build $(TOOLS)/.ready $(DEPLOY)/.ready
+	$(PYTHON) -m pytest tests/deploy -m 'not root'
+
 fuzz: $(TOOLCHAIN)/.ready $(TOOLS)/.ready
 	tools/fuzz $(SECONDS_EACH)
 
@@ -42,6 +66,7 @@ bench: configure $(TOOLS)/.ready
 
 lint: $(TOOLCHAIN)/.ready $(TOOLS)/.ready
 	tools/lint
+	tools/check-protocol
 
 format: $(TOOLS)/.ready
 	tools/lint --fix
@@ -59,4 +84,8 @@ $(TOOLCHAIN)/.ready: environment.yml
 $(TOOLS)/.ready: tools/environment.yml tools/requirements.txt
 	@tools/create-environment $< $(TOOLS)
 	$(PYTHON) -m pip install --quiet --root-user-action=ignore --requirement tools/requirements.txt
+	@touch $@
+
+$(DEPLOY)/.ready: tests/deploy/environment.yml
+	@tools/create-environment $< $(DEPLOY)
 	@touch $@
