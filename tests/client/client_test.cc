@@ -16,6 +16,7 @@ using Responses = std::vector<v1::ConvertResponse>;
 
 v1::ConvertResponse List(const std::vector<std::pair<std::string, uint64_t>>& files) {
   v1::ConvertResponse response;
+  response.mutable_files();
   for (const auto& [name, size] : files) {
     v1::File& file = *response.mutable_files()->add_files();
     file.set_name(name);

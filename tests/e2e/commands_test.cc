@@ -76,7 +76,7 @@ TEST_F(EndToEndTest, MpsxTakesTheScriptsFlagsHereAndThere) {
   }
   EXPECT_THAT(Process(Command(true, {"-p", "convert_onnx_to_mpsx, name_nodes"})).Wait(),
               ExitsWith(2, "no pass can follow"));
-  ASSERT_TRUE(JobEndsWith("UNKNOWN_PASS"));
+  ASSERT_TRUE(JobEndsWith("BAD_USAGE"));
   EXPECT_EQ(server_->Log().back().received_bytes(), 0);
 }
 

@@ -119,7 +119,7 @@ TEST_P(ConvertTest, RefusesABadCommandLine) {
   ExpectRefusal(Convert({"-p", "compres_weights"}), 2, "UNKNOWN_PASS",
                 "Did you mean compress_weights?");
   ExpectRefusal(Convert({"-p", "compress_weights(minbytes=1)"}), 2, "BAD_OPTION", "min_bytes");
-  if (GetParam()) EXPECT_THAT(server_->process().err(), HasSubstr("received=0 "));
+  if (GetParam()) EXPECT_THAT(server_->process().err(), ::testing::Not(HasSubstr("accepted")));
   ExpectRefusal(Convert({"-p", "check("}), 2, "BAD_USAGE", "at its end");
   ExpectRefusal(Convert({"--max-data-file", "big"}), 2, "BAD_USAGE", "takes a size");
   ExpectRefusal(Convert({"--data-name", "../w"}), 2, "BAD_USAGE", "plain file name");

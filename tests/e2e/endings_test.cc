@@ -199,7 +199,7 @@ TEST_F(EndingsTest, AFullDiskAtEachWrite) {
   onnx::TensorProto& ones = *model.mutable_graph()->add_initializer() =
       RawTensor("w", onnx::TensorProto::INT64, {100'000}, "");
   ones.clear_raw_data();
-  ones.mutable_int64_data()->Resize(100'000, 1);
+  ones.mutable_int64_data()->resize(100'000, 1);
   model.set_doc_string(std::string(50'000, 'x'));
   Save(model);
   const std::vector<std::pair<std::string, std::string>> writes = {
