@@ -1,5 +1,5 @@
 onnxmill_library(client
-  SOURCES client.cc conversion_files.cc remote_job.cc retry.cc rpc.cc
+  SOURCES client.cc conversion_files.cc remote_job.cc retry.cc rpc.cc sample_files.cc
   USES onnxmill::rpc absl::random_random
   PCH grpc)
 

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "base/text.h"
+#include "client/sample_files.h"
 #include "passes/wire/location.h"
 #include "proto/output_settings.h"
 
@@ -27,6 +28,7 @@ absl::StatusOr<ConversionFiles> ConversionFiles::Open(const Conversion& conversi
   v1::OutputSettings requested = conversion.layout;
   requested.set_base_name(conversion.output.filename().native());
   ABSL_ASSIGN_OR_RETURN(std::vector<ModelFile> inputs, FindModelFiles(conversion.input));
+  ABSL_ASSIGN_OR_RETURN(std::vector<ModelFile> samples, FindSampleFiles(conversion.samples));
   ABSL_ASSIGN_OR_RETURN(StagedOutput output, StagedOutput::Create(conversion.output));
   ABSL_ASSIGN_OR_RETURN(v1::OutputSettings settings, ValidateOutputSettings(std::move(requested)));
 
@@ -36,7 +38,8 @@ absl::StatusOr<ConversionFiles> ConversionFiles::Open(const Conversion& conversi
       (settings.external_data() == v1::EXTERNAL_DATA_AUTO && inputs.size() > 1)) {
     ABSL_RETURN_IF_ERROR(CheckNotOverwriting(output.DataPath(settings.data_name()), inputs));
   }
-  return ConversionFiles(std::move(inputs), std::move(settings), std::move(output));
+  return ConversionFiles(std::move(inputs), std::move(samples), std::move(settings),
+                         std::move(output));
 }
 
 absl::Status ConversionFiles::StartOver() const {

@@ -20,6 +20,7 @@ class ConversionFiles {
 
   // The model, then its data files.
   const std::vector<ModelFile>& inputs() const { return inputs_; }
+  const std::vector<ModelFile>& samples() const { return samples_; }
   const v1::OutputSettings& settings() const { return settings_; }
   // Where the numbered output files go.
   const std::filesystem::path& staging_folder() const { return output_.folder(); }
@@ -35,10 +36,15 @@ class ConversionFiles {
   absl::Status Commit(std::span<const v1::File> files) const;
 
  private:
-  ConversionFiles(std::vector<ModelFile> inputs, v1::OutputSettings settings, StagedOutput output)
-      : inputs_(std::move(inputs)), settings_(std::move(settings)), output_(std::move(output)) {}
+  ConversionFiles(std::vector<ModelFile> inputs, std::vector<ModelFile> samples,
+                  v1::OutputSettings settings, StagedOutput output)
+      : inputs_(std::move(inputs)),
+        samples_(std::move(samples)),
+        settings_(std::move(settings)),
+        output_(std::move(output)) {}
 
   std::vector<ModelFile> inputs_;
+  std::vector<ModelFile> samples_;
   v1::OutputSettings settings_;
   StagedOutput output_;
 };

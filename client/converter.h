@@ -5,11 +5,13 @@
 #include <functional>
 #include <optional>
 #include <stop_token>
+#include <vector>
 
 #include "base/error.h"
 #include "onnxmill/v1/capabilities.pb.h"
 #include "onnxmill/v1/job.pb.h"
 #include "onnxmill/v1/report.pb.h"
+#include "onnxmill/v1/verification.pb.h"
 #include "proto/chain_parser.h"
 
 namespace onnxmill::client {
@@ -31,6 +33,14 @@ struct Conversion {
   std::stop_token stop;
   // For the whole job, waiting and transfers included.
   std::optional<std::chrono::milliseconds> timeout;
+
+  // With it, the output is written only if it computes what the input does.
+  std::optional<v1::Verify> verify;
+  // What to verify and calibrate on: folders that each hold one set of NAME.npy or input_N.pb
+  // files.
+  std::vector<std::filesystem::path> samples;
+  // How inputs are made up without them.
+  v1::Trials trials;
 };
 
 // How a job ends after a stop request, and after its timeout.

@@ -9,6 +9,7 @@
 #include "passes/wire/onnx_fields.h"
 #include "proto/chunks.h"
 #include "proto/message_parts.h"
+#include "proto/verification.h"
 
 namespace onnxmill::client {
 namespace {
@@ -28,12 +29,9 @@ class RemoteJob {
         files_(files),
         rpc_(rpc),
         stream_(rpc.stub().Convert(&rpc.context())) {
-    for (const ModelFile& input : files.inputs()) {
-      v1::File& file = inputs_.emplace_back();
-      file.set_name(input.name);
-      file.set_size(input.stamp.size);
-      file.set_role(inputs_.size() == 1 ? v1::FILE_ROLE_MODEL : v1::FILE_ROLE_DATA);
-    }
+    for (const ModelFile& input : files.inputs())
+      AddInput(input, inputs_.empty() ? v1::FILE_ROLE_MODEL : v1::FILE_ROLE_DATA);
+    for (const ModelFile& sample : files.samples()) AddInput(sample, v1::FILE_ROLE_SAMPLE);
     if (max_download_ == 0) max_download_ = (16 * TotalSize(inputs_)) + (4 * kGiB);
   }
 
@@ -49,12 +47,32 @@ class RemoteJob {
 
     if (!receiver_ || !report_) return OutOfTurn("it ended without an output or a report.");
     ABSL_RETURN_IF_ERROR(BlameServer(receiver_->Finish()));
+    ABSL_RETURN_IF_ERROR(CheckVerification());
     if (conversion_.stop.stop_requested()) return Cancelled();
     ABSL_RETURN_IF_ERROR(files_.Commit(receiver_->files()));
     return *std::move(report_);
   }
 
  private:
+  void AddInput(const ModelFile& input, v1::FileRole role) {
+    v1::File& file = inputs_.emplace_back();
+    file.set_name(input.name);
+    file.set_size(input.stamp.size);
+    file.set_role(role);
+    paths_.push_back(input.path);
+  }
+
+  // A server that predates verification ignores the request for it.
+  absl::Status CheckVerification() {
+    if (!conversion_.verify) return absl::OkStatus();
+    if (!report_->has_verification()) {
+      report_->mutable_verification()->set_verdict(v1::VERDICT_NOT_VERIFIED);
+      report_->mutable_verification()->set_reason("the server is too old to verify.");
+      report_->add_warnings("not verified: " + report_->verification().reason());
+    }
+    return CheckVerdict(report_->verification(), *conversion_.verify);
+  }
+
   absl::Status Exchange() {
     ABSL_RETURN_IF_ERROR(Offer());
     v1::ConvertResponse response;
@@ -75,6 +93,8 @@ class RemoteJob {
     v1::Start& start = *request.mutable_start();
     *start.mutable_passes() = conversion_.passes;
     *start.mutable_output() = files_.settings();
+    *start.mutable_trials() = conversion_.trials;
+    if (conversion_.verify) *start.mutable_verify() = *conversion_.verify;
     *start.mutable_files() = parts.front().files();
     start.set_more_files(parts.front().more());
     ABSL_RETURN_IF_ERROR(Send(request));
@@ -89,7 +109,7 @@ class RemoteJob {
     const uint64_t total = TotalSize(inputs_);
     uint64_t done = 0;
     for (uint32_t i = 0; i < inputs_.size(); ++i) {
-      ABSL_RETURN_IF_ERROR(SendChunks(i, inputs_[i], files_.inputs()[i].path, [&](v1::Chunk chunk) {
+      ABSL_RETURN_IF_ERROR(SendChunks(i, inputs_[i], paths_[i], [&](v1::Chunk chunk) {
         Show(v1::STAGE_UPLOADING, done, total);
         done += chunk.data().size();
         v1::ConvertRequest request;
@@ -170,6 +190,7 @@ class RemoteJob {
   std::unique_ptr<grpc::ClientReaderWriter<v1::ConvertRequest, v1::ConvertResponse>> stream_;
   bool stream_ended_ = false;
   std::vector<v1::File> inputs_;
+  std::vector<std::filesystem::path> paths_;
   std::vector<v1::File> outputs_;
   uint64_t max_download_ = rpc_.options().max_download_bytes;
   uint64_t output_bytes_ = 0;

@@ -13,8 +13,10 @@ onnxmill_layer(tensor USES onnxmill::wire hwy::hwy PCH protobuf FOLDERS tensor)
 onnxmill_layer(ir USES onnxmill::tensor ONNX::onnx PCH onnx FOLDERS ir)
 onnxmill_layer(io USES onnxmill::ir PCH onnx FOLDERS io)
 onnxmill_layer(bridge USES onnxmill::io onnxruntime::onnxruntime PCH onnx FOLDERS bridge)
-onnxmill_layer(passes USES onnxmill::bridge PCH onnx 
-  FOLDERS . cleanup precision shapes targets versions)
-onnxmill_layer(pipeline USES onnxmill::passes onnxmill::messages PCH onnx FOLDERS pipeline)
+find_package(re2 CONFIG REQUIRED)
+onnxmill_layer(passes USES onnxmill::bridge re2::re2 PCH onnx 
+  FOLDERS . cleanup precision shapes targets trial versions)
+onnxmill_layer(pipeline USES onnxmill::passes onnxmill::messages PCH onnx FOLDERS pipeline verify)
 
-set_source_files_properties(tensor/kernels.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(tensor/kernels.cc tensor/rounding_kernels.cc
+  PROPERTIES SKIP_PRECOMPILE_HEADERS ON)

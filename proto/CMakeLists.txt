@@ -15,8 +15,8 @@ function(generate_messages sources)
 endfunction()
 
 generate_messages(message_sources
-  v1/capabilities v1/inspection v1/job v1/report v1/service v1/transfer worker/v1/worker
-  log/v1/log)
+  v1/capabilities v1/inspection v1/job v1/report v1/service v1/transfer v1/verification
+  worker/v1/worker log/v1/log)
 set(stub_source ${out}/onnxmill/v1/service.grpc.pb.cc)
 add_custom_command(
   OUTPUT ${stub_source} ${out}/onnxmill/v1/service.grpc.pb.h
@@ -28,7 +28,7 @@ add_custom_target(generated DEPENDS ${message_sources} ${stub_source})
 # The messages, and the rules on them that every program applies alike. No gRPC.
 onnxmill_library(messages
   SOURCES ${message_sources} access.cc chain_parser.cc chain_validation.cc chunks.cc
-          message_parts.cc output_settings.cc
+          message_parts.cc input_files.cc output_settings.cc verification.cc
   USES onnxmill::wire Crc32c::crc32c protobuf::libprotobuf
   PCH protobuf)
 

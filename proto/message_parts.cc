@@ -45,13 +45,27 @@ std::vector<v1::FileList> SplitFileList(std::span<const v1::File> files) {
 }
 
 std::vector<v1::Report> SplitReport(v1::Report report) {
-  auto passes = std::exchange(*report.mutable_passes(), {});
-  auto warnings = std::exchange(*report.mutable_warnings(), {});
-  Parts<v1::Report> parts(std::move(report));
-  for (v1::PassReport& pass : passes) {
-    v1::Report& part = parts.For(pass.ByteSizeLong());
-    *part.add_passes() = std::move(pass);
+  const auto take = [](auto* list) { return std::exchange(*list, {}); };
+  auto passes = take(report.mutable_passes());
+  auto warnings = take(report.mutable_warnings());
+  auto losses = take(report.mutable_losses());
+  auto kept = take(report.mutable_kept_nodes());
+  v1::Verification lists;
+  if (report.has_verification()) {
+    *lists.mutable_outputs() = take(report.mutable_verification()->mutable_outputs());
+    *lists.mutable_emulated_outputs() =
+        take(report.mutable_verification()->mutable_emulated_outputs());
   }
+
+  Parts<v1::Report> parts(std::move(report));
+  const auto part_for = [&](const auto& entry) { return &parts.For(entry.ByteSizeLong()); };
+  for (const v1::PassReport& pass : passes) *part_for(pass)->add_passes() = pass;
+  for (const v1::TensorLoss& loss : losses) *part_for(loss)->add_losses() = loss;
+  for (const v1::KeptNode& node : kept) *part_for(node)->add_kept_nodes() = node;
+  for (const v1::OutputComparison& output : lists.outputs())
+    *part_for(output)->mutable_verification()->add_outputs() = output;
+  for (const v1::OutputComparison& output : lists.emulated_outputs())
+    *part_for(output)->mutable_verification()->add_emulated_outputs() = output;
   for (const std::string& warning : warnings) parts.For(warning.size()).add_warnings(warning);
   return std::move(parts).Take();
 }

@@ -3,6 +3,7 @@
 #include <climits>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "base/size.h"
 #include "base/text.h"
 #include "passes/wire/location.h"
@@ -10,6 +11,7 @@
 #include "proto/chain_validation.h"
 #include "proto/message_parts.h"
 #include "proto/output_settings.h"
+#include "proto/verification.h"
 
 namespace onnxmill {
 namespace {
@@ -40,6 +42,10 @@ absl::Status JobRequest::Add(const v1::ConvertRequest& message) {
   }
   ABSL_ASSIGN_OR_RETURN(*job_.mutable_passes(), ValidateChain(start.passes(), capabilities_));
   ABSL_ASSIGN_OR_RETURN(*job_.mutable_output(), ValidateOutputSettings(start.output()));
+  ABSL_RETURN_IF_ERROR(ValidateTrials(start.trials()));
+  ABSL_RETURN_IF_ERROR(ValidateVerify(start.verify()));
+  *job_.mutable_trials() = start.trials();
+  if (start.has_verify()) *job_.mutable_verify() = start.verify();
   return AddFiles(start.files(), start.more_files());
 }
 
@@ -72,6 +78,15 @@ absl::Status JobRequest::AddFile(v1::File file) {
     return Error(Reason::kLimitExceeded, "the input has more than the limit of ", FormatSize(limit),
                  ".\nConvert it locally, or have the server's --max-upload raised.");
   }
+  // The worker judges more closely, once it has read the model.
+  if (const uint64_t limit = capabilities_.limits().worker_memory_bytes();
+      job_.has_verify() && limit > 0 && file_bytes_ > limit) {
+    return Error(Reason::kLimitExceeded,
+                 "verifying takes memory for the whole model, and a worker may use ",
+                 FormatSize(limit),
+                 ".\nConvert it without --verify and verify it locally, or have the server's "
+                 "--worker-memory raised.");
+  }
   if (file.role() == v1::FILE_ROLE_MODEL) {
     if (model_index_) return Error(Reason::kProtocolMisuse, "the list has more than one model.");
     model_index_ = files_.size();
@@ -81,6 +96,11 @@ absl::Status JobRequest::AddFile(v1::File file) {
     if (!data_names_.insert(file.name()).second) {
       return Error(Reason::kProtocolMisuse, "the data file ", Quote(file.name()),
                    " is listed twice.");
+    }
+  } else if (file.role() == v1::FILE_ROLE_SAMPLE) {
+    if (!absl::StrContains(file.name(), '/')) {
+      return Error(Reason::kProtocolMisuse, "the sample ", Quote(file.name()),
+                   " is not named SET/FILE.");
     }
   } else {
     return Error(Reason::kProtocolMisuse, Quote(file.name()),
@@ -98,7 +118,10 @@ worker::v1::Job JobRequest::ToJob(const std::filesystem::path& inputs,
   *job.mutable_limits() = capabilities_.limits();
   job.add_inputs();  // The model comes first.
   for (size_t i = 0; i < files_.size(); ++i) {
-    worker::v1::InputFile& input = i == model_index_ ? *job.mutable_inputs(0) : *job.add_inputs();
+    const bool is_sample = files_[i].role() == v1::FILE_ROLE_SAMPLE;
+    worker::v1::InputFile& input = i == model_index_
+                                       ? *job.mutable_inputs(0)
+                                       : *(is_sample ? job.add_samples() : job.add_inputs());
     input.set_name(files_[i].name());
     input.set_path(NumberedFile(inputs, i).native());
   }

@@ -43,6 +43,13 @@ absl::StatusOr<v1::Report> Convert(const ConvertFlags& flags, std::stop_token st
     conversion.passes.MergeFrom(chain);
   }
   ABSL_ASSIGN_OR_RETURN(conversion.layout, ToLayout(flags));
+  ABSL_ASSIGN_OR_RETURN(conversion.trials, ToTrials(flags.trials));
+  conversion.samples = flags.trials.samples;
+  if (flags.verify) {
+    conversion.verify = flags.trials.verify;
+  } else if (flags.trials.verify.ByteSizeLong() > 0) {
+    return Error(Reason::kBadUsage, "tolerances and --allow-unverified go with --verify.");
+  }
   if (flags.timeout_seconds > 0) {
     conversion.timeout = std::chrono::ceil<std::chrono::milliseconds>(
         std::chrono::duration<double>(flags.timeout_seconds));

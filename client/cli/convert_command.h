@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "client/cli/connection.h"
+#include "client/cli/verify_command.h"
 
 namespace onnxmill::cli {
 
@@ -20,6 +21,8 @@ struct ConvertFlags {
   std::filesystem::path report;
   double timeout_seconds = 0;
   bool quiet = false;
+  bool verify = false;
+  TrialFlags trials;
   ConnectionFlags connection;
 };
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "client/conversion_files.h"
+#include "proto/input_files.h"
 #include "server/worker/handle.h"
 
 namespace onnxmill::cli {
@@ -14,18 +15,6 @@ namespace {
 absl::StatusOr<std::unique_ptr<Worker>> StartWorker() {
   ABSL_ASSIGN_OR_RETURN(const std::filesystem::path program, FindWorkerProgram());
   return Worker::Start(program);
-}
-
-worker::v1::Job JobOn(std::span<const ModelFile> files,
-                      const std::filesystem::path& output_folder) {
-  worker::v1::Job job;
-  for (const ModelFile& file : files) {
-    worker::v1::InputFile& input = *job.add_inputs();
-    input.set_name(file.name);
-    input.set_path(file.path.native());
-  }
-  job.set_output_folder(output_folder.native());
-  return job;
 }
 
 }  // namespace
@@ -39,9 +28,14 @@ absl::StatusOr<v1::Report> LocalConverter::Convert(const client::Conversion& con
   // In this order, the worker is dead before its output folder is removed.
   const std::unique_ptr<Worker> worker = std::move(starting);
 
-  worker::v1::Job job = JobOn(files.inputs(), files.staging_folder());
+  worker::v1::Job job;
+  *job.mutable_inputs() = AsInputFiles(files.inputs());
+  *job.mutable_samples() = AsInputFiles(files.samples());
+  job.set_output_folder(files.staging_folder().native());
   *job.mutable_passes() = conversion.passes;
   *job.mutable_output() = files.settings();
+  *job.mutable_trials() = conversion.trials;
+  if (conversion.verify) *job.mutable_verify() = *conversion.verify;
 
   job.set_threads(threads_);
 
@@ -64,21 +58,27 @@ absl::StatusOr<v1::Capabilities> LocalConverter::GetCapabilities(std::stop_token
   return worker->GetCapabilities();
 }
 
+absl::StatusOr<worker::v1::JobResult> RunWithoutOutput(worker::v1::Job job,
+                                                       const std::stop_token& stop) {
+  std::error_code unset;
+  const std::filesystem::path temporary = std::filesystem::temp_directory_path(unset);
+  ABSL_ASSIGN_OR_RETURN(const TempFolder spills,
+                        TempFolder::Create(unset ? "." : temporary, "onnxmill-spill-"));
+  job.set_output_folder(spills.path().native());
+  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Worker> worker, StartWorker());
+  return worker->Run(job, [&](const v1::Progress&) {
+    return stop.stop_requested() ? client::Cancelled() : absl::OkStatus();
+  });
+}
+
 absl::StatusOr<v1::Inspection> InspectLocally(const std::filesystem::path& model,
                                               const std::stop_token& stop) {
   ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> files,
                         FindModelFiles(model, MissingData::kLeaveOut));
-  std::error_code unset;
-  const std::filesystem::path temporary = std::filesystem::temp_directory_path(unset);
-  ABSL_ASSIGN_OR_RETURN(const TempFolder spills,
-                        TempFolder::Create(unset ? "." : temporary, "onnxmill-inspect-"));
-  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Worker> worker, StartWorker());
-  worker::v1::Job job = JobOn(files, spills.path());
+  worker::v1::Job job;
+  *job.mutable_inputs() = AsInputFiles(files);
   job.set_inspect(true);
-  const auto watch = [&](const v1::Progress&) {
-    return stop.stop_requested() ? client::Cancelled() : absl::OkStatus();
-  };
-  ABSL_ASSIGN_OR_RETURN(worker::v1::JobResult result, worker->Run(job, watch));
+  ABSL_ASSIGN_OR_RETURN(worker::v1::JobResult result, RunWithoutOutput(std::move(job), stop));
   return std::move(*result.mutable_inspection());
 }
 

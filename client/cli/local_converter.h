@@ -2,6 +2,7 @@
 
 #include "client/converter.h"
 #include "onnxmill/v1/inspection.pb.h"
+#include "onnxmill/worker/v1/worker.pb.h"
 
 namespace onnxmill::cli {
 
@@ -21,5 +22,9 @@ class LocalConverter final : public client::Converter {
 // Describes a model. Its data files may be missing.
 absl::StatusOr<v1::Inspection> InspectLocally(const std::filesystem::path& model,
                                               const std::stop_token& stop);
+
+// For a job that only reads. What it spills goes into a temporary folder.
+absl::StatusOr<worker::v1::JobResult> RunWithoutOutput(worker::v1::Job job,
+                                                       const std::stop_token& stop);
 
 }  // namespace onnxmill::cli

@@ -19,6 +19,7 @@
 #include "client/cli/inspect_command.h"
 #include "client/cli/passes_command.h"
 #include "client/cli/terminal.h"
+#include "client/cli/verify_command.h"
 
 namespace onnxmill::cli {
 namespace {
@@ -75,6 +76,13 @@ void DefineFiles(CLI::App& command, const std::string& input_name, ConvertFlags&
       ->trigger_on_parse();
 }
 
+void DefineThreads(CLI::App& command, int& threads) {
+  command.add_option("--threads", threads, "Threads for a local job")
+      ->option_text("N")
+      ->check(CLI::Range(1, 64))
+      ->envname("ONNXMILL_THREADS");
+}
+
 // The flags of every command that writes a model.
 void DefineJob(CLI::App& command, ConvertFlags& flags) {
   // Set as soon as it is seen, so that a later bad flag still gets a report.
@@ -87,10 +95,41 @@ void DefineJob(CLI::App& command, ConvertFlags& flags) {
       ->option_text("SECONDS")
       ->transform(TimeToNumber)
       ->envname("ONNXMILL_TIMEOUT");
-  command.add_option("--threads", flags.connection.threads, "Threads for a local job")
+  DefineThreads(command, flags.connection.threads);
+}
+
+void DefineTrials(CLI::App& command, TrialFlags& flags) {
+  const std::string group = "Verification";
+  command
+      .add_option("--samples", flags.samples,
+                  "A folder of NAME.npy or input_N.pb files, one set of inputs; may be repeated")
+      ->option_text("DIR")
+      ->allow_extra_args(false)
+      ->group(group);
+  command.add_option("--dim", flags.dims, "The size of a dynamic dimension in made-up inputs")
+      ->option_text("NAME=N")
+      ->allow_extra_args(false)
+      ->group(group);
+  command.add_option("--seed", flags.seed, "For other made-up inputs")
       ->option_text("N")
-      ->check(CLI::Range(1, 64))
-      ->envname("ONNXMILL_THREADS");
+      ->group(group);
+  const auto add_limit = [&](const char* name, void (v1::Tolerance::*set)(double),
+                             const char* help) {
+    const auto store = [&flags, set](double limit) {
+      (flags.verify.mutable_tolerance()->*set)(limit);
+    };
+    command.add_option_function<double>(name, store, help)->option_text("X")->group(group);
+  };
+  add_limit("--max-error", &v1::Tolerance::set_max_error, "The largest relative error to allow");
+  add_limit("--min-cosine", &v1::Tolerance::set_min_cosine, "The least cosine similarity");
+  add_limit("--max-mismatch", &v1::Tolerance::set_max_mismatch,
+            "The share of labels that may differ");
+  add_limit("--abs-error", &v1::Tolerance::set_abs_error, "Pass an output that errs by no more");
+  command
+      .add_flag_callback(
+          "--allow-unverified", [&flags] { flags.verify.set_allow_unverified(true); },
+          "Succeed even if a model cannot be run, or is random")
+      ->group(group);
 }
 
 CLI::App* DefineConvert(CLI::App& app, ConvertFlags& flags) {
@@ -118,9 +157,15 @@ CLI::App* DefineConvert(CLI::App& app, ConvertFlags& flags) {
       ->add_option("--max-data-file", flags.max_data_file,
                    "Split the data into NAME, NAME_1, ... of at most this size, such as 2GB")
       ->type_name("SIZE");
+  command
+      ->add_flag("--verify", flags.verify,
+                 "Run both models in ONNX Runtime, and write the output only if they agree")
+      ->group("Verification");
+  DefineTrials(*command, flags.trials);
   DefineJob(*command, flags);
   command->footer(
       "Examples:\n"
+      "  onnxmill convert model.onnx -o half.onnx --passes to_float16 --verify\n"
       "  onnxmill convert model.onnx -o small.onnx --passes compress_weights\n"
       "  onnxmill convert model.onnx -o web.onnx --external-data always --max-data-file 500MB\n"
       "  onnxmill convert model.onnx -o out.onnx --server mill:50051 -p 'infer_shapes(strict)'");
@@ -156,6 +201,21 @@ CLI::App* DefineInspect(CLI::App& app, InspectFlags& flags) {
   return command;
 }
 
+CLI::App* DefineVerify(CLI::App& app, VerifyFlags& flags) {
+  CLI::App* command = app.add_subcommand("verify", "Run two models, and compare their outputs");
+  command->add_option("original", flags.first, "The model to go by")->type_name("FILE")->required();
+  command->add_option("converted", flags.second, "The model to judge")
+      ->type_name("FILE")
+      ->required();
+  command->add_flag("--json", flags.json, "Print JSON");
+  DefineThreads(*command, flags.threads);
+  DefineTrials(*command, flags.trials);
+  command->footer(
+      "Examples:\n  onnxmill verify model.onnx half.onnx --dim sequence_length=128\n"
+      "  onnxmill verify model.onnx small.onnx --samples cat --samples dog --min-cosine 0.999");
+  return command;
+}
+
 CLI::App* DefinePasses(CLI::App& app, PassesFlags& flags) {
   CLI::App* command = app.add_subcommand("passes", "List the passes, or describe one");
   command->add_option("name", flags.name, "The pass to describe")->type_name("NAME");
@@ -176,10 +236,12 @@ absl::Status Run(int argc, char** argv) {
   app.require_subcommand(0, 1);
   ConvertFlags convert_flags;
   InspectFlags inspect_flags;
+  VerifyFlags verify_flags;
   PassesFlags passes_flags;
   const CLI::App* convert = DefineConvert(app, convert_flags);
   const CLI::App* mpsx = DefineMpsx(app, convert_flags);
   const CLI::App* inspect = DefineInspect(app, inspect_flags);
+  const CLI::App* verify = DefineVerify(app, verify_flags);
   const CLI::App* passes = DefinePasses(app, passes_flags);
   try {
     app.parse(argc, argv);
@@ -197,6 +259,7 @@ absl::Status Run(int argc, char** argv) {
 
   if (convert->parsed() || mpsx->parsed()) return RunConvert(convert_flags, interrupt.get_token());
   if (inspect->parsed()) return RunInspect(inspect_flags, interrupt.get_token());
+  if (verify->parsed()) return RunVerify(verify_flags, interrupt.get_token());
   if (passes->parsed()) return RunPasses(passes_flags, interrupt.get_token());
   std::cerr << app.help() << '\n';
   return Error(Reason::kBadUsage, "name a command.");

@@ -37,6 +37,8 @@ std::string Activity(const v1::Progress& progress) {
       return Shorten(Printable(progress.pass()), 36);
     case v1::STAGE_CHECKING:
       return "checking";
+    case v1::STAGE_VERIFYING:
+      return "verifying";
     case v1::STAGE_WRITING:
       return "writing";
     default:

@@ -1,5 +1,6 @@
 #include "passes/bridge/runtime.h"
 
+#include <algorithm>
 #include <cstring>
 #include <exception>
 #include <new>
@@ -81,10 +82,77 @@ absl::StatusOr<Tensor> FromRuntime(Ort::Value value, std::string_view name) {
   return Tensor(std::move(header), MemoryPayload(""));
 }
 
+absl::Status Flatten(Ort::Value value, RuntimeOutput& output) {
+  if (value == nullptr || !value.HasValue()) return absl::OkStatus();
+  if (value.IsTensor() || value.IsSparseTensor()) {
+    ABSL_ASSIGN_OR_RETURN(Tensor tensor, FromRuntime(std::move(value), output.name));
+    output.parts.push_back(std::move(tensor));
+    return absl::OkStatus();
+  }
+  for (int i = 0; std::cmp_less(i, value.GetCount()); ++i) {
+    ABSL_RETURN_IF_ERROR(Flatten(value.GetValue(i, Ort::AllocatorWithDefaultOptions()), output));
+  }
+  return absl::OkStatus();
+}
+
+// Every output, in the order of `names`.
+absl::StatusOr<std::vector<Ort::Value>> Evaluate(Ort::Session& session,
+                                                 std::span<const NamedTensor> inputs,
+                                                 const std::vector<std::string>& names) {
+  std::vector<const char*> input_names;
+  std::vector<Ort::Value> input_values;
+  for (const NamedTensor& input : inputs) {
+    input_names.push_back(input.name.c_str());
+    ABSL_ASSIGN_OR_RETURN(input_values.emplace_back(nullptr), ToRuntime(input.tensor));
+  }
+  std::vector<const char*> output_names;
+  output_names.reserve(names.size());
+  for (const std::string& name : names) output_names.push_back(name.c_str());
+  return session.Run(Ort::RunOptions(), input_names.data(), input_values.data(), inputs.size(),
+                     output_names.data(), output_names.size());
+}
+
+struct ProbeKernel {
+  const Probe& probe;
+  size_t id;
+
+  void Compute(OrtKernelContext* raw) const {
+    const Ort::KernelContext context(raw);
+    const Ort::ConstValue input = context.GetInput(0);
+    const auto info = input.GetTensorTypeAndShapeInfo();
+    const std::span<float> values(
+        context.GetOutput(0, info.GetShape()).GetTensorMutableData<float>(),
+        info.GetElementCount());
+    if (values.empty()) return;
+    std::copy_n(input.GetTensorData<float>(), values.size(), values.begin());
+    probe(id, values);
+  }
+};
+
+struct ProbeOperator : Ort::CustomOpBase<ProbeOperator, ProbeKernel> {
+  void* CreateKernel(const OrtApi& /*api*/, const OrtKernelInfo* info) const {
+    return new ProbeKernel(probe, Ort::ConstKernelInfo(info).GetAttribute<int64_t>("id"));
+  }
+  static const char* GetName() { return kProbeOperator; }
+  static size_t GetInputTypeCount() { return 1; }
+  static size_t GetOutputTypeCount() { return 1; }
+  static ONNXTensorElementDataType GetInputType(size_t /*index*/) {
+    return ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT;
+  }
+  static ONNXTensorElementDataType GetOutputType(size_t /*index*/) {
+    return ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT;
+  }
+
+  Probe probe;
+};
+
 }  // namespace
 
+// In this order, the session goes before the operator that it uses.
 struct RuntimeSession::State {
-  Ort::Session session;
+  ProbeOperator probe_operator;
+  Ort::CustomOpDomain domain{kProbeDomain};
+  Ort::Session session{nullptr};
 };
 
 RuntimeSession::RuntimeSession(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -92,7 +160,8 @@ RuntimeSession::RuntimeSession(RuntimeSession&&) noexcept = default;
 RuntimeSession& RuntimeSession::operator=(RuntimeSession&&) noexcept = default;
 RuntimeSession::~RuntimeSession() = default;
 
-absl::StatusOr<RuntimeSession> RuntimeSession::Load(std::string_view model, int threads) {
+absl::StatusOr<RuntimeSession> RuntimeSession::Load(std::string_view model, int threads,
+                                                    Probe probe) {
   return Catching([&]() -> absl::StatusOr<RuntimeSession> {
     const Ort::Env& environment = Environment();
     Ort::SessionOptions options;
@@ -105,32 +174,39 @@ absl::StatusOr<RuntimeSession> RuntimeSession::Load(std::string_view model, int 
         // Packed weights are a second copy, and sum in another order than the rest.
         .AddConfigEntry("session.disable_prepacking", "1")
         .AddConfigEntry("session.load_model_format", "ONNX");
-    return RuntimeSession(
-        std::make_unique<State>(Ort::Session(environment, model.data(), model.size(), options)));
+    auto state = std::make_unique<State>();
+    if (probe) {
+      state->probe_operator.probe = std::move(probe);
+      state->domain.Add(&state->probe_operator);
+      options.Add(state->domain);
+    }
+    state->session = Ort::Session(environment, model.data(), model.size(), options);
+    return RuntimeSession(std::move(state));
   });
 }
 
 absl::StatusOr<std::vector<NamedTensor>> RuntimeSession::Run(
     std::span<const NamedTensor> inputs) const {
   return Catching([&]() -> absl::StatusOr<std::vector<NamedTensor>> {
-    std::vector<const char*> input_names;
-    std::vector<Ort::Value> input_values;
-    for (const NamedTensor& input : inputs) {
-      input_names.push_back(input.name.c_str());
-      ABSL_ASSIGN_OR_RETURN(input_values.emplace_back(nullptr), ToRuntime(input.tensor));
-    }
     const std::vector<std::string> names = state_->session.GetOutputNames();
-    std::vector<const char*> output_names;
-    output_names.reserve(names.size());
-    for (const std::string& name : names) output_names.push_back(name.c_str());
-
-    std::vector<Ort::Value> values =
-        state_->session.Run(Ort::RunOptions(), input_names.data(), input_values.data(),
-                            inputs.size(), output_names.data(), output_names.size());
+    ABSL_ASSIGN_OR_RETURN(std::vector<Ort::Value> values, Evaluate(state_->session, inputs, names));
     std::vector<NamedTensor> outputs;
     for (size_t i = 0; i < names.size(); ++i) {
       ABSL_ASSIGN_OR_RETURN(Tensor tensor, FromRuntime(std::move(values[i]), names[i]));
       outputs.push_back({names[i], std::move(tensor)});
+    }
+    return outputs;
+  });
+}
+
+absl::StatusOr<std::vector<RuntimeOutput>> RuntimeSession::RunForAnyOutputs(
+    std::span<const NamedTensor> inputs) const {
+  return Catching([&]() -> absl::StatusOr<std::vector<RuntimeOutput>> {
+    const std::vector<std::string> names = state_->session.GetOutputNames();
+    ABSL_ASSIGN_OR_RETURN(std::vector<Ort::Value> values, Evaluate(state_->session, inputs, names));
+    std::vector<RuntimeOutput> outputs;
+    for (size_t i = 0; i < names.size(); ++i) {
+      ABSL_RETURN_IF_ERROR(Flatten(std::move(values[i]), outputs.emplace_back(names[i])));
     }
     return outputs;
   });

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -18,11 +19,25 @@ struct NamedTensor {
   Tensor tensor;
 };
 
+// An output of any type, as the tensors in it: a sequence's in order, and a map's keys, then its
+// values.
+struct RuntimeOutput {
+  std::string name;
+  std::vector<Tensor> parts;
+};
+
+// An operator of our own, which passes a float32 tensor on after showing it to a Probe, with the
+// node's attribute "id". The probe may change the values.
+inline constexpr char kProbeDomain[] = "onnxmill";
+inline constexpr char kProbeOperator[] = "Probe";
+using Probe = std::function<void(size_t id, std::span<float> values)>;
+
 // One loaded model. What ONNX Runtime refuses is a CANNOT_CONVERT error with its message.
 class RuntimeSession {
  public:
   // `model` is a serialized ModelProto without external data. It is not needed after the call.
-  static absl::StatusOr<RuntimeSession> Load(std::string_view model, int threads = 1);
+  static absl::StatusOr<RuntimeSession> Load(std::string_view model, int threads = 1,
+                                             Probe probe = {});
 
   RuntimeSession(RuntimeSession&&) noexcept;
   RuntimeSession& operator=(RuntimeSession&&) noexcept;
@@ -31,6 +46,8 @@ class RuntimeSession {
   // Reads the inputs into memory, and returns every output, in order. Each has to be a tensor, and
   // may outlive the session.
   absl::StatusOr<std::vector<NamedTensor>> Run(std::span<const NamedTensor> inputs) const;
+  absl::StatusOr<std::vector<RuntimeOutput>> RunForAnyOutputs(
+      std::span<const NamedTensor> inputs) const;
 
  private:
   struct State;

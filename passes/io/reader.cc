@@ -170,4 +170,23 @@ absl::StatusOr<LoadedModel> ReadModel(std::span<const ModelFile> files, Spill& s
   return loaded;
 }
 
+absl::StatusOr<Tensor> ReadTensorFile(const ModelFile& file, Spill& spill) {
+  ABSL_ASSIGN_OR_RETURN(const File opened, File::Open(file.path, file.name));
+  WireReader wire(opened, file.stamp.size);
+  std::string bytes;
+  if (file.stamp.size <= kMaxMessageBytes)
+    ABSL_RETURN_IF_ERROR(wire.Append({0, file.stamp.size}, bytes));
+  onnx::TensorProto proto;
+  if (!proto.ParseFromString(bytes) || proto.data_type() == 0 || !proto.external_data().empty()) {
+    return Error(Reason::kBadSample, Quote(file.name),
+                 " is not a TensorProto that holds its own values.");
+  }
+  proto.mutable_unknown_fields()->Clear();
+  proto.mutable_unknown_fields()->AddVarint(tensor_field::kMarker, 0);
+  DataFiles none({}, MissingData::kRefuse);
+  return TensorReader(std::make_shared<Source>(file.path, file.name), wire, {{0, file.stamp.size}},
+                      none, spill)
+      .Read(std::move(proto), file.name);
+}
+
 }  // namespace onnxmill

@@ -23,4 +23,7 @@ absl::StatusOr<LoadedModel> ReadModel(std::span<const ModelFile> files, Spill& s
                                       MissingData missing = MissingData::kRefuse,
                                       GraphLimits limits = {});
 
+// Reads a file that is one TensorProto, as ONNX's test data sets have them.
+absl::StatusOr<Tensor> ReadTensorFile(const ModelFile& file, Spill& spill);
+
 }  // namespace onnxmill

@@ -48,7 +48,7 @@ using Values = std::vector<const Value*>;
 // arithmetic and activations does not drag the weights in.
 class Tracer {
  public:
-  explicit Tracer(const Model& model) : model_(model) {}
+  Tracer(const Model& model, bool (*steers)(const Use&)) : model_(model), steers_(steers) {}
 
   ValueSet Run() && {
     Trace(Seeds(model_.graph()));
@@ -75,7 +75,7 @@ class Tracer {
           continue;
         }
         for (size_t i = 0; i < node.inputs().size(); ++i) {
-          if (node.inputs()[i] != nullptr && IsSteeringOperand({&node, i})) {
+          if (node.inputs()[i] != nullptr && steers_({&node, i})) {
             seeds.push_back(node.inputs()[i]);
           }
         }
@@ -111,7 +111,7 @@ class Tracer {
       }
       return;
     }
-    if (std::ranges::binary_search(kStops, node.op_type())) return;
+    if (EndsSteering(node)) return;
     if (node.is("CastLike")) return pending.push_back(node.optional_input(0));
 
     const bool is_loop = node.is("Loop");
@@ -166,6 +166,7 @@ class Tracer {
   }
 
   const Model& model_;
+  bool (*steers_)(const Use&);
   ValueSet steering_;
   absl::node_hash_map<std::pair<const Function*, const Value*>, std::vector<size_t>> reached_;
   absl::flat_hash_map<const Graph*, std::vector<Value*>> outputs_;
@@ -174,6 +175,10 @@ class Tracer {
 
 }  // namespace
 
-ValueSet FindSteeringValues(const Model& model) { return Tracer(model).Run(); }
+ValueSet FindSteeringValues(const Model& model, bool (*steers)(const Use&)) {
+  return Tracer(model, steers).Run();
+}
+
+bool EndsSteering(const Node& node) { return std::ranges::binary_search(kStops, node.op_type()); }
 
 }  // namespace onnxmill

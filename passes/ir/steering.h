@@ -10,6 +10,9 @@ namespace onnxmill {
 //
 // They are traced back from the steering operands, through subgraphs and functions. The trace stops
 // at operators that take only a shape, and at those that apply real weights.
-ValueSet FindSteeringValues(const Model& model);
+ValueSet FindSteeringValues(const Model& model, bool (*steers)(const Use&) = IsSteeringOperand);
+
+// Whether the trace stops at this node: its outputs may steer, but its inputs do not.
+bool EndsSteering(const Node& node);
 
 }  // namespace onnxmill

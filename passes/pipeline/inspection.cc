@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "passes/bridge/checker.h"
 #include "passes/ir/value_types.h"
-#include "passes/pipeline/job.h"
+#include "passes/pipeline/job_inputs.h"
 #include "passes/pipeline/report.h"
 
 namespace onnxmill {
@@ -83,7 +83,7 @@ void AddDataFiles(const DataFileUses& uses, std::span<const ModelFile> found,
 }  // namespace
 
 absl::StatusOr<worker::v1::JobResult> InspectModel(const worker::v1::Job& job) {
-  ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> files, InputFilesOf(job));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> files, FindFiles(job.inputs()));
   Spill spill(std::filesystem::path(job.output_folder()) / "spill");
   ABSL_ASSIGN_OR_RETURN(const LoadedModel loaded, ReadModel(files, spill, MissingData::kLeaveOut));
   const Model& model = loaded.model;

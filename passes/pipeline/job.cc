@@ -4,15 +4,20 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_replace.h"
 #include "base/duration.h"
 #include "base/version.h"
 #include "passes/bridge/checker.h"
 #include "passes/io/reader.h"
 #include "passes/io/writer.h"
+#include "passes/pipeline/job_inputs.h"
 #include "passes/pipeline/limits.h"
 #include "passes/pipeline/report.h"
 #include "passes/pipeline/step.h"
+#include "passes/pipeline/verification.h"
+#include "passes/wire/staged_output.h"
 #include "proto/output_settings.h"
+#include "proto/verification.h"
 
 namespace onnxmill {
 namespace {
@@ -32,9 +37,8 @@ class JobRunner {
         on_progress_(on_progress),
         reserve_(reserve),
         spill_(std::filesystem::path(job.output_folder()) / "spill", reserve),
-        execution_{
-            .threads = job.threads() > 0 ? static_cast<int>(job.threads()) : DefaultThreads(),
-            .on_progress = [this](uint64_t done, uint64_t total) { Report(done, total); }} {
+        execution_{.threads = ThreadsOf(job),
+                   .on_progress = [this](uint64_t done, uint64_t total) { Report(done, total); }} {
     progress_.set_passes_total(steps_.size());
   }
 
@@ -45,11 +49,15 @@ class JobRunner {
       return Error(Reason::kBadUsage, steps_.back().pass->name,
                    " writes one file, so it cannot go with --external-data always.");
     }
+    ABSL_ASSIGN_OR_RETURN(trials_, TrialSettingsOf(job_));
     ABSL_ASSIGN_OR_RETURN(Model model, Read());
     ABSL_RETURN_IF_ERROR(RunSteps(standard_steps(), model));
     ABSL_RETURN_IF_ERROR(Check(model));
     ABSL_RETURN_IF_ERROR(RunSteps(std::span(steps_).subspan(standard_steps().size()), model));
     ABSL_RETURN_IF_ERROR(Write(model, settings));
+    for (const auto& [pass, meter] : meters_) AddLoss(pass, *meter, report());
+    model = Model();
+    ABSL_RETURN_IF_ERROR(job_.has_verify() ? VerifyOutput() : WarnOfUnusedTrials());
     for (const ModelFile& file : inputs_) ABSL_RETURN_IF_ERROR(CheckUnchanged(file));
     report().set_ok(true);
     report().set_version(Version());
@@ -82,7 +90,7 @@ class JobRunner {
 
   absl::StatusOr<Model> Read() {
     Enter(v1::STAGE_READING);
-    ABSL_ASSIGN_OR_RETURN(inputs_, InputFilesOf(job_));
+    ABSL_ASSIGN_OR_RETURN(inputs_, FindFiles(job_.inputs()));
     ABSL_ASSIGN_OR_RETURN(LoadedModel loaded, ReadModel(inputs_, spill_, MissingData::kRefuse,
                                                         GraphLimitsOf(job_.limits())));
     *report().mutable_input() = Summarize(loaded, inputs_);
@@ -94,9 +102,13 @@ class JobRunner {
     for (const Step& step : steps) {
       Enter(v1::STAGE_PASS, step.pass->name);
       const Clock::time_point start = Clock::now();
-      ABSL_ASSIGN_OR_RETURN(const PassOutcome outcome, step.Run(model, execution_, spill_));
+      ABSL_ASSIGN_OR_RETURN(const PassOutcome outcome,
+                            step.Run(model, execution_, spill_, trials_));
       ABSL_RETURN_IF_ERROR(CheckNodes(model, step.pass->name, job_.limits()));
       AddPass(step.pass->name, outcome, SecondsSince(start), report());
+      for (const auto& meter : outcome.losses) meters_.emplace_back(step.pass->name, meter);
+      AccountFor(step, outcome, verify_options_);
+      used_trials_ |= outcome.counters.contains("calibration_samples");
       changed_ |= outcome.changed;
       proved_valid_ = outcome.proved_valid || (proved_valid_ && !outcome.changed);
     }
@@ -121,7 +133,7 @@ class JobRunner {
     ABSL_ASSIGN_OR_RETURN(LoadedModel loaded, ReadModel(inputs_, spill_));
     ABSL_ASSIGN_OR_RETURN(std::vector<Fault> before, FindFaults(loaded.model));
     for (const Step& step : standard_steps()) {
-      ABSL_RETURN_IF_ERROR(step.Run(loaded.model, execution_, spill_).status());
+      ABSL_RETURN_IF_ERROR(step.Run(loaded.model, execution_, spill_, trials_).status());
       ABSL_ASSIGN_OR_RETURN(std::vector<Fault> after, FindFaults(loaded.model));
       if (const Fault* fault = NewFault(before, after)) {
         return Error(Reason::kPassBrokeModel, step.pass->name, " broke the model: ", fault->message,
@@ -169,6 +181,40 @@ class JobRunner {
     return absl::OkStatus();
   }
 
+  absl::Status VerifyOutput() {
+    Enter(v1::STAGE_VERIFYING);
+    v1::Verification& verification = *report().mutable_verification();
+    if (leaves_onnx()) {
+      verification.set_verdict(v1::VERDICT_NOT_VERIFIED);
+      verification.set_reason(
+          absl::StrCat("what ", steps_.back().pass->name, " writes is not for ONNX Runtime."));
+    } else {
+      std::vector<ModelFile> outputs;
+      for (const v1::File& file : result_.files()) {
+        const std::filesystem::path path = NumberedFile(job_.output_folder(), outputs.size());
+        ABSL_ASSIGN_OR_RETURN(const FileStamp stamp, StampOf(path));
+        outputs.push_back({file.name(), path, stamp});
+      }
+      verify_options_.tolerance = job_.verify().tolerance();
+      ABSL_ASSIGN_OR_RETURN(verification,
+                            VerifyFiles(inputs_, outputs, verify_options_, trials_, spill_));
+    }
+    ABSL_RETURN_IF_ERROR(CheckVerdict(verification, job_.verify()));
+    if (verification.verdict() != v1::VERDICT_PASSED) {
+      AddWarning("not verified: " + absl::StrReplaceAll(verification.reason(), {{"\n", " "}}),
+                 report());
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status WarnOfUnusedTrials() {
+    if (!used_trials_ && (!trials_.samples.empty() || !trials_.dims.empty())) {
+      AddWarning("nothing ran the model, so --samples and --dim had no effect. Add --verify.",
+                 report());
+    }
+    return absl::OkStatus();
+  }
+
   const worker::v1::Job& job_;
   std::vector<Step> steps_;
   const ProgressSink& on_progress_;
@@ -176,22 +222,18 @@ class JobRunner {
   Spill spill_;
   Execution execution_;
   std::vector<ModelFile> inputs_;
+  TrialSettings trials_;
+  VerifyOptions verify_options_;
+  std::vector<std::pair<std::string_view, std::shared_ptr<LossMeter>>>
+      meters_;  // With their passes.
   v1::Progress progress_;
   worker::v1::JobResult result_;
   bool changed_ = false;
+  bool used_trials_ = false;
   bool proved_valid_ = false;
 };
 
 }  // namespace
-
-absl::StatusOr<std::vector<ModelFile>> InputFilesOf(const worker::v1::Job& job) {
-  std::vector<ModelFile> files;
-  for (const worker::v1::InputFile& input : job.inputs()) {
-    ABSL_ASSIGN_OR_RETURN(const FileStamp stamp, StampOf(input.path()));
-    files.push_back({input.name(), input.path(), stamp});
-  }
-  return files;
-}
 
 absl::StatusOr<worker::v1::JobResult> RunJob(const worker::v1::Job& job,
                                              std::span<const PassDescriptor> passes,

@@ -2,22 +2,18 @@
 
 #include <functional>
 #include <span>
-#include <vector>
 
 #include "base/error.h"
 #include "onnxmill/worker/v1/worker.pb.h"
 #include "passes/pass.h"
-#include "passes/wire/model_files.h"
 
 namespace onnxmill {
 
 // Called often, and from several threads at once.
 using ProgressSink = std::function<void(const v1::Progress&)>;
 
-absl::StatusOr<std::vector<ModelFile>> InputFilesOf(const worker::v1::Job& job);
-
-// Reads a model, runs the chain, checks the result and writes it as numbered files. After an error,
-// what is in the output folder is of no use.
+// Reads a model, runs the chain, checks the result, writes it as numbered files and verifies those
+// if asked. After an error, what is in the output folder is of no use.
 absl::StatusOr<worker::v1::JobResult> RunJob(const worker::v1::Job& job,
                                              std::span<const PassDescriptor> passes,
                                              const ProgressSink& on_progress,

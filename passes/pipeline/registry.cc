@@ -12,6 +12,10 @@
   PASS(FixBatchSizeAsOnePass)              \
   PASS(CompressWeightsPass)                \
   PASS(CompressExactConstantsPass)         \
+  PASS(ToFloat16Pass)                      \
+  PASS(ToBfloat16Pass)                     \
+  PASS(ToFloat32Pass)                      \
+  PASS(QuantizeWeightsPass)                \
   PASS(ConvertOpsetPass)                   \
   PASS(InlineFunctionsPass)                \
   PASS(SetIrVersionPass)                   \

@@ -1,9 +1,11 @@
 #include "passes/pipeline/report.h"
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 
 #include "base/text.h"
+#include "passes/tensor/loss.h"
 
 namespace onnxmill {
 namespace {
@@ -44,6 +46,13 @@ void AddPass(std::string_view name, const PassOutcome& outcome, double seconds,
   pass.set_seconds(seconds);
   pass.mutable_counters()->insert(outcome.counters.begin(), outcome.counters.end());
 
+  for (const KeptNode& kept : outcome.kept) {
+    v1::KeptNode& entry = *report.add_kept_nodes();
+    entry.set_pass(name);
+    entry.set_node(kept.node);
+    entry.set_why(kept.why);
+  }
+
   const size_t shown = std::min(outcome.warnings.size(), kMaxWarningsOfAPass);
   for (const std::string& warning : std::span(outcome.warnings).first(shown)) {
     pass.add_warnings(Shorten(Printable(warning), kMaxWarningBytes));
@@ -54,6 +63,21 @@ void AddPass(std::string_view name, const PassOutcome& outcome, double seconds,
   }
   for (const std::string& warning : pass.warnings())
     AddWarning(absl::StrCat(name, ": ", warning), report);
+}
+
+void AddLoss(std::string_view pass, const LossMeter& meter, v1::Report& report) {
+  const std::optional<Loss> loss = meter.total();
+  if (!loss) return;
+  v1::TensorLoss& entry = *report.add_losses();
+  entry.set_pass(pass);
+  entry.set_tensor(Shorten(Printable(meter.tensor()), kMaxWarningBytes));
+  entry.set_elements(meter.elements());
+  entry.set_max_error(loss->max_error);
+  // Threads add to the sums in any order, which shows only far below these two decimals.
+  if (loss->noise > 0)
+    entry.set_snr_db(std::round(1000 * std::log10(loss->signal / loss->noise)) / 100);
+  entry.set_clamped(loss->clamped);
+  entry.set_flushed(loss->flushed);
 }
 
 void AddWarning(std::string_view warning, v1::Report& report) {

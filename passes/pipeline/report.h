@@ -17,6 +17,9 @@ v1::ModelSummary Summarize(const LoadedModel& loaded, std::span<const ModelFile>
 
 void AddPass(std::string_view name, const PassOutcome& outcome, double seconds, v1::Report& report);
 
+// Does nothing for a tensor that did not make it into the output.
+void AddLoss(std::string_view pass, const LossMeter& meter, v1::Report& report);
+
 void AddWarning(std::string_view warning, v1::Report& report);
 
 }  // namespace onnxmill

@@ -7,10 +7,10 @@
 
 namespace onnxmill {
 
-absl::StatusOr<PassOutcome> Step::Run(Model& model, const Execution& execution,
-                                      Spill& spill) const {
+absl::StatusOr<PassOutcome> Step::Run(Model& model, const Execution& execution, Spill& spill,
+                                      const TrialSettings& trials) const {
   model.ForgetNames();
-  PassContext context(options, execution, spill);
+  PassContext context(options, execution, spill, &trials);
   if (const absl::Status status = pass->run(model, context); !status.ok()) {
     return WithContext(status, pass->name);
   }

@@ -14,7 +14,8 @@ struct Step {
   PassOptions options;
 
   // An error names the pass.
-  absl::StatusOr<PassOutcome> Run(Model& model, const Execution& execution, Spill& spill) const;
+  absl::StatusOr<PassOutcome> Run(Model& model, const Execution& execution, Spill& spill,
+                                  const TrialSettings& trials) const;
 };
 
 // Validates `chain`. The steps point into `passes`.

@@ -32,17 +32,6 @@ std::string_view ObjectionToRange(float max_magnitude) {
   return {};
 }
 
-std::vector<StorageCandidate> FloatInitializers(const Model& model) {
-  std::vector<StorageCandidate> found;
-  for (const Graph* graph : model.AllGraphs()) {
-    for (Value* value : graph->initializers()) {
-      const std::optional<Tensor>& tensor = value->initializer();
-      if (tensor && tensor->type() == DataType::kFloat) found.push_back({value, *tensor});
-    }
-  }
-  return found;
-}
-
 std::vector<StorageCandidate> BigFloatConstants(const Model& model) {
   std::vector<StorageCandidate> found;
   for (const Node& node : model.AllNodes("Constant")) {
@@ -94,6 +83,7 @@ absl::Status CompressWeights(Model& model, PassContext& context) {
       context.Note(objection);
       continue;
     }
+    context.NoteRounding(Rounding::kFloat16Weights);
     Node& cast = storage.Store(weights[i], "__fp16_storage");
     cast.header().set_name(model.FreshNodeName(cast.inputs()[0]->name() + "_restore"));
   }

@@ -14,6 +14,17 @@ bool CanCastIn(const Graph& graph, PassContext& context) {
   return false;
 }
 
+std::vector<StorageCandidate> FloatInitializers(const Model& model) {
+  std::vector<StorageCandidate> found;
+  for (const Graph* graph : model.AllGraphs()) {
+    for (Value* value : graph->initializers()) {
+      const std::optional<Tensor>& tensor = value->initializer();
+      if (tensor && tensor->type() == DataType::kFloat) found.push_back({value, *tensor});
+    }
+  }
+  return found;
+}
+
 std::vector<PayloadPtr> PayloadsOf(const std::vector<StorageCandidate>& candidates) {
   std::vector<PayloadPtr> payloads;
   payloads.reserve(candidates.size());
@@ -27,18 +38,11 @@ Node& Float16Storage::Store(const StorageCandidate& candidate, std::string_view 
   Graph& graph = value.graph();
   if (graph.function() == nullptr) graph.model().ImportDefaultDomain();
 
-  PayloadPtr& halves = halves_[candidate.tensor.payload()];
-  if (halves == nullptr) {
-    halves = Float16Payload(candidate.tensor.payload());
-    context_.Count("bytes_saved", halves->size());
-  }
-  context_.Count("compressed");
-
   Node* next = value.producer() != nullptr
                    ? graph.node_after(*value.producer())
                    : first_nodes_.try_emplace(&graph, graph.first_node()).first->second;
   Value& stored = graph.Displace(value, absl::StrCat(value.name(), suffix),
-                                 candidate.tensor.With(DataType::kFloat16, halves));
+                                 rounded_.Of(candidate.tensor, value.name()));
   Node& cast = graph.InsertNode(next, "Cast", {&stored}, {&value});
   cast.SetInt("to", static_cast<int64_t>(DataType::kFloat));
   return cast;

@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "passes/pass.h"
+#include "passes/precision/rounded_tensors.h"
 
 namespace onnxmill {
 
@@ -18,20 +19,21 @@ struct StorageCandidate {
 // Whether a Cast that runtimes know can be added to `graph`. Counts the reason if not.
 bool CanCastIn(const Graph& graph, PassContext& context);
 
+std::vector<StorageCandidate> FloatInitializers(const Model& model);
 std::vector<PayloadPtr> PayloadsOf(const std::vector<StorageCandidate>& candidates);
 
 class Float16Storage {
  public:
-  explicit Float16Storage(PassContext& context) : context_(context) {}
+  explicit Float16Storage(PassContext& context)
+      : rounded_(DataType::kFloat16, "compressed", context) {}
 
   // Names the stored value by `suffix`, and returns the Cast, which has no name yet. For
   // initializers, the Casts go to the top of their graph, in the order of these calls.
   Node& Store(const StorageCandidate& candidate, std::string_view suffix);
 
  private:
-  PassContext& context_;
+  RoundedTensors rounded_;
   absl::flat_hash_map<const Graph*, Node*> first_nodes_;
-  absl::flat_hash_map<PayloadPtr, PayloadPtr> halves_;  // So that tied weights stay tied.
 };
 
 }  // namespace onnxmill

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "passes/bridge/inference.h"
 #include "passes/cleanup/cleanup.h"
+#include "passes/precision/float16_storage.h"
 #include "passes/targets/mpsx_support.h"
 #include "passes/tensor/float_scan.h"
 #include "passes/tensor/kernels.h"
@@ -62,27 +63,17 @@ void TransposeDepthwiseWeights(Model& model, PassContext& context) {
 }
 
 absl::Status Halve(Model& model, PassContext& context) {
-  std::vector<std::pair<Value*, Tensor>> weights;
-  std::vector<PayloadPtr> payloads;
-  for (const Graph* graph : model.AllGraphs()) {
-    for (Value* value : graph->initializers()) {
-      const std::optional<Tensor>& tensor = value->initializer();
-      if (!tensor || tensor->type() != DataType::kFloat) continue;
-      weights.emplace_back(value, *tensor);
-      payloads.push_back(tensor->payload());
-    }
-  }
+  const std::vector<StorageCandidate> weights = FloatInitializers(model);
   ABSL_ASSIGN_OR_RETURN(const std::vector<float> magnitudes,
-                        MaxFiniteMagnitudes(payloads, context.execution()));
+                        MaxFiniteMagnitudes(PayloadsOf(weights), context.execution()));
+  RoundedTensors halves(DataType::kFloat16, "weights_halved", context);
   for (size_t i = 0; const auto& [value, tensor] : weights) {
     if (const float magnitude = magnitudes[i++]; magnitude > kMaxFloat16) {
       context.Note("weights_saturated");
       context.Warn(absl::StrCat(Quote(value->name()), " reaches ", magnitude,
                                 ", beyond float16, and now stops at 65504."));
     }
-    value->graph().SetInitializer(
-        *value, tensor.With(DataType::kFloat16, Float16Payload(tensor.payload())));
-    context.Count("weights_halved");
+    value->graph().SetInitializer(*value, halves.Of(tensor, value->name()));
   }
   for (const Role role : {Role::kInput, Role::kOutput}) {
     for (Declaration& entry : model.graph().declarations(role)) {

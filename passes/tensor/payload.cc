@@ -1,10 +1,9 @@
 #include "passes/tensor/payload.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
-#include "passes/tensor/kernels.h"
+#include "passes/tensor/float_cast.h"
 
 namespace onnxmill {
 namespace {
@@ -36,42 +35,24 @@ class InFile final : public Payload {
   uint64_t offset_;
 };
 
-class AsFloat16 final : public Payload {
+class Joined final : public Payload {
  public:
-  explicit AsFloat16(PayloadPtr floats) : Payload(floats->size() / 2), floats_(std::move(floats)) {}
+  Joined(std::vector<PayloadPtr> parts, std::vector<uint64_t> ends)
+      : Payload(ends.back()), parts_(std::move(parts)), ends_(std::move(ends)) {}
 
   absl::Status Read(uint64_t offset, std::span<char> out) const override {
-    // The range may begin or end in the middle of an element.
-    if (offset % 2 != 0 && !out.empty()) {
-      ABSL_RETURN_IF_ERROR(ReadByte(offset++, out.front()));
-      out = out.subspan(1);
+    for (size_t i = std::ranges::upper_bound(ends_, offset) - ends_.begin(); !out.empty(); ++i) {
+      const std::span<char> piece = out.first(std::min(out.size(), ends_[i] - offset));
+      ABSL_RETURN_IF_ERROR(parts_[i]->Read(offset - (ends_[i] - parts_[i]->size()), piece));
+      offset += piece.size();
+      out = out.subspan(piece.size());
     }
-    if (out.size() % 2 != 0) ABSL_RETURN_IF_ERROR(ReadByte(offset + out.size() - 1, out.back()));
-    return ReadElements(offset / 2, out.size() / 2, out.data());
+    return absl::OkStatus();
   }
 
  private:
-  absl::Status ReadByte(uint64_t offset, char& out) const {
-    std::array<char, 2> element{};
-    ABSL_RETURN_IF_ERROR(ReadElements(offset / 2, 1, element.data()));
-    out = element[offset % 2];
-    return absl::OkStatus();
-  }
-
-  absl::Status ReadElements(uint64_t first, size_t count, char* out) const {
-    const size_t step = std::min(count, kBlockBytes / sizeof(float));
-    const auto buffer = std::make_unique_for_overwrite<float[]>(step);
-    for (size_t done = 0; done < count; done += step) {
-      const std::span<float> block(buffer.get(), std::min(step, count - done));
-      ABSL_RETURN_IF_ERROR(
-          floats_->Read((first + done) * sizeof(float),
-                        {reinterpret_cast<char*>(block.data()), block.size_bytes()}));
-      ConvertToFloat16(block, out + (2 * done));
-    }
-    return absl::OkStatus();
-  }
-
-  PayloadPtr floats_;
+  std::vector<PayloadPtr> parts_;
+  std::vector<uint64_t> ends_;
 };
 
 class Transposed final : public Payload {
@@ -125,7 +106,15 @@ PayloadPtr FilePayload(std::shared_ptr<const Source> source, uint64_t offset, ui
 }
 
 PayloadPtr Float16Payload(PayloadPtr floats) {
-  return std::make_shared<AsFloat16>(std::move(floats));
+  return FloatCastPayload(std::move(floats), DataType::kFloat, DataType::kFloat16);
+}
+
+PayloadPtr JoinedPayload(std::vector<PayloadPtr> parts) {
+  if (parts.empty()) return MemoryPayload("");
+  std::vector<uint64_t> ends;
+  ends.reserve(parts.size());
+  for (uint64_t end = 0; const PayloadPtr& part : parts) ends.push_back(end += part->size());
+  return std::make_shared<Joined>(std::move(parts), std::move(ends));
 }
 
 PayloadPtr TransposedPayload(PayloadPtr matrix, uint64_t rows, uint64_t columns) {

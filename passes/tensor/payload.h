@@ -7,6 +7,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "base/error.h"
 #include "base/size.h"
@@ -49,6 +50,9 @@ PayloadPtr FilePayload(std::shared_ptr<const Source> source, uint64_t offset, ui
 
 // Reads float32 values as float16, by the rules of ConvertToFloat16.
 PayloadPtr Float16Payload(PayloadPtr floats);
+
+// One after another.
+PayloadPtr JoinedPayload(std::vector<PayloadPtr> parts);
 
 // Reads a matrix of `rows` by `columns` equal blocks by columns. Each block is a read of its own,
 // unless one side is 1 and nothing moves.

@@ -14,6 +14,7 @@
 #include "passes/pipeline/inspection.h"
 #include "passes/pipeline/job.h"
 #include "passes/pipeline/registry.h"
+#include "passes/pipeline/verification.h"
 #include "server/worker/channel.h"
 #include "server/worker/confinement.h"
 
@@ -59,6 +60,7 @@ absl::StatusOr<worker::v1::JobResult> Run(const worker::v1::Job& job,
                                           Channel& channel) {
   ABSL_RETURN_IF_ERROR(Confine(job.limits()));
   if (job.inspect()) return InspectModel(job);
+  if (!job.other().empty()) return CompareModels(job);
   Parent parent(channel, job);
   return RunJob(job, passes, std::bind_front(&Parent::Show, &parent),
                 std::bind_front(&Parent::Reserve, &parent));

@@ -4,6 +4,7 @@
 #include "passes/wire/model_files.h"
 #include "passes/wire/staged_output.h"
 #include "proto/chain_parser.h"
+#include "proto/input_files.h"
 
 namespace onnxmill {
 
@@ -13,11 +14,8 @@ absl::StatusOr<v1::Report> ConvertFile(const std::filesystem::path& input,
   ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> files, FindModelFiles(input));
   ABSL_ASSIGN_OR_RETURN(const StagedOutput staged, StagedOutput::Create(output));
   worker::v1::Job job;
-  for (const ModelFile& file : files) {
-    worker::v1::InputFile& entry = *job.add_inputs();
-    entry.set_name(file.name);
-    entry.set_path(file.path.native());
-  }
+  job.MergeFrom(settings.more);
+  *job.mutable_inputs() = AsInputFiles(files);
   ABSL_ASSIGN_OR_RETURN(*job.mutable_passes(), ParseChain(settings.chain));
   job.mutable_output()->set_base_name(output.filename().native());
   job.mutable_output()->set_external_data(settings.external_data);

@@ -19,6 +19,7 @@ struct JobSettings {
   uint64_t max_data_file_bytes = 0;
   int threads = 2;
   std::vector<PassDescriptor> passes = AllPasses();
+  worker::v1::Job more;  // Any other part of the job.
 };
 
 // Runs a job inside the test's process, and commits its files to `output`.

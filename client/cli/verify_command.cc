@@ -1,0 +1,64 @@
+#include "client/cli/verify_command.h"
+
+#include <iostream>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "base/text.h"
+#include "client/cli/local_converter.h"
+#include "client/cli/summary.h"
+#include "client/cli/terminal.h"
+#include "client/sample_files.h"
+#include "proto/input_files.h"
+#include "proto/verification.h"
+
+namespace onnxmill::cli {
+
+absl::StatusOr<v1::Trials> ToTrials(const TrialFlags& flags) {
+  if (!flags.dims.empty() && !flags.samples.empty()) {
+    return Error(Reason::kBadUsage,
+                 "--dim is for made-up inputs, and --samples have their own sizes.");
+  }
+  v1::Trials trials;
+  trials.set_seed(flags.seed);
+  for (const std::string_view text : flags.dims) {
+    const size_t split = text.rfind('=');
+    int64_t size = 0;
+    if (split == std::string_view::npos || !absl::SimpleAtoi(text.substr(split + 1), &size) ||
+        !IsUtf8(text)) {
+      return Error(Reason::kBadUsage, "--dim takes NAME=N, such as batch_size=2, not ", Quote(text),
+                   ".");
+    }
+    (*trials.mutable_dims())[absl::StripAsciiWhitespace(text.substr(0, split))] = size;
+  }
+  return trials;
+}
+
+absl::Status RunVerify(const VerifyFlags& flags, const std::stop_token& stop) {
+  worker::v1::Job job;
+  ABSL_ASSIGN_OR_RETURN(*job.mutable_trials(), ToTrials(flags.trials));
+  *job.mutable_verify() = flags.trials.verify;
+  job.set_threads(flags.threads);
+  ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> first, FindModelFiles(flags.first));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> second, FindModelFiles(flags.second));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> samples,
+                        client::FindSampleFiles(flags.trials.samples));
+  *job.mutable_inputs() = AsInputFiles(first);
+  *job.mutable_other() = AsInputFiles(second);
+  *job.mutable_samples() = AsInputFiles(samples);
+  ABSL_ASSIGN_OR_RETURN(const worker::v1::JobResult result, RunWithoutOutput(std::move(job), stop));
+
+  const v1::Verification& verification = result.report().verification();
+  if (flags.json) {
+    ABSL_ASSIGN_OR_RETURN(const std::string json, ToJson(verification));
+    std::cout << json;
+  } else {
+    std::cout << FormatVerification(verification);
+  }
+  ABSL_RETURN_IF_ERROR(CheckVerdict(verification, flags.trials.verify));
+  if (verification.verdict() != v1::VERDICT_PASSED)
+    PrintWarning("not verified: " + verification.reason());
+  return absl::OkStatus();
+}
+
+}  // namespace onnxmill::cli

@@ -1,0 +1,83 @@
+#include "passes/precision/calibration.h"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "base/text.h"
+#include "passes/tensor/kernels.h"
+#include "passes/trial/probes.h"
+#include "passes/trial/trial.h"
+
+namespace onnxmill {
+namespace {
+
+// Other inputs than the samples may go further.
+constexpr float kHeadroom = 2;
+// No activation gets here but by a mask.
+constexpr float kMasked = 1e8F;
+
+// Keeps the node that makes `value`, and those that it goes to.
+void KeepAround(const Value& value, const std::string& why, TypeChange& change) {
+  const auto keep = [&](const Node* node) {
+    if (node != nullptr) change.kept.emplace(node, why);
+  };
+  keep(value.producer());
+  for (const Use& use : value.uses()) {
+    if (!use.node->is("Shape")) keep(use.node);
+  }
+  if (value.is_input() || value.is_output()) {
+    keep(value.graph().parent());
+    change.kept_interface.insert(&value);
+  }
+}
+
+}  // namespace
+
+absl::Status KeepWhatOverflows(const Model& model, const ElementTypes& types, const ValueSet& masks,
+                               TypeChange& change, PassContext& context) {
+  // The copy has the same values in the same order.
+  const std::vector<Value*> values = Activations(model, types, DataType::kFloat);
+  ABSL_ASSIGN_OR_RETURN(Model copy, CopyOf(model));
+  ABSL_ASSIGN_OR_RETURN(ElementTypes copy_types, ElementTypes::Find(copy));
+  const std::vector<Value*> probed = Activations(copy, copy_types, DataType::kFloat);
+  if (probed.size() != values.size()) return Error(Reason::kInternal, "a copy has other values.");
+  AddProbes(probed, copy_types);
+
+  std::vector<float> peaks(values.size());
+  const auto measure = [&](size_t id, std::span<float> seen) {
+    peaks[id] =
+        std::max(peaks[id], LargestBelow(seen, masks.contains(values[id]) ? kMasked : INFINITY));
+  };
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Port> ports, PortsOf(model));
+  const auto run = [&]() -> absl::StatusOr<Trial> {
+    ABSL_ASSIGN_OR_RETURN(const Runner runner,
+                          Runner::Load(std::move(copy), context.trials(), measure));
+    return RunTrial(runner, ports, context.trials(), context.spill(),
+                    [&] { std::ranges::fill(peaks, 0); });
+  };
+  const absl::StatusOr<Trial> trial = run();
+  if (!trial.ok()) return WithContext(trial.status(), "calibrate");
+  context.Note("calibration_samples", std::ssize(trial->inputs));
+
+  bool mask_is_too_weak = false;
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (peaks[i] * kHeadroom <= kMaxFloat16) continue;
+    context.Note("values_too_large");
+    KeepAround(*values[i], absl::StrFormat("%s reaches %g", Quote(values[i]->name()), peaks[i]),
+               change);
+    mask_is_too_weak |= masks.contains(values[i]);
+  }
+  if (mask_is_too_weak) {
+    for (const Value* mask : masks)
+      KeepAround(*mask, "a clamped mask would not outweigh the scores", change);
+  }
+  if (context.trials().samples.empty()) {
+    context.Warn(
+        "calibrated on made-up inputs. Real ones, given with --samples, may reach further.");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace onnxmill

@@ -1,0 +1,80 @@
+#include "passes/precision/name_patterns.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "base/text.h"
+
+namespace onnxmill {
+namespace {
+
+bool Matches(std::string_view pattern, std::string_view name) {
+  const std::vector<std::string_view> pieces = absl::StrSplit(pattern, '*');
+  if (pieces.size() == 1) return name == pattern;
+  if (!absl::ConsumePrefix(&name, pieces.front()) || !absl::ConsumeSuffix(&name, pieces.back())) {
+    return false;
+  }
+  for (const std::string_view piece : std::span(pieces).subspan(1, pieces.size() - 2)) {
+    const size_t found = name.find(piece);
+    if (found == std::string_view::npos) return false;
+    name.remove_prefix(found + piece.size());
+  }
+  return true;
+}
+
+}  // namespace
+
+bool NamePatterns::Match(std::string_view name) {
+  if (patterns_.empty()) return false;
+  seen_.emplace_back(name);
+  bool any = false;
+  for (size_t i = 0; i < patterns_.size(); ++i) {
+    if (Matches(patterns_[i], name)) matched_[i] = any = true;
+  }
+  return any;
+}
+
+absl::Status NamePatterns::CheckAllMatched() const {
+  for (size_t i = 0; i < patterns_.size(); ++i) {
+    if (matched_[i]) continue;
+    const std::optional<std::string> nearest = NearestName(patterns_[i], seen_);
+    return Error(Reason::kCannotConvert, option_, "=", Quote(patterns_[i]), " matches no ", what_,
+                 " of the model.", nearest ? "\nThe nearest name is " + Quote(*nearest) + "." : "");
+  }
+  return absl::OkStatus();
+}
+
+OptionDescriptor KeepOpOption() {
+  return {.key = "keep_op",
+          .type = OptionType::kString,
+          .summary = "Leave the nodes of this operator as they are; * stands for any text.",
+          .repeated = true};
+}
+
+OptionDescriptor KeepNodeOption() {
+  return {.key = "keep_node",
+          .type = OptionType::kString,
+          .summary = "The same, by a node's name or by that of its first output.",
+          .repeated = true};
+}
+
+absl::StatusOr<KeptNodes> NodesToKeep(const Model& model, const PassOptions& options) {
+  std::vector<std::string> op_types = options.Strings("keep_op");
+  for (std::string& op_type : op_types) absl::AsciiStrToLower(&op_type);
+  NamePatterns operators("keep_op", "operator", std::move(op_types));
+  NamePatterns names("keep_node", "node", options.Strings("keep_node"));
+  KeptNodes kept;
+  for (const Node& node : model.AllNodes()) {
+    if (operators.Match(absl::AsciiStrToLower(node.op_type()))) kept.emplace(&node, "keep_op");
+    if (!node.name().empty() && names.Match(node.name())) kept.emplace(&node, "keep_node");
+    const Value* output = node.optional_output(0);
+    if (output != nullptr && names.Match(output->name())) kept.emplace(&node, "keep_node");
+  }
+  ABSL_RETURN_IF_ERROR(operators.CheckAllMatched());
+  ABSL_RETURN_IF_ERROR(names.CheckAllMatched());
+  return kept;
+}
+
+}  // namespace onnxmill

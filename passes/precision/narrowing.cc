@@ -1,0 +1,74 @@
+#include "passes/precision/narrowing.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.h"
+#include "passes/precision/calibration.h"
+#include "passes/precision/fragile_nodes.h"
+#include "passes/precision/name_patterns.h"
+#include "passes/precision/retype.h"
+
+namespace onnxmill {
+namespace {
+
+void WarnOfKeptInterface(const Model& model, const ElementTypes& types,
+                         const absl::flat_hash_set<std::string>& asked, PassContext& context) {
+  std::vector<std::string> unasked;
+  int64_t weights = 0;
+  for (const auto& list : {model.graph().inputs(), model.graph().outputs()}) {
+    for (const Value* value : list) {
+      if (!types.Holds(value, DataType::kFloat) || value->is_constant()) continue;
+      if (value->initializer() && value->initializer()->is_big()) ++weights;
+      if (!asked.contains(value->name())) unasked.push_back(value->name());
+    }
+  }
+  if (weights > 0) {
+    context.Warn(absl::StrCat("left ", Plural(weights, "weight"),
+                              " in float32 that a caller may override, being listed as inputs too. "
+                              "To convert them, put remove_initializer_from_input first."));
+  }
+  if (!unasked.empty()) {
+    context.Warn(absl::StrCat(
+        "these inputs and outputs need float32, and keep it: ", QuoteList(unasked), "."));
+  }
+}
+
+}  // namespace
+
+std::vector<OptionDescriptor> NarrowingOptions() {
+  return {{.key = "keep_io",
+           .type = OptionType::kString,
+           .summary = "Which inputs and outputs stay float32: true for all, false for none, or a "
+                      "name, in which * stands for any text.",
+           .default_value = "true",
+           .repeated = true},
+          KeepOpOption(),
+          KeepNodeOption()};
+}
+
+absl::Status Narrow(Model& model, DataType half, bool calibrate, PassContext& context) {
+  ABSL_RETURN_IF_ERROR(PrepareToRetype(model, half, context));
+  TypeChange change = {.from = DataType::kFloat, .to = half};
+  ABSL_ASSIGN_OR_RETURN(change.kept, NodesToKeep(model, context.options()));
+  ABSL_ASSIGN_OR_RETURN(change.kept_interface, InterfaceToKeep(model, context.options()));
+  ABSL_ASSIGN_OR_RETURN(ElementTypes types, ElementTypes::Find(model));
+  RemoveIdleCasts(model, types, DataType::kFloat, context);  // They would hide who reads what.
+  absl::flat_hash_set<std::string> asked;  // By name: an output may become another value.
+  for (const Value* value : change.kept_interface) asked.insert(value->name());
+
+  KeepExactArithmetic(model, types, change);
+  if (half == DataType::kFloat16) {
+    ABSL_ASSIGN_OR_RETURN(const ValueSet masks,
+                          KeepOutOfRangeArithmetic(model, types, context.execution(), change));
+    if (calibrate) ABSL_RETURN_IF_ERROR(KeepWhatOverflows(model, types, masks, change, context));
+  }
+  Retype(model, types, std::move(change), context);
+  WarnOfKeptInterface(model, types, asked, context);
+  if (context.outcome().changed) {
+    context.NoteRounding(half == DataType::kFloat16 ? Rounding::kFloat16 : Rounding::kBfloat16);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace onnxmill

@@ -1,0 +1,4 @@
+{"RandomNormal", ""},
+{"RandomUniform", ""},
+{"ScatterElements", "reduction"},
+{"ScatterND", "reduction"},

@@ -1,0 +1,232 @@
+// Stores weights as integers of 8 or 4 bits, rounded to nearest. The arithmetic stays float.
+//
+//   MatMul(x, w: float32)  ->  MatMul(x, DequantizeLinear(w_quantized: int8, w_scales))
+
+#include <algorithm>
+#include <bit>
+#include <map>
+#include <memory>
+#include <tuple>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "base/text.h"
+#include "passes/ir/steering.h"
+#include "passes/precision/name_patterns.h"
+#include "passes/precision/quantized_forms.h"
+#include "passes/versions/ir_version.h"
+
+namespace onnxmill {
+namespace {
+
+struct Settings {
+  int bits;
+  uint64_t block_size;  // 0 means a scale for each channel.
+  bool symmetric;
+  bool for_runtime;
+};
+
+absl::StatusOr<Settings> ReadSettings(const PassOptions& options) {
+  const int64_t bits = options.Int("bits");
+  if (bits != 8 && bits != 4) return Error(Reason::kBadOption, "bits is 8 or 4, not ", bits, ".");
+  const std::string format = absl::AsciiStrToLower(options.String("format"));
+  if (format != "standard" && format != "matmul_nbits") {
+    return Error(Reason::kBadOption, "format is standard or matmul_nbits, not ", Quote(format),
+                 ".");
+  }
+  const bool for_runtime = format == "matmul_nbits";
+  const int64_t usual = for_runtime || bits == 4 ? 32 : 0;
+  const int64_t block = options.Has("block_size") ? options.Int("block_size") : usual;
+  if (for_runtime && (block < 16 || block > 256 || !std::has_single_bit<uint64_t>(block))) {
+    return Error(Reason::kBadOption,
+                 "with matmul_nbits, block_size is 16, 32, 64, 128 or 256, not ", block, ".");
+  }
+  if (block != 0 && (block < 4 || std::cmp_greater(block, kMaxQuantizedSide))) {
+    return Error(Reason::kBadOption, "block_size is 0, or from 4 to ", kMaxQuantizedSide, ", not ",
+                 block, ".");
+  }
+  return Settings{static_cast<int>(bits), static_cast<uint64_t>(block), options.Bool("symmetric"),
+                  for_runtime};
+}
+
+QuantizedWeight Plan(Value& value, const Tensor& tensor, WeightReaders readers,
+                     const Settings& settings) {
+  const auto has = [&](WeightReader::Kind kind) {
+    return std::ranges::count(readers.readers, kind, &WeightReader::kind) > 0;
+  };
+  const bool is_table = has(WeightReader::Kind::kLookup);
+  QuantizeJob job = {
+      .matrix = tensor.payload(),
+      .type = tensor.type(),
+      .rows = static_cast<uint64_t>(tensor.dims().front()),
+      .columns = *ElementCount(tensor.dims().subspan(1)),
+      .groups_along_rows = std::ranges::any_of(readers.readers, &WeightReader::reads_rows),
+      .group_size = settings.block_size,
+      .bits = settings.bits,
+      .symmetric = settings.symmetric,
+      .layout = CodeLayout::kPlain};
+  if (settings.for_runtime &&
+      FitsMatMulNBits(readers, job.groups_along_rows, job.line_length(), job.group_size)) {
+    job.layout = CodeLayout::kLines;
+    return {&value, tensor, std::move(readers), job, false};
+  }
+  // ONNX's Gather takes no 4-bit table. What MatMulNBits cannot take should not ask for a new
+  // opset.
+  if (is_table || settings.for_runtime) job.bits = 8;
+  const bool is_per_channel =
+      job.group_size == 0 || job.group_size >= job.line_length() || settings.for_runtime;
+  if (is_per_channel) job.group_size = job.line_length();
+  return {&value, tensor, std::move(readers), job, is_per_channel};
+}
+
+// The counter of the reason to leave a weight alone, or nothing.
+std::string_view Objection(const Value& value, const Tensor& tensor, const WeightReaders& readers,
+                           const KeptNodes& kept, const ValueSet& steering) {
+  if (value.is_overridable()) return "skipped_overridable";
+  if (value.is_shadowed()) return "skipped_shadowed";
+  if (steering.contains(&value)) return "skipped_steering";
+  if (readers.has_other_readers) return "skipped_other_readers";
+  if (std::ranges::any_of(readers.readers, [&](const auto& it) { return kept.contains(it.node); }))
+    return "skipped_kept";
+  if (std::max<uint64_t>(tensor.dims().front(), *ElementCount(tensor.dims().subspan(1))) >
+      kMaxQuantizedSide) {
+    return "skipped_too_wide";
+  }
+  return {};
+}
+
+absl::StatusOr<std::vector<QuantizedWeight>> FindWeights(const Model& model,
+                                                         const Settings& settings,
+                                                         PassContext& context) {
+  ABSL_ASSIGN_OR_RETURN(const KeptNodes kept, NodesToKeep(model, context.options()));
+  const ValueSet steering = FindSteeringValues(model);
+  std::vector<Graph*> graphs;
+  CollectGraphs(model.graph(), graphs);
+  std::vector<QuantizedWeight> weights;
+  for (const Graph* graph : graphs) {
+    for (Value* value : graph->values()) {
+      const std::optional<Tensor> tensor =
+          value->is_initializer() ? value->initializer() : value->constant();
+      if (!tensor || !tensor->is_big() || tensor->rank() < 2 ||
+          (tensor->type() != DataType::kFloat && tensor->type() != DataType::kFloat16)) {
+        continue;
+      }
+      WeightReaders readers = FindWeightReaders(*value, tensor->rank());
+      if (readers.readers.empty()) continue;
+      if (const auto objection = Objection(*value, *tensor, readers, kept, steering);
+          !objection.empty()) {
+        context.Note(objection);
+      } else {
+        weights.push_back(Plan(*value, *tensor, std::move(readers), settings));
+      }
+    }
+  }
+  return weights;
+}
+
+absl::Status CheckOpset(const Model& model, const std::vector<QuantizedWeight>& weights,
+                        const Settings& settings) {
+  int64_t needed = 0;
+  for (const QuantizedWeight& weight : weights) needed = std::max(needed, OpsetNeededFor(weight));
+  if (model.opset() >= needed) return absl::OkStatus();
+  return Error(Reason::kCannotConvert, "these weights need opset ", needed, ", and the model has ",
+               model.opset(), ".\nUse the chain: convert_opset(version=", needed,
+               "), quantize_weights(bits=", settings.bits, ", block_size=", settings.block_size,
+               settings.symmetric ? "" : ", symmetric=false",
+               settings.for_runtime ? ", format=matmul_nbits" : "", ")");
+}
+
+void WarnOfWhatIsLeft(const Model& model, PassContext& context) {
+  if (const int64_t skipped = context.counter("skipped_overridable"); skipped > 0) {
+    context.Warn(absl::StrCat("left ", Plural(skipped, "weight"),
+                              " alone that a caller may override, being listed as inputs too. To "
+                              "quantize them, put remove_initializer_from_input first."));
+  } else if (!model.functions().empty()) {
+    context.Warn("weights that only functions read are left alone. Put inline_functions first.");
+  } else if (context.counter("quantized") == 0 && context.counter("skipped_kept") == 0) {
+    context.Warn(
+        "found no float weight of MatMul, Gemm, Conv or Gather to quantize. If they are "
+        "stored behind Casts, put to_float32 first.");
+  }
+}
+
+absl::Status QuantizeWeights(Model& model, PassContext& context) {
+  ABSL_ASSIGN_OR_RETURN(const Settings settings, ReadSettings(context.options()));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<QuantizedWeight> weights,
+                        FindWeights(model, settings, context));
+  ABSL_RETURN_IF_ERROR(CheckOpset(model, weights, settings));
+
+  // Weights that shared their bytes, and are read alike, go on sharing.
+  std::map<std::tuple<const Payload*, uint64_t, bool, int, CodeLayout>, size_t> known;
+  std::vector<QuantizeJob> jobs;
+  std::vector<size_t> job_of;
+  for (const auto& [value, tensor, readers, job, is_per_channel] : weights) {
+    const auto [entry, is_new] = known.try_emplace(
+        {job.matrix.get(), job.rows, job.groups_along_rows, job.bits, job.layout}, jobs.size());
+    if (is_new) jobs.push_back(job);
+    job_of.push_back(entry->second);
+  }
+  ABSL_ASSIGN_OR_RETURN(const auto matrices,
+                        QuantizeMatrices(jobs, context.spill(), context.execution()));
+
+  for (size_t i = 0, stored = 0; i < weights.size(); ++i) {
+    const QuantizedWeight& weight = weights[i];
+    const std::optional<QuantizedMatrix>& matrix = matrices[job_of[i]];
+    const bool is_first = job_of[i] == stored;
+    stored += is_first ? 1 : 0;
+    if (!matrix) {
+      context.Note("skipped_non_finite");
+      continue;
+    }
+    const QuantizeJob& job = weight.job;
+    RaiseIrVersion(
+        model,
+        job.bits == 4 && job.layout == CodeLayout::kPlain ? InfoOf(DataType::kInt4).ir_version : 4,
+        context);
+    StoreQuantized(weight, *matrix);
+    context.Count("quantized");
+    if (job.bits != settings.bits) context.Note("kept_at_8_bits");
+    context.NoteRounding(job.bits == 4 ? Rounding::kInt4 : Rounding::kInt8);
+    if (!is_first) continue;
+    context.Note("bytes_saved",
+                 static_cast<int64_t>(job.matrix->size() - matrix->codes->size() -
+                                      matrix->scales->size() - matrix->zero_points->size()));
+    const auto meter = std::make_shared<LossMeter>(weight.value->name(), job.rows * job.columns);
+    meter->Add(matrix->loss, meter->elements());
+    context.NoteLoss(meter);
+  }
+  WarnOfWhatIsLeft(model, context);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+PassDescriptor QuantizeWeightsPass() {
+  return {
+      .name = "quantize_weights",
+      .summary = "Store the weights of MatMul, Gemm, Conv and Gather in 8 or 4 bits.",
+      .details =
+          "Activations stay float: the file shrinks, and a Conv gets no faster. The standard "
+          "format "
+          "is DequantizeLinear, which needs opset 13 with a scale for each channel, 19 for float16 "
+          "weights, and 21 for blocks or 4 bits. An embedding table is gathered first and restored "
+          "after, and has 8 bits, because Gather takes no fewer. matmul_nbits writes ONNX "
+          "Runtime's "
+          "MatMulNBits and GatherBlockQuantized, which only it runs; what those cannot take, such "
+          "as a Conv's weight, gets 8 bits and a scale for each channel. A weight with several "
+          "readers is stored once. One under 1 KiB, or that other operators read too, is left "
+          "alone.",
+      .options = {{"bits", OptionType::kInt, "8 or 4.", "8"},
+                  {"block_size", OptionType::kInt,
+                   "How many values share a scale; 0 means a whole channel. The default is 0 for "
+                   "8 bits in the standard format, and 32 otherwise."},
+                  {"symmetric", OptionType::kBool, "Store no zero points.", "true"},
+                  {"format", OptionType::kString, "standard or matmul_nbits.", "standard"},
+                  KeepOpOption(),
+                  KeepNodeOption()},
+      .reads_weights = true,
+      .run = QuantizeWeights,
+  };
+}
+
+}  // namespace onnxmill

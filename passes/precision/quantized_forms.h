@@ -1,0 +1,29 @@
+// The nodes that stand in for a weight once it is quantized.
+
+#pragma once
+
+#include "passes/precision/weight_readers.h"
+#include "passes/tensor/quantizer.h"
+
+namespace onnxmill {
+
+struct QuantizedWeight {
+  Value* value;
+  Tensor original;
+  WeightReaders readers;
+  QuantizeJob job;
+  bool is_per_channel;
+};
+
+// Whether ONNX Runtime's MatMulNBits and GatherBlockQuantized can take the place of every reader,
+// when groups of `block_size` run along the rows, or down the columns.
+bool FitsMatMulNBits(const WeightReaders& readers, bool groups_along_rows, uint64_t line_length,
+                     uint64_t block_size);
+
+// The oldest opset that has the nodes for `weight`.
+int64_t OpsetNeededFor(const QuantizedWeight& weight);
+
+// Replaces the weight with `matrix`, in the form that its job's layout is for.
+void StoreQuantized(const QuantizedWeight& weight, const QuantizedMatrix& matrix);
+
+}  // namespace onnxmill

@@ -1,0 +1,24 @@
+// Changes a model from one floating-point type to another.
+
+#pragma once
+
+#include "passes/pass.h"
+#include "passes/precision/type_plan.h"
+
+namespace onnxmill {
+
+// Inlines the model's functions, whose bodies have no types of their own, and refuses a model in
+// which `half` cannot be cast.
+absl::Status PrepareToRetype(Model& model, DataType half, PassContext& context);
+
+// Retypes nodes, constants, attributes and declarations, and puts one Cast on each value that is
+// read in another type than it is made in. `types` follows.
+void Retype(Model& model, ElementTypes& types, TypeChange change, PassContext& context);
+
+// Removes each Cast of `type` to `type`.
+void RemoveIdleCasts(Model& model, const ElementTypes& types, DataType type, PassContext& context);
+
+// The inputs and outputs that the option keep_io names.
+absl::StatusOr<ValueSet> InterfaceToKeep(const Model& model, const PassOptions& options);
+
+}  // namespace onnxmill

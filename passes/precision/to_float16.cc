@@ -1,0 +1,38 @@
+// Makes a float32 model compute in float16.
+//
+//   y = Relu(MatMul(x, w))  ->  y = Cast<float32>(Relu(MatMul(Cast<float16>(x), w: float16)))
+
+#include "passes/precision/narrowing.h"
+
+namespace onnxmill {
+namespace {
+
+absl::Status ToFloat16(Model& model, PassContext& context) {
+  return Narrow(model, DataType::kFloat16, context.options().Bool("calibrate"), context);
+}
+
+}  // namespace
+
+PassDescriptor ToFloat16Pass() {
+  std::vector<OptionDescriptor> options = NarrowingOptions();
+  options.push_back({"calibrate", OptionType::kBool,
+                     "Run the model on the samples, and keep in float32 the nodes whose values "
+                     "pass half of float16's range. Needs memory for the whole model.",
+                     "false"});
+  return {
+      .name = "to_float16",
+      .summary = "Make a float32 model compute in float16, for GPUs and accelerators.",
+      .details =
+          "These stay float32, between Casts, and the report says why for each node: operators "
+          "that have no float16 at the model's opset or in ONNX Runtime, and unknown ones; what "
+          "decides a shape, an index or a quantization grid; positions on their way into Sin and "
+          "Cos; and the arithmetic around an epsilon or another constant that float16 cannot hold. "
+          "A mask's constant becomes -65504. Functions are inlined. Activations may still "
+          "overflow: --verify finds that, and calibrate avoids it.",
+      .options = std::move(options),
+      .reads_weights = true,
+      .run = ToFloat16,
+  };
+}
+
+}  // namespace onnxmill

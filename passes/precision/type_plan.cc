@@ -1,0 +1,224 @@
+#include "passes/precision/type_plan.h"
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+
+namespace onnxmill {
+namespace {
+
+using Row = std::pair<std::string_view, std::string_view>;
+
+constexpr auto kTypeAttributes = std::to_array<Row>({
+    {"Bernoulli", "dtype"},
+    {"BlackmanWindow", "output_datatype"},
+    {"ConstantOfShape", "value"},
+    {"EyeLike", "dtype"},
+    {"HammingWindow", "output_datatype"},
+    {"HannWindow", "output_datatype"},
+    {"MelWeightMatrix", "output_datatype"},
+    {"Optional", "type"},
+    {"RandomNormal", "dtype"},
+    {"RandomNormalLike", "dtype"},
+    {"RandomUniform", "dtype"},
+    {"RandomUniformLike", "dtype"},
+    {"SequenceEmpty", "dtype"},
+});
+
+// What the schemas allow in float16, but ONNX Runtime fails to load or run. With an attribute, only
+// where that is given and is not "none". tests/models/test_float16_audit.py checks each row.
+constexpr auto kNoFloat16InRuntime = std::to_array<Row>({
+#include "passes/precision/no_float16_kernel.inc"
+});
+
+bool LacksFloat16Kernel(const Node& node) {
+  return std::ranges::any_of(kNoFloat16InRuntime, [&](const Row& row) {
+    return node.is(row.first) && (row.second.empty() || node.String(row.second, "none") != "none");
+  });
+}
+
+// Their parameters have different variables, but inference ties one to another.
+bool HasTiedVariables(const Node& node) {
+  const std::string& op = node.op_type();
+  return absl::StrContains(op, "Sequence") || op.starts_with("Optional") ||
+         op.ends_with("uantizeLinear") || !TypeAttributeOf(node).empty() ||
+         !node.subgraphs().empty();
+}
+
+// A node's own values, and the inputs and outputs of its subgraphs.
+std::vector<const Value*> ValuesAround(const Node& node) {
+  std::vector<const Value*> values(node.inputs().begin(), node.inputs().end());
+  values.insert(values.end(), node.outputs().begin(), node.outputs().end());
+  for (const Graph* graph : node.subgraphs()) {
+    std::ranges::copy(graph->inputs(), std::back_inserter(values));
+    std::ranges::copy(graph->outputs(), std::back_inserter(values));
+  }
+  return values;
+}
+
+}  // namespace
+
+std::string_view TypeAttributeOf(const Node& node) {
+  const auto* row = std::ranges::find(kTypeAttributes, node.op_type(), &Row::first);
+  return row != kTypeAttributes.end() && IsDefaultDomain(node.domain()) ? row->second : "";
+}
+
+bool NeedsFullPrecision(const Use& use) {
+  const std::string& op = use.node->op_type();
+  return IsSteeringOperand(use) && op != "MatMulNBits" && op != "GatherBlockQuantized" &&
+         op != "MatMulBnb4" && op != "QMoE";
+}
+
+TypePlan::TypePlan(const Model& model, const ElementTypes& types, TypeChange change)
+    : types_(types), change_(std::move(change)), signatures_(model) {
+  const std::vector<Node*> nodes = NodesInOrder(model);
+  for (const Node* node : nodes) Decide(*node);
+  KeepWhatSharesAContainer(model, nodes);
+  if (!change_.is_narrowing()) return;
+  for (const Node* node : nodes) FollowInputs(*node);
+}
+
+void TypePlan::Decide(const Node& node) {
+  const std::vector<const Value*> values = ValuesAround(node);
+  if (node.is("Cast") || node.is("Constant") ||
+      std::ranges::none_of(values, [&](const Value* value) { return IsOld(value); })) {
+    change_.kept.erase(&node);
+    return;
+  }
+  if (change_.kept.contains(&node)) return;
+
+  const Signature* signature = signatures_.Of(node);
+  std::string why;
+  if (signature == nullptr || (!node.subgraphs().empty() && !IsDefaultDomain(node.domain()))) {
+    why = "the operator is not known";
+  } else if (std::ranges::any_of(values, [&](auto* value) { return types_.IsUnknown(value); })) {
+    why = "the type of one of its values is not known";
+  } else if (node.is("BitCast")) {
+    why = "it depends on the bits of its type";
+  } else if (change_.is_narrowing() && LacksFloat16Kernel(node)) {
+    why = "ONNX Runtime cannot run it in 16 bits";
+  } else {
+    why = Objection(node, *signature);
+  }
+  if (why.empty()) {
+    converted_.insert(&node);
+  } else {
+    change_.kept.emplace(&node, std::move(why));
+  }
+}
+
+std::string TypePlan::Objection(const Node& node, const Signature& signature) {
+  const std::string not_allowed =
+      absl::StrCat("the operator has no ", InfoOf(change_.to).name, " at this opset");
+  const auto allows = [&](const Parameter* parameter, const Value* value) {
+    return parameter != nullptr && parameter->Allows({change_.to, types_.Of(value)->holder});
+  };
+  const auto variable = [](const Parameter* parameter) -> std::string_view {
+    return parameter != nullptr ? std::string_view(parameter->variable) : "";
+  };
+
+  // For each variable among the inputs, why it stays as it is, or nothing.
+  absl::flat_hash_map<std::string_view, std::string_view> inputs;
+  std::string_view any_objection;
+  for (size_t i = 0; i < node.inputs().size(); ++i) {
+    if (!IsOld(node.inputs()[i])) continue;
+    const Parameter* parameter = ParameterAt(signature.inputs, i);
+    std::string_view& objection = inputs[variable(parameter)];
+    if (!allows(parameter, node.inputs()[i])) {
+      any_objection = objection = not_allowed;
+    } else if (change_.is_narrowing() && NeedsFullPrecision({const_cast<Node*>(&node), i})) {
+      any_objection = objection = "an input decides a shape, an index or a quantization grid";
+    }
+  }
+
+  const bool is_tied = HasTiedVariables(node);
+  std::vector<const Value*> fixed_outputs;
+  bool makes_new_type = false;
+  for (size_t i = 0; i < node.outputs().size(); ++i) {
+    const Value* output = node.outputs()[i];
+    if (!IsOld(output)) continue;
+    const Parameter* parameter = ParameterAt(signature.outputs, i);
+    const auto shared = inputs.find(variable(parameter));
+    if (shared != inputs.end() && !shared->second.empty()) return std::string(shared->second);
+    if (shared != inputs.end() || is_tied) {
+      if (!allows(parameter, output)) return not_allowed;
+      makes_new_type = true;
+    } else if (allows(parameter, output)) {
+      return "what sets the type of one of its outputs is not known";
+    } else {
+      fixed_outputs.push_back(output);  // Such as the mean of a LayerNormalization.
+    }
+  }
+  if (!any_objection.empty() && (is_tied || !makes_new_type)) return std::string(any_objection);
+  if (!fixed_outputs.empty() && !makes_new_type) return not_allowed;
+
+  pinned_outputs_.insert(fixed_outputs.begin(), fixed_outputs.end());
+  for (size_t i = 0; i < node.inputs().size(); ++i) {
+    if (IsOld(node.inputs()[i]) && !inputs[variable(ParameterAt(signature.inputs, i))].empty()) {
+      pinned_inputs_.emplace(&node, i);
+    }
+  }
+  return "";
+}
+
+void TypePlan::KeepWhatSharesAContainer(const Model& model, const std::vector<Node*>& nodes) {
+  absl::flat_hash_map<const Value*, std::vector<const Node*>> sharers;
+  std::vector<const Value*> pending;
+  const auto containers = [&](const Node& node) {
+    std::vector<const Value*> values = ValuesAround(node);
+    std::erase_if(values,
+                  [&](auto* value) { return !IsOld(value) || types_.Of(value)->is_tensor(); });
+    return values;
+  };
+  for (const Node* node : nodes) {
+    for (const Value* container : containers(*node)) {
+      sharers[container].push_back(node);
+      if (!Converts(*node) || change_.kept_interface.contains(container))
+        pending.push_back(container);
+    }
+  }
+  while (!pending.empty()) {
+    const Value* container = pending.back();
+    pending.pop_back();
+    if (&container->graph() == &model.graph()) change_.kept_interface.insert(container);
+    for (const Node* node : std::exchange(sharers[container], {})) {
+      if (converted_.erase(node) == 0) continue;
+      change_.kept.emplace(node, "it shares a sequence or an optional that cannot change its type");
+      std::ranges::copy(containers(*node), std::back_inserter(pending));
+    }
+  }
+}
+
+// A comparison or an ArgMax gains nothing from rounding what comes to it in float32.
+void TypePlan::FollowInputs(const Node& node) {
+  const auto is_old = [&](const Value* value) { return IsOld(value); };
+  if (!Converts(node) || HasTiedVariables(node) || std::ranges::any_of(node.outputs(), is_old))
+    return;
+  const bool all_arrive_new = std::ranges::all_of(node.inputs(), [&](const Value* input) {
+    return !IsOld(input) || input->is_constant() || !types_.Of(input)->is_tensor() ||
+           Made(*input) == change_.to;
+  });
+  if (!all_arrive_new) converted_.erase(&node);
+}
+
+DataType TypePlan::Wanted(const Use& use) const {
+  return NewIf(Converts(*use.node) && !pinned_inputs_.contains({use.node, use.index}));
+}
+
+DataType TypePlan::WantedAsOutput(const Value& value, const Graph& graph) const {
+  const Node* parent = graph.parent();
+  return NewIf(parent != nullptr ? Converts(*parent) : !change_.kept_interface.contains(&value));
+}
+
+DataType TypePlan::Made(const Value& value) const {
+  if (const Node* producer = value.producer()) {
+    return NewIf(Converts(*producer) && !pinned_outputs_.contains(&value));
+  }
+  const bool is_fed = value.is_input() && (!value.is_initializer() || value.is_overridable());
+  return is_fed ? WantedAsOutput(value, value.graph()) : change_.from;
+}
+
+}  // namespace onnxmill

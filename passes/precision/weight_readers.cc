@@ -1,0 +1,52 @@
+#include "passes/precision/weight_readers.h"
+
+#include <utility>
+
+namespace onnxmill {
+namespace {
+
+std::optional<WeightReader> AsReader(const Use& use, size_t rank, bool is_transposed) {
+  using enum WeightReader::Kind;
+  Node& node = *use.node;
+  if (node.optional_input(0) == nullptr || node.optional_input(1) == nullptr ||
+      node.optional_output(0) == nullptr) {
+    return std::nullopt;
+  }
+  if (node.is("Conv") && use.index == 1 && rank > 2) return WeightReader{&node, kConv, true};
+  if (rank != 2) return std::nullopt;
+  if ((node.is("MatMul") || node.is("Gemm")) && use.index == 1) {
+    return WeightReader{&node, kProduct, (node.Int("transB", 0) != 0) != is_transposed};
+  }
+  const int64_t axis = node.Int("axis", 0);
+  if (node.is("Gather") && use.index == 0 && (axis == 0 || axis == -2) && !is_transposed) {
+    return WeightReader{&node, kLookup, true};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+WeightReaders FindWeightReaders(const Value& weight, size_t rank) {
+  WeightReaders found;
+  for (std::vector<std::pair<const Value*, bool>> pending = {{&weight, false}}; !pending.empty();) {
+    const auto [value, is_transposed] = pending.back();
+    pending.pop_back();
+    found.has_other_readers |= value->is_output();
+    for (const Use& use : value->uses()) {
+      Node& node = *use.node;
+      const bool relays = node.is("Identity") || (node.is("Transpose") && rank == 2);
+      if (const std::optional<WeightReader> reader = AsReader(use, rank, is_transposed)) {
+        found.readers.push_back(*reader);
+      } else if (relays && node.optional_output(0) != nullptr) {
+        const bool swaps = node.is("Transpose") && node.Ints("perm") != std::vector<int64_t>{0, 1};
+        found.relays.push_back(&node);
+        pending.emplace_back(node.output(), is_transposed != swaps);
+      } else {
+        found.has_other_readers = true;
+      }
+    }
+  }
+  return found;
+}
+
+}  // namespace onnxmill

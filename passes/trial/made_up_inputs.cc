@@ -1,0 +1,238 @@
+#include "passes/trial/made_up_inputs.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <random>
+#include <string_view>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "base/text.h"
+#include "passes/ir/value_index.h"
+#include "passes/tensor/float_cast.h"
+
+namespace onnxmill {
+namespace {
+
+constexpr uint64_t kMaxElements = uint64_t{1} << 28;
+constexpr int64_t kPastLength = 4;
+constexpr int64_t kImageSide = 224;
+
+bool Mentions(std::string_view name, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(words,
+                             [&](auto word) { return absl::StrContainsIgnoreCase(name, word); });
+}
+
+std::string WithoutSpaces(std::string_view name) { return absl::StrReplaceAll(name, {{" ", ""}}); }
+
+// Gives each dynamic dimension one size, wherever it appears.
+class Sizes {
+ public:
+  Sizes(const TrialSettings& settings, SizeGuess guess) : guess_(guess) {
+    for (const auto& [name, size] : settings.dims) given_[WithoutSpaces(name)] = size;
+  }
+
+  int64_t Of(const Port& port, int axis) {
+    const onnx::TensorShapeProto::Dimension& dim = port.shape->dim(axis);
+    if (dim.has_dim_value() && dim.dim_value() >= 0) return dim.dim_value();
+    const bool is_named = !dim.dim_param().empty() && dim.dim_param() != "?";
+    const std::string name = is_named ? dim.dim_param() : absl::StrCat(port.name, "[", axis, "]");
+    const std::string key = WithoutSpaces(name);
+    seen_.push_back(key);
+    if (const auto known = sizes_.find(name); known != sizes_.end()) return known->second;
+    if (given_.contains(key)) return sizes_[name] = given_[key];
+    return sizes_[name] = is_named ? Evaluate(key, port, axis) : ByPlace(port, axis);
+  }
+
+  absl::Status CheckGivenNames() const {
+    for (const auto& [name, size] : given_) {
+      if (std::ranges::count(seen_, name) > 0) continue;
+      std::vector<std::string> known;
+      for (const auto& entry : sizes_) known.push_back(entry.first);
+      return Error(Reason::kBadUsage,
+                   "--dim: ", UnknownName("dynamic dimension", name, known).message());
+    }
+    return absl::OkStatus();
+  }
+
+  const std::map<std::string, int64_t>& all() const { return sizes_; }
+  // How many earlier tokens a decoder is given.
+  int64_t past() const { return past_; }
+
+ private:
+  // Exporters write such names as "past_length + 1" and "2*height".
+  int64_t Evaluate(std::string_view expression, const Port& port, int axis) {
+    double sum = 0;
+    for (const std::string_view term : absl::StrSplit(expression, '+')) {
+      double product = 1;
+      for (const std::string_view factor : absl::StrSplit(term, '*')) {
+        product *= static_cast<double>(Atom(std::string(factor), port, axis));
+      }
+      sum += product;
+    }
+    return static_cast<int64_t>(std::clamp(sum, 0.0, 1e15));
+  }
+
+  int64_t Atom(const std::string& name, const Port& port, int axis) {
+    if (int64_t number = 0; absl::SimpleAtoi(name, &number)) return number;
+    seen_.push_back(name);
+    auto [entry, is_new] = atoms_.try_emplace(name);
+    if (is_new) entry->second = given_.contains(name) ? given_[name] : ByName(name, port, axis);
+    if (Mentions(name, {"past"})) past_ = entry->second;
+    return entry->second;
+  }
+
+  int64_t ByName(std::string_view name, const Port& port, int axis) const {
+    if (Mentions(name, {"batch"})) return guess_.batch;
+    if (Mentions(name, {"total"}))
+      return Given("past", kPastLength) + Given("sequence_length", guess_.length);
+    if (Mentions(name, {"past"})) return kPastLength;
+    if (Mentions(name, {"channel"})) return 3;
+    if (Mentions(name, {"height", "width"})) return kImageSide;
+    return Mentions(name, {"seq", "len"}) ? guess_.length : ByPlace(port, axis);
+  }
+
+  int64_t ByPlace(const Port& port, int axis) const {
+    const int rank = port.shape->dim_size();
+    const auto is_colours = [&](int at) {
+      return port.shape->dim(at).dim_value() == 3 || port.shape->dim(at).dim_value() == 1;
+    };
+    if (rank == 4 && ((axis >= 2 && is_colours(1)) || (axis > 0 && is_colours(3))))
+      return kImageSide;
+    // A recurrent state has its layers first.
+    const bool is_state_batch = axis == 1 && rank == 3 && Mentions(port.name, {"state"}) &&
+                                port.shape->dim(0).has_dim_value();
+    return (axis == 0 && rank > 1) || is_state_batch ? guess_.batch : guess_.length;
+  }
+
+  int64_t Given(std::string_view prefix, int64_t otherwise) const {
+    const auto found =
+        std::ranges::find_if(given_, [&](const auto& it) { return it.first.starts_with(prefix); });
+    return found == given_.end() ? otherwise : found->second;
+  }
+
+  SizeGuess guess_;
+  std::map<std::string, int64_t> given_;
+  std::map<std::string, int64_t> atoms_;
+  std::map<std::string, int64_t> sizes_;
+  std::vector<std::string> seen_;
+  int64_t past_ = 0;
+};
+
+class Filler {
+ public:
+  Filler(const Port& port, std::vector<int64_t> dims, uint64_t seed, int64_t past, int64_t length)
+      : port_(port),
+        dims_(std::move(dims)),
+        count_(*ElementCount(dims_)),
+        past_(past),
+        length_(length) {
+    std::vector<uint32_t> words(port.name.begin(), port.name.end());
+    words.insert(words.end(), {static_cast<uint32_t>(seed), static_cast<uint32_t>(seed >> 32)});
+    std::seed_seq sequence(words.begin(), words.end());
+    random_.seed(sequence);
+  }
+
+  bool is_switch() const { return port_.type == DataType::kBool && !is_mask(); }
+
+  Tensor Make(bool switch_is_on) {
+    if (port_.type == DataType::kString) return Words();
+    const FloatFormat* format = FloatFormat::Of(port_.type);
+    std::string bytes(RawSize(port_.type, count_), '\0');
+    const size_t width = InfoOf(port_.type).bits / 8;
+    for (uint64_t i = 0; i < count_ && width > 0 && width <= sizeof(int64_t); ++i) {
+      char* out = &bytes[i * width];
+      if (format != nullptr) {
+        format->store(std::array{Real()}, out);
+      } else if (port_.type == DataType::kDouble) {
+        std::ranges::copy(std::bit_cast<std::array<char, 8>>(double{Real()}), out);
+      } else {
+        const int64_t number = is_switch() ? ((i % 2 == 0) == switch_is_on ? 1 : 0) : Whole(i);
+        std::copy_n(std::bit_cast<std::array<char, 8>>(number).begin(), width, out);
+      }
+    }
+    return {port_.type, dims_, MemoryPayload(std::move(bytes))};
+  }
+
+ private:
+  bool is_mask() const { return Mentions(port_.name, {"mask"}); }
+
+  float Real() {
+    if (is_mask()) return 1;
+    const float unit = static_cast<float>(random_() >> 40) * 0x1p-24F;
+    // A handful of numbers are settings, such as a speed or a scale.
+    return dims_.size() <= 1 && count_ <= 4 ? 0.5F + unit : (2 * unit) - 1;
+  }
+
+  int64_t Whole(uint64_t index) {
+    const std::string name = absl::AsciiStrToLower(port_.name);
+    if (is_mask()) return 1;
+    if (name == "sr" || Mentions(name, {"sample_rate", "sampling_rate"})) return 16'000;
+    if (Mentions(name, {"position"}) && !dims_.empty())
+      return past_ + static_cast<int64_t>(index % dims_.back());
+    if (Mentions(name, {"token_type", "segment"})) return 0;
+    if (Mentions(name, {"length", "_len"})) return length_;
+    if (port_.type == DataType::kUint8 && dims_.size() > 2)
+      return static_cast<int64_t>(random_() % 256);
+    // 0 is often padding.
+    const int64_t end = std::min<int64_t>(
+        port_.table_rows.value_or(Mentions(name, {"ids", "token"}) ? 100 : 2), 100);
+    if (end <= 2) return end <= 1 ? 0 : static_cast<int64_t>(random_() % 2);
+    return 1 + static_cast<int64_t>(random_() % (end - 1));
+  }
+
+  Tensor Words() {
+    constexpr std::array kWords = {"a", "the", "good day", "Monday", "1"};
+    onnx::TensorProto header = Tensor(port_.type, dims_, nullptr).header();
+    for (uint64_t i = 0; i < count_; ++i) header.add_string_data(kWords[random_() % kWords.size()]);
+    return {std::move(header), MemoryPayload("")};
+  }
+
+  const Port& port_;
+  std::vector<int64_t> dims_;
+  uint64_t count_;
+  int64_t past_;
+  int64_t length_;
+  std::mt19937_64 random_;
+};
+
+}  // namespace
+
+absl::StatusOr<MadeUpInputs> MakeUpInputs(std::span<const Port> ports,
+                                          const TrialSettings& settings, SizeGuess guess) {
+  Sizes sizes(settings, guess);
+  std::vector<std::pair<const Port*, std::vector<int64_t>>> shapes;
+  std::optional<int64_t> length;  // Of the first input that has a batch of sequences.
+  for (const Port& port : ports) {
+    if (port.has_default) continue;
+    std::vector<int64_t>& dims = shapes.emplace_back(&port, std::vector<int64_t>()).second;
+    for (int axis = 0; port.shape && axis < port.shape->dim_size(); ++axis)
+      dims.push_back(sizes.Of(port, axis));
+    if (dims.size() > 1 && !length) length = dims[1];
+    if (ElementCount(dims).value_or(kMaxElements + 1) > kMaxElements) {
+      return Error(Reason::kLimitExceeded, "the input ", Quote(port.name), " would have more than ",
+                   kMaxElements,
+                   " values.\nGive smaller sizes with --dim, or real inputs with --samples.");
+    }
+  }
+  ABSL_RETURN_IF_ERROR(sizes.CheckGivenNames());
+
+  MadeUpInputs made = {.sets = {{}, {}}, .dims = sizes.all()};
+  bool has_switch = false;
+  for (auto& [port, dims] : shapes) {
+    Filler filler(*port, std::move(dims), settings.seed, sizes.past(),
+                  length.value_or(guess.length));
+    has_switch |= filler.is_switch();
+    made.sets[0].push_back({port->name, filler.Make(true)});
+    made.sets[1].push_back(filler.is_switch() ? NamedTensor{port->name, filler.Make(false)}
+                                              : made.sets[0].back());
+  }
+  if (!has_switch) made.sets.pop_back();
+  return made;
+}
+
+}  // namespace onnxmill

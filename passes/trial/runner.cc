@@ -1,0 +1,127 @@
+#include "passes/trial/runner.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+#include "base/size.h"
+#include "passes/bridge/call_onnx_api.h"
+#include "passes/ir/to_proto.h"
+#include "passes/tensor/float_cast.h"
+#include "passes/wire/onnx_fields.h"
+
+namespace onnxmill {
+namespace {
+
+// Anything smaller may be a shape or a setting, which ONNX Runtime wants to see at load.
+constexpr uint64_t kMinFedBytes = 4 * kKiB;
+// ONNX Runtime itself, and the least that activations take.
+constexpr uint64_t kRuntimeBytes = 128 * kMiB;
+
+// Makes `value` come from a new input of the main graph, and returns that.
+Value& FeedFromOutside(Model& model, Value& value, const Tensor& content) {
+  Graph& graph = value.graph();
+  Value& input = model.graph().NewValue(value.name());
+  model.graph().Declare(Role::kInput, input, InfoFor(content));
+  for (const Use& use : std::vector(value.uses().begin(), value.uses().end())) {
+    use.node->set_input(use.index, &input);
+  }
+  if (Node* constant = value.producer()) {
+    graph.RemoveNode(*constant);
+  } else {
+    graph.RemoveInitializer(value);
+  }
+  if (value.is_output()) graph.InsertNode(nullptr, "Identity", {&input}, {&value});
+  return input;
+}
+
+Feeds TakeWeights(Model& model) {
+  std::vector<Graph*> graphs;
+  CollectGraphs(model.graph(), graphs);
+  Feeds weights;
+  for (Graph* graph : graphs) {
+    for (Value* value : graph->values()) {
+      const std::optional<Tensor> content =
+          value->is_overridable() ? value->initializer() : value->constant();
+      if (!content || content->byte_size() < kMinFedBytes || value->is_trained()) continue;
+      if (value->is_overridable()) {  // It stays an input, under its own name.
+        onnx::ValueInfoProto declared = value->declaration(Role::kInput)->proto;
+        graph->RemoveInitializer(*value);
+        graph->Declare(Role::kInput, *value, std::move(declared));
+        weights.push_back({value->name(), *content});
+      } else {
+        weights.push_back({FeedFromOutside(model, *value, *content).name(), *content});
+      }
+    }
+  }
+  return weights;
+}
+
+absl::Status CheckMemory(const Model& model, uint64_t limit) {
+  uint64_t bytes = kRuntimeBytes;
+  model.ForEachTensor([&](const Tensor& tensor) { bytes += tensor.byte_size(); });
+  if (limit == 0 || bytes <= limit) return absl::OkStatus();
+  return Error(Reason::kLimitExceeded, "running the model takes at least ", FormatSize(bytes),
+               " of memory, and a worker may use ", FormatSize(limit),
+               ".\nVerify or calibrate it locally, or have the server's --worker-memory raised.");
+}
+
+absl::StatusOr<std::string> Serialize(const Model& model) {
+  uint64_t bytes = 0;
+  model.ForEachTensor([&](const Tensor& tensor) { bytes += tensor.byte_size(); });
+  if (bytes > kMaxMessageBytes / 2) {
+    return Error(Reason::kCannotConvert, "its functions and attributes hold ", FormatSize(bytes),
+                 " of tensors, too much to hand over with the graph.\nPut inline_functions first.");
+  }
+  onnx::ModelProto proto;
+  const auto encode = [](const Tensor& tensor, const TensorSite&, onnx::TensorProto& out) {
+    return tensor.WriteInline(out);
+  };
+  ABSL_RETURN_IF_ERROR(ModelToProto(model, encode, proto));
+  return proto.SerializeAsString();
+}
+
+}  // namespace
+
+absl::StatusOr<Model> CopyOf(const Model& model) {
+  Model copy;
+  ABSL_RETURN_IF_ERROR(CallOnnxApi(model, [&](OnnxCopy& original) -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(copy, original.Restore(original.proto()));
+    return absl::OkStatus();
+  }));
+  return copy;
+}
+
+absl::StatusOr<Runner> Runner::Load(Model model, const TrialSettings& settings, Probe probe) {
+  ABSL_RETURN_IF_ERROR(CheckMemory(model, settings.memory_bytes));
+  InputTypes inputs;
+  for (const Declaration& input : model.graph().declarations(Role::kInput)) {
+    if (!input.value->is_constant())
+      inputs[input.value->name()] = input.proto.type().tensor_type().elem_type();
+  }
+  Feeds weights = TakeWeights(model);
+  ABSL_ASSIGN_OR_RETURN(const std::string bytes, Serialize(model));
+  ABSL_ASSIGN_OR_RETURN(RuntimeSession session,
+                        RuntimeSession::Load(bytes, settings.threads, std::move(probe)));
+  return Runner(std::move(session), std::move(weights), std::move(inputs));
+}
+
+absl::StatusOr<std::vector<RuntimeOutput>> Runner::Run(const Feeds& feeds) const {
+  Feeds all;
+  absl::flat_hash_set<std::string_view> given;
+  for (const auto& [name, tensor] : feeds) {
+    const auto input = inputs_.find(name);
+    if (input == inputs_.end()) continue;
+    given.insert(name);
+    const DataType type = ToDataType(input->second).value_or(tensor.type());
+    const bool casts = type != tensor.type() && FloatFormat::Of(type) != nullptr &&
+                       FloatFormat::Of(tensor.type()) != nullptr;
+    all.push_back(
+        {name, casts ? tensor.With(type, FloatCastPayload(tensor.payload(), tensor.type(), type))
+                     : tensor});
+  }
+  std::ranges::copy_if(weights_, std::back_inserter(all),
+                       [&](const NamedTensor& weight) { return !given.contains(weight.name); });
+  return session_.RunForAnyOutputs(all);
+}
+
+}  // namespace onnxmill

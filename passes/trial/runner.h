@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "passes/bridge/runtime.h"
+#include "passes/trial/ports.h"
+#include "passes/trial/settings.h"
+
+namespace onnxmill {
+
+// Shares the payloads, so it costs what the graph does.
+absl::StatusOr<Model> CopyOf(const Model& model);
+
+// A model of any size in ONNX Runtime.
+//
+// Its weights become inputs, and are fed with each run. So the graph stays far from 2 GiB, the
+// weights are in memory once and only during a run, and ONNX Runtime is given no path at all.
+class Runner {
+ public:
+  // What ONNX Runtime refuses is CANNOT_CONVERT; weights that would not fit, LIMIT_EXCEEDED.
+  static absl::StatusOr<Runner> Load(Model model, const TrialSettings& settings, Probe probe = {});
+
+  // Skips feeds that the model has no input for, and casts floats to the input's own type.
+  absl::StatusOr<std::vector<RuntimeOutput>> Run(const Feeds& feeds) const;
+
+ private:
+  using InputTypes = absl::flat_hash_map<std::string, int>;
+
+  Runner(RuntimeSession session, Feeds weights, InputTypes inputs)
+      : session_(std::move(session)), weights_(std::move(weights)), inputs_(std::move(inputs)) {}
+
+  RuntimeSession session_;
+  Feeds weights_;
+  InputTypes inputs_;
+};
+
+}  // namespace onnxmill
