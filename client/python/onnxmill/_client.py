@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -17,11 +17,13 @@ from onnxmill._exchange import Exchange
 from onnxmill._inputs import InputFile, find_inputs
 from onnxmill._retry import with_retries
 from onnxmill._staging import staging_folder
+from onnxmill._verification import Verify, check_verdict, find_samples, to_request
 from onnxmill.v1 import job_pb2
 from onnxmill.v1.capabilities_pb2 import Capabilities
 from onnxmill.v1.job_pb2 import Progress
 from onnxmill.v1.report_pb2 import Report
 from onnxmill.v1.service_pb2 import GetCapabilitiesRequest, Start
+from onnxmill.v1.verification_pb2 import Trials
 
 _LAYOUTS = {
     "auto": job_pb2.EXTERNAL_DATA_AUTO,
@@ -98,6 +100,10 @@ class Client:
         external_data: Literal["auto", "always", "never"] = "auto",
         data_name: str | None = None,
         max_data_file_bytes: int | None = None,
+        verify: bool | Verify = False,
+        samples: StrPath | Iterable[StrPath] = (),
+        dims: Mapping[str, int] | None = None,
+        seed: int = 0,
         timeout: float | None = None,
         on_progress: Callable[[Progress], object] | None = None,
     ) -> Report:
@@ -113,6 +119,11 @@ class Client:
             external_data: "auto" keeps the input's layout, and goes external past 2 GiB.
             data_name: The data file's name. The default is the target's name and ".data".
             max_data_file_bytes: Splits the data between tensors into NAME, NAME_1, and so on.
+            verify: Run both models in ONNX Runtime, and write the output only if they agree.
+            samples: What to verify and calibrate on: folders that each hold one set of NAME.npy
+                or input_N.pb files. Without any, inputs are made up.
+            dims: The sizes of dynamic dimensions in made-up inputs, by name.
+            seed: For other made-up inputs.
             timeout: In seconds, for the whole job with its waits, transfers and retries.
             on_progress: Called on the caller's thread. An exception from it cancels the job.
 
@@ -124,15 +135,22 @@ class Client:
             raise error("BAD_PATH", f"the output {quote(target)} is a folder.\nGive a file's name.")
         model = Path(target).absolute()
         settings = _output_settings(model.name, external_data, data_name, max_data_file_bytes)
-        start = Start(passes=to_messages(passes), output=settings)
+        start = Start(
+            passes=to_messages(passes),
+            output=settings,
+            verify=to_request(verify),
+            trials=Trials(dims=dims, seed=seed),
+        )
         inputs = find_inputs(Path(source))
+        folders = [samples] if isinstance(samples, str | os.PathLike) else samples
+        uploads = inputs + find_samples(map(Path, folders))
         usual_limit = 16 * sum(file.message.size for file in inputs) + (4 << 30)
         destination = Destination(model, settings, inputs, self._max_download_bytes or usual_limit)
 
         def call(connection: Connection) -> Report:
             with staging_folder(model) as folder, Download(destination, folder) as download:
-                report = _run(connection, start, inputs, download, on_progress or (lambda _: None))
-                for file in inputs:
+                report = _run(connection, start, uploads, download, on_progress or (lambda _: None))
+                for file in uploads:
                     file.check_unchanged()
                 download.commit()
                 return report
@@ -184,6 +202,8 @@ def _run(
                     report.MergeFrom(response.report)
     if not report.ok:
         raise broken_protocol("it ended without a report")
+    if start.HasField("verify"):
+        check_verdict(report, start.verify)
     return report
 
 

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+import onnxmill
+from onnxmill import Verdict, Verify
+from onnxmill.v1.service_pb2 import ConvertResponse
+from tests.bench import models
+from tests.client.python.expectations import contents, fails_with
+from tests.client.python.fake_server import SUCCEED, FakeServer, answer, chunk, files
+
+
+def test_made_up_inputs_have_the_given_dims(client, source, target):
+    report = client.convert(source, target, "compress_weights", verify=True, dims={"batch": 7})
+    assert report.verification.verdict == Verdict.VERDICT_PASSED
+    assert report.verification.dims == {"batch": 7}
+    assert report.verification.outputs[0].max_abs_error > 0
+
+
+def test_a_difference_past_the_tolerance_writes_nothing(client, source, target):
+    with fails_with("OUTPUTS_DIFFER"):
+        client.convert(source, target, "compress_weights", verify=Verify(max_error=0, abs_error=0))
+    assert contents(target.parent) == {}
+
+
+def test_each_folder_of_samples_is_one_run(client, source, target, tmp_path):
+    folders = [tmp_path / parent / "inputs" for parent in "ab"]
+    for folder in folders:
+        folder.mkdir(parents=True)
+        np.save(folder / "h0.npy", models.noise(2, 512))
+        np.save(folder / "flag.npy", np.array(True))
+        (folder / "._h0.npy").write_text("not a sample")
+    for samples, count in [(folders, 2), (str(folders[0]), 1)]:
+        report = client.convert(source, target, verify=True, samples=samples)
+        assert report.verification.samples == count
+    with fails_with("BAD_SAMPLE", "holds no NAME.npy"):
+        client.convert(source, target, verify=True, samples=tmp_path)
+
+
+def test_a_server_that_ignores_the_request_has_not_verified(source, target):
+    with FakeServer(SUCCEED) as server:
+        client = onnxmill.Client(server.address)
+        with fails_with("NOT_VERIFIED", "too old"):
+            client.convert(source, target, verify=True)
+        assert contents(target.parent) == {}
+        report = client.convert(source, target, verify=Verify(allow_unverified=True))
+    assert report.verification.verdict == Verdict.VERDICT_NOT_VERIFIED
+    assert contents(target.parent) == {target.name: b"whole"}
+
+
+@pytest.mark.parametrize("verify", [True, Verify(allow_unverified=True)])
+def test_an_output_that_differs_is_never_written(source, target, verify):
+    report = ConvertResponse(report={"ok": True, "verification": {"verdict": "VERDICT_DIFFERS"}})
+    script = answer(files(("model.onnx", 1)), chunk(b"x"), report)
+    with FakeServer(script) as server, fails_with("OUTPUTS_DIFFER"):
+        onnxmill.Client(server.address).convert(source, target, verify=verify)
+    assert contents(target.parent) == {}
