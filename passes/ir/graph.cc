@@ -71,6 +71,27 @@ void Graph::RemoveNode(Node& node) {
   removed_nodes_.splice(removed_nodes_.end(), nodes_, node.position_);
 }
 
+void Graph::Absorb(Graph& inner, Node& next) {
+  inner.UndeclareIf(Role::kOutput, [](const Declaration&) { return true; });
+  inner.UndeclareIf(Role::kValueInfo, [&](const Declaration& info) {
+    return info.value->graph_ != &inner || !info.value->is_defined();
+  });
+  std::list<Declaration>& infos = declarations(Role::kValueInfo);
+  for (Declaration& info : inner.declarations(Role::kValueInfo)) info.graph = this;
+  infos.splice(infos.end(), inner.declarations(Role::kValueInfo));
+
+  for (Node& node : inner.nodes_) node.graph_ = this;
+  nodes_.splice(next.position_, inner.nodes_);
+  for (Value* value : std::exchange(inner.initializers_, {})) {
+    if (value != nullptr) AppendInitializer(*value);
+  }
+  for (std::unique_ptr<Value>& value : std::exchange(inner.values_, {})) {
+    value->graph_ = this;
+    values_.push_back(std::move(value));
+  }
+  std::ranges::move(std::exchange(inner.annotations_, {}), std::back_inserter(annotations_));
+}
+
 Declaration& Graph::Declare(Role role, Value& value, onnx::ValueInfoProto proto) {
   std::list<Declaration>& list = declarations(role);
   Declaration& declaration = list.emplace_back(role, this, &value, std::move(proto));

@@ -68,6 +68,10 @@ class Graph {
   // Its outputs, which nothing may read any more, become undefined.
   void RemoveNode(Node& node);
 
+  // Takes over the nodes, values and initializers of `inner`, a subgraph of `next` without inputs,
+  // and the value_info of what it defines. The nodes go before `next`. Names may then clash.
+  void Absorb(Graph& inner, Node& next);
+
   const std::list<Declaration>& declarations(Role role) const {
     return declarations_[static_cast<size_t>(role)];
   }

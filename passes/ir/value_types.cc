@@ -1,5 +1,8 @@
 #include "passes/ir/value_types.h"
 
+#include <algorithm>
+#include <array>
+
 #include "absl/strings/str_join.h"
 
 namespace onnxmill {
@@ -55,6 +58,12 @@ onnx::TensorShapeProto* MutableShape(onnx::TypeProto& type) {
 
 void ClearShape(onnx::TypeProto& type) {
   if (onnx::TypeProto::Tensor* tensor = InnerTensor(type)) tensor->clear_shape();
+}
+
+bool IsSymbol(std::string_view dim_param) {
+  // Some exporters write one of these for every unknown size, which ties nothing together.
+  static constexpr auto kNoSymbols = std::to_array<std::string_view>({"", "?", "*", "-1", "None"});
+  return std::ranges::count(kNoSymbols, dim_param) == 0;
 }
 
 std::string FormatShape(const onnx::TensorShapeProto& shape) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "absl/container/node_hash_map.h"
@@ -31,6 +32,9 @@ class ValueTypes {
 // The shape of a tensor, or of the tensors in a sequence or an optional; null if there is none.
 onnx::TensorShapeProto* MutableShape(onnx::TypeProto& type);
 void ClearShape(onnx::TypeProto& type);
+
+// Whether dimensions that share this dim_param are the same size.
+bool IsSymbol(std::string_view dim_param);
 
 // Such as "float32[batch,3,224,224]" or "sequence<map<int64,float32>>". Not yet printable.
 std::string FormatType(const onnx::TypeProto& type);
