@@ -15,7 +15,6 @@ find_package(ONNX CONFIG REQUIRED)
 find_package(onnxruntime CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 find_package(Crc32c CONFIG REQUIRED)
-find_package(spdlog CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(indicators CONFIG REQUIRED)
 

@@ -14,7 +14,8 @@ dependencies:
   - libabseil=20260526
   - libonnx=1.22
   - onnxruntime-cpp=1.24.2=*cpu
-  - spdlog=1.17
+  - openssl=3
+  - re2
   - prometheus-cpp=1.3
   - libhwy=1.4
   - libcrc32c=1.1

@@ -38,6 +38,7 @@ constexpr auto kRows = std::to_array<Row>({
     {Reason::kProtocolMisuse, "PROTOCOL_MISUSE", Code::kInvalidArgument, 1},
     {Reason::kBadSample, "BAD_SAMPLE", Code::kInvalidArgument, 1},
     {Reason::kInputChanged, "INPUT_CHANGED", Code::kFailedPrecondition, 1},
+    {Reason::kWeightsNeeded, "WEIGHTS_NEEDED", Code::kFailedPrecondition, 1},
     {Reason::kCannotConvert, "CANNOT_CONVERT", Code::kFailedPrecondition, 1},
     {Reason::kCheckFailed, "CHECK_FAILED", Code::kFailedPrecondition, 1},
     {Reason::kOutputsDiffer, "OUTPUTS_DIFFER", Code::kFailedPrecondition, 1},

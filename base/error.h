@@ -25,6 +25,7 @@ enum class Reason : uint8_t {
   kBadPath,
   kProtocolMisuse,
   kInputChanged,
+  kWeightsNeeded,
   kCannotConvert,
   kCheckFailed,
   kBadSample,

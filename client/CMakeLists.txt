@@ -1,5 +1,6 @@
 onnxmill_library(client
-  SOURCES client.cc conversion_files.cc remote_job.cc retry.cc rpc.cc sample_files.cc
+  SOURCES client.cc conversion_files.cc local_copies.cc remote_job.cc retry.cc rpc.cc 
+          sample_files.cc withholding.cc
   USES onnxmill::rpc absl::random_random
   PCH grpc)
 

@@ -9,6 +9,7 @@
 #include "client/remote_job.h"
 #include "client/retry.h"
 #include "client/rpc.h"
+#include "client/withholding.h"
 
 namespace onnxmill::client {
 namespace {
@@ -21,12 +22,10 @@ void Sleep(Clock::duration duration, const std::stop_token& stop) {
 
 // Makes `call` until it succeeds or is not worth repeating, each time on a new connection.
 absl::Status WithRetries(const ClientOptions& options, const std::stop_token& stop,
-                         std::optional<Clock::duration> timeout,
+                         std::optional<Clock::time_point> deadline,
                          absl::FunctionRef<absl::Status(Rpc&)> call) {
   const Clock::time_point start = Clock::now();
-  const std::optional<Clock::time_point> deadline =
-      timeout ? std::optional(start + *timeout) : std::nullopt;
-  RetryPolicy policy(options.retries, timeout.value_or(kDefaultBusyWait));
+  RetryPolicy policy(options.retries, deadline ? *deadline - start : kDefaultBusyWait);
   absl::BitGen random;
   while (!stop.stop_requested()) {
     ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Rpc> rpc, Rpc::Open(options, stop, deadline));
@@ -44,22 +43,33 @@ absl::Status WithRetries(const ClientOptions& options, const std::stop_token& st
 }  // namespace
 
 absl::StatusOr<v1::Report> Client::Convert(const Conversion& conversion) {
+  Transfer transfer;
+  if (conversion.timeout) transfer.deadline = Clock::now() + *conversion.timeout;
   ABSL_ASSIGN_OR_RETURN(const ConversionFiles files, ConversionFiles::Open(conversion));
+  if (!options_.send_all && !conversion.verify) {
+    ABSL_ASSIGN_OR_RETURN(transfer.withheld, RangesToWithhold(files.inputs()));
+  }
   v1::Report report;
-  ABSL_RETURN_IF_ERROR(
-      WithRetries(options_, conversion.stop, conversion.timeout, [&](Rpc& rpc) -> absl::Status {
-        ABSL_RETURN_IF_ERROR(files.StartOver());
-        ABSL_ASSIGN_OR_RETURN(report, RunRemoteJob(conversion, files, rpc));
-        return absl::OkStatus();
-      }));
+  const auto call = [&](Rpc& rpc) -> absl::Status {
+    ABSL_RETURN_IF_ERROR(files.StartOver());
+    ABSL_ASSIGN_OR_RETURN(report, RunRemoteJob(conversion, files, transfer, rpc));
+    return absl::OkStatus();
+  };
+  absl::Status status = WithRetries(options_, conversion.stop, transfer.deadline, call);
+  if (HasReason(status, Reason::kWeightsNeeded)) {
+    transfer.withheld.clear();
+    status = WithRetries(options_, conversion.stop, transfer.deadline, call);
+  }
+  ABSL_RETURN_IF_ERROR(status);
   return report;
 }
 
 absl::StatusOr<v1::Capabilities> Client::GetCapabilities(std::stop_token stop) {
   v1::GetCapabilitiesResponse response;
-  ABSL_RETURN_IF_ERROR(WithRetries(options_, stop, std::chrono::seconds(30), [&](Rpc& rpc) {
-    return rpc.Outcome(rpc.stub().GetCapabilities(&rpc.context(), {}, &response));
-  }));
+  ABSL_RETURN_IF_ERROR(
+      WithRetries(options_, stop, Clock::now() + std::chrono::seconds(30), [&](Rpc& rpc) {
+        return rpc.Outcome(rpc.stub().GetCapabilities(&rpc.context(), {}, &response));
+      }));
   return std::move(*response.mutable_capabilities());
 }
 

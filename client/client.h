@@ -55,6 +55,9 @@ struct ClientOptions {
 
   // The most output to take from the server. 0 means 16 times the input, and 4 GiB more.
   uint64_t max_download_bytes = 0;
+  // Otherwise, weights that the chain does not read are not uploaded, and those that it does not
+  // change are copied from the input. The output is the same.
+  bool send_all = false;
 };
 
 // Each call opens a connection of its own, so that calls spread over a service's replicas. Threads

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "client/local_copies.h"
 #include "passes/wire/onnx_fields.h"
 #include "proto/chunks.h"
 #include "proto/message_parts.h"
@@ -24,9 +25,12 @@ absl::Status OutOfTurn(std::string_view what) {
 
 class RemoteJob {
  public:
-  RemoteJob(const Conversion& conversion, const ConversionFiles& files, Rpc& rpc)
+  RemoteJob(const Conversion& conversion, const ConversionFiles& files, Transfer& transfer,
+            Rpc& rpc)
       : conversion_(conversion),
         files_(files),
+        transfer_(transfer),
+        copies_(files.inputs()),
         rpc_(rpc),
         stream_(rpc.stub().Convert(&rpc.context())) {
     for (const ModelFile& input : files.inputs())
@@ -48,8 +52,17 @@ class RemoteJob {
     if (!receiver_ || !report_) return OutOfTurn("it ended without an output or a report.");
     ABSL_RETURN_IF_ERROR(BlameServer(receiver_->Finish()));
     ABSL_RETURN_IF_ERROR(CheckVerification());
+    ABSL_RETURN_IF_ERROR(
+        copies_.Run(receiver_->files(), files_.staging_folder(), [&](uint64_t done) {
+          Show(v1::STAGE_DOWNLOADING, receiver_->bytes_received() + done, output_bytes_);
+          if (conversion_.stop.stop_requested()) return Cancelled();
+          return transfer_.deadline && Clock::now() > *transfer_.deadline ? TimedOut()
+                                                                          : absl::OkStatus();
+        }));
     if (conversion_.stop.stop_requested()) return Cancelled();
     ABSL_RETURN_IF_ERROR(files_.Commit(receiver_->files()));
+    report_->set_sent_bytes(transfer_.sent_bytes);
+    report_->set_received_bytes(transfer_.received_bytes);
     return *std::move(report_);
   }
 
@@ -60,6 +73,12 @@ class RemoteJob {
     file.set_size(input.stamp.size);
     file.set_role(role);
     paths_.push_back(input.path);
+    if (inputs_.size() > transfer_.withheld.size()) return;
+    for (const ByteRange range : transfer_.withheld[inputs_.size() - 1]) {
+      v1::Range& offer = *file.add_withheld();
+      offer.set_offset(range.offset);
+      offer.set_size(range.size);
+    }
   }
 
   // A server that predates verification ignores the request for it.
@@ -81,6 +100,9 @@ class RemoteJob {
       if (response.has_progress()) conversion_.on_progress(response.progress());
     }
     rpc_.NoteJobId(response.accepted().job_id());
+    if (!response.accepted().skip_withheld()) {
+      for (v1::File& file : inputs_) file.clear_withheld();
+    }
     ABSL_RETURN_IF_ERROR(Upload());
     while (stream_->Read(&response)) ABSL_RETURN_IF_ERROR(Receive(response));
     stream_ended_ = true;
@@ -93,6 +115,7 @@ class RemoteJob {
     v1::Start& start = *request.mutable_start();
     *start.mutable_passes() = conversion_.passes;
     *start.mutable_output() = files_.settings();
+    start.set_takes_copies(!rpc_.options().send_all);
     *start.mutable_trials() = conversion_.trials;
     if (conversion_.verify) *start.mutable_verify() = *conversion_.verify;
     *start.mutable_files() = parts.front().files();
@@ -106,12 +129,16 @@ class RemoteJob {
   }
 
   absl::Status Upload() {
-    const uint64_t total = TotalSize(inputs_);
+    uint64_t total = TotalSize(inputs_);
+    for (const v1::File& file : inputs_) {
+      for (const v1::Range& range : file.withheld()) total -= range.size();
+    }
     uint64_t done = 0;
     for (uint32_t i = 0; i < inputs_.size(); ++i) {
       ABSL_RETURN_IF_ERROR(SendChunks(i, inputs_[i], paths_[i], [&](v1::Chunk chunk) {
         Show(v1::STAGE_UPLOADING, done, total);
         done += chunk.data().size();
+        transfer_.sent_bytes += chunk.data().size();
         v1::ConvertRequest request;
         *request.mutable_chunk() = std::move(chunk);
         return Send(request);
@@ -127,6 +154,9 @@ class RemoteJob {
     if (response.has_chunk()) {
       if (!receiver_) return OutOfTurn("a chunk came before the list of files.");
       ABSL_RETURN_IF_ERROR(BlameServer(receiver_->Receive(response.chunk())));
+      if (response.chunk().has_copy())
+        ABSL_RETURN_IF_ERROR(BlameServer(copies_.Add(response.chunk())));
+      transfer_.received_bytes += response.chunk().data().size();
       Show(v1::STAGE_DOWNLOADING, receiver_->bytes_received(), output_bytes_);
     }
     if (response.has_report()) {
@@ -160,6 +190,7 @@ class RemoteJob {
     }
     output_bytes_ += file.size();
     outputs_.emplace_back(file).DiscardUnknownFields();
+    outputs_.back().clear_withheld();
     return absl::OkStatus();
   }
 
@@ -186,6 +217,8 @@ class RemoteJob {
 
   const Conversion& conversion_;
   const ConversionFiles& files_;
+  Transfer& transfer_;
+  LocalCopies copies_;
   Rpc& rpc_;
   std::unique_ptr<grpc::ClientReaderWriter<v1::ConvertRequest, v1::ConvertResponse>> stream_;
   bool stream_ended_ = false;
@@ -202,8 +235,8 @@ class RemoteJob {
 }  // namespace
 
 absl::StatusOr<v1::Report> RunRemoteJob(const Conversion& conversion, const ConversionFiles& files,
-                                        Rpc& rpc) {
-  return RemoteJob(conversion, files, rpc).Run();
+                                        Transfer& transfer, Rpc& rpc) {
+  return RemoteJob(conversion, files, transfer, rpc).Run();
 }
 
 }  // namespace onnxmill::client

@@ -21,12 +21,14 @@ inline constexpr uint64_t kChunkBytes = kMiB;
 // Leaves room for the other fields under gRPC's default limit of 4 MiB.
 inline constexpr uint64_t kMaxChunkBytes = (4 * kMiB) - kKiB;
 
-// Reads file `index` of a list from `path`, and hands its chunks to `send` in order.
+// Reads file `index` of a list from `path`, and hands its chunks to `send` in order. It leaves out
+// what is withheld, and sends `copies` in place of their ranges.
 absl::Status SendChunks(uint32_t index, const v1::File& file, const std::filesystem::path& path,
-                        absl::FunctionRef<absl::Status(v1::Chunk)> send);
+                        absl::FunctionRef<absl::Status(v1::Chunk)> send,
+                        std::span<const v1::Chunk* const> copies = {});
 
 // Writes a list of files into a folder, as numbered files, trusting nothing that a chunk says.
-// It has one file open at a time.
+// It has one file open at a time. What is withheld, and the range of a copy, stay zeros.
 class ChunkReceiver {
  public:
   ChunkReceiver(std::vector<v1::File> files, std::filesystem::path folder)
@@ -48,6 +50,7 @@ class ChunkReceiver {
   std::filesystem::path folder_;
   size_t index_ = 0;
   uint64_t offset_ = 0;
+  int next_withheld_ = 0;     // Of file `index_`.
   std::optional<File> open_;  // File `index_`.
   uint64_t bytes_received_ = 0;
 };

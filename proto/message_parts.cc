@@ -1,5 +1,6 @@
 #include "proto/message_parts.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 
@@ -74,6 +75,20 @@ uint64_t TotalSize(std::span<const v1::File> files) {
   uint64_t total = 0;
   for (const v1::File& file : files) total += file.size();
   return total;
+}
+
+std::vector<ByteRange> WithheldOf(const v1::File& file) {
+  std::vector<ByteRange> ranges;
+  for (const v1::Range& range : file.withheld()) ranges.push_back({range.offset(), range.size()});
+  return ranges;
+}
+
+uint64_t SizeOnDisk(uint64_t file_size, std::span<const ByteRange> holes) {
+  constexpr uint64_t kBlock = 4 * kKiB;
+  uint64_t blocks = 0;
+  for (const ByteRange range : Gaps(holes, file_size))
+    blocks += ((range.end() - 1) / kBlock) - (range.offset / kBlock) + 1;
+  return std::max<uint64_t>(blocks, 1) * kBlock;  // An empty file still takes an entry.
 }
 
 }  // namespace onnxmill

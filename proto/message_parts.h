@@ -8,10 +8,13 @@
 
 #include "onnxmill/v1/report.pb.h"
 #include "onnxmill/v1/transfer.pb.h"
+#include "passes/wire/byte_range.h"
 
 namespace onnxmill {
 
 inline constexpr uint64_t kMaxFiles = 100'000;
+// In one list. They fit a message, even if all are one file's.
+inline constexpr uint64_t kMaxWithheldRanges = 65'536;
 
 // At least one part, with `more` set on all but the last.
 std::vector<v1::FileList> SplitFileList(std::span<const v1::File> files);
@@ -21,7 +24,9 @@ std::vector<v1::Report> SplitReport(v1::Report report);
 
 uint64_t TotalSize(std::span<const v1::File> files);
 
-// A file takes whole blocks, and an empty one still takes an entry.
-inline uint64_t SizeOnDisk(uint64_t file_size) { return (file_size / 4096 + 1) * 4096; }
+std::vector<ByteRange> WithheldOf(const v1::File& file);
+
+// The most room that a file takes, of which `holes` are never written.
+uint64_t SizeOnDisk(uint64_t file_size, std::span<const ByteRange> holes);
 
 }  // namespace onnxmill

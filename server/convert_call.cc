@@ -41,6 +41,7 @@ absl::Status ConvertCall::Run() {
   Log(Severity::kInfo, "accepted", "", Describe());
   v1::ConvertResponse acceptance;
   acceptance.mutable_accepted()->set_job_id(entry_.job_id());
+  acceptance.mutable_accepted()->set_skip_withheld(request_.skips_withheld());
   ABSL_RETURN_IF_ERROR(stream_.Write(acceptance));
 
   ABSL_RETURN_IF_ERROR(ReceiveInputs(folder));
@@ -69,8 +70,8 @@ absl::Status ConvertCall::ReceiveInputs(const JobFolder& folder) {
   for (v1::ConvertRequest message;;) {
     ABSL_ASSIGN_OR_RETURN(const bool arrived, stream_.Read(message));
     if (!arrived) break;
-    if (!message.has_chunk()) {
-      return Error(Reason::kProtocolMisuse, "only chunks may follow the list of files.");
+    if (!message.has_chunk() || message.chunk().has_copy()) {
+      return Error(Reason::kProtocolMisuse, "only chunks of data may follow the list of files.");
     }
     ABSL_RETURN_IF_ERROR(receiver.Receive(message.chunk()));
     server_.metrics.CountReceived(message.chunk().data().size());
@@ -129,8 +130,12 @@ absl::Status ConvertCall::SendOutputs(const JobFolder& folder, worker::v1::JobRe
     *response.mutable_chunk() = std::move(chunk);
     return stream_.Write(response);
   };
+  std::span<const v1::Chunk* const> copies(result.copies().data(), result.copies_size());
   for (uint32_t i = 0; i < files.size(); ++i) {
-    ABSL_RETURN_IF_ERROR(SendChunks(i, files[i], NumberedFile(folder.outputs(), i), send));
+    const size_t count = std::ranges::upper_bound(copies, i, {}, &v1::Chunk::file) - copies.begin();
+    ABSL_RETURN_IF_ERROR(
+        SendChunks(i, files[i], NumberedFile(folder.outputs(), i), send, copies.first(count)));
+    copies = copies.subspan(count);
   }
   result.mutable_report()->set_job_id(entry_.job_id());
   for (v1::Report& part : SplitReport(std::move(*result.mutable_report()))) {

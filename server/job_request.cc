@@ -1,5 +1,6 @@
 #include "server/job_request.h"
 
+#include <algorithm>
 #include <climits>
 #include <utility>
 
@@ -46,6 +47,11 @@ absl::Status JobRequest::Add(const v1::ConvertRequest& message) {
   ABSL_RETURN_IF_ERROR(ValidateVerify(start.verify()));
   *job_.mutable_trials() = start.trials();
   if (start.has_verify()) *job_.mutable_verify() = start.verify();
+  takes_copies_ = start.takes_copies();
+  skips_withheld_ = takes_copies_ && !start.has_verify() &&
+                    std::ranges::none_of(job_.passes(), [&](const v1::Pass& pass) {
+                      return (*FindPassInfo(pass.name(), capabilities_))->reads_weights();
+                    });
   return AddFiles(start.files(), start.more_files());
 }
 
@@ -72,7 +78,9 @@ absl::Status JobRequest::AddFile(v1::File file) {
                  ".");
   }
   file_bytes_ += file.size();
-  size_on_disk_ += SizeOnDisk(file.size());
+  if (!skips_withheld_ || file.role() == v1::FILE_ROLE_SAMPLE) file.clear_withheld();
+  ABSL_RETURN_IF_ERROR(CheckWithheld(file));
+  size_on_disk_ += SizeOnDisk(file.size(), WithheldOf(file));
   if (const uint64_t limit = capabilities_.limits().max_upload_bytes();
       limit > 0 && file_bytes_ > limit) {
     return Error(Reason::kLimitExceeded, "the input has more than the limit of ", FormatSize(limit),
@@ -111,6 +119,22 @@ absl::Status JobRequest::AddFile(v1::File file) {
   return absl::OkStatus();
 }
 
+absl::Status JobRequest::CheckWithheld(const v1::File& file) {
+  withheld_ranges_ += file.withheld_size();
+  if (withheld_ranges_ > kMaxWithheldRanges) {
+    return Error(Reason::kProtocolMisuse, "a list may withhold ", kMaxWithheldRanges, " ranges.");
+  }
+  for (uint64_t at = 0; const v1::Range& range : file.withheld()) {
+    if (range.offset() < at || range.offset() > file.size() || range.size() == 0 ||
+        range.size() > file.size() - range.offset()) {
+      return Error(Reason::kProtocolMisuse, "what is withheld of ", Quote(file.name()),
+                   " is not a list of ascending ranges within it.");
+    }
+    at = range.offset() + range.size();
+  }
+  return absl::OkStatus();
+}
+
 worker::v1::Job JobRequest::ToJob(const std::filesystem::path& inputs,
                                   const std::filesystem::path& outputs) const {
   worker::v1::Job job = job_;
@@ -124,6 +148,8 @@ worker::v1::Job JobRequest::ToJob(const std::filesystem::path& inputs,
                                        : *(is_sample ? job.add_samples() : job.add_inputs());
     input.set_name(files_[i].name());
     input.set_path(NumberedFile(inputs, i).native());
+    if (takes_copies_ && !is_sample) input.set_client_index(i);
+    *input.mutable_withheld() = files_[i].withheld();
   }
   return job;
 }

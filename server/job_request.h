@@ -27,6 +27,8 @@ class JobRequest {
   const google::protobuf::RepeatedPtrField<v1::Pass>& passes() const { return job_.passes(); }
 
   uint64_t size_on_disk() const { return size_on_disk_; }
+  // Whether the client is to leave out what it offered to. If not, files() have no such ranges.
+  bool skips_withheld() const { return skips_withheld_ && withheld_ranges_ > 0; }
 
   // The job, for files() received as numbered files into `inputs`.
   worker::v1::Job ToJob(const std::filesystem::path& inputs,
@@ -35,10 +37,14 @@ class JobRequest {
  private:
   absl::Status AddFiles(const google::protobuf::RepeatedPtrField<v1::File>& files, bool more);
   absl::Status AddFile(v1::File file);
+  absl::Status CheckWithheld(const v1::File& file);
 
   const v1::Capabilities& capabilities_;
   bool started_ = false;
   bool expects_files_ = false;
+  bool takes_copies_ = false;
+  bool skips_withheld_ = false;
+  uint64_t withheld_ranges_ = 0;
   worker::v1::Job job_;
   std::vector<v1::File> files_;
   std::optional<size_t> model_index_;

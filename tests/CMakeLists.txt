@@ -22,6 +22,10 @@ target_include_directories(onnxmill_test_support SYSTEM PRIVATE
   $<TARGET_PROPERTY:onnxruntime::onnxruntime,INTERFACE_INCLUDE_DIRECTORIES>/core/session)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS base/*.cc passes/*.cc proto/*.cc server/*.cc)
+option(ONNXMILL_THREAD_TESTS_ONLY "Keep the unit tests of code that runs on several threads" OFF)
+if(ONNXMILL_THREAD_TESTS_ONLY)
+  list(FILTER sources INCLUDE REGEX "/tests/(base|server|passes/io|passes/tensor)/")
+endif()
 onnxmill_program(unit-tests
   SOURCES ${sources}
   USES onnxmill::test_support onnxmill::server_core GTest::gmock_main

@@ -55,6 +55,7 @@ void DefineConnection(CLI::App& command, ConnectionFlags& flags) {
   add("max-download", "SIZE", server.max_download_bytes,
       "The most output to take; default 16 times the input, and 4 GiB")
       ->transform(SizeToNumber);
+  add("send-all", "", server.send_all, "Upload and download weights that no pass touches too");
   add("tls", "", server.tls.enabled, "Use TLS, as any --tls-* flag does");
   add("tls-ca", "FILE", server.tls.ca, "Trust this authority, not the system's");
   add("tls-cert", "FILE", server.tls.certificate, "Show this certificate, for mutual TLS");

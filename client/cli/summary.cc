@@ -92,11 +92,17 @@ std::string FormatKept(const v1::Report& report) {
   Rows rows = {
       {absl::StrCat(Plural(report.kept_nodes_size(), "node"), " kept their type"), "because"}};
   for (const v1::KeptNode& kept : report.kept_nodes()) {
-    const std::string why = Shorten(Printable(kept.why()), 100);
+    const std::string why = Cell(kept.why());
     if (rows.size() <= kShownLosses && rows.back().back() != why)
       rows.push_back({Cell(kept.node()), why});
   }
   return FormatTable(rows) + "\n";
+}
+
+std::string FormatTransfer(const v1::Report& report) {
+  if (report.job_id().empty()) return "";
+  return absl::StrCat("Sent ", FormatSize(report.sent_bytes()), " and received ",
+                      FormatSize(report.received_bytes()), ".\n");
 }
 
 void AddOutputs(const google::protobuf::RepeatedPtrField<v1::OutputComparison>& outputs,
@@ -151,7 +157,8 @@ std::string FormatSummary(const v1::Report& report, const std::filesystem::path&
       "%s\n%s%sWrote %s%s in %.2f s%s.\n", FormatTable(Comparison(report.input(), report.output())),
       FormatTable(passes),
       absl::StrCat(passes.empty() ? "" : "\n", FormatLosses(report), FormatKept(report),
-                   report.has_verification() ? FormatVerification(report.verification()) : ""),
+                   report.has_verification() ? FormatVerification(report.verification()) : "",
+                   FormatTransfer(report)),
       Printable(output.native()), files > 1 ? " and " + Plural(files - 1, "data file") : "",
       seconds,
       report.job_id().empty() ? "" : ", as job " + Shorten(Printable(report.job_id()), 64));

@@ -4,6 +4,7 @@
 
 #include "absl/strings/numbers.h"
 #include "base/text.h"
+#include "passes/io/upload.h"
 #include "passes/wire/file_kind.h"
 #include "passes/wire/location.h"
 
@@ -95,7 +96,7 @@ absl::StatusOr<PayloadPtr> DataFiles::Locate(const std::string& location, ByteRa
                  AdviceForShort(*entry.source, file_size));
   }
   PayloadPtr& payload = entry.payloads[{range.offset, range.size}];
-  if (payload == nullptr) payload = FilePayload(entry.source, range.offset, range.size);
+  if (payload == nullptr) payload = InputPayload(*entry.file, entry.source, range);
   return payload;
 }
 

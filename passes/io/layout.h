@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "passes/ir/model.h"
+#include "passes/wire/byte_range.h"
 
 namespace onnxmill {
 
@@ -37,7 +38,8 @@ struct Extent {
 struct FileLayout {
   std::string name;
   uint64_t size = 0;
-  std::vector<Extent> extents;  // Ascending, and none empty. What lies between them is zero.
+  std::vector<Extent> extents;     // Ascending, and none empty. What lies between them is zero.
+  std::vector<ByteRange> skipped;  // Ascending. They are not written, and take no space.
 };
 
 struct Layout {

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "passes/io/data_files.h"
 #include "passes/io/inline_content.h"
+#include "passes/io/upload.h"
 #include "passes/ir/from_proto.h"
 #include "passes/wire/onnx_fields.h"
 #include "passes/wire/scanner.h"
@@ -29,9 +30,10 @@ std::string Describe(const onnx::TensorProto& proto, std::string_view owner) {
 // Gives the tensors of a scanned model their payloads.
 class TensorReader {
  public:
-  TensorReader(std::shared_ptr<const Source> source, WireReader& wire,
+  TensorReader(const ModelFile& file, std::shared_ptr<const Source> source, WireReader& wire,
                std::vector<ByteRange> ranges, DataFiles& data_files, Spill& spill)
-      : source_(std::move(source)),
+      : file_(file),
+        source_(std::move(source)),
         wire_(wire),
         ranges_(std::move(ranges)),
         data_files_(data_files),
@@ -109,7 +111,10 @@ class TensorReader {
     ABSL_ASSIGN_OR_RETURN(const InlineContent content, InlineContent::Find(wire_, parts, type));
     if (content.is_misplaced()) return nullptr;
     if (const std::optional<ByteRange> range = content.contiguous()) {
-      return FilePayload(source_, range->offset, range->size);
+      return InputPayload(file_, source_, *range);
+    }
+    for (const ByteRange part : parts) {
+      if (file_.upload != nullptr) ABSL_RETURN_IF_ERROR(file_.upload->CheckSent(part));
     }
     if (!is_parsed)
       return spill_.Store([&](Spill::Append append) { return content.Decode(append); });
@@ -121,6 +126,7 @@ class TensorReader {
     return MemoryPayload(std::move(bytes));
   }
 
+  const ModelFile& file_;
   std::shared_ptr<const Source> source_;
   WireReader& wire_;
   std::vector<ByteRange> ranges_;
@@ -159,7 +165,7 @@ absl::StatusOr<LoadedModel> ReadModel(std::span<const ModelFile> files, Spill& s
                           ParseSkeleton(std::move(scanned.skeleton), file.name()));
     WireReader wire(file, model_file.stamp.size);
     DataFiles data_files(files.subspan(1), missing);
-    TensorReader tensors(source, wire, std::move(scanned.tensors), data_files, spill);
+    TensorReader tensors(model_file, source, wire, std::move(scanned.tensors), data_files, spill);
     const auto decode = [&](onnx::TensorProto tensor, std::string_view owner) {
       return tensors.Read(std::move(tensor), owner);
     };
@@ -184,8 +190,8 @@ absl::StatusOr<Tensor> ReadTensorFile(const ModelFile& file, Spill& spill) {
   proto.mutable_unknown_fields()->Clear();
   proto.mutable_unknown_fields()->AddVarint(tensor_field::kMarker, 0);
   DataFiles none({}, MissingData::kRefuse);
-  return TensorReader(std::make_shared<Source>(file.path, file.name), wire, {{0, file.stamp.size}},
-                      none, spill)
+  return TensorReader(file, std::make_shared<Source>(file.path, file.name), wire,
+                      {{0, file.stamp.size}}, none, spill)
       .Read(std::move(proto), file.name);
 }
 

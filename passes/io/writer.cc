@@ -7,14 +7,13 @@
 #include <vector>
 
 #include "base/size.h"
+#include "passes/wire/byte_range.h"
 #include "passes/wire/staged_output.h"
-#include "passes/wire/wire_reader.h"
 
 namespace onnxmill {
 namespace {
 
-// A thread's share of a file. Tasks and their blocks start at multiples of their size, which lets
-// the kernel fill its cache in large pages.
+// A thread's share of a file.
 constexpr uint64_t kTaskBytes = 16 * kBlockBytes;
 
 // The extents that overlap `range`.
@@ -57,20 +56,24 @@ absl::Status WriteRange(const FileLayout& layout, ByteRange range, const File& f
 absl::Status WriteFiles(const Layout& layout, const std::filesystem::path& folder,
                         const Execution& execution) {
   uint64_t total = 0;
-  for (const FileLayout& file : layout.files) total += file.size;
+  for (const FileLayout& file : layout.files) {
+    for (const ByteRange range : Gaps(file.skipped, file.size)) total += range.size;
+  }
   std::atomic<uint64_t> done = 0;
 
   for (size_t index = 0; const FileLayout& plan : layout.files) {
     ABSL_ASSIGN_OR_RETURN(const File file, File::Create(NumberedFile(folder, index++), plan.name));
-    ABSL_RETURN_IF_ERROR(file.Allocate(plan.size));
-    const size_t tasks = (plan.size + kTaskBytes - 1) / kTaskBytes;
-    ABSL_RETURN_IF_ERROR(ParallelFor(execution.threads, tasks, [&](size_t task) -> absl::Status {
-      const uint64_t offset = task * kTaskBytes;
-      const ByteRange range = {offset, std::min(kTaskBytes, plan.size - offset)};
-      ABSL_RETURN_IF_ERROR(WriteRange(plan, range, file));
-      execution.on_progress(done += range.size, total);
-      return absl::OkStatus();
-    }));
+    ABSL_RETURN_IF_ERROR(plan.skipped.empty() ? file.Allocate(plan.size) : file.Resize(plan.size));
+    std::vector<ByteRange> tasks;
+    for (const ByteRange range : Gaps(plan.skipped, plan.size))
+      std::ranges::copy(Cut(range, kTaskBytes), std::back_inserter(tasks));
+    ABSL_RETURN_IF_ERROR(
+        ParallelFor(execution.threads, tasks.size(), [&](size_t task) -> absl::Status {
+          const ByteRange range = tasks[task];
+          ABSL_RETURN_IF_ERROR(WriteRange(plan, range, file));
+          execution.on_progress(done += range.size, total);
+          return absl::OkStatus();
+        }));
     ABSL_RETURN_IF_ERROR(file.FinishWriting());
   }
   return absl::OkStatus();

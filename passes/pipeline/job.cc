@@ -9,7 +9,9 @@
 #include "base/version.h"
 #include "passes/bridge/checker.h"
 #include "passes/io/reader.h"
+#include "passes/io/upload.h"
 #include "passes/io/writer.h"
+#include "passes/pipeline/copies.h"
 #include "passes/pipeline/job_inputs.h"
 #include "passes/pipeline/limits.h"
 #include "passes/pipeline/report.h"
@@ -43,6 +45,16 @@ class JobRunner {
   }
 
   absl::StatusOr<worker::v1::JobResult> Run() && {
+    const absl::Status status = Convert();
+    for (const ModelFile& file : inputs_) {
+      if (file.upload != nullptr) ABSL_RETURN_IF_ERROR(file.upload->CheckNothingWasMissed());
+    }
+    ABSL_RETURN_IF_ERROR(status);
+    return std::move(result_);
+  }
+
+ private:
+  absl::Status Convert() {
     const Clock::time_point start = Clock::now();
     ABSL_ASSIGN_OR_RETURN(const v1::OutputSettings settings, ValidateOutputSettings(job_.output()));
     if (leaves_onnx() && settings.external_data() == v1::EXTERNAL_DATA_ALWAYS) {
@@ -62,10 +74,9 @@ class JobRunner {
     report().set_ok(true);
     report().set_version(Version());
     report().set_seconds(SecondsSince(start));
-    return std::move(result_);
+    return absl::OkStatus();
   }
 
- private:
   v1::Report& report() { return *result_.mutable_report(); }
 
   bool leaves_onnx() const { return !steps_.empty() && steps_.back().pass->leaves_onnx; }
@@ -153,7 +164,13 @@ class JobRunner {
         .model_name = settings.base_name(),
         .data_name = settings.data_name(),
         .max_data_file_bytes = settings.max_data_file_bytes()};
-    ABSL_ASSIGN_OR_RETURN(const Layout layout, LayOut(model, options));
+    ABSL_ASSIGN_OR_RETURN(Layout layout, LayOut(model, options));
+    for (v1::Chunk& chunk : FindCopies(layout)) {
+      // Verification reads the output, so it needs all of it.
+      if (!job_.has_verify())
+        layout.files[chunk.file()].skipped.push_back({chunk.offset(), chunk.copy().size()});
+      *result_.add_copies() = std::move(chunk);
+    }
     ABSL_ASSIGN_OR_RETURN(const uint64_t bytes, CheckOutputBytes(layout, job_.limits()));
     ABSL_RETURN_IF_ERROR(reserve_(bytes));
     ABSL_RETURN_IF_ERROR(WriteFiles(layout, job_.output_folder(), execution_));

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/parallel.h"
+#include "passes/io/upload.h"
 #include "proto/verification.h"
 
 namespace onnxmill {
@@ -14,6 +15,11 @@ absl::StatusOr<std::vector<ModelFile>> FindFiles(
   for (const worker::v1::InputFile& file : files) {
     ABSL_ASSIGN_OR_RETURN(const FileStamp stamp, StampOf(file.path()));
     found.push_back({file.name(), file.path(), stamp});
+    if (!file.has_client_index()) continue;
+    std::vector<ByteRange> withheld;
+    for (const v1::Range& range : file.withheld())
+      withheld.push_back({range.offset(), range.size()});
+    found.back().upload = std::make_shared<Upload>(file.client_index(), std::move(withheld));
   }
   return found;
 }

@@ -31,7 +31,7 @@ absl::StatusOr<uint64_t> CheckOutputBytes(const Layout& layout, const v1::Limits
   uint64_t on_disk = 0;
   for (const FileLayout& file : layout.files) {
     total += file.size;
-    on_disk += SizeOnDisk(file.size);
+    on_disk += SizeOnDisk(file.size, file.skipped);
   }
   if (limits.max_output_bytes() == 0 || total <= limits.max_output_bytes()) return on_disk;
   return Error(Reason::kLimitExceeded, "the output would have ", FormatSize(total),

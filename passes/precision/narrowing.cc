@@ -48,7 +48,7 @@ std::vector<OptionDescriptor> NarrowingOptions() {
 }
 
 absl::Status Narrow(Model& model, DataType half, bool calibrate, PassContext& context) {
-  ABSL_RETURN_IF_ERROR(PrepareToRetype(model, half, context));
+  ABSL_RETURN_IF_ERROR(PrepareToRetype(model, DataType::kFloat, half, context));
   TypeChange change = {.from = DataType::kFloat, .to = half};
   ABSL_ASSIGN_OR_RETURN(change.kept, NodesToKeep(model, context.options()));
   ABSL_ASSIGN_OR_RETURN(change.kept_interface, InterfaceToKeep(model, context.options()));

@@ -132,7 +132,7 @@ absl::Status CheckOpset(const Model& model, const std::vector<QuantizedWeight>& 
   return Error(Reason::kCannotConvert, "these weights need opset ", needed, ", and the model has ",
                model.opset(), ".\nUse the chain: convert_opset(version=", needed,
                "), quantize_weights(bits=", settings.bits, ", block_size=", settings.block_size,
-               settings.symmetric ? "" : ", symmetric=false",
+               settings.symmetric ? ", symmetric" : "",
                settings.for_runtime ? ", format=matmul_nbits" : "", ")");
 }
 
@@ -220,7 +220,8 @@ PassDescriptor QuantizeWeightsPass() {
                   {"block_size", OptionType::kInt,
                    "How many values share a scale; 0 means a whole channel. The default is 0 for "
                    "8 bits in the standard format, and 32 otherwise."},
-                  {"symmetric", OptionType::kBool, "Store no zero points.", "true"},
+                  {"symmetric", OptionType::kBool,
+                   "Store no zero points, as TensorRT needs. It loses a little more.", "false"},
                   {"format", OptionType::kString, "standard or matmul_nbits.", "standard"},
                   KeepOpOption(),
                   KeepNodeOption()},

@@ -228,7 +228,8 @@ class Retyper {
 
 }  // namespace
 
-absl::Status PrepareToRetype(Model& model, DataType half, PassContext& context) {
+absl::Status PrepareToRetype(Model& model, DataType from, DataType to, PassContext& context) {
+  const DataType half = from == DataType::kFloat ? to : from;
   if (!model.training().empty()) {
     return Error(Reason::kCannotConvert,
                  "the model has training graphs, which would go on using the old types.\nPut "
@@ -236,6 +237,9 @@ absl::Status PrepareToRetype(Model& model, DataType half, PassContext& context) 
   }
   const int64_t needed = half == DataType::kBfloat16 ? 13 : 6;
   if (model.opset() != 0 && model.opset() < needed) {
+    ABSL_ASSIGN_OR_RETURN(const ElementTypes types, ElementTypes::Find(model));
+    const auto has_type = [&](const Value* value) { return types.Holds(value, from); };
+    if (std::ranges::none_of(model.graph().values(), has_type)) return absl::OkStatus();
     return Error(Reason::kCannotConvert, "casting ", InfoOf(half).name, " takes opset ", needed,
                  ", and the model has ", model.opset(),
                  ".\nPut convert_opset(version=", std::max<int64_t>(needed, 7), ") first.");

@@ -7,9 +7,9 @@
 
 namespace onnxmill {
 
-// Inlines the model's functions, whose bodies have no types of their own, and refuses a model in
-// which `half` cannot be cast.
-absl::Status PrepareToRetype(Model& model, DataType half, PassContext& context);
+// Inlines the model's functions, whose bodies have no types of their own, and refuses a model whose
+// opset cannot cast between the two.
+absl::Status PrepareToRetype(Model& model, DataType from, DataType to, PassContext& context);
 
 // Retypes nodes, constants, attributes and declarations, and puts one Cast on each value that is
 // read in another type than it is made in. `types` follows.

@@ -10,7 +10,7 @@ namespace onnxmill {
 namespace {
 
 absl::Status ToFloat32(Model& model, PassContext& context) {
-  ABSL_RETURN_IF_ERROR(PrepareToRetype(model, DataType::kFloat16, context));
+  ABSL_RETURN_IF_ERROR(PrepareToRetype(model, DataType::kFloat16, DataType::kFloat, context));
   ABSL_ASSIGN_OR_RETURN(ElementTypes types, ElementTypes::Find(model));
   for (const DataType half : {DataType::kFloat16, DataType::kBfloat16}) {
     TypeChange change = {.from = half, .to = DataType::kFloat};

@@ -28,16 +28,36 @@ constexpr auto kTypeAttributes = std::to_array<Row>({
     {"SequenceEmpty", "dtype"},
 });
 
-// What the schemas allow in float16, but ONNX Runtime fails to load or run. With an attribute, only
-// where that is given and is not "none". tests/models/test_float16_audit.py checks each row.
-constexpr auto kNoFloat16InRuntime = std::to_array<Row>({
-#include "passes/precision/no_float16_kernel.inc"
+// What the schemas allow in float16, but ONNX Runtime fails to load or run.
+struct RuntimeGap {
+  std::string_view op_type;
+  std::string_view attribute;  // If named: only where it is given, and is not "none".
+  size_t output = 0;           // Only where the node has this one.
+};
+
+// tests/models/test_float16_audit.py checks each row.
+constexpr auto kRuntimeGaps = std::to_array<RuntimeGap>({
+    {"Attention", "", 3},
+    {"EyeLike"},
+    {"RandomNormal"},
+    {"RandomUniform"},
+    {"ScatterElements", "reduction"},
+    {"ScatterND", "reduction"},
 });
 
 bool LacksFloat16Kernel(const Node& node) {
-  return std::ranges::any_of(kNoFloat16InRuntime, [&](const Row& row) {
-    return node.is(row.first) && (row.second.empty() || node.String(row.second, "none") != "none");
+  return std::ranges::any_of(kRuntimeGaps, [&](const RuntimeGap& gap) {
+    return node.is(gap.op_type) && node.optional_output(gap.output) != nullptr &&
+           (gap.attribute.empty() || node.String(gap.attribute, "none") != "none");
   });
+}
+
+// Such as the thresholds of a tree, which have to have its input's type.
+bool HasWeightsInAttributes(const Node& node, DataType type) {
+  return TypeAttributeOf(node).empty() &&
+         std::ranges::any_of(node.attributes(), [&](const Attribute& it) {
+           return std::ranges::count(it.tensors, type, &Tensor::type) > 0;
+         });
 }
 
 // Their parameters have different variables, but inference ties one to another.
@@ -96,6 +116,8 @@ void TypePlan::Decide(const Node& node) {
     why = "the operator is not known";
   } else if (std::ranges::any_of(values, [&](auto* value) { return types_.IsUnknown(value); })) {
     why = "the type of one of its values is not known";
+  } else if (HasWeightsInAttributes(node, change_.from)) {
+    why = "it has weights in its attributes";
   } else if (node.is("BitCast")) {
     why = "it depends on the bits of its type";
   } else if (change_.is_narrowing() && LacksFloat16Kernel(node)) {

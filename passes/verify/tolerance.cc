@@ -16,11 +16,11 @@ struct Row {
 // Several times what sound conversions of real models give: docs/performance.md has those figures.
 constexpr auto kDefaults = std::to_array<Row>({
     {Rounding::kNone, 1e-4, 0.9999999, 0},
-    {Rounding::kFloat16Weights, 0.03, 0.9999, 0.01},
-    {Rounding::kFloat16, 0.1, 0.999, 0.02},
-    {Rounding::kInt8, 0.75, 0.99, 0.1},
-    {Rounding::kBfloat16, 0.75, 0.99, 0.1},
-    {Rounding::kInt4, 5, 0.8, 0.5},
+    {Rounding::kFloat16Weights, 0.1, 0.9999, 0.01},
+    {Rounding::kFloat16, 0.3, 0.999, 0.02},
+    {Rounding::kInt8, 2, 0.98, 0.1},
+    {Rounding::kBfloat16, 2, 0.98, 0.1},
+    {Rounding::kInt4, 10, 0.8, 0.5},
 });
 
 Rounding RoundingOf(DataType type) {

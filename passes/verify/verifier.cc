@@ -142,6 +142,7 @@ class Verifier {
       v1::Overflow& overflow = *result_.add_overflows();
       overflow.set_node(value.node);
       overflow.set_peak(value.peak);
+      overflowed_past_masks_ |= value.went_past_masks;
     }
     return absl::OkStatus();
   }
@@ -193,11 +194,23 @@ class Verifier {
     return absl::OkStatus();
   }
 
+  std::string Advice() const {
+    if (options_.rounding == Rounding::kNone) return "";
+    return absl::StrCat(
+        "\n",
+        trials_.samples.empty()
+            ? "The inputs were made up; real ones, given with --samples, may do better. "
+            : "",
+        "Leave more as it is with keep_op or keep_node, or allow more with that flag.");
+  }
+
   void Conclude() {
     const v1::OutputComparison* plain = First(result_.outputs(), v1::VERDICT_DIFFERS);
     const v1::OutputComparison* emulated = First(result_.emulated_outputs(), v1::VERDICT_DIFFERS);
     const v1::OutputComparison* unverified = First(result_.outputs(), v1::VERDICT_NOT_VERIFIED);
-    if (emulated != nullptr && !result_.overflows().empty()) {
+    // Masks that add up to minus infinity are to blame only for a NaN.
+    if (emulated != nullptr && !result_.overflows().empty() &&
+        (overflowed_past_masks_ || emulated->new_non_finite() > 0)) {
       const v1::Overflow& first = result_.overflows(0);
       Set(v1::VERDICT_DIFFERS,
           absl::StrFormat(
@@ -206,12 +219,10 @@ class Verifier {
               first.node(), first.peak(), Sentence(*emulated)));
     } else if (plain != nullptr || emulated != nullptr) {
       Set(v1::VERDICT_DIFFERS,
-          absl::StrCat(
-              plain != nullptr ? Sentence(*plain)
-                               : "where 16 bits are real, as on a GPU, " + Sentence(*emulated),
-              options_.rounding == Rounding::kNone ? ""
-                                                   : "\nKeep more in float32 with keep_op or "
-                                                     "keep_node, or allow more with that flag."));
+          absl::StrCat(plain != nullptr
+                           ? Sentence(*plain)
+                           : "where 16 bits are real, as on a GPU, " + Sentence(*emulated),
+                       Advice()));
     } else if (!obstacle_.empty()) {
       Set(v1::VERDICT_NOT_VERIFIED, obstacle_);
     } else if (unverified != nullptr || result_.outputs().empty()) {
@@ -235,6 +246,7 @@ class Verifier {
   Trial trial_;
   absl::flat_hash_set<std::string> random_;  // By their names in the original.
   std::string obstacle_;
+  bool overflowed_past_masks_ = false;
   v1::Verification result_;
 };
 

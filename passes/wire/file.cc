@@ -74,6 +74,12 @@ absl::StatusOr<File> File::Create(const std::filesystem::path& path, std::string
   return File(std::move(fd), std::move(name));
 }
 
+absl::StatusOr<File> File::Reopen(const std::filesystem::path& path, std::string name) {
+  Descriptor fd(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+  if (fd.get() < 0) return FileError(errno, "write", name);
+  return File(std::move(fd), std::move(name));
+}
+
 absl::StatusOr<FileStamp> File::Stamp() const {
   struct stat info{};
   if (fstat(fd_.get(), &info) != 0) return FileError(errno, "examine", name_);
@@ -129,6 +135,11 @@ absl::Status File::Allocate(uint64_t size) const {
     return absl::OkStatus();
   }
   return FileError(errno, absl::StrCat("reserve ", FormatSize(size), " for"), name_);
+}
+
+absl::Status File::Resize(uint64_t size) const {
+  if (ftruncate(fd_.get(), static_cast<off_t>(size)) == 0) return absl::OkStatus();
+  return FileError(errno, "write", name_);
 }
 
 absl::Status File::Sync() const {

@@ -57,6 +57,9 @@ class File {
   // Creates a file that must not exist yet, for writing and reading.
   static absl::StatusOr<File> Create(const std::filesystem::path& path, std::string name);
 
+  // Opens one that Create made, to write more of it.
+  static absl::StatusOr<File> Reopen(const std::filesystem::path& path, std::string name);
+
   const std::string& name() const { return name_; }
   absl::StatusOr<FileStamp> Stamp() const;
 
@@ -68,6 +71,8 @@ class File {
 
   // Sets the size and reserves the space, so that a full disk shows before any work is done.
   absl::Status Allocate(uint64_t size) const;
+  // Sets the size alone. What is never written takes no space, and reads as zeros.
+  absl::Status Resize(uint64_t size) const;
   absl::Status Sync() const;
   // Network file systems report failed writes only here.
   absl::Status FinishWriting() const;

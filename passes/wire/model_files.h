@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -11,10 +12,13 @@
 
 namespace onnxmill {
 
+class Upload;
+
 struct ModelFile {
   std::string name;  // For the model, its file name; for data, its normalized location.
   std::filesystem::path path;
   FileStamp stamp;
+  std::shared_ptr<const Upload> upload;  // In a worker, if a client takes copies of this file.
 };
 
 // What to do about a data file that is not there, or too short.

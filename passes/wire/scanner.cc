@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/numbers.h"
 #include "base/size.h"
 #include "base/text.h"
 #include "passes/wire/file_kind.h"
@@ -17,12 +18,23 @@ constexpr int kLengthBytes = 5;
 // Nothing longer can be a path, or a key that we know.
 constexpr uint64_t kMaxEntryBytes = 8 * kKiB;
 
+bool HoldsVarints(uint32_t field) {
+  return field != tensor_field::kRawData && field != tensor_field::kFloatData &&
+         field != tensor_field::kDoubleData;
+}
+
 class Scanner {
  public:
-  // Fills `model` and `locations`, where they are given.
-  Scanner(const File& file, uint64_t size, ScannedModel* model, std::vector<std::string>* locations,
+  using Visit = std::function<void(const TensorPlace&)>;
+
+  // Fills `model` and calls `visit`, where they are given.
+  Scanner(const File& file, uint64_t size, ScannedModel* model, Visit visit,
           GraphLimits limits = {})
-      : file_(file), reader_(file, size), model_(model), locations_(locations), limits_(limits) {}
+      : file_(file),
+        reader_(file, size),
+        model_(model),
+        visit_(std::move(visit)),
+        limits_(limits) {}
 
   absl::Status Run() {
     absl::Status status = ScanMessage(OnnxMessage::kModel, {0, reader_.size()}, 0);
@@ -82,7 +94,9 @@ class Scanner {
 
   absl::Status ScanTensor(ByteRange range) {
     bool external = false;
-    std::optional<std::string> location;
+    TensorPlace outside;
+    ByteRange inside;
+    int runs = 0;
     ABSL_RETURN_IF_ERROR(reader_.ForEachField(range, [&](const WireField& field) -> absl::Status {
       if (field.number == tensor_field::kMarker) {
         return Error(Reason::kInvalidModel, Quote(file_.name()),
@@ -91,17 +105,19 @@ class Scanner {
       if (field.number == tensor_field::kDataLocation && field.type == WireType::kVarint) {
         external = field.varint == 1;
       }
-      if (field.number == tensor_field::kExternalData && field.type == WireType::kBytes &&
-          locations_ != nullptr) {
-        ABSL_RETURN_IF_ERROR(ReadLocation(field.content, location));
+      if (field.number == tensor_field::kExternalData && field.type == WireType::kBytes && visit_) {
+        ABSL_RETURN_IF_ERROR(ReadEntry(field.content, outside));
+      }
+      if (IsPayloadField(field)) {
+        ++runs;
+        inside = HoldsVarints(field.number) ? ByteRange() : field.content;
       }
       const bool lifted = range.size >= kBigTensorBytes && IsPayloadField(field);
       return lifted ? absl::OkStatus() : Keep(field.whole());
     }));
 
-    if (external && location && seen_locations_.insert(*location).second) {
-      locations_->push_back(*std::move(location));
-    }
+    if (visit_ && external && outside.location) visit_(outside);
+    if (visit_ && !external && runs == 1) visit_({.range = inside});
     if (model_ != nullptr) {
       AppendVarint(uint64_t{tensor_field::kMarker} << 3, model_->skeleton);
       AppendVarint(model_->tensors.size(), model_->skeleton);
@@ -110,8 +126,8 @@ class Scanner {
     return absl::OkStatus();
   }
 
-  // Sets `location` if the key-value pair at `entry` has that key.
-  absl::Status ReadLocation(ByteRange entry, std::optional<std::string>& location) {
+  // Takes the key-value pair at `entry` into `place`. A bad number is the worker's to report.
+  absl::Status ReadEntry(ByteRange entry, TensorPlace& place) {
     std::string key;
     std::string value;
     ABSL_RETURN_IF_ERROR(reader_.ForEachField(entry, [&](const WireField& field) {
@@ -121,7 +137,11 @@ class Scanner {
       return reader_.Append({field.content.offset, std::min(field.content.size, kMaxEntryBytes)},
                             text);
     }));
-    if (key == "location") location = std::move(value);
+    if (uint64_t number = 0; key != "location" && absl::SimpleAtoi(value, &number)) {
+      if (key == "offset") place.range.offset = number;
+      if (key == "length") place.range.size = number;
+    }
+    if (key == "location") place.location = std::move(value);
     return absl::OkStatus();
   }
 
@@ -145,10 +165,10 @@ class Scanner {
   const File& file_;
   WireReader reader_;
   ScannedModel* model_;
-  std::vector<std::string>* locations_;
+  Visit visit_;
   GraphLimits limits_;
   uint64_t nodes_ = 0;
-  absl::flat_hash_set<std::string> seen_locations_;
+
   bool has_ir_version_ = false;  // As its first field, where every writer puts it.
   bool has_graph_ = false;
 };
@@ -168,10 +188,18 @@ absl::StatusOr<ScannedModel> ScanModel(const File& file, GraphLimits limits) {
   return model;
 }
 
-absl::StatusOr<std::vector<std::string>> ListExternalLocations(const File& file) {
+absl::Status ForEachTensorPlace(const File& file,
+                                const std::function<void(const TensorPlace&)>& visit) {
   ABSL_ASSIGN_OR_RETURN(const FileStamp stamp, file.Stamp());
+  return Scanner(file, stamp.size, nullptr, visit).Run();
+}
+
+absl::StatusOr<std::vector<std::string>> ListExternalLocations(const File& file) {
   std::vector<std::string> locations;
-  ABSL_RETURN_IF_ERROR(Scanner(file, stamp.size, nullptr, &locations).Run());
+  absl::flat_hash_set<std::string> seen;
+  ABSL_RETURN_IF_ERROR(ForEachTensorPlace(file, [&](const TensorPlace& place) {
+    if (place.location && seen.insert(*place.location).second) locations.push_back(*place.location);
+  }));
   return locations;
 }
 

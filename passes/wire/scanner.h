@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,8 +33,18 @@ struct ScannedModel {
 // Fails on what is not an ONNX model, saying what it looks like instead.
 absl::StatusOr<ScannedModel> ScanModel(const File& file, GraphLimits limits = {});
 
-// The `location` of every external tensor, once each, in order of appearance. Empty if the model
-// has no external data. Fails as ScanModel does, but keeps nothing of the graph in memory.
+// Where the content of a tensor is, as far as the model says without its dims.
+struct TensorPlace {
+  std::optional<std::string> location;  // Empty for the model file.
+  ByteRange range;                      // In a data file, a size of 0 is not known.
+};
+
+// Visits each tensor that is external, or whose content is one run of the bytes that raw_data would
+// have. Fails as ScanModel does, but keeps nothing of the graph in memory.
+absl::Status ForEachTensorPlace(const File& file,
+                                const std::function<void(const TensorPlace&)>& visit);
+
+// The `location` of every external tensor, once each, in order of appearance.
 absl::StatusOr<std::vector<std::string>> ListExternalLocations(const File& file);
 
 }  // namespace onnxmill

@@ -6,16 +6,10 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "passes/wire/byte_range.h"
 #include "passes/wire/file.h"
 
 namespace onnxmill {
-
-struct ByteRange {
-  uint64_t offset = 0;
-  uint64_t size = 0;
-
-  uint64_t end() const { return offset + size; }
-};
 
 enum class WireType : uint8_t {
   kVarint = 0,

@@ -65,8 +65,10 @@ absl::Status Confine(const v1::Limits& limits) {
 
   ABSL_RETURN_IF_ERROR(Lower(RLIMIT_CORE, 0));  // A dump would hold a client's model.
   ABSL_RETURN_IF_ERROR(Lower(RLIMIT_NOFILE, kMaxDescriptors));
-  if (limits.scratch_budget_bytes() > 0) {
-    ABSL_RETURN_IF_ERROR(Lower(RLIMIT_FSIZE, limits.scratch_budget_bytes()));
+  // An output that is mostly holes may be larger than the budget.
+  if (limits.max_output_bytes() > 0) {
+    ABSL_RETURN_IF_ERROR(
+        Lower(RLIMIT_FSIZE, std::max(limits.max_output_bytes(), limits.scratch_budget_bytes())));
   }
   if (limits.worker_memory_bytes() > 0 && !kHasShadowMemory) {
     ABSL_RETURN_IF_ERROR(Lower(RLIMIT_DATA, limits.worker_memory_bytes()));

@@ -33,6 +33,15 @@ v1::ConvertResponse Chunk(std::string_view data, std::optional<uint32_t> crc = s
   return response;
 }
 
+v1::ConvertResponse Copy(uint32_t file, uint64_t offset, uint64_t size) {
+  v1::ConvertResponse response;
+  v1::Copy& copy = *response.mutable_chunk()->mutable_copy();
+  copy.set_file(file);
+  copy.set_offset(offset);
+  copy.set_size(size);
+  return response;
+}
+
 v1::ConvertResponse Report() {
   v1::ConvertResponse response;
   response.mutable_report()->set_ok(true);
@@ -86,6 +95,10 @@ TEST_F(ClientTest, WritesNothingThatItDidNotAskFor) {
       {{List({{"m", 2}}), Chunk("abc"), Report()}, "beyond the declared size"},
       {{List({{"m", 4}}), Chunk("abc"), Report()}, "3 of the 4 bytes"},
       {{Chunk("abc")}, "before the list"},
+      {{List({{"m", 3}}), Copy(1, 0, 3), Report()}, "not in the input"},
+      {{List({{"m", 3}}), Copy(0, ~0ULL, 3), Report()}, "not in the input"},
+      {{List({{"m", 9999}}), Copy(0, 0, 9999), Report()}, "not in the input"},
+      {{List({{"m", 3}}), Copy(0, 0, 4), Report()}, "beyond the declared size"},
       {{List({{"m", 0}}), List({{"m", 0}})}, "second list"},
       {{List({{"m", 3}}), Chunk("abc")}, "without an output or a report"},
       {{List({{"m", 3}}), Chunk("abc", 1), Report()}, "CRC32C"}};

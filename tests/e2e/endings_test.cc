@@ -30,7 +30,7 @@ class EndingsTest : public EndToEndTest {
     const auto on_progress = [&](const v1::Progress& progress) {
       if (progress.stage() == stage && !std::exchange(acted, true)) act();
     };
-    return client::Client({.address = server_->address(), .retries = retries})
+    return client::Client({.address = server_->address(), .retries = retries, .send_all = true})
         .Convert({.input = input(),
                   .output = output(),
                   .on_progress = on_progress,
@@ -97,7 +97,7 @@ TEST_F(EndingsTest, AWorkerThatDiesBeforeOrAfterItsWorkCostsNothing) {
 TEST_F(EndingsTest, AWorkerThatDiesInTheMiddleOfItsFilesLeavesNone) {
   Save(Large());
   const pid_t worker = FreezeWorker();
-  Process cli(Command(true));
+  Process cli(Command(true, {"--send-all"}));
   // It runs a moment at a time, until it has begun to write.
   ASSERT_TRUE(Eventually([&] {
     kill(worker, SIGCONT);

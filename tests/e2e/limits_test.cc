@@ -32,7 +32,7 @@ class LimitsTest : public EndToEndTest {
   }
 
   Exit Convert(const std::vector<std::string>& flags = {}) {
-    return Process(Command(true, flags)).Wait();
+    return Process(Command(true, flags), "export ONNXMILL_SEND_ALL=1").Wait();
   }
 };
 

@@ -17,8 +17,9 @@ FEEDS = {"x": np.ones((2, 2), np.float32)}
 
 # Each makes y from x, where T is its floating-point type and 0 that type's number.
 NODES = {
+    "Attention": "q = Reshape(x, heads)  a, , , s = Attention(q, q, q, x)  y = Squeeze(a)",
     "Bernoulli": "y = Bernoulli <dtype = 0> (x)",
-    "EyeLike": "y = EyeLike <dtype = 0> (x)",
+    "EyeLike": "y = EyeLike <dtype = 0> (places)",
     "HannWindow": "w = HannWindow <output_datatype = 0> (two)  y = Mul(x, w)",
     "HammingWindow": "w = HammingWindow <output_datatype = 0> (two)  y = Mul(x, w)",
     "BlackmanWindow": "w = BlackmanWindow <output_datatype = 0> (two)  y = Mul(x, w)",
@@ -43,15 +44,17 @@ def model_of(nodes, kind):
     number = {"float": 1, "float16": 10}[kind]
     nodes = re.sub(r"(type|to) = 0", rf"\1 = {number}", nodes).replace("T[", f"{kind}[")
     return onnx.parser.parse_model(f"""
-        <ir_version: 8, opset_import: ["" : 17]>
+        <ir_version: 8, opset_import: ["" : {23 if "Attention" in nodes else 17}]>
         g ({kind}[2,2] x) => ({kind}[2,2] y)
           <int64 two = {{2}}, int64 rate = {{8}}, float low = {{0}}, float high = {{2}},
+           int64[4] heads = {{1, 1, 2, 2}},
            int64[2] pair = {{0, 1}}, int64[2,1] rows = {{0, 1}}, int64[2,2] places = {{0, 1, 1, 0}}>
         {{ {nodes} }}""")
 
 
 def listed_operators():
-    return re.findall(r'\{"(\w+)"', (ROOT / "passes/precision/no_float16_kernel.inc").read_text())
+    source = (ROOT / "passes/precision/type_plan.cc").read_text()
+    return re.findall(r'\{"(\w+)"', source.split("kRuntimeGaps =")[1].split("});")[0])
 
 
 @pytest.mark.parametrize("operator", listed_operators())

@@ -11,6 +11,6 @@ int main(int argc, char** argv) {
   const auto die = [stage = std::stoi(argv[4])](const onnxmill::v1::Progress& progress) {
     if (progress.stage() == stage) std::raise(SIGKILL);
   };
-  onnxmill::client::Client client({.address = argv[1]});
+  onnxmill::client::Client client({.address = argv[1], .send_all = true});
   return client.Convert({.input = argv[2], .output = argv[3], .on_progress = die}).ok() ? 0 : 1;
 }

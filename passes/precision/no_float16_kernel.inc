@@ -1,4 +1,0 @@
-{"RandomNormal", ""},
-{"RandomUniform", ""},
-{"ScatterElements", "reduction"},
-{"ScatterND", "reduction"},

@@ -1,0 +1,144 @@
+#include "tests/support/jobs.h"
+#include "tests/support/pass_harness.h"
+
+namespace onnxmill {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+
+// `graph` has one weight, w.
+onnx::ModelProto WithWeight(std::string_view graph, const std::vector<int64_t>& dims,
+                            int opset = 21) {
+  onnx::ModelProto model =
+      ParseModel(absl::StrCat("<ir_version: 8, opset_import: [\"\" : ", opset, "]>", graph));
+  *model.mutable_graph()->add_initializer() = NoiseTensor("w", dims);
+  return model;
+}
+
+onnx::ModelProto Product(int opset = 21) {
+  return WithWeight("g (float[1,70] x) => (float[1,9] y) { y = MatMul(x, w) }", {70, 9}, opset);
+}
+
+onnx::ModelProto TiedTable() {
+  return WithWeight(R"(g (int64[1,2] ids) => (float[1,2,9] y, float[1,2,64] rows) {
+      rows = Gather(w, ids)  t = Transpose(w)  y = MatMul(rows, t) })",
+                    {9, 64});
+}
+
+// Each model puts out the very values of its weight, so the error is that of rounding alone.
+TEST(QuantizeWeights, EveryFormRestoresEachValueToWithinAStep) {
+  const auto through_identity = [](std::string_view node, int size,
+                                   const std::vector<int64_t>& dims) {
+    return WithWeight(
+        absl::StrCat("g () => (float[?,?] y) <int64[2] s = {", size, ",", size,
+                     "}> { zeros = ConstantOfShape(s)  eye = EyeLike(zeros) ", node, "}"),
+        dims);
+  };
+  const std::vector<onnx::ModelProto> models = {
+      through_identity("y = MatMul(eye, w)", 71, {71, 9}),
+      through_identity("y = Gemm <transB = 1> (eye, w)", 71, {9, 71}),
+      through_identity("one = Constant <value_float = 1.0> ()  y = Gemm(eye, w, one)", 33,
+                       {33, 20}),
+      through_identity("t = Transpose(w)  same = Identity(t)  y = MatMul(eye, same)", 64, {9, 64}),
+      WithWeight(
+          "g () => (float[2,2,96] y) <int64[2,2] ids = {8, 0, -2, 3}> { y = Gather(w, ids) }",
+          {9, 96}),
+      WithWeight("g () => (float[41] y) <int64 id = {8}> { y = Gather(w, id) }", {9, 41}),
+      WithWeight(
+          R"(g () => (float[1,7,1] y) <int64[3] s = {1, 9, 5}, int64[3] p = {0, 0, 0}, int64[1,3] at = {0, 8, 4}, float[1] one = {1}> {
+          zeros = ConstantOfShape(s)  x = ScatterND(zeros, at, one)  y = Conv(x, w) })",
+          {7, 9, 5})};
+  for (const char* form : {"block_size=0", "block_size=16", "format=matmul_nbits, block_size=32"}) {
+    for (const int bits : {8, 4}) {
+      for (const bool symmetric : {true, false}) {
+        const std::string chain = absl::StrCat("quantize_weights(bits=", bits,
+                                               ", symmetric=", symmetric, ", ", form, ")");
+        for (size_t i = 0; i < models.size(); ++i) {
+          SCOPED_TRACE(absl::StrCat(chain, " on model ", i));
+          EXPECT_THAT(RunPass(chain, models[i],
+                              {.tolerance = bits == 8 ? 1.0 / 127 : 1.0 / 8, .idempotent = false}),
+                      Counts("quantized", 1));
+        }
+      }
+    }
+  }
+}
+
+TEST(QuantizeWeights, WritesDequantizeLinearWithAScaleForEachOutputChannel) {
+  const onnx::GraphProto graph =
+      RunPass("quantize_weights(symmetric)", Product(13), {.tolerance = 0.05}).model.graph();
+  EXPECT_THAT(OpTypes(graph), ElementsAre("DequantizeLinear", "MatMul"));
+  EXPECT_EQ(graph.initializer(0).data_type(), onnx::TensorProto::INT8);
+  EXPECT_THAT(graph.initializer(1).dims(), ElementsAre(9));
+}
+
+TEST(QuantizeWeights, ATiedTableIsStoredOnceAndGatheredFirst) {
+  const PassRun standard =
+      RunPass("quantize_weights(bits=4, symmetric)", TiedTable(), {.tolerance = 0.05});
+  EXPECT_THAT(OpTypes(standard.model.graph()),
+              ElementsAre("DequantizeLinear", "Gather", "Gather", "DequantizeLinear", "Transpose",
+                          "MatMul"));
+  EXPECT_THAT(Names(standard.model.graph().initializer()), ElementsAre("w_quantized", "w_scales"));
+  EXPECT_THAT(standard, Counts("kept_at_8_bits", 1));
+
+  const PassRun fast =
+      RunPass("quantize_weights(format=matmul_nbits)", TiedTable(), {.tolerance = 0.05});
+  EXPECT_THAT(OpTypes(fast.model.graph()),
+              ElementsAre("Reshape", "GatherBlockQuantized", "MatMulNBits"));
+}
+
+TEST(QuantizeWeights, GoesWithFloat16InEitherOrder) {
+  for (const char* chain : {"to_float16, quantize_weights", "quantize_weights, to_float16",
+                            "to_float16, quantize_weights(format=matmul_nbits, symmetric)",
+                            "quantize_weights(format=matmul_nbits), to_float16"}) {
+    EXPECT_THAT(RunPass(chain, TiedTable(), {.tolerance = 0.08, .idempotent = false}),
+                Counts("quantized", 1))
+        << chain;
+  }
+}
+
+TEST(QuantizeWeights, TakesAConstantThatABranchReads) {
+  onnx::ModelProto model = ParseModel(R"(g (float[1,70] x, bool c) => (float[1,9] y) {
+      w = Constant <value = float[1] {0}> ()
+      y = If(c) <then_branch = t () => (float[1,9] a) { a = MatMul(x, w) },
+                 else_branch = e () => (float[1,9] b) { n = Neg(x)  b = MatMul(n, w) }> })");
+  *model.mutable_graph()->mutable_node(0)->mutable_attribute(0)->mutable_t() =
+      NoiseTensor("", {70, 9});
+  EXPECT_THAT(RunPass("quantize_weights", model, {.tolerance = 0.05}), Counts("quantized", 1));
+}
+
+TEST(QuantizeWeights, LeavesAloneWhatItShould) {
+  EXPECT_THAT(RunPass("quantize_weights(keep_op=MatMul)", Product()),
+              AllOf(IsUnchanged(), Counts("skipped_kept", 1)));
+  EXPECT_THAT(
+      RunPass(
+          "quantize_weights",
+          WithWeight(
+              "g (float[1,70] x) => (float[1,9] y, float[70,9] z) { y = MatMul(x, w)  z = Neg(w) }",
+              {70, 9})),
+      AllOf(IsUnchanged(), Counts("skipped_other_readers", 1)));
+  onnx::ModelProto infinite = Product();
+  infinite.mutable_graph()->mutable_initializer(0)->mutable_raw_data()->replace(
+      400, 4, BytesOf(std::vector{INFINITY}));
+  EXPECT_THAT(RunPass("quantize_weights", infinite, {.same_outputs = false}),
+              AllOf(IsUnchanged(), Counts("skipped_non_finite", 1)));
+  EXPECT_THAT(RunPass("compress_weights, quantize_weights", Product(), {.tolerance = 1e-2}),
+              Warns("to_float32"));
+}
+
+TEST(QuantizeWeights, RefusesWithTheWayOut) {
+  EXPECT_THAT(RunPass("quantize_weights(bits=4)", Product(17)),
+              Fails(Reason::kCannotConvert,
+                    "convert_opset(version=21), quantize_weights(bits=4, block_size=32)"));
+  EXPECT_THAT(RunPass("quantize_weights", Product(12)),
+              Fails(Reason::kCannotConvert, "version=13"));
+  for (const char* options :
+       {"bits=3", "format=gguf", "block_size=-1", "format=matmul_nbits, block_size=48"}) {
+    EXPECT_THAT(RunPass(absl::StrCat("quantize_weights(", options, ")"), Product()),
+                Fails(Reason::kBadOption, "not "));
+  }
+}
+
+}  // namespace
+}  // namespace onnxmill
