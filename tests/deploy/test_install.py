@@ -62,7 +62,7 @@ def test_the_tarball_converts_on_a_bare_debian_root(debian, model, expected, tmp
     (root / "out").mkdir()
 
     inside = ["unshare", "--mount", f"--root={root}", "--mount-proc", "env", "--ignore-environment"]
-    job = ["convert", f"/in/{model.name}", "-o", "/out/model.onnx", "--passes", CHAIN]
+    job = ["convert", f"/in/{model.name}", "-o", "/out/model.onnx", "--passes", CHAIN, "--verify"]
     run(*inside, f"/opt/{name}/bin/onnxmill", *job)
     assert_same_files(root / "out", expected)
 
