@@ -1,6 +1,8 @@
 #include "base/duration.h"
 
 #include <cmath>
+#include <condition_variable>
+#include <mutex>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -23,6 +25,13 @@ std::optional<double> ParseSeconds(std::string_view text) {
 
 std::string FormatSeconds(double seconds) {
   return absl::FormatDuration(absl::Milliseconds(std::llround(seconds * 1000)));
+}
+
+bool Sleep(Clock::duration duration, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  return !std::condition_variable_any().wait_for(lock, stop, duration,
+                                                 [&] { return stop.stop_requested(); });
 }
 
 }  // namespace onnxmill

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <string_view>
 
@@ -26,5 +27,8 @@ inline double ToSeconds(Clock::duration duration) {
 }
 
 inline double SecondsSince(Clock::time_point start) { return ToSeconds(Clock::now() - start); }
+
+// False if a stop request cut it short.
+bool Sleep(Clock::duration duration, const std::stop_token& stop);
 
 }  // namespace onnxmill

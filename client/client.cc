@@ -1,8 +1,5 @@
 #include "client/client.h"
 
-#include <condition_variable>
-#include <mutex>
-
 #include "absl/functional/function_ref.h"
 #include "absl/random/random.h"
 #include "client/conversion_files.h"
@@ -13,12 +10,6 @@
 
 namespace onnxmill::client {
 namespace {
-
-void Sleep(Clock::duration duration, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, duration, [] { return false; });
-}
 
 // Makes `call` until it succeeds or is not worth repeating, each time on a new connection.
 absl::Status WithRetries(const ClientOptions& options, const std::stop_token& stop,

@@ -28,8 +28,8 @@ onnxmill_library(server_core
 
 find_package(prometheus-cpp CONFIG REQUIRED)
 onnxmill_program(onnxmill-server
-  SOURCES client_stream.cc convert_call.cc listener.cc log.cc main.cc metrics.cc service.cc
-          settings.cc
+  SOURCES client_stream.cc convert_call.cc credentials.cc listener.cc log.cc main.cc metrics.cc
+          service.cc settings.cc
   USES onnxmill::server_core onnxmill::rpc gRPC::grpc++_reflection absl::log_initialize
        absl::random_random prometheus-cpp::pull CLI11::CLI11
   PCH grpc)

@@ -6,8 +6,8 @@
 #include <string>
 
 #include "base/error.h"
+#include "grpcpp/security/server_credentials.h"
 #include "grpcpp/server.h"
-#include "server/settings.h"
 
 namespace onnxmill {
 
@@ -16,8 +16,10 @@ struct Listener {
   std::string address;  // With the port that it got.
 };
 
-// The service, health and reflection, over TLS if the settings have a certificate.
-absl::StatusOr<Listener> ListenForJobs(const Settings& settings, grpc::Service& service);
+// The service, health and reflection.
+absl::StatusOr<Listener> ListenForJobs(const std::string& address,
+                                       std::shared_ptr<grpc::ServerCredentials> credentials,
+                                       grpc::Service& service);
 
 // Health alone and in plaintext, which is all that the kubelet speaks. The service "liveness" is
 // always SERVING. This port has threads of its own, so no load on the other delays a probe.

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "proto/access.h"
+#include "server/credentials.h"
 #include "server/listener.h"
 #include "server/log.h"
 #include "server/service.h"
@@ -53,6 +54,7 @@ absl::Status Serve(const Settings& settings) {
   });
 
   ABSL_RETURN_IF_ERROR(CheckTokens(settings));
+  ABSL_ASSIGN_OR_RETURN(const Credentials credentials, Credentials::Open(settings.tls));
   std::optional<Listener> probes;
   if (!settings.health_listen.empty()) {
     ABSL_ASSIGN_OR_RETURN(probes, ListenForProbes(settings.health_listen));
@@ -68,7 +70,8 @@ absl::Status Serve(const Settings& settings) {
     ABSL_ASSIGN_OR_RETURN(const int port, state.metrics.Serve(settings.metrics_listen));
     addresses.set_metrics_address(Printable(WithPort(settings.metrics_listen, port)));
   }
-  ABSL_ASSIGN_OR_RETURN(const Listener jobs, ListenForJobs(settings, service));
+  ABSL_ASSIGN_OR_RETURN(const Listener jobs,
+                        ListenForJobs(settings.listen, credentials.get(), service));
   addresses.set_address(Printable(jobs.address));
   if (probes) {
     addresses.set_health_address(Printable(probes->address));

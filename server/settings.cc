@@ -27,7 +27,11 @@ class FlagGroup {
 
   template <typename Text>
   CLI::Option* AddText(const std::string& name, const char* type, Text& value, const char* help) {
-    return Finish(app_.add_option(name, value, help))->type_name(type);
+    // As from a shell variable that is not set. For --token-file, that would let everybody in.
+    const auto refuse_empty = [](const std::string& text) {
+      return text.empty() ? "it is empty" : "";
+    };
+    return Finish(app_.add_option(name, value, help))->type_name(type)->check(refuse_empty);
   }
 
   CLI::Option* AddSwitch(const std::string& name, bool& value, const char* help) {

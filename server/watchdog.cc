@@ -36,8 +36,8 @@ bool Watchdog::Guard(Clock::duration timeout, absl::FunctionRef<void()> operatio
 }
 
 void Watchdog::Patrol(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  while (!sleep_.wait_for(lock, stop, kPatrolInterval, [&] { return stop.stop_requested(); })) {
+  while (Sleep(kPatrolInterval, stop)) {
+    const std::scoped_lock lock(mutex_);
     const Clock::time_point now = Clock::now();
     for (Watch& watch : watches_) {
       if (now >= watch.deadline && !std::exchange(watch.fired, true)) watch.interrupt();

@@ -2,7 +2,6 @@
 
 #pragma once
 
-#include <condition_variable>
 #include <cstdint>
 #include <list>
 #include <mutex>
@@ -50,7 +49,7 @@ class Watchdog {
   void Patrol(const std::stop_token& stop);
 
   std::mutex mutex_;
-  std::condition_variable_any sleep_;
+
   std::list<Watch> watches_;
   std::jthread thread_;
 };

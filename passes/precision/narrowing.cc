@@ -5,8 +5,9 @@
 
 #include "base/text.h"
 #include "passes/precision/calibration.h"
-#include "passes/precision/fragile_nodes.h"
+#include "passes/precision/exact_arithmetic.h"
 #include "passes/precision/name_patterns.h"
+#include "passes/precision/range_analysis.h"
 #include "passes/precision/retype.h"
 
 namespace onnxmill {
@@ -57,6 +58,10 @@ absl::Status Narrow(Model& model, DataType half, bool calibrate, PassContext& co
   absl::flat_hash_set<std::string> asked;  // By name: an output may become another value.
   for (const Value* value : change.kept_interface) asked.insert(value->name());
 
+  // ONNX Runtime crashes when it optimizes a model that has a default in 16 bits.
+  for (const Value* input : model.graph().inputs()) {
+    if (input->is_overridable()) change.kept_interface.insert(input);
+  }
   KeepExactArithmetic(model, types, change);
   if (half == DataType::kFloat16) {
     ABSL_ASSIGN_OR_RETURN(const ValueSet masks,

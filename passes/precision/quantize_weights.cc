@@ -68,6 +68,8 @@ QuantizedWeight Plan(Value& value, const Tensor& tensor, WeightReaders readers,
   if (settings.for_runtime &&
       FitsMatMulNBits(readers, job.groups_along_rows, job.line_length(), job.group_size)) {
     job.layout = CodeLayout::kLines;
+    // GatherBlockQuantized packs zero points across rows, and MatMulNBits does not.
+    job.symmetric |= is_table && job.bits == 4 && job.groups_in_line() % 2 != 0;
     return {&value, tensor, std::move(readers), job, false};
   }
   // ONNX's Gather takes no 4-bit table. What MatMulNBits cannot take should not ask for a new
@@ -86,6 +88,13 @@ std::string_view Objection(const Value& value, const Tensor& tensor, const Weigh
   if (value.is_shadowed()) return "skipped_shadowed";
   if (steering.contains(&value)) return "skipped_steering";
   if (readers.has_other_readers) return "skipped_other_readers";
+  // ONNX Runtime would fuse such a node into integer arithmetic that nobody calibrated.
+  const auto reads_quantized = [](const WeightReader& reader) {
+    const Node* before = reader.node->inputs().front()->producer();
+    return reader.kind != WeightReader::Kind::kLookup && before != nullptr &&
+           before->is("DequantizeLinear");
+  };
+  if (std::ranges::any_of(readers.readers, reads_quantized)) return "skipped_quantized_input";
   if (std::ranges::any_of(readers.readers, [&](const auto& it) { return kept.contains(it.node); }))
     return "skipped_kept";
   if (std::max<uint64_t>(tensor.dims().front(), *ElementCount(tensor.dims().subspan(1))) >
@@ -157,12 +166,13 @@ absl::Status QuantizeWeights(Model& model, PassContext& context) {
   ABSL_RETURN_IF_ERROR(CheckOpset(model, weights, settings));
 
   // Weights that shared their bytes, and are read alike, go on sharing.
-  std::map<std::tuple<const Payload*, uint64_t, bool, int, CodeLayout>, size_t> known;
+  std::map<std::tuple<const Payload*, uint64_t, bool, int, bool, CodeLayout>, size_t> known;
   std::vector<QuantizeJob> jobs;
   std::vector<size_t> job_of;
   for (const auto& [value, tensor, readers, job, is_per_channel] : weights) {
     const auto [entry, is_new] = known.try_emplace(
-        {job.matrix.get(), job.rows, job.groups_along_rows, job.bits, job.layout}, jobs.size());
+        {job.matrix.get(), job.rows, job.groups_along_rows, job.bits, job.symmetric, job.layout},
+        jobs.size());
     if (is_new) jobs.push_back(job);
     job_of.push_back(entry->second);
   }
@@ -175,7 +185,7 @@ absl::Status QuantizeWeights(Model& model, PassContext& context) {
     const bool is_first = job_of[i] == stored;
     stored += is_first ? 1 : 0;
     if (!matrix) {
-      context.Note("skipped_non_finite");
+      context.Note("skipped_out_of_range");
       continue;
     }
     const QuantizeJob& job = weight.job;
@@ -206,7 +216,11 @@ PassDescriptor QuantizeWeightsPass() {
       .name = "quantize_weights",
       .summary = "Store the weights of MatMul, Gemm, Conv and Gather in 8 or 4 bits.",
       .details =
-          "Activations stay float: the file shrinks, and a Conv gets no faster. The standard "
+          "Activations stay float: the file shrinks, and a Conv gets no faster. ONNX Runtime's "
+          "optimizer, which --verify leaves off, may yet turn DequantizeLinear and MatMul into a "
+          "kernel that rounds activations to 8 bits; its session option "
+          "session.qdq_matmulnbits_accuracy_level=1 stops that, and so does format=matmul_nbits. "
+          "The standard "
           "format "
           "is DequantizeLinear, which needs opset 13 with a scale for each channel, 19 for float16 "
           "weights, and 21 for blocks or 4 bits. An embedding table is gathered first and restored "

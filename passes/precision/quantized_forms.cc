@@ -69,7 +69,7 @@ class Rewriter {
     RemoveIdleRelays();
     if (!weight_.value->is_used()) return weight_.value->DropValueInfo();
 
-    // After the constants, which may be nodes at the top of the graph too.
+    ShieldFromTransposeOptimizer(type, grid);
     Value& restored = is_flattened ? graph_.NewValue(name("_matrix")) : *weight_.value;
     Node& node = graph_.InsertNode(next_, "DequantizeLinear", {}, {&restored});
     Rewire(node, "DequantizeLinear", {codes_, scales_, zeros_});
@@ -140,6 +140,18 @@ class Rewriter {
     if (job_.symmetric) return;
     zeros_ =
         &graph_.AddConstant(name("_zero_points"), Tensor(type, zero_dims, matrix_.zero_points));
+  }
+
+  // ONNX Runtime moves a Transpose across DequantizeLinear. Then it fails to load the model unless
+  // the permutation and the zero points are spelled out.
+  void ShieldFromTransposeOptimizer(DataType type, const Dims& grid) {
+    for (Node* relay : weight_.readers.relays) {
+      if (!relay->is("Transpose") || relay->is_removed()) continue;
+      if (relay->Ints("perm").empty()) relay->SetInts("perm", Dims{1, 0});
+      if (zeros_ != nullptr || !weight_.is_per_channel) continue;
+      const PayloadPtr zeros = MemoryPayload(std::string(RawSize(type, job_.lines()), '\0'));
+      zeros_ = &graph_.AddConstant(name("_zero_points"), Tensor(type, grid, zeros));
+    }
   }
 
   void GatherThenRestore(Node& node) {

@@ -55,7 +55,7 @@ struct TileResult {
   std::vector<PayloadPtr> scales;
   std::vector<PayloadPtr> zero_points;
   Loss loss;
-  bool is_finite = true;
+  bool is_in_range = true;
 };
 
 class TileQuantizer {
@@ -67,7 +67,7 @@ class TileQuantizer {
 
   absl::StatusOr<TileResult> Run() && {
     ABSL_RETURN_IF_ERROR(job_.groups_along_rows ? RunAlongRows() : RunDownColumns());
-    if (!result_.is_finite) return std::move(result_);
+    if (!result_.is_in_range) return std::move(result_);
     if (is_transposing()) {
       codes_ = Transposed(codes_, tile_.columns);
       scales_ = Transposed(scales_, tile_.columns);
@@ -100,7 +100,7 @@ class TileQuantizer {
                                         ((tile_.row + row + i) * job_.columns) + tile_.column,
                                         std::span(values_).subspan(i * piece, piece)));
     }
-    result_.is_finite &= std::isfinite(std::bit_cast<float>(MaxMagnitudeBits(values_)));
+    result_.is_in_range &= std::bit_cast<float>(MaxMagnitudeBits(values_)) <= format_.max / 2;
     return absl::OkStatus();
   }
 
@@ -147,7 +147,7 @@ class TileQuantizer {
     for (uint64_t top = 0; top < tile_.rows; top += chunk_rows()) {
       const uint64_t rows = std::min(chunk_rows(), tile_.rows - top);
       ABSL_RETURN_IF_ERROR(Load(top, rows));
-      if (!result_.is_finite) break;
+      if (!result_.is_in_range) break;
       for (uint64_t row = 0; row < rows; ++row) {
         low.assign(groups, 0);
         high.assign(groups, 0);
@@ -186,13 +186,13 @@ class TileQuantizer {
       high.assign(tile_.columns, 0);
       ABSL_RETURN_IF_ERROR(
           for_each_row([&](auto row) { WidenRanges(row, low.data(), high.data()); }));
-      if (!result_.is_finite) break;
+      if (!result_.is_in_range) break;
       AddGrids(low, high);
       const size_t grids = scales_.size() - tile_.columns;
       ABSL_RETURN_IF_ERROR(
           for_each_row([&](auto row) { Encode(row, &scales_[grids], &zeros_[grids]); }));
     }
-    if (!is_lines() || !result_.is_finite) return absl::OkStatus();
+    if (!is_lines() || !result_.is_in_range) return absl::OkStatus();
     codes_.resize(job_.groups_in_line() * job_.group_size * tile_.columns, middle());
     if (job_.bits == 4) JoinRowsInPairs();
     return absl::OkStatus();
@@ -304,12 +304,12 @@ absl::StatusOr<std::vector<std::optional<QuantizedMatrix>>> QuantizeMatrices(
       std::ranges::move(parts[i].*list, std::back_inserter(whole.*list));
     }
     whole.loss += parts[i].loss;
-    whole.is_finite &= parts[i].is_finite;
+    whole.is_in_range &= parts[i].is_in_range;
   }
   std::vector<std::optional<QuantizedMatrix>> results;
   for (TileResult& whole : wholes) {
     std::optional<QuantizedMatrix>& result = results.emplace_back();
-    if (!whole.is_finite) continue;
+    if (!whole.is_in_range) continue;
     result = {JoinedPayload(std::move(whole.codes)), JoinedPayload(std::move(whole.scales)),
               JoinedPayload(std::move(whole.zero_points)), whole.loss};
   }

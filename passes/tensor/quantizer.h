@@ -49,8 +49,9 @@ struct QuantizedMatrix {
   Loss loss;
 };
 
-// One result for each job, in `spill`; none for a matrix with a value that is not finite. The bytes
-// are the same on any number of threads.
+// One result for each job, in `spill`; none for a matrix with a value that is not finite, or so
+// near the limit of its type that it might be restored as an infinity. The bytes are the same on
+// any number of threads.
 absl::StatusOr<std::vector<std::optional<QuantizedMatrix>>> QuantizeMatrices(
     std::span<const QuantizeJob> jobs, Spill& spill, const Execution& execution);
 

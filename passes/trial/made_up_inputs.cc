@@ -19,6 +19,8 @@ namespace onnxmill {
 namespace {
 
 constexpr uint64_t kMaxElements = uint64_t{1} << 28;
+// Each combination of this many is tried. Any more follow the first ones.
+constexpr int64_t kMaxSwitches = 3;
 constexpr int64_t kPastLength = 4;
 constexpr int64_t kImageSide = 224;
 
@@ -221,17 +223,21 @@ absl::StatusOr<MadeUpInputs> MakeUpInputs(std::span<const Port> ports,
   }
   ABSL_RETURN_IF_ERROR(sizes.CheckGivenNames());
 
-  MadeUpInputs made = {.sets = {{}, {}}, .dims = sizes.all()};
-  bool has_switch = false;
-  for (auto& [port, dims] : shapes) {
-    Filler filler(*port, std::move(dims), settings.seed, sizes.past(),
-                  length.value_or(guess.length));
-    has_switch |= filler.is_switch();
-    made.sets[0].push_back({port->name, filler.Make(true)});
-    made.sets[1].push_back(filler.is_switch() ? NamedTensor{port->name, filler.Make(false)}
-                                              : made.sets[0].back());
+  std::vector<Filler> fillers;
+  for (auto& [port, dims] : shapes)
+    fillers.emplace_back(*port, std::move(dims), settings.seed, sizes.past(),
+                         length.value_or(guess.length));
+  const int64_t switches =
+      std::min(std::ranges::count_if(fillers, &Filler::is_switch), kMaxSwitches);
+  MadeUpInputs made = {.sets = std::vector<Feeds>(1 << switches), .dims = sizes.all()};
+  for (int64_t bit = 0, index = 0; Filler& filler : fillers) {
+    const Tensor on = filler.Make(true);
+    const Tensor off = filler.is_switch() ? filler.Make(false) : on;
+    for (size_t set = 0; set < made.sets.size(); ++set)
+      made.sets[set].push_back({shapes[index].first->name, ((set >> bit) & 1) == 0 ? on : off});
+    if (filler.is_switch()) bit = (bit + 1) % kMaxSwitches;
+    ++index;
   }
-  if (!has_switch) made.sets.pop_back();
   return made;
 }
 

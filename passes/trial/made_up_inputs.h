@@ -20,7 +20,7 @@ struct SizeGuess {
 };
 
 struct MadeUpInputs {
-  // One set; two if there is a boolean switch, with it on and off.
+  // One set for each setting of the boolean switches, up to 8.
   std::vector<Feeds> sets;
   // The size that each dynamic dimension got. One without a name is "INPUT[AXIS]".
   std::map<std::string, int64_t> dims;

@@ -5,6 +5,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "base/size.h"
 #include "passes/bridge/call_onnx_api.h"
+#include "passes/bridge/element_types.h"
 #include "passes/ir/to_proto.h"
 #include "passes/tensor/float_cast.h"
 #include "passes/wire/onnx_fields.h"
@@ -95,8 +96,8 @@ absl::StatusOr<Runner> Runner::Load(Model model, const TrialSettings& settings, 
   ABSL_RETURN_IF_ERROR(CheckMemory(model, settings.memory_bytes));
   InputTypes inputs;
   for (const Declaration& input : model.graph().declarations(Role::kInput)) {
-    if (!input.value->is_constant())
-      inputs[input.value->name()] = input.proto.type().tensor_type().elem_type();
+    const std::optional<Kind> kind = KindOf(input.proto.type());
+    if (kind && !input.value->is_constant()) inputs[input.value->name()] = kind->element;
   }
   Feeds weights = TakeWeights(model);
   ABSL_ASSIGN_OR_RETURN(const std::string bytes, Serialize(model));
@@ -112,7 +113,7 @@ absl::StatusOr<std::vector<RuntimeOutput>> Runner::Run(const Feeds& feeds) const
     const auto input = inputs_.find(name);
     if (input == inputs_.end()) continue;
     given.insert(name);
-    const DataType type = ToDataType(input->second).value_or(tensor.type());
+    const DataType type = input->second;
     const bool casts = type != tensor.type() && FloatFormat::Of(type) != nullptr &&
                        FloatFormat::Of(tensor.type()) != nullptr;
     all.push_back(

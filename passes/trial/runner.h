@@ -27,7 +27,7 @@ class Runner {
   absl::StatusOr<std::vector<RuntimeOutput>> Run(const Feeds& feeds) const;
 
  private:
-  using InputTypes = absl::flat_hash_map<std::string, int>;
+  using InputTypes = absl::flat_hash_map<std::string, DataType>;
 
   Runner(RuntimeSession session, Feeds weights, InputTypes inputs)
       : session_(std::move(session)), weights_(std::move(weights)), inputs_(std::move(inputs)) {}

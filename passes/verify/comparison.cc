@@ -47,22 +47,42 @@ absl::Status ForEachReal(std::span<const Tensor> expected, std::span<const Tenso
   return absl::OkStatus();
 }
 
+// Scores that are masked out are far below all the rest, and would drown any error in those.
+// Returns the level at which they begin, or minus infinity.
+absl::StatusOr<double> FindMaskLevel(std::span<const Tensor> values) {
+  constexpr double kLevel = -9000;  // The mildest mask in use is -10000.
+  double nearest = HUGE_VAL;
+  double largest_other = 0;
+  ABSL_RETURN_IF_ERROR(ForEachReal(values, values, [&](double value, double /*same*/) {
+    if (value <= kLevel) nearest = std::min(nearest, -value);
+    if (value > kLevel && std::isfinite(value))
+      largest_other = std::max(largest_other, std::abs(value));
+  }));
+  return largest_other > 0 && nearest > 20 * largest_other ? kLevel : -HUGE_VAL;
+}
+
 absl::Status CompareReals(std::span<const Tensor> expected, std::span<const Tensor> actual,
                           v1::OutputComparison& result) {
+  ABSL_ASSIGN_OR_RETURN(const double mask_level, FindMaskLevel(expected));
+  const auto are_masked = [&](double a, double b) {
+    return std::isfinite(a) && a <= mask_level && b <= mask_level;
+  };
   // Squares of float64 values need the wider range.
   long double expected_squares = 0;
   long double actual_squares = 0;
   long double products = 0;
   uint64_t finite = 0;
   uint64_t changed = 0;
-  ABSL_RETURN_IF_ERROR(ForEachReal(expected, actual, [&](long double a, long double b) {
+  ABSL_RETURN_IF_ERROR(ForEachReal(expected, actual, [&](double a, double b) {
+    if (are_masked(a, b)) return;
     if (!std::isfinite(a) || !std::isfinite(b)) {
       changed += a == b || (std::isnan(a) && std::isnan(b)) ? 0 : 1;
       return;
     }
-    expected_squares += a * a;
-    actual_squares += b * b;
-    products += a * b;
+    const long double wide = a;
+    expected_squares += wide * a;
+    actual_squares += static_cast<long double>(b) * b;
+    products += wide * b;
     ++finite;
   }));
   result.set_new_non_finite(std::max(result.new_non_finite(), changed));
@@ -73,7 +93,7 @@ absl::Status CompareReals(std::span<const Tensor> expected, std::span<const Tens
   double absolute = result.max_abs_error();
   double relative = result.max_rel_error();
   ABSL_RETURN_IF_ERROR(ForEachReal(expected, actual, [&](double a, double b) {
-    if (a == b || !std::isfinite(a) || !std::isfinite(b)) return;
+    if (a == b || !std::isfinite(a) || !std::isfinite(b) || are_masked(a, b)) return;
     absolute = std::max(absolute, std::abs(a - b));
     relative = std::max(relative, rms > 0 ? std::abs(a - b) / std::max(std::abs(a), rms) : 1);
   }));

@@ -86,7 +86,12 @@ TEST_F(AccessTest, ANewCertificateNeedsNoRestart) {
   Issue("server", "old");
   StartServer(Identity("server"));
   EXPECT_THAT(Convert(Trust("old")), Succeeds());
-  Issue("server", "new");
+  Issue("next", "new");
+  std::filesystem::rename(sandbox_ / "next.crt", sandbox_ / "server.crt");
+  ASSERT_TRUE(Eventually(
+      [&] { return std::ranges::count(server_->Log(), "tls", &log::v1::Entry::event) > 0; }));
+  EXPECT_THAT(Convert(Trust("old")), Succeeds()) << "while the key is the old one";
+  std::filesystem::rename(sandbox_ / "next.key", sandbox_ / "server.key");
   access_flags_ = Trust("new");
   EXPECT_TRUE(Eventually([&] { return Convert(access_flags_).code == 0; }));
   EXPECT_THAT(Convert(Trust("old")), ExitsWith(3, "--tls-ca"));
@@ -103,6 +108,7 @@ TEST_F(AccessTest, BadFilesAreRefusedAtStart) {
   };
   const std::string certificate = sandbox_ / "a.crt";
   EXPECT_THAT(start({"--tls-cert", certificate}), ExitsWith(2, "--tls-key"));
+  EXPECT_THAT(start({"--token-file", ""}), ExitsWith(2, "empty"));
   EXPECT_THAT(start(Identity("missing")), ExitsWith(1, "No such file"));
   EXPECT_THAT(start({"--tls-cert", certificate, "--tls-key", sandbox_ / "b.key"}),
               ExitsWith(2, "is not the key of"));

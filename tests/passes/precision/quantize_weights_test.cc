@@ -122,7 +122,7 @@ TEST(QuantizeWeights, LeavesAloneWhatItShould) {
   infinite.mutable_graph()->mutable_initializer(0)->mutable_raw_data()->replace(
       400, 4, BytesOf(std::vector{INFINITY}));
   EXPECT_THAT(RunPass("quantize_weights", infinite, {.same_outputs = false}),
-              AllOf(IsUnchanged(), Counts("skipped_non_finite", 1)));
+              AllOf(IsUnchanged(), Counts("skipped_out_of_range", 1)));
   EXPECT_THAT(RunPass("compress_weights, quantize_weights", Product(), {.tolerance = 1e-2}),
               Warns("to_float32"));
 }

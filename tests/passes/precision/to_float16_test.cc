@@ -151,6 +151,33 @@ TEST(ToFloat16, KeepsAnEpsilonWithTheNormAroundIt) {
               ElementsAre("Pow", "ReduceMean", "Add", "Sqrt", "Div"));
 }
 
+TEST(ToFloat16, FindsAnEpsilonInEachFormThatExportersWrite) {
+  for (const char* form :
+       {"e = Identity(eps)  safe = Add(n, e)", "e = CastLike(eps, n)  safe = Max(n, e)",
+        "e = Cast <to = 1> (wide)  safe = Add(n, e)", "safe = Add(n, pair)",
+        R"(safe = If(c) <then_branch = t () => (float[2] a) { a = Add(n, eps) },
+                                               else_branch = f () => (float[2] b) { b = Identity(pair) }>)"}) {
+    EXPECT_THAT(
+        KeptIn(absl::StrCat(
+            R"(g (float[2] x, bool c) => (float[2] y) <float eps = {1e-12}, double wide = {1e-12}, float[2] pair = {1e-9, 1e-9}> {
+        n = Relu(x) )",
+            form, " y = Div(n, safe) }")),
+        ::testing::Contains("Div"))
+        << form;
+  }
+  EXPECT_THAT(KeptIn(R"(<ir_version: 5, opset_import: ["" : 10]>
+    g (float[2] x) => (float[2] y) { n = Relu(x)  safe = Clip <min = 1e-12> (n)  y = Log(safe) })"),
+              ElementsAre("Clip", "Log"));
+}
+
+TEST(ToFloat16, KeepsWhatReadsALargeInteger) {
+  EXPECT_THAT(
+      KeptIn(R"(g (float[2] x, int64[2] m) => (float[2] y, float[2] z) <int64 low = {-1000000000}> {
+      count = Size(x)  n = Cast <to = 1> (count)  share = Div(x, n)  y = Neg(share)
+      penalty = Mul(m, low)  mask = Cast <to = 1> (penalty)  scores = Add(x, mask)  p = Softmax(scores)  z = Neg(p) })"),
+      ElementsAre("Div", "Add", "Softmax"));
+}
+
 TEST(ToFloat16, ClampsAMaskButKeepsALargeFactor) {
   const PassRun masked = RunPass("to_float16", R"(
     g (float[2] x) => (float[2] y) <float lowest = {-3.4e38}, float[2] hide = {0, 1}> {
@@ -165,6 +192,13 @@ TEST(ToFloat16, ClampsAMaskButKeepsALargeFactor) {
       bounded = Clip(x, , top)  up = Mul(bounded, big)  moved = Add(up, shift)  down = Div(moved, big)  y = Neg(down)
     })"),
               ElementsAre("Mul", "Add", "Div"));
+}
+
+TEST(ToFloat16, ALargeValueThatComesOutIsNoMask) {
+  EXPECT_THAT(
+      KeptIn(
+          "g (float[2] x) => (float[1] y) <float k = {-2e9}> { a = Mul(x, k)  y = ReduceMax(a) }"),
+      ElementsAre("Mul", "ReduceMax"));
 }
 
 TEST(ToFloat16, KnowsOnnxRuntimesOperatorsAndLeavesOthersAlone) {

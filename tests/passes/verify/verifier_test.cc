@@ -99,10 +99,22 @@ TEST_F(VerifierTest, ANewNanOrAnotherShapeDiffers) {
               HasVerdict(v1::VERDICT_DIFFERS, "is float32[8,1] in place of float32[8]"));
 }
 
-TEST_F(VerifierTest, TriesBothValuesOfASwitch) {
+TEST_F(VerifierTest, AMaskedScoreHidesNoError) {
+  const auto masking = [](std::string_view op, std::string_view mask) {
+    return absl::StrCat("g (float[8] x) => (float[8] y) <float[8] m = {0,0,0,0,0,0,0,", mask,
+                        "}> { a = ", op, "(x)  y = Add(a, m) }");
+  };
+  EXPECT_THAT(CompareText(masking("Neg", "-1e9"), masking("Abs", "-1e9")),
+              HasVerdict(v1::VERDICT_DIFFERS, ""));
+  EXPECT_THAT(CompareText(masking("Neg", "-1e9"), masking("Neg", "0")),
+              HasVerdict(v1::VERDICT_DIFFERS, ""));
+  EXPECT_THAT(CompareText(masking("Neg", "-1e9"), masking("Neg", "-65504")), Passes());
+}
+
+TEST_F(VerifierTest, TriesEachSettingOfTheSwitches) {
   const auto choosing = [](std::string_view op) {
-    return absl::StrCat("g (float[8] x, bool c) => (float[8] y) { other = ", op,
-                        "(x)  y = Where(c, x, other) }");
+    return absl::StrCat("g (float[8] x, bool a, bool b) => (float[8] y) { other = ", op,
+                        "(x)  c = Xor(a, b)  y = Where(c, other, x) }");
   };
   EXPECT_THAT(CompareText(choosing("Neg"), choosing("Abs")), HasVerdict(v1::VERDICT_DIFFERS, ""));
 }
