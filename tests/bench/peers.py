@@ -39,9 +39,31 @@ def onnx_check(source: Path, _target: Path) -> None:
     onnx.checker.check_model(source, full_check=True)
 
 
+def onnxslim(source: Path, target: Path) -> None:
+    import onnxslim
+
+    onnxslim.slim(str(source), str(target))
+
+
+def onnxsim(source: Path, target: Path) -> None:
+    import onnxsim
+
+    model, _ = onnxsim.simplify(str(source))
+    save(model, source, target)
+
+
+def onnxscript(source: Path, target: Path) -> None:
+    from onnxscript import ir, optimizer
+
+    ir.save(optimizer.optimize(ir.load(source)), target)
+
+
 PEERS: dict[str, Callable[[Path, Path], None]] = {
     "onnxconverter-common": onnxconverter_common,
     "onnxruntime": onnxruntime,
+    "onnxslim": onnxslim,
+    "onnxsim": onnxsim,
+    "onnxscript": onnxscript,
     "onnx-check": onnx_check,
 }
 

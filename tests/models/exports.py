@@ -3,9 +3,13 @@
 import argparse
 import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
 from tests.models.peer_environment import ROOT, peer_python
+from tests.models.real_models import Feeds, RealModel, noise
 
 CACHE = ROOT / ".deps" / "models" / "exports"
 
@@ -35,6 +39,73 @@ def exported(name: str) -> Path:
             subprocess.run([peer_python(), "-c", script, model, staged, task], check=True)
             staged.rename(folder)
     return folder
+
+
+def at_two_sizes(path: Path, feeds: Callable[[int, int], Feeds]) -> RealModel:
+    """`feeds` takes a batch size and a length."""
+    return RealModel(path, [feeds(1, 8)], feeds(2, 5))
+
+
+def tokens(batch: int, length: int) -> np.typing.NDArray[np.int64]:
+    return np.random.default_rng(0).integers(100, 5000, (batch, length))
+
+
+def image(batch: int, length: int) -> Feeds:
+    return {"pixel_values": noise(batch, 3, 28 * length, 28 * length)}
+
+
+def resnet() -> RealModel:
+    return at_two_sizes(exported("resnet-50") / "model.onnx", image)
+
+
+def dinov2() -> RealModel:
+    return at_two_sizes(exported("dinov2-small") / "model.onnx", image)
+
+
+def distilgpt2() -> RealModel:
+    def feeds(batch: int, length: int) -> Feeds:
+        past = length - 2
+        names = [f"past_key_values.{i}.{kind}" for i in range(6) for kind in ("key", "value")]
+        return {
+            "input_ids": tokens(batch, length),
+            "attention_mask": np.ones((batch, past + length), np.int64),
+            "position_ids": np.tile(np.arange(past, past + length), (batch, 1)),
+            **{name: noise(batch, 12, past, 64, seed=i) for i, name in enumerate(names)},
+        }
+
+    return at_two_sizes(exported("distilgpt2") / "model.onnx", feeds)
+
+
+def t5_encoder() -> RealModel:
+    def feeds(batch: int, length: int) -> Feeds:
+        ids = tokens(batch, length)
+        return {"input_ids": ids, "attention_mask": (ids > 1000).astype(np.int64)}
+
+    return at_two_sizes(exported("flan-t5-small") / "encoder_model.onnx", feeds)
+
+
+def t5_decoder() -> RealModel:
+    def feeds(batch: int, length: int) -> Feeds:
+        return {
+            "input_ids": tokens(batch, length),
+            "encoder_hidden_states": 0.1 * noise(batch, 2 * length, 512),
+            "encoder_attention_mask": np.ones((batch, 2 * length), np.int64),
+        }
+
+    return at_two_sizes(exported("flan-t5-small") / "decoder_model.onnx", feeds)
+
+
+def whisper_encoder() -> RealModel:
+    path = exported("whisper-tiny") / "encoder_model.onnx"
+    return at_two_sizes(path, lambda batch, _: {"input_features": noise(batch, 80, 3000)})
+
+
+def whisper_decoder() -> RealModel:
+    def feeds(batch: int, length: int) -> Feeds:
+        heard = noise(batch, 10 * length, 384)
+        return {"input_ids": tokens(batch, length), "encoder_hidden_states": heard}
+
+    return at_two_sizes(exported("whisper-tiny") / "decoder_model.onnx", feeds)
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ import sys
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -13,44 +14,56 @@ from onnx import numpy_helper
 
 CACHE = Path(__file__).resolve().parents[2] / ".deps" / "models"
 
+Feeds = dict[str, np.typing.NDArray[Any]]
+
 
 @dataclass
 class RealModel:
     path: Path
-    feeds: list[dict]
+    feeds: list[Feeds]
+    # Inputs of other sizes than the first.
+    resized: Feeds
+
+    def fix_shapes(self) -> str:
+        """The pass that gives the inputs the shapes of the first feeds."""
+        shapes = (f"input={k}:{'x'.join(map(str, v.shape))}" for k, v in self.feeds[0].items())
+        return f"fix_shapes({', '.join(shapes)})"
 
 
-def noise(*shape, seed=0):
+def noise(*shape: int, seed: int = 0) -> np.typing.NDArray[np.float32]:
     return np.random.default_rng(seed).standard_normal(shape, np.float32)
 
 
-def minilm():
+def minilm() -> RealModel:
     # "[CLS] the quick brown fox jumps over the lazy dog . [SEP]"
     ids = np.array([[101, 1996, 4248, 2829, 4419, 14523, 2058, 1996, 13971, 3899, 1012, 102]])
     feeds = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
-    return RealModel(Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")), [feeds])
+    resized = {name: array.reshape(2, -1) for name, array in feeds.items()}
+    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    return RealModel(Path(path), [feeds], resized)
 
 
-def piper():
+def piper() -> RealModel:
     file = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
     ids = np.array([[1, 0, 20, 0, 59, 0, 24, 0, 120, 0, 27, 0, 100, 0, 2]])
     # With both noise scales at 0, the voice repeats itself.
     scales = np.array([0, 1, 0], np.float32)
     feeds = {"input": ids, "input_lengths": np.array([ids.shape[1]]), "scales": scales}
-    return RealModel(Path(hf_hub_download("rhasspy/piper-voices", file)), [feeds])
+    resized = feeds | {"input": ids[:, :3], "input_lengths": np.array([3])}
+    return RealModel(Path(hf_hub_download("rhasspy/piper-voices", file)), [feeds], resized)
 
 
-def kokoro():
+def kokoro() -> RealModel:
     path = hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
-    feeds = {
+    feeds: Feeds = {
         "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 0]]),
         "style": 0.1 * noise(1, 256),
         "speed": np.ones(1, np.float32),
     }
-    return RealModel(Path(path), [feeds])
+    return RealModel(Path(path), [feeds], feeds | {"input_ids": np.array([[0, 50, 83, 0]])})
 
 
-def silero():
+def silero() -> RealModel:
     """Its weights are Constants inside If branches, one branch for each sample rate."""
     path = CACHE / "silero_vad.onnx"
     if not path.exists():
@@ -59,14 +72,15 @@ def silero():
         with zipfile.ZipFile(next(CACHE.glob("silero_vad-*.whl"))) as wheel:
             path.write_bytes(wheel.read("silero_vad/data/silero_vad.onnx"))
     state = np.zeros((2, 1, 128), np.float32)
-    feeds = [
+    feeds: list[Feeds] = [
         {"input": 0.1 * noise(1, samples), "state": state, "sr": np.array(rate)}
         for rate, samples in [(16000, 576), (8000, 288)]
     ]
-    return RealModel(path, feeds)
+    resized = feeds[1] | {"input": 0.1 * noise(3, 288), "state": noise(2, 3, 128)}
+    return RealModel(path, feeds, resized)
 
 
-def llm_block():
+def llm_block() -> RealModel:
     """A decoder layer as LLM exports write it: ONNX Runtime's own operators, and external data."""
     model = onnx.parser.parse_model("""
         <ir_version: 8, opset_import: ["" : 17, "com.microsoft" : 1]>
@@ -94,7 +108,8 @@ def llm_block():
     CACHE.mkdir(parents=True, exist_ok=True)
     (CACHE / "block.data").unlink(missing_ok=True)
     onnx.save(model, CACHE / "block.onnx", save_as_external_data=True, location="block.data")
-    return RealModel(CACHE / "block.onnx", [{"ids": np.array([[3, 141, 59, 265]])}])
+    ids = np.array([[3, 141, 59, 265]])
+    return RealModel(CACHE / "block.onnx", [{"ids": ids}], {"ids": ids.reshape(2, 2)})
 
 
 MODELS = {make.__name__: make for make in (minilm, piper, kokoro, silero, llm_block)}

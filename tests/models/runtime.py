@@ -1,12 +1,19 @@
 """ONNX Runtime as the judge of what a model computes."""
 
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 import onnxruntime as ort
+
+from tests.models.real_models import Feeds
+
+Array = np.typing.NDArray[Any]
 
 ort.set_default_logger_severity(4)
 
 
-def run(model, all_feeds):
+def run(model: Path, all_feeds: list[Feeds]) -> list[Array]:
     """The outputs for each set of inputs, as one list."""
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -16,6 +23,6 @@ def run(model, all_feeds):
     return [output for feeds in all_feeds for output in session.run(None, feeds)]
 
 
-def relative_error(actual, expected):
+def relative_error(actual: Array, expected: Array) -> float:
     assert actual.shape == expected.shape
-    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+    return float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))

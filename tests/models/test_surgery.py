@@ -39,10 +39,7 @@ def test_an_older_opset(name, version, convert):
 def test_fixed_shapes(name, convert):
     model = MODELS[name]()
     feeds = model.feeds[0]
-    shapes = ", ".join(
-        f"input={key}:{'x'.join(map(str, array.shape))}" for key, array in feeds.items()
-    )
-    output, _ = convert(model.path, f"fix_shapes({shapes}), check")
+    output, _ = convert(model.path, f"{model.fix_shapes()}, check")
     assert_same_outputs(model, output, [feeds])
     declared = onnx.load(output, load_external_data=False).graph.output
     for info, array in zip(declared, run(output, [feeds]), strict=True):
