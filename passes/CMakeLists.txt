@@ -15,7 +15,7 @@ onnxmill_layer(io USES onnxmill::ir PCH onnx FOLDERS io)
 onnxmill_layer(bridge USES onnxmill::io onnxruntime::onnxruntime PCH onnx FOLDERS bridge)
 find_package(re2 CONFIG REQUIRED)
 onnxmill_layer(passes USES onnxmill::bridge re2::re2 PCH onnx 
-  FOLDERS . cleanup precision shapes targets trial versions)
+  FOLDERS . cleanup precision shapes simplify targets trial versions)
 onnxmill_layer(pipeline USES onnxmill::passes onnxmill::messages PCH onnx FOLDERS pipeline verify)
 
 set_source_files_properties(tensor/kernels.cc tensor/rounding_kernels.cc

@@ -19,6 +19,19 @@
   PASS(ConvertOpsetPass)                   \
   PASS(InlineFunctionsPass)                \
   PASS(SetIrVersionPass)                   \
+  PASS(SimplifyPass)                       \
+  PASS(FoldConstantsPass)                  \
+  PASS(ResolveShapesPass)                  \
+  PASS(InlineBranchesPass)                 \
+  PASS(LiftConstantsPass)                  \
+  PASS(EliminateNoOpsPass)                 \
+  PASS(EliminateCommonSubexpressionsPass)  \
+  PASS(EliminateDuplicateInitializersPass) \
+  PASS(FuseIntoWeightsPass)                \
+  PASS(FusePadsPass)                       \
+  PASS(FuseGemmPass)                       \
+  PASS(FuseRunsPass)                       \
+  PASS(FuseDecomposedPass)                 \
   PASS(EliminateDeadNodesPass)             \
   PASS(EliminateUnusedInitializerPass)     \
   PASS(EliminateUnusedInputPass)           \

@@ -1,7 +1,6 @@
 #include "passes/shapes/shape_fixer.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 #include <vector>
 
@@ -53,9 +52,7 @@ absl::Status ShapeFixer::FixSymbol(const std::string& symbol, int64_t size) {
 }
 
 absl::Status ShapeFixer::FixDimension(Dimension& dim, int64_t size) {
-  // Some exporters write one of these for every unknown size, which ties nothing together.
-  static constexpr auto kNoSymbols = std::to_array<std::string_view>({"", "?", "*", "-1", "None"});
-  if (std::ranges::count(kNoSymbols, dim.dim_param()) == 0) return FixSymbol(dim.dim_param(), size);
+  if (IsSymbol(dim.dim_param())) return FixSymbol(dim.dim_param(), size);
   if (dim.has_dim_value() && dim.dim_value() == size) return absl::OkStatus();
   resized_ |= !IsDynamic(dim);
   dim.set_dim_value(size);

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from tests.bench import load, models
+from tests.bench import simplify as simplifiers
 from tests.bench.models import GIB, MIB
 from tests.bench.programs import (
     BARE_STREAM,
@@ -20,6 +21,7 @@ from tests.bench.programs import (
     run,
     serving,
 )
+from tests.models.real_models import RealModel
 
 # Every kind of pass that leaves the weights alone.
 SURGERY = (
@@ -159,12 +161,15 @@ def memory(bench: Bench) -> None:
     )
 
 
-def scaling(bench: Bench) -> None:
-    def measure(title: str, command: Callable[[Path], Command], pair: list[Path]) -> list[str]:
-        small, large = bench.in_turn({path.name: command(path) for path in pair}, 3).values()
-        figures = [f"{it.seconds:.2f} s, {mib(it.peak_mib)}" for it in (small, large)]
-        return [title, *figures, f"{large.seconds / small.seconds:.1f}"]
+def growth(
+    bench: Bench, title: str, command: Callable[[Path], Command], pair: list[Path]
+) -> list[str]:
+    small, large = bench.in_turn({path.name: command(path) for path in pair}, 3).values()
+    figures = [f"{it.seconds:.2f} s, {mib(it.peak_mib)}" for it in (small, large)]
+    return [title, *figures, f"{large.seconds / small.seconds:.1f}"]
 
+
+def scaling(bench: Bench) -> None:
     def chain(text: str) -> Callable[[Path], Command]:
         return lambda path: bench.convert(text, model=path)
 
@@ -176,14 +181,14 @@ def scaling(bench: Bench) -> None:
         ("`compress_weights`, many Ifs", chain("compress_weights"), ifs),
         ("surgery, flat", chain(SURGERY), flat),
     ]
-    print_table("nodes | 20,000 | 200,000 | ratio", (measure(*row) for row in rows))
+    print_table("nodes | 20,000 | 200,000 | ratio", (growth(bench, *row) for row in rows))
 
     few = [models.many_ifs(bench.folder / f"ifs{n}.onnx", n) for n in (2_000, 20_000)]
     rows = [
         ("onnxmill `check`", chain("check"), few),
         ("`onnx.checker`, full", lambda path: bench.peer("onnx-check", path), few),
     ]
-    print_table("nodes, many Ifs | 2,000 | 20,000 | ratio", (measure(*row) for row in rows))
+    print_table("nodes, many Ifs | 2,000 | 20,000 | ratio", (growth(bench, *row) for row in rows))
 
 
 def latency(bench: Bench) -> None:
@@ -213,10 +218,62 @@ def service(bench: Bench) -> None:
     print_table(load.HEADER, load.rows(bench.folder))
 
 
+def compare_simplifiers(bench: Bench, makers: Iterable[Callable[[], RealModel]]) -> None:
+    comparison = simplifiers.Comparison(bench.folder, bench.rounds)
+    print_table(simplifiers.HEADER, comparison.rows(makers))
+    print(f"\n{comparison.summary()}")
+
+
+def simplify(bench: Bench) -> None:
+    compare_simplifiers(bench, simplifiers.MODELS)
+
+
+def simplify_slow(bench: Bench) -> None:
+    compare_simplifiers(bench, simplifiers.SLOW_FOR_PEERS)
+
+
+def simplify_scale(bench: Bench) -> None:
+    data = models.data_file(models.transposed(bench.model, 4 * GIB))
+    commands: dict[str, Command] = {
+        "`cp`": ["cp", data, bench.output],
+        "`simplify`": bench.convert("simplify"),
+    }
+    print_table(
+        "4 GiB, each weight transposed and scaled | time | CPU time | peak memory",
+        (
+            [name, f"{it.seconds:.2f} s", f"{it.cpu_seconds:.2f} s", mib(it.peak_mib)]
+            for name, it in bench.in_turn(commands, rounds=1).items()
+        ),
+    )
+    print_table(
+        "`simplify`, nodes | 20,000 | 200,000 | ratio",
+        (
+            growth(
+                bench,
+                title,
+                lambda path: bench.convert("simplify", model=path),
+                [make(bench.folder / f"{count}.onnx", count) for count in (20_000, 200_000)],
+            )
+            for title, make in [("flat", models.flat), ("flat, redundant", models.redundant)]
+        ),
+    )
+
+
 def main() -> None:
     sections = {
         section.__name__: section
-        for section in (speed, surgery, latency, service, scaling, memory, peers)
+        for section in (
+            speed,
+            surgery,
+            latency,
+            service,
+            scaling,
+            memory,
+            peers,
+            simplify,
+            simplify_slow,
+            simplify_scale,
+        )
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}; default all")

@@ -64,6 +64,43 @@ def external(path: Path, size: int, one_tensor: bool = False) -> Path:
     return save(path, layers(len(weights)), weights, (WIDTH, columns))
 
 
+def transposed(path: Path, size: int) -> Path:
+    """As `external`, with a Transpose before each MatMul, a Mul after it, and no equal weights."""
+    weights = list(onnx.load(external(path, size), load_external_data=False).graph.initializer)
+    nodes = []
+    with data_file(path).open("r+b") as data:
+        for i in range(len(weights)):
+            data.seek(i * size // len(weights))
+            data.write(np.float32(i / 1000).tobytes())
+            nodes += [
+                helper.make_node("Transpose", [f"w{i}"], [f"t{i}"]),
+                helper.make_node("MatMul", [f"h{i}", f"t{i}"], [f"p{i}"]),
+                helper.make_node("Mul", ["gain", f"p{i}"], [f"h{i + 1}"]),
+            ]
+    gain = numpy_helper.from_array(1 + noise(WIDTH), "gain")
+    return save(path, nodes, [*weights, gain], (WIDTH, WIDTH))
+
+
+def redundant(path: Path, count: int) -> Path:
+    """Of each ten nodes, two are needed. The rest is shape arithmetic, no-ops and constants."""
+    step = onnx.parser.parse_graph("""step () => () {
+        s = Shape(x)  n = Slice(s, zero, one)  t = Concat <axis = 0> (n, square)  r = Reshape(x, t)
+        f = Flatten(r)  c = Constant <value_float = 0.5> ()  e = Exp(c)  a = Add(f, e)
+        i = Identity(a)  y = Tanh(i)
+    }""").node
+    lists = {"zero": [0], "one": [1], "square": [4, 4]}
+    nodes = []
+    for i in range(count // len(step)):
+        names = {"x": f"h{i}", "y": f"h{i + 1}"} | {name: name for name in lists}
+        for pattern in step:
+            nodes.append(node := onnx.NodeProto())
+            node.CopyFrom(pattern)
+            for values in (node.input, node.output):
+                values[:] = [names.get(name, f"{name}{i}") for name in values]
+    weights = [numpy_helper.from_array(np.array(values), name) for name, values in lists.items()]
+    return save(path, nodes, weights, (16, 16))
+
+
 def flat(path: Path, count: int) -> Path:
     """Add and Relu in turn, each Add with a small weight of its own."""
     nodes = [

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import resource
 import signal
 import statistics
 import subprocess
@@ -24,7 +25,12 @@ class Samples:
     """Repeated runs of one command."""
 
     times: list[float] = field(default_factory=list)
+    cpu_times: list[float] = field(default_factory=list)
     peak_mib: float = 0
+
+    @property
+    def cpu_seconds(self) -> float:
+        return statistics.median(self.cpu_times)
 
     @property
     def seconds(self) -> float:
@@ -45,11 +51,17 @@ def with_peak_memory(command: Command, record: Path) -> Command:
     return ["env", "--default-signal=INT", *timer, *command]
 
 
+def children_cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def run(command: Command, samples: Samples) -> None:
     with tempfile.NamedTemporaryFile() as record:
-        start = time.perf_counter()
+        start, cpu_start = time.perf_counter(), children_cpu_seconds()
         done = subprocess.run(with_peak_memory(command, Path(record.name)), capture_output=True)
         samples.times.append(time.perf_counter() - start)
+        samples.cpu_times.append(children_cpu_seconds() - cpu_start)
         if done.returncode != 0:
             raise RuntimeError(f"{command} failed: {done.stderr.decode()[-1000:]}")
         samples.peak_mib = max(samples.peak_mib, int(record.read()) / 1024)

@@ -13,7 +13,7 @@ Array = np.typing.NDArray[Any]
 ort.set_default_logger_severity(4)
 
 
-def run(model: Path, all_feeds: list[Feeds]) -> list[Array]:
+def run(model: Path | bytes, all_feeds: list[Feeds]) -> list[Array]:
     """The outputs for each set of inputs, as one list."""
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -21,6 +21,10 @@ def run(model: Path, all_feeds: list[Feeds]) -> list[Array]:
     options.add_session_config_entry("session.disable_prepacking", "1")
     session = ort.InferenceSession(model, options)
     return [output for feeds in all_feeds for output in session.run(None, feeds)]
+
+
+def largest_error(actual: list[Array], expected: list[Array]) -> float:
+    return max(relative_error(*pair) for pair in zip(actual, expected, strict=True))
 
 
 def relative_error(actual: Array, expected: Array) -> float:

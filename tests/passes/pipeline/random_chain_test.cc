@@ -32,6 +32,8 @@ constexpr std::array kSteps = {
     "rebuild_model",
     "remove_initializer_from_input",
     "rename(from=x, to=w_1), rename(from=w_1, to=x)",
+    "simplify",
+    "simplify(skip=lift_constants)",
     "strip_doc_strings",
 };
 

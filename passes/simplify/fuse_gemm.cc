@@ -1,0 +1,98 @@
+// Makes one Gemm of a product of two matrices, their Transposes and a bias.
+
+#include <algorithm>
+
+#include "passes/simplify/simplify.h"
+
+namespace onnxmill {
+namespace {
+
+constexpr int64_t kFirstOpsetWithoutBias = 11;
+
+// Runtimes have no Gemm for integers, and not all of them add the bias to an empty sum.
+bool AreFloatMatrices(const Match& m, const Node& product) {
+  return std::ranges::all_of(product.inputs().first(2), [&](const Value* matrix) {
+    const Facts& facts = m.facts(matrix);
+    return facts.rank() == 2 && std::ranges::count(*facts.dims, Dim(0)) == 0 &&
+           (facts.type == DataType::kFloat || facts.type == DataType::kFloat16 ||
+            facts.type == DataType::kDouble);
+  });
+}
+
+// Add(MatMul(a, b), c) -> Gemm(a, b, c), if c does not enlarge the product
+bool Bias(const Match& m) {
+  const Node& product = m.producer("product");
+  const std::optional<Dims>& bias = m.facts(m["c"]).dims;
+  const std::optional<Dims>& dims = m.facts(m["product"]).dims;
+  if (product.optional_input(2) != nullptr || m["c"] == m["product"] ||
+      !AreFloatMatrices(m, product) || !bias || !dims || bias->size() > dims->size() ||
+      !std::equal(bias->rbegin(), bias->rend(), dims->rbegin(),
+                  [](Dim own, Dim wanted) { return own == 1 || own == wanted; })) {
+    return false;
+  }
+  m.BecomeCopyOf(product);
+  m.node().header().set_op_type("Gemm");
+  m.node().RemoveAttribute("beta");
+  m.node().set_input(2, m["c"]);
+  return true;
+}
+
+// MatMul(Transpose(a), b) -> Gemm<transA = 1>(a, b), and the same for b
+Rewriter::Rule Transposed(size_t index, std::string_view attribute) {
+  return [=](const Match& m) {
+    Node& node = m.node();
+    if (PermOf(m.producer("turned"), m.analysis()) != Ints{1, 0} || !AreFloatMatrices(m, node) ||
+        (node.is("MatMul") && m.opset() < kFirstOpsetWithoutBias)) {
+      return false;
+    }
+    node.header().set_op_type("Gemm");
+    node.set_input(index, m["x"]);
+    node.SetInt(attribute, node.Int(attribute, 0) == 0 ? 1 : 0);
+    return true;
+  };
+}
+
+// Reshape(Gemm(Reshape(x, [-1, k]), w, b), [..., n]) -> Add(MatMul(x, w), b)
+bool Unflattened(const Match& m) {
+  const Node& gemm = m.producer("gemm");
+  const std::optional<Dims>& from = m.facts(m["x"]).dims;
+  const std::optional<Dims>& weight = m.facts(m["w"]).dims;
+  const std::optional<Dims>& flat = m.facts(m["flat"]).dims;
+  if (!from || from->empty() || !AreFloatMatrices(m, gemm) || flat->back() != from->back() ||
+      gemm.Int("transA", 0) != 0 || gemm.Int("transB", 0) != 0 || gemm.Float("alpha", 1) != 1 ||
+      gemm.Float("beta", 1) != 1 || m.facts(m["b"]).rank() != 1) {
+    return false;
+  }
+  Dims to = *from;
+  to.back() = weight->back();
+  if (m.result().dims != to) return false;
+  Node& product = m.AddCopyOf(gemm);
+  product.Become("MatMul");
+  product.set_input(0, m["x"]);
+  product.KeepInputs(2);
+  m.analysis().Infer(product);
+  return m.Become("Add", {product.output(), m["b"]});
+}
+
+}  // namespace
+
+void FuseGemm(Rewriter& rewriter) {
+  rewriter.Add("gemms_fused", "Add(product=MatMul|Gemm(), c)", Bias);
+  rewriter.Add("gemms_fused", "MatMul|Gemm(turned=Transpose*(x))", Transposed(0, "transA"));
+  rewriter.Add("gemms_fused", "MatMul|Gemm(a, turned=Transpose*(x))", Transposed(1, "transB"));
+  rewriter.Add("gemms_unflattened", "Reshape(gemm=Gemm(flat=Reshape|Flatten*(x), w, b))",
+               Unflattened);
+}
+
+PassDescriptor FuseGemmPass() {
+  return {
+      .name = "fuse_gemm",
+      .summary = "Make one Gemm of a MatMul of matrices, their Transposes and the Add after it.",
+      .details =
+          "A MatMul of a higher rank stays, since a Gemm would need two Reshapes around it. For "
+          "the same reason, a Gemm between two such Reshapes becomes a MatMul and an Add.",
+      .run = RunRules<FuseGemm>,
+  };
+}
+
+}  // namespace onnxmill
