@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.bench import models
+from tests.bench.harness import Bench, print_table
 from tests.bench.models import MIB
 from tests.bench.programs import CLI, Server, onnxmill_server
 
@@ -66,3 +67,7 @@ def rows(folder: Path) -> Iterator[list[str]]:
         for done in range(0, 5000, 1000):
             title = f"4 clients, jobs {done + 1:,} to {done + 1000:,} of 1 MiB"
             yield [title, *measure(server, 4, mixed[:1] * 1000)]
+
+
+def service(bench: Bench) -> None:
+    print_table(HEADER, rows(bench.folder))

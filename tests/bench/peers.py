@@ -35,6 +35,14 @@ def onnxruntime(source: Path, target: Path) -> None:
     save(model, source, target)
 
 
+def matmul_nbits(source: Path, target: Path, symmetric: bool = False) -> None:
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    quantizer = MatMulNBitsQuantizer(str(source), bits=4, block_size=32, is_symmetric=symmetric)
+    quantizer.process()
+    save(quantizer.model.model, source, target)
+
+
 def onnx_check(source: Path, _target: Path) -> None:
     onnx.checker.check_model(source, full_check=True)
 
@@ -64,6 +72,8 @@ PEERS: dict[str, Callable[[Path, Path], None]] = {
     "onnxslim": onnxslim,
     "onnxsim": onnxsim,
     "onnxscript": onnxscript,
+    "nbits": matmul_nbits,
+    "nbits-symmetric": lambda source, target: matmul_nbits(source, target, symmetric=True),
     "onnx-check": onnx_check,
 }
 

@@ -94,8 +94,8 @@ TEST_F(OperationsTest, TheLogHasTheIdThatTheClientShows) {
 TEST_F(OperationsTest, MetricsFollowTheJobs) {
   StartServer({"--metrics-listen", "127.0.0.1:0", "--scratch-budget", "1000000"});
   FreezeWorker();
-  Process first(Command(true, {"-p", "check"}));
-  Process second(Command(true));
+  Process first(Command(true, {"-p", "check", "--send-all"}));
+  Process second(Command(true, {"--send-all"}));
   ASSERT_TRUE(Eventually([&] {
     return ::testing::Value(Scrape(), AllOf(HasSubstr("\nonnxmill_queue_depth 1\n"),
                                             HasSubstr("\nonnxmill_workers_busy 1\n")));

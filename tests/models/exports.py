@@ -76,6 +76,31 @@ def distilgpt2() -> RealModel:
     return at_two_sizes(exported("distilgpt2") / "model.onnx", feeds)
 
 
+def smollm2() -> RealModel:
+    """As onnxruntime-genai builds it: GroupQueryAttention and ONNX Runtime's normalizations."""
+    folder = CACHE / "smollm2"
+    if not folder.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+            # torch comes first, so that its own C++ library is the one that is loaded.
+            script = (
+                "import torch, runpy; "
+                "runpy.run_module('onnxruntime_genai.models.builder', run_name='__main__')"
+            )
+            flags = ["-m", "HuggingFaceTB/SmolLM2-135M-Instruct", "-p", "fp32", "-e", "cpu"]
+            flags += ["-o", f"{scratch}/out", "-c", scratch, "--extra_options", "hf_token=false"]
+            subprocess.run([peer_python(), "-c", script, *flags], check=True)
+            Path(scratch, "out").rename(folder)
+
+    def feeds(batch: int, length: int) -> Feeds:
+        names = [f"past_key_values.{i}.{kind}" for i in range(30) for kind in ("key", "value")]
+        ids = tokens(batch, length)
+        empty = {name: noise(batch, 3, 0, 64) for name in names}
+        return {"input_ids": ids, "attention_mask": np.ones_like(ids), **empty}
+
+    return at_two_sizes(folder / "model.onnx", feeds)
+
+
 def t5_encoder() -> RealModel:
     def feeds(batch: int, length: int) -> Feeds:
         ids = tokens(batch, length)

@@ -24,6 +24,16 @@ class RealModel:
     # Inputs of other sizes than the first.
     resized: Feeds
 
+    def sample_flags(self, folder: Path) -> list[str]:
+        """Saves the feeds under `folder`, and returns the flags that name them."""
+        flags = []
+        for number, feeds in enumerate(self.feeds):
+            (folder / str(number)).mkdir(parents=True)
+            for name, array in feeds.items():
+                np.save(folder / str(number) / f"{name}.npy", array)
+            flags += ["--samples", str(folder / str(number))]
+        return flags
+
     def fix_shapes(self) -> str:
         """The pass that gives the inputs the shapes of the first feeds."""
         shapes = (f"input={k}:{'x'.join(map(str, v.shape))}" for k, v in self.feeds[0].items())

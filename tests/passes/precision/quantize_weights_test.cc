@@ -77,7 +77,7 @@ TEST(QuantizeWeights, ATiedTableIsStoredOnceAndGatheredFirst) {
   const PassRun standard =
       RunPass("quantize_weights(bits=4, symmetric)", TiedTable(), {.tolerance = 0.05});
   EXPECT_THAT(OpTypes(standard.model.graph()),
-              ElementsAre("DequantizeLinear", "Gather", "Gather", "DequantizeLinear", "Transpose",
+              ElementsAre("Gather", "Gather", "DequantizeLinear", "DequantizeLinear", "Transpose",
                           "MatMul"));
   EXPECT_THAT(Names(standard.model.graph().initializer()), ElementsAre("w_quantized", "w_scales"));
   EXPECT_THAT(standard, Counts("kept_at_8_bits", 1));

@@ -121,7 +121,7 @@ TEST(ToFloat16, ASequenceThatLeavesTheModelHoldsItsNodesBack) {
       a = Neg(x)  s = SequenceConstruct(a)  b = SequenceAt(s, i)  y = Neg(b)
     })";
   EXPECT_THAT(KeptIn(text), ElementsAre("SequenceConstruct", "SequenceAt"));
-  EXPECT_THAT(KeptIn(text, "to_float16(keep_io=x)"), ElementsAre());
+  EXPECT_THAT(KeptIn(text, "to_float16(keep_io=x)", kNotRun), ElementsAre());
 }
 
 TEST(ToFloat16, KeepsWhatSteers) {

@@ -35,9 +35,9 @@ class VerifierTest : public JobTest {
                                            const onnx::ModelProto& second) {
     worker::v1::Job job = more_;
     *job.mutable_inputs() =
-        AsInputFiles(Must(FindModelFiles(sandbox_.Write("a", first.SerializeAsString()))));
+        AsInputFiles(Must(FindModelFiles(sandbox_.Write("first", first.SerializeAsString()))));
     *job.mutable_other() =
-        AsInputFiles(Must(FindModelFiles(sandbox_.Write("b", second.SerializeAsString()))));
+        AsInputFiles(Must(FindModelFiles(sandbox_.Write("second", second.SerializeAsString()))));
     job.set_output_folder(sandbox_.path().native());
     ABSL_ASSIGN_OR_RETURN(const worker::v1::JobResult result, CompareModels(job));
     return result.report().verification();
