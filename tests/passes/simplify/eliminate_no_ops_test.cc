@@ -119,7 +119,9 @@ TEST(EliminateNoOps, DoesNotConfuseNamesThatMeetAfterwards) {
               <then_branch = a () => (float[n,3] y) { y = Abs(t) }, else_branch
               = b () => (float[n,3] q) { q = Neg(t) }>  y = Identity(t) })",
            "Relu If"},
-      });
+      },
+      // ONNX Runtime sorts the Identity before the If, and then refuses the original.
+      {.same_outputs = false});
 }
 
 }  // namespace
