@@ -13,6 +13,9 @@
 namespace onnxmill {
 namespace {
 
+// Of a few hundred nodes.
+constexpr size_t kLargeGraphBytes = 100'000;
+
 template <typename Call>
 auto Catching(Call call) -> decltype(call()) {
   try {
@@ -173,7 +176,16 @@ absl::StatusOr<RuntimeSession> RuntimeSession::Load(std::string_view model, int 
         .DisableMemPattern()
         // Packed weights are a second copy, and sum in another order than the rest.
         .AddConfigEntry("session.disable_prepacking", "1")
+        // Other workers need the cores.
+        .AddConfigEntry("session.intra_op.allow_spinning", "0")
         .AddConfigEntry("session.load_model_format", "ONNX");
+    if (model.size() > kLargeGraphBytes) {
+      // The nodes still run one by one, but ONNX Runtime skips its search for buffers to reuse,
+      // which is quadratic in values of unknown shape.
+      options.SetExecutionMode(ORT_PARALLEL)
+          .SetInterOpNumThreads(2)
+          .AddConfigEntry("session.inter_op.allow_spinning", "0");
+    }
     auto state = std::make_unique<State>();
     if (probe) {
       state->probe_operator.probe = std::move(probe);

@@ -133,7 +133,7 @@ void TypePlan::Decide(const Node& node) {
 }
 
 std::string TypePlan::Objection(const Node& node, const Signature& signature) {
-  const std::string not_allowed =
+  std::string not_allowed =
       absl::StrCat("the operator has no ", InfoOf(change_.to).name, " at this opset");
   const auto allows = [&](const Parameter* parameter, const Value* value) {
     return parameter != nullptr && parameter->Allows({change_.to, types_.Of(value)->holder});

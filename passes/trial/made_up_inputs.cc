@@ -54,6 +54,7 @@ class Sizes {
     for (const auto& [name, size] : given_) {
       if (std::ranges::count(seen_, name) > 0) continue;
       std::vector<std::string> known;
+      known.reserve(sizes_.size());
       for (const auto& entry : sizes_) known.push_back(entry.first);
       return Error(Reason::kBadUsage,
                    "--dim: ", UnknownName("dynamic dimension", name, known).message());
@@ -224,6 +225,7 @@ absl::StatusOr<MadeUpInputs> MakeUpInputs(std::span<const Port> ports,
   ABSL_RETURN_IF_ERROR(sizes.CheckGivenNames());
 
   std::vector<Filler> fillers;
+  fillers.reserve(shapes.size());
   for (auto& [port, dims] : shapes)
     fillers.emplace_back(*port, std::move(dims), settings.seed, sizes.past(),
                          length.value_or(guess.length));
