@@ -16,7 +16,7 @@ class WithholdingTest : public EndToEndTest {
   // Converts with and without withholding, which has to give the same files.
   v1::Report ConvertBothWays(std::string_view chain,
                              v1::ExternalData layout = v1::EXTERNAL_DATA_AUTO,
-                             std::optional<v1::Verify> verify = std::nullopt) {
+                             const std::optional<v1::Verify>& verify = std::nullopt) {
     v1::Report report;
     for (const bool send_all : {true, false}) {
       std::filesystem::remove_all(sandbox_ / (send_all ? "all" : "out"));

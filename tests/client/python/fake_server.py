@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import google_crc32c
 import grpc
-from onnxmill.v1.service_pb2 import ConvertResponse
 
 from onnxmill.v1 import job_pb2, service_pb2_grpc
+from onnxmill.v1.service_pb2 import ConvertResponse
 
 REPORT = ConvertResponse(report={"ok": True})
 

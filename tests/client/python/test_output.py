@@ -5,9 +5,9 @@ import itertools
 from pathlib import Path
 
 import pytest
-from onnxmill.v1.service_pb2 import ConvertResponse
 
 import onnxmill
+from onnxmill.v1.service_pb2 import ConvertResponse
 from tests.client.python.expectations import contents, fails_with
 from tests.client.python.fake_server import REPORT, FakeServer, answer, chunk, files
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from onnxmill.v1.service_pb2 import ConvertResponse
 
 import onnxmill
 from onnxmill import Verdict, Verify
+from onnxmill.v1.service_pb2 import ConvertResponse
 from tests.bench import models
 from tests.client.python.expectations import contents, fails_with
 from tests.client.python.fake_server import SUCCEED, FakeServer, answer, chunk, files
