@@ -51,20 +51,20 @@ absl::StatusOr<Settings> ReadSettings(const PassOptions& options) {
 
 QuantizedWeight Plan(Value& value, const Tensor& tensor, WeightReaders readers,
                      const Settings& settings) {
-  const auto has = [&](WeightReader::Kind kind) {
-    return std::ranges::count(readers.readers, kind, &WeightReader::kind) > 0;
-  };
-  const bool is_table = has(WeightReader::Kind::kLookup);
-  QuantizeJob job = {
-      .matrix = tensor.payload(),
-      .type = tensor.type(),
-      .rows = static_cast<uint64_t>(tensor.dims().front()),
-      .columns = *ElementCount(tensor.dims().subspan(1)),
-      .groups_along_rows = std::ranges::any_of(readers.readers, &WeightReader::reads_rows),
-      .group_size = settings.block_size,
-      .bits = settings.bits,
-      .symmetric = settings.symmetric,
-      .layout = CodeLayout::kPlain};
+  const auto lookup =
+      std::ranges::find(readers.readers, WeightReader::Kind::kLookup, &WeightReader::kind);
+  const bool is_table = lookup != readers.readers.end();
+  QuantizeJob job = {.matrix = tensor.payload(),
+                     .type = tensor.type(),
+                     .rows = static_cast<uint64_t>(tensor.dims().front()),
+                     .columns = *ElementCount(tensor.dims().subspan(1)),
+                     .groups_along_rows =
+                         is_table ? lookup->reads_rows
+                                  : std::ranges::any_of(readers.readers, &WeightReader::reads_rows),
+                     .group_size = settings.block_size,
+                     .bits = settings.bits,
+                     .symmetric = settings.symmetric,
+                     .layout = CodeLayout::kPlain};
   if (settings.for_runtime &&
       FitsMatMulNBits(readers, job.groups_along_rows, job.line_length(), job.group_size)) {
     job.layout = CodeLayout::kLines;

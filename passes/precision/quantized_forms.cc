@@ -157,6 +157,11 @@ class Rewriter {
   void GatherThenRestore(Node& node) {
     Value* ids = node.inputs()[1];
     const auto rows_of = [&](Value* table) {
+      // A runtime folds the Transpose of a constant when it loads the model.
+      if (!job_.groups_along_rows && (table == codes_ || !weight_.is_per_channel)) {
+        table = Before(node, "Transpose", {table}, table->name() + "_transposed");
+        table->producer()->SetInts("perm", Dims{1, 0});
+      }
       return Before(node, "Gather", {table, ids}, table->name() + "_rows");
     };
     if (!weight_.is_per_channel) {

@@ -1,5 +1,6 @@
 #include "passes/precision/weight_readers.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace onnxmill {
@@ -18,8 +19,8 @@ std::optional<WeightReader> AsReader(const Use& use, size_t rank, bool is_transp
     return WeightReader{&node, kProduct, (node.Int("transB", 0) != 0) != is_transposed};
   }
   const int64_t axis = node.Int("axis", 0);
-  if (node.is("Gather") && use.index == 0 && (axis == 0 || axis == -2) && !is_transposed) {
-    return WeightReader{&node, kLookup, true};
+  if (node.is("Gather") && use.index == 0 && (axis == 0 || axis == -2)) {
+    return WeightReader{&node, kLookup, !is_transposed};
   }
   return std::nullopt;
 }
@@ -46,6 +47,13 @@ WeightReaders FindWeightReaders(const Value& weight, size_t rank) {
       }
     }
   }
+  // A table is stored for one way of looking it up.
+  const auto looks_up = [&](bool rows) {
+    return std::ranges::any_of(found.readers, [&](const WeightReader& it) {
+      return it.kind == WeightReader::Kind::kLookup && it.reads_rows == rows;
+    });
+  };
+  found.has_other_readers |= looks_up(true) && looks_up(false);
   return found;
 }
 

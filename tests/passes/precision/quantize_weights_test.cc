@@ -44,6 +44,9 @@ TEST(QuantizeWeights, EveryFormRestoresEachValueToWithinAStep) {
       WithWeight(
           "g () => (float[2,2,96] y) <int64[2,2] ids = {8, 0, -2, 3}> { y = Gather(w, ids) }",
           {9, 96}),
+      WithWeight("g () => (float[2,64] y) <int64[2] ids = {8, 0}> { t = Transpose(w)  y = "
+                 "Gather(t, ids) }",
+                 {64, 9}),
       WithWeight("g () => (float[41] y) <int64 id = {8}> { y = Gather(w, id) }", {9, 41}),
       WithWeight(
           R"(g () => (float[1,7,1] y) <int64[3] s = {1, 9, 5}, int64[3] p = {0, 0, 0}, int64[1,3] at = {0, 8, 4}, float[1] one = {1}> {
