@@ -105,7 +105,7 @@ def milliseconds(path: Path, feeds: real_models.Feeds) -> str:
         start = time.perf_counter()
         session.run(None, feeds)
         times.append(time.perf_counter() - start)
-    return f"{1000 * statistics.median(times[1:]):.3g}"
+    return f"{float(f'{1000 * statistics.median(times[1:]):.3g}'):,g}"
 
 
 def outcome(original: Path, converted: Path, samples: list[str]) -> str:
@@ -117,7 +117,9 @@ def outcome(original: Path, converted: Path, samples: list[str]) -> str:
     outputs = found["outputs"] + found["emulated_outputs"]
     if "past float16" in found["reason"] or any(it["new_non_finite"] for it in outputs):
         return "overflows" if found["overflows"] else "NaN"
-    cosine = min(it.get("cosine", 0) for it in outputs)
+    if any("cosine" not in it for it in outputs):
+        return "another shape"
+    cosine = min(it["cosine"] for it in outputs)
     return f"{cosine:.6f}" + ("" if found["verdict"] == "VERDICT_PASSED" else " (differs)")
 
 
