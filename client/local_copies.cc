@@ -12,9 +12,6 @@
 namespace onnxmill::client {
 namespace {
 
-// As in the worker's writer: a thread's share, and what it holds at a time.
-constexpr uint64_t kTaskBytes = 4 * kMiB;
-constexpr uint64_t kBlockBytes = 256 * kKiB;
 constexpr size_t kMaxCopies = 4'000'000;
 
 }  // namespace

@@ -33,8 +33,9 @@ class RemoteJob {
         copies_(files.inputs()),
         rpc_(rpc),
         stream_(rpc.stub().Convert(&rpc.context())) {
-    for (const ModelFile& input : files.inputs())
+    for (const ModelFile& input : files.inputs()) {
       AddInput(input, inputs_.empty() ? v1::FILE_ROLE_MODEL : v1::FILE_ROLE_DATA);
+    }
     for (const ModelFile& sample : files.samples()) AddInput(sample, v1::FILE_ROLE_SAMPLE);
     if (max_download_ == 0) max_download_ = (16 * TotalSize(inputs_)) + (4 * kGiB);
   }
@@ -154,8 +155,9 @@ class RemoteJob {
     if (response.has_chunk()) {
       if (!receiver_) return OutOfTurn("a chunk came before the list of files.");
       ABSL_RETURN_IF_ERROR(BlameServer(receiver_->Receive(response.chunk())));
-      if (response.chunk().has_copy())
+      if (response.chunk().has_copy()) {
         ABSL_RETURN_IF_ERROR(BlameServer(copies_.Add(response.chunk())));
+      }
       transfer_.received_bytes += response.chunk().data().size();
       Show(v1::STAGE_DOWNLOADING, receiver_->bytes_received(), output_bytes_);
     }

@@ -43,8 +43,9 @@ absl::StatusOr<std::vector<std::vector<ByteRange>>> RangesToWithhold(
     const auto found = indices.find(NormalizeLocation(*place.location).value_or(""));
     if (found != indices.end()) ranges[found->second].push_back(place.range);
   }));
-  for (size_t i = 1; i < files.size(); ++i)
+  for (size_t i = 1; i < files.size(); ++i) {
     ranges[i] = AllButSmall(std::move(ranges[i]), files[i].stamp.size);
+  }
 
   for (uint64_t least = kMinBytes;; least *= 2) {
     size_t count = 0;

@@ -33,6 +33,8 @@ struct OptionDescriptor {
   std::optional<std::string_view> default_value;
   bool repeated = false;
   bool required = false;
+  // In lower case. Any other value is refused before the model is uploaded.
+  std::vector<std::string_view> choices;
 };
 
 // The options of one run of a pass, already checked against its descriptor.
@@ -83,6 +85,9 @@ struct PassOutcome {
   // They fill as the tensors are read, so they are complete once the model is written.
   std::vector<std::shared_ptr<LossMeter>> losses;
   std::vector<KeptNode> kept;
+  // The old and the new name of each input and output that got another. All apply at once.
+  std::vector<std::pair<std::string, std::string>> renames;
+  bool ran_the_model = false;
 };
 
 // One run of a pass: what it is given, and where it says what it did.
@@ -96,7 +101,10 @@ class PassContext {
   const Execution& execution() const { return execution_; }
   Spill& spill() { return spill_; }
   // What to run the model on, for a pass that does. Every step of a job has them.
-  const TrialSettings& trials() const { return *trials_; }
+  const TrialSettings& UseTrials() {
+    outcome_.ran_the_model = true;
+    return *trials_;
+  }
 
   // Counts a change to the model. Every change has to be counted.
   template <std::integral Amount = int>
@@ -115,12 +123,17 @@ class PassContext {
   }
   // One printable line. Names go through Quote().
   void Warn(std::string warning) { outcome_.warnings.push_back(std::move(warning)); }
+  // Says that `count` of `noun` were left alone for being only the defaults of inputs, if any were.
+  void WarnOfOverridable(int64_t count, std::string_view noun);
   void NoteProvedValid() { outcome_.proved_valid = true; }
   void NoteRounding(Rounding rounding) {
     outcome_.rounding = std::max(outcome_.rounding, rounding);
   }
   void NoteLoss(std::shared_ptr<LossMeter> meter) { outcome_.losses.push_back(std::move(meter)); }
   void NoteKept(KeptNode node) { outcome_.kept.push_back(std::move(node)); }
+  void NoteRename(std::string from, std::string to) {
+    outcome_.renames.emplace_back(std::move(from), std::move(to));
+  }
 
   const PassOutcome& outcome() const { return outcome_; }
 

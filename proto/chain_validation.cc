@@ -47,6 +47,20 @@ absl::StatusOr<std::string> CanonicalValue(const v1::OptionInfo& info, const std
   }
 }
 
+absl::StatusOr<std::string> Choice(const v1::OptionInfo& info, const std::string& value) {
+  if (info.choices().empty()) return value;
+  const std::vector<std::string> choices(info.choices().begin(), info.choices().end());
+  std::string name = CanonicalName(value);
+  if (std::ranges::count(choices, name) > 0) return name;
+  if (choices.size() == 2) {
+    return Error(Reason::kBadOption, info.key(), " must be ", choices[0], " or ", choices[1],
+                 ", not ", Quote(value), ".");
+  }
+  return Error(Reason::kBadOption, info.key(), " cannot be ", Quote(value), ".\nDid you mean ",
+               *NearestName(name, choices), "? The choices are: ", absl::StrJoin(choices, ", "),
+               ".");
+}
+
 absl::Status UnknownOption(const v1::PassInfo& pass, std::string_view key) {
   std::vector<std::string> keys;
   for (const v1::OptionInfo& info : pass.options()) keys.push_back(info.key());
@@ -63,7 +77,8 @@ absl::StatusOr<v1::Pass> ValidatePass(const v1::Pass& pass, const v1::PassInfo& 
   const auto add = [&](const v1::OptionInfo& option, const std::string& value) -> absl::Status {
     v1::Option& added = *result.add_options();
     added.set_key(option.key());
-    ABSL_ASSIGN_OR_RETURN(*added.mutable_value(), CanonicalValue(option, value));
+    ABSL_ASSIGN_OR_RETURN(const std::string canonical, CanonicalValue(option, value));
+    ABSL_ASSIGN_OR_RETURN(*added.mutable_value(), Choice(option, canonical));
     return absl::OkStatus();
   };
 

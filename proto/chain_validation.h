@@ -6,9 +6,9 @@
 
 namespace onnxmill {
 
-// Checks a chain against a catalogue of passes, and returns it in canonical form: names and keys as
-// the catalogue spells them, defaults filled in, booleans as "true" or "false", and integers and
-// sizes as plain decimals.
+// Checks a chain against a catalogue of passes, and returns it in canonical form: names, keys and
+// choices as the catalogue spells them, defaults filled in, booleans as "true" or "false", and
+// integers and sizes as plain decimals.
 absl::StatusOr<Chain> ValidateChain(const Chain& chain, const v1::Capabilities& capabilities);
 
 // Looks up a pass in any letter case. The error suggests the nearest name.

@@ -63,10 +63,12 @@ std::vector<v1::Report> SplitReport(v1::Report report) {
   for (const v1::PassReport& pass : passes) *part_for(pass)->add_passes() = pass;
   for (const v1::TensorLoss& loss : losses) *part_for(loss)->add_losses() = loss;
   for (const v1::KeptNode& node : kept) *part_for(node)->add_kept_nodes() = node;
-  for (const v1::OutputComparison& output : lists.outputs())
+  for (const v1::OutputComparison& output : lists.outputs()) {
     *part_for(output)->mutable_verification()->add_outputs() = output;
-  for (const v1::OutputComparison& output : lists.emulated_outputs())
+  }
+  for (const v1::OutputComparison& output : lists.emulated_outputs()) {
     *part_for(output)->mutable_verification()->add_emulated_outputs() = output;
+  }
   for (const std::string& warning : warnings) parts.For(warning.size()).add_warnings(warning);
   return std::move(parts).Take();
 }
@@ -86,8 +88,9 @@ std::vector<ByteRange> WithheldOf(const v1::File& file) {
 uint64_t SizeOnDisk(uint64_t file_size, std::span<const ByteRange> holes) {
   constexpr uint64_t kBlock = 4 * kKiB;
   uint64_t blocks = 0;
-  for (const ByteRange range : Gaps(holes, file_size))
+  for (const ByteRange range : Gaps(holes, file_size)) {
     blocks += ((range.end() - 1) / kBlock) - (range.offset / kBlock) + 1;
+  }
   return std::max<uint64_t>(blocks, 1) * kBlock;  // An empty file still takes an entry.
 }
 

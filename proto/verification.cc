@@ -28,8 +28,9 @@ absl::Status ValidateVerify(const v1::Verify& verify) {
 
 absl::Status CheckVerdict(const v1::Verification& verification, const v1::Verify& verify) {
   if (verification.verdict() == v1::VERDICT_PASSED) return absl::OkStatus();
-  if (verification.verdict() == v1::VERDICT_DIFFERS)
+  if (verification.verdict() == v1::VERDICT_DIFFERS) {
     return Error(Reason::kOutputsDiffer, verification.reason());
+  }
   if (verify.allow_unverified()) return absl::OkStatus();
   return Error(Reason::kNotVerified, "not verified: ", Shorten(verification.reason(), 900),
                "\nTo go on all the same, give --allow-unverified.");

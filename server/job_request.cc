@@ -32,8 +32,9 @@ absl::Status JobRequest::Add(const v1::ConvertRequest& message) {
     return Error(Reason::kProtocolMisuse,
                  "the list of files was said to go on, but the next message is not more_files.");
   }
-  if (!message.has_start())
+  if (!message.has_start()) {
     return Error(Reason::kProtocolMisuse, "the first message must be start.");
+  }
   started_ = true;
   const v1::Start& start = message.start();
   if (const uint32_t limit = capabilities_.limits().max_passes();

@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/duration.h"
 #include "base/size.h"
 #include "base/text.h"
 #include "client/cli/progress_display.h"
@@ -51,8 +52,8 @@ absl::StatusOr<v1::Report> Convert(const ConvertFlags& flags, std::stop_token st
     return Error(Reason::kBadUsage, "tolerances and --allow-unverified go with --verify.");
   }
   if (flags.timeout_seconds > 0) {
-    conversion.timeout = std::chrono::ceil<std::chrono::milliseconds>(
-        std::chrono::duration<double>(flags.timeout_seconds));
+    conversion.timeout =
+        std::chrono::ceil<std::chrono::milliseconds>(FromSeconds(flags.timeout_seconds));
   }
   ABSL_ASSIGN_OR_RETURN(const auto converter, Connect(flags.connection));
 
@@ -66,7 +67,7 @@ absl::StatusOr<v1::Report> Convert(const ConvertFlags& flags, std::stop_token st
 }  // namespace
 
 absl::Status RunConvert(const ConvertFlags& flags, std::stop_token stop) {
-  const auto start = std::chrono::steady_clock::now();
+  const auto start = Clock::now();
   ABSL_ASSIGN_OR_RETURN(ReportFile report_file, ReportFile::Open(flags));
   const absl::StatusOr<v1::Report> report = Convert(flags, std::move(stop));
   if (!report.ok()) {
@@ -77,8 +78,7 @@ absl::Status RunConvert(const ConvertFlags& flags, std::stop_token stop) {
   }
   for (const std::string& warning : report->warnings()) PrintWarning(warning);
   if (!flags.quiet && !report_file.is_stdout()) {
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-    std::cout << FormatSummary(*report, flags.output, elapsed.count());
+    std::cout << FormatSummary(*report, flags.output, SecondsSince(start));
   }
   return report_file.Write(*report);
 }

@@ -45,8 +45,9 @@ Rows ByAmount(const google::protobuf::Map<std::string, uint64_t>& amounts,
 // Real inputs first: an IR 3 model lists all its weights.
 Rows Ports(const google::protobuf::RepeatedPtrField<v1::Port>& ports) {
   Rows rows;
-  for (const v1::Port& port : ports)
+  for (const v1::Port& port : ports) {
     rows.push_back({port.name(), port.type(), port.has_default() ? "initializer" : ""});
+  }
   std::ranges::stable_partition(rows, [](const auto& row) { return row.back().empty(); });
   return rows;
 }
@@ -64,11 +65,13 @@ std::string Format(const v1::Inspection& model) {
        model.has_external_data() ? Plural(model.data_files_size(), "file") : "none"},
       {"full check", model.valid() ? "passes" : "FAILS"}};
   Rows metadata;
-  for (const auto& [key, value] : std::map(model.metadata().begin(), model.metadata().end()))
+  for (const auto& [key, value] : std::map(model.metadata().begin(), model.metadata().end())) {
     metadata.push_back({key, value});
+  }
   Rows largest;
-  for (const v1::StoredTensor& tensor : model.largest_tensors())
+  for (const v1::StoredTensor& tensor : model.largest_tensors()) {
     largest.push_back({tensor.name(), tensor.type(), FormatSize(tensor.bytes())});
+  }
   Rows files;
   for (const v1::DataFile& file : model.data_files()) {
     files.push_back({file.location(), Plural(file.tensors(), "tensor"),

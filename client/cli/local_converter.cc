@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/duration.h"
 #include "client/conversion_files.h"
 #include "proto/input_files.h"
 #include "server/worker/handle.h"
@@ -20,7 +21,7 @@ absl::StatusOr<std::unique_ptr<Worker>> StartWorker() {
 }  // namespace
 
 absl::StatusOr<v1::Report> LocalConverter::Convert(const client::Conversion& conversion) {
-  const auto start = std::chrono::steady_clock::now();
+  const auto start = Clock::now();
   // It starts up while the files are looked at.
   ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Worker> starting, StartWorker());
   ABSL_ASSIGN_OR_RETURN(const client::ConversionFiles files,
@@ -41,7 +42,7 @@ absl::StatusOr<v1::Report> LocalConverter::Convert(const client::Conversion& con
 
   const auto watch = [&](const v1::Progress& progress) {
     if (conversion.stop.stop_requested()) return client::Cancelled();
-    if (conversion.timeout && std::chrono::steady_clock::now() - start > *conversion.timeout) {
+    if (conversion.timeout && Clock::now() - start > *conversion.timeout) {
       return client::TimedOut();
     }
     conversion.on_progress(progress);

@@ -43,8 +43,9 @@ void DefineConnection(CLI::App& command, ConnectionFlags& flags) {
       option = command.add_flag("--" + name, value, help);
     } else {
       option = command.add_option("--" + name, value, help)->option_text(type);
-      if constexpr (std::is_same_v<Value, std::filesystem::path>)
+      if constexpr (std::is_same_v<Value, std::filesystem::path>) {
         option->check([](const std::string& path) { return path.empty() ? "it is empty" : ""; });
+      }
     }
     return option->group("Server (each also ONNXMILL_<FLAG>)")
         ->envname("ONNXMILL_" + absl::StrReplaceAll(absl::AsciiStrToUpper(name), {{"-", "_"}}));

@@ -54,8 +54,9 @@ std::string FormatPass(const v1::PassInfo& pass) {
   std::string text = Paragraph(absl::StrCat(pass.name(), ": ", pass.summary()));
   if (!pass.details().empty()) text += "\n" + Paragraph(pass.details());
   std::vector<std::vector<std::string>> rows;
-  for (const v1::OptionInfo& option : pass.options())
+  for (const v1::OptionInfo& option : pass.options()) {
     rows.push_back({Usage(option), Meaning(option)});
+  }
   return rows.empty() ? text : absl::StrCat(text, "\nOptions:\n", FormatTable(rows, "  "));
 }
 

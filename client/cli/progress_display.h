@@ -4,6 +4,7 @@
 #include <memory>
 #include <string_view>
 
+#include "base/duration.h"
 #include "onnxmill/v1/job.pb.h"
 
 namespace indicators {
@@ -26,8 +27,6 @@ class ProgressDisplay {
   void Complete();
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   void Draw(const v1::Progress& progress);
 
   const bool has_bars_;

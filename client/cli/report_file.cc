@@ -31,8 +31,9 @@ std::vector<fs::path> FilesOfJob(const ConvertFlags& flags) {
   // Only a file that exists can be one of the input's, and finding those takes a scan.
   if (StampOf(flags.report).ok()) {
     const auto inputs = FindModelFiles(flags.input, MissingData::kLeaveOut);
-    for (const ModelFile& file : inputs.value_or(std::vector<ModelFile>()))
+    for (const ModelFile& file : inputs.value_or(std::vector<ModelFile>())) {
       files.push_back(file.path);
+    }
   }
   return files;
 }

@@ -75,8 +75,9 @@ std::string FormatLosses(const v1::Report& report) {
   };
   std::vector<const v1::TensorLoss*> worst = Lowest(report.losses(), kShownLosses, snr);
   const auto clamped = std::ranges::find_if(report.losses(), &v1::TensorLoss::clamped);
-  if (clamped != report.losses().end() && std::ranges::count(worst, &*clamped) == 0)
+  if (clamped != report.losses().end() && std::ranges::count(worst, &*clamped) == 0) {
     worst.push_back(&*clamped);
+  }
   for (const v1::TensorLoss* loss : worst) {
     if (!loss->has_snr_db() && loss->clamped() == 0) continue;
     rows.push_back({Cell(loss->tensor()),
@@ -93,8 +94,9 @@ std::string FormatKept(const v1::Report& report) {
       {absl::StrCat(Plural(report.kept_nodes_size(), "node"), " kept their type"), "because"}};
   for (const v1::KeptNode& kept : report.kept_nodes()) {
     const std::string why = Cell(kept.why());
-    if (rows.size() <= kShownLosses && rows.back().back() != why)
+    if (rows.size() <= kShownLosses && rows.back().back() != why) {
       rows.push_back({Cell(kept.node()), why});
+    }
   }
   return FormatTable(rows) + "\n";
 }

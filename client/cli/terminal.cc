@@ -58,8 +58,9 @@ std::string FormatTable(const std::vector<std::vector<std::string>>& rows,
   std::string table;
   for (const std::vector<std::string>& row : rows) {
     std::string line(indent);
-    for (size_t i = 0; i < row.size(); ++i)
+    for (size_t i = 0; i < row.size(); ++i) {
       absl::StrAppendFormat(&line, "%-*s  ", widths[i], row[i]);
+    }
     absl::StrAppend(&table, absl::StripTrailingAsciiWhitespace(line), "\n");
   }
   return table;

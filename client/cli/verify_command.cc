@@ -56,8 +56,9 @@ absl::Status RunVerify(const VerifyFlags& flags, const std::stop_token& stop) {
     std::cout << FormatVerification(verification);
   }
   ABSL_RETURN_IF_ERROR(CheckVerdict(verification, flags.trials.verify));
-  if (verification.verdict() != v1::VERDICT_PASSED)
+  if (verification.verdict() != v1::VERDICT_PASSED) {
     PrintWarning("not verified: " + verification.reason());
+  }
   return absl::OkStatus();
 }
 

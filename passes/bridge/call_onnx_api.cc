@@ -9,6 +9,7 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "onnx/defs/schema.h"
+#include "passes/bridge/exceptions.h"
 #include "passes/bridge/proto_walk.h"
 #include "passes/ir/from_proto.h"
 #include "passes/ir/operands.h"
@@ -97,13 +98,16 @@ absl::StatusOr<Model> OnnxCopy::Restore(onnx::ModelProto proto) const {
 absl::Status CallOnnxApi(const Model& model, absl::FunctionRef<absl::Status(OnnxCopy&)> call) {
   OnnxCopy copy;
   ABSL_RETURN_IF_ERROR(copy.Fill(model));
-  try {
-    return call(copy);
-  } catch (const std::bad_alloc&) {
-    throw;  // The worker's to report: it says nothing about the model.
-  } catch (const std::exception& error) {
-    return Error(Reason::kCannotConvert, error.what());
-  }
+  return Catching([&] { return call(copy); });
+}
+
+absl::StatusOr<Model> CopyOf(const Model& model) {
+  Model copy;
+  ABSL_RETURN_IF_ERROR(CallOnnxApi(model, [&](OnnxCopy& original) -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(copy, original.Restore(original.proto()));
+    return absl::OkStatus();
+  }));
+  return copy;
 }
 
 OnnxVersions KnownOnnxVersions() {

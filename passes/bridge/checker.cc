@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "onnx/checker.h"
 #include "passes/bridge/call_onnx_api.h"
+#include "passes/bridge/exceptions.h"
 #include "passes/bridge/guarded_schemas.h"
 #include "passes/bridge/run_inference.h"
 
@@ -24,18 +25,6 @@ std::string OneLine(std::string_view text) {
   std::ranges::replace(line, '\n', ' ');
   absl::RemoveExtraAsciiWhitespace(&line);
   return Shorten(Printable(line), kMaxMessageBytes);
-}
-
-// The message of what `check` throws, if it throws.
-std::optional<std::string> Objection(absl::FunctionRef<void()> check) {
-  try {
-    check();
-    return std::nullopt;
-  } catch (const std::bad_alloc&) {
-    throw;
-  } catch (const std::exception& error) {
-    return error.what();
-  }
 }
 
 // The rules on the model's own fields, which libonnx applies only along with its own schemas.
@@ -81,12 +70,12 @@ void AddInferenceFaults(std::string_view errors, std::vector<Fault>& faults) {
 absl::StatusOr<std::vector<Fault>> FindFaults(const Model& model) {
   static constexpr InferenceOptions kStrict = {.strict = true};
   std::vector<Fault> faults;
-  if (const auto error = Objection([&] { CheckHeader(model); })) {
+  if (const auto error = ThrownBy([&] { CheckHeader(model); })) {
     faults.push_back({"header", OneLine(*error)});
   }
   bool is_valid = false;
   ABSL_RETURN_IF_ERROR(CallOnnxApi(model, [&](OnnxCopy& copy) {
-    is_valid = !Objection([&] {
+    is_valid = !ThrownBy([&] {
       CheckStructure(copy.proto(), GuardedSchemas::Mode::kFast);
       RunInference(copy.proto(), kStrict, Verification::kDone);
     });
@@ -97,15 +86,15 @@ absl::StatusOr<std::vector<Fault>> FindFaults(const Model& model) {
   // The checker stops at its first fault, so look at the model from three sides.
   ABSL_RETURN_IF_ERROR(CallOnnxApi(model, [&](OnnxCopy& copy) {
     onnx::ModelProto& proto = copy.proto();
-    const auto structure = Objection([&] { CheckStructure(proto, GuardedSchemas::Mode::kFast); });
+    const auto structure = ThrownBy([&] { CheckStructure(proto, GuardedSchemas::Mode::kFast); });
     if (structure) faults.push_back({"structure", OneLine(*structure)});
 
     proto.mutable_graph()->set_name("main");
-    const auto scopes = Objection([&] { CheckStructure(proto, GuardedSchemas::Mode::kAllOpaque); });
+    const auto scopes = ThrownBy([&] { CheckStructure(proto, GuardedSchemas::Mode::kAllOpaque); });
     if (scopes) faults.push_back({"scopes", OneLine(*scopes)});
 
     if (const auto errors =
-            Objection([&] { RunInference(proto, kStrict, Verification::kEachNode); })) {
+            ThrownBy([&] { RunInference(proto, kStrict, Verification::kEachNode); })) {
       AddInferenceFaults(*errors, faults);
     }
     return absl::OkStatus();

@@ -61,8 +61,9 @@ absl::StatusOr<ElementTypes> ElementTypes::Find(const Model& model) {
   for (const Graph* graph : model.AllGraphs()) {
     for (const Value* value : graph->values()) {
       const onnx::TypeProto* type = inferred.Of(value);
-      if (type != nullptr && value->sparse_initializer() == nullptr)
+      if (type != nullptr && value->sparse_initializer() == nullptr) {
         types.kinds_[value] = KindOf(*type);
+      }
     }
   }
   // A later node can settle the type of an earlier value, and that of its other readers.

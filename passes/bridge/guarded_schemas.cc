@@ -147,8 +147,9 @@ bool ReadsOnlyShortVectors(const onnx::DataPropagationContext& context) {
 }
 
 void PassDataOn(onnx::DataPropagationContext& context) {
-  if (const onnx::TensorShapeProto* data = context.getInputData(0))
+  if (const onnx::TensorShapeProto* data = context.getInputData(0)) {
     context.addOutputData(0, onnx::TensorShapeProto(*data));
+  }
 }
 
 }  // namespace
@@ -208,8 +209,9 @@ void GuardedSchemas::Infer(const onnx::OpSchema& schema, onnx::InferenceContext&
     (reads_shape ? ForShapeArithmetic(schema) : schema).GetTypeAndShapeInferenceFunction()(context);
     if (mode_ != Mode::kFast) schema.CheckInputOutputType(context);
     if (mode_ == Mode::kThoroughWithSizes) {
-      if (const auto objection = SizeObjection(schema.Name(), schema.since_version(), context))
+      if (const auto objection = SizeObjection(schema.Name(), schema.since_version(), context)) {
         throw std::runtime_error(*objection);
+      }
     }
   } catch (const std::bad_alloc&) {
     throw;

@@ -83,8 +83,7 @@ void CollectTypes(const onnx::GraphProto& proto, const Graph& graph, ValueTypes&
 }  // namespace
 
 absl::StatusOr<ValueTypes> InferTypes(const Model& model, const InferenceOptions& options) {
-  std::vector<Graph*> graphs;
-  CollectGraphs(model.graph(), graphs);
+  const std::vector<Graph*> graphs = model.graph().WithSubgraphs();
   ValueTypes types;
   ABSL_RETURN_IF_ERROR(CallOnnxApi(model, [&](OnnxCopy& copy) -> absl::Status {
     std::vector<onnx::GraphProto*> protos;

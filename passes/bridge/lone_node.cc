@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "onnx/defs/schema.h"
+#include "passes/bridge/exceptions.h"
 #include "passes/bridge/runtime.h"
 #include "passes/ir/graph.h"
 #include "passes/ir/opsets.h"
@@ -19,18 +20,6 @@ constexpr int64_t kSettledOpset = 21;
 constexpr size_t kMaxKernels = 128;
 
 std::string InputName(size_t index) { return absl::StrCat("i", index); }
-
-template <typename Call>
-bool Succeeds(Call call) {
-  try {
-    call();
-    return true;
-  } catch (const std::bad_alloc&) {
-    throw;
-  } catch (const std::exception&) {
-    return false;
-  }
-}
 
 // The schema's own check lets an entry of a variadic list be omitted.
 bool OmitsTooMuch(std::span<Value* const> values,
@@ -90,10 +79,12 @@ std::optional<LoneNode> LoneNode::Of(const Node& node) {
   LoneNode lone(*schema, opset);
   onnx::NodeProto& proto = lone.proto_;
   proto.set_op_type(node.op_type());
-  for (size_t given = 0; const Value* input : node.inputs())
+  for (size_t given = 0; const Value* input : node.inputs()) {
     proto.add_input(input != nullptr ? InputName(given++) : "");
-  for (const Value* output : node.outputs())
+  }
+  for (const Value* output : node.outputs()) {
     proto.add_output(output != nullptr ? absl::StrCat("o", proto.output_size()) : "");
+  }
   for (const Attribute& attribute : node.attributes()) {
     if (attribute.is_reference()) return std::nullopt;
     onnx::AttributeProto& copy = *proto.add_attribute() = attribute.proto;
@@ -102,7 +93,7 @@ std::optional<LoneNode> LoneNode::Of(const Node& node) {
       return std::nullopt;
     }
   }
-  if (!Succeeds([&] { schema->Verify(proto); }) || OmitsTooMuch(node.inputs(), schema->inputs()) ||
+  if (ThrownBy([&] { schema->Verify(proto); }) || OmitsTooMuch(node.inputs(), schema->inputs()) ||
       OmitsTooMuch(node.outputs(), schema->outputs())) {
     return std::nullopt;
   }
@@ -112,9 +103,10 @@ std::optional<LoneNode> LoneNode::Of(const Node& node) {
 std::optional<std::vector<onnx::TypeProto>> LoneNode::Infer(
     std::span<const LoneInput> inputs) const {
   Context context(proto_, inputs);
-  const bool suits = Succeeds([&] {
-    if (schema_->has_type_and_shape_inference_function())
+  const bool suits = !ThrownBy([&] {
+    if (schema_->has_type_and_shape_inference_function()) {
       schema_->GetTypeAndShapeInferenceFunction()(context);
+    }
     // This also fills in the element types that follow from the schema alone.
     schema_->CheckInputOutputType(context);
   });
@@ -124,10 +116,13 @@ std::optional<std::vector<onnx::TypeProto>> LoneNode::Infer(
 absl::StatusOr<std::vector<Tensor>> Kernel::Run(std::span<const Tensor> inputs) const {
   std::vector<NamedTensor> named;
   for (const Tensor& input : inputs) named.push_back({InputName(named.size()), input});
-  ABSL_ASSIGN_OR_RETURN(std::vector<NamedTensor> results, session_->Run(named));
+  ABSL_ASSIGN_OR_RETURN(std::vector<RuntimeOutput> results, session_->Run(named));
   std::vector<Tensor> outputs;
   outputs.reserve(results.size());
-  for (NamedTensor& result : results) outputs.push_back(std::move(result.tensor));
+  for (RuntimeOutput& result : results) {
+    if (result.parts.size() != 1) return Error(Reason::kCannotConvert, "a result is not a tensor.");
+    outputs.push_back(std::move(result.parts.front()));
+  }
   return outputs;
 }
 

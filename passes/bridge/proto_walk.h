@@ -35,7 +35,7 @@ inline void ForEachNode(onnx::ModelProto& model, absl::FunctionRef<void(onnx::No
   }
 }
 
-// Visits `graph`, then all the graphs inside it, in the order of CollectGraphs.
+// Visits `graph`, then all the graphs inside it, in the order of Graph::WithSubgraphs.
 inline void ForEachGraph(onnx::GraphProto& graph,
                          absl::FunctionRef<void(onnx::GraphProto&)> visit) {
   visit(graph);

@@ -30,8 +30,9 @@ void SeparateOutputsFromInputs(onnx::FunctionProto& function) {
 
 // libonnx's messages identify a node by its name alone.
 void NameForMessages(onnx::NodeProto& node) {
-  if (node.name().empty() && !node.output().empty())
+  if (node.name().empty() && !node.output().empty()) {
     node.set_name("the one that makes " + node.output(0));
+  }
 }
 
 }  // namespace

@@ -9,23 +9,13 @@
 #include "absl/base/no_destructor.h"
 #include "base/text.h"
 #include "onnxruntime/core/session/onnxruntime_cxx_api.h"
+#include "passes/bridge/exceptions.h"
 
 namespace onnxmill {
 namespace {
 
 // Of a few hundred nodes.
 constexpr size_t kLargeGraphBytes = 100'000;
-
-template <typename Call>
-auto Catching(Call call) -> decltype(call()) {
-  try {
-    return call();
-  } catch (const std::bad_alloc&) {
-    throw;  // The worker's to report: it says nothing about the model.
-  } catch (const std::exception& error) {
-    return Error(Reason::kCannotConvert, error.what());
-  }
-}
 
 // ONNX Runtime allows one for each process.
 const Ort::Env& Environment() {
@@ -45,9 +35,10 @@ class RuntimePayload final : public Payload {
   RuntimePayload(Ort::Value value, uint64_t size) : Payload(size), value_(std::move(value)) {}
 
   absl::Status Read(uint64_t offset, std::span<char> out) const override {
-    if (!out.empty())
+    if (!out.empty()) {
       std::memcpy(out.data(), static_cast<const char*>(value_.GetTensorRawData()) + offset,
                   out.size());
+    }
     return absl::OkStatus();
   }
 
@@ -59,8 +50,9 @@ absl::StatusOr<Ort::Value> ToRuntime(const Tensor& tensor) {
   Ort::Value value = Ort::Value::CreateTensor(
       Ort::AllocatorWithDefaultOptions(), tensor.dims().data(), tensor.rank(),
       static_cast<ONNXTensorElementDataType>(tensor.type()));
-  for (size_t i = 0; const std::string& text : tensor.header().string_data())
+  for (size_t i = 0; const std::string& text : tensor.header().string_data()) {
     text.copy(value.GetResizedStringTensorElementBuffer(i++, text.size()), text.size());
+  }
   if (tensor.byte_size() > 0) {
     ABSL_RETURN_IF_ERROR(tensor.payload()->Read(
         0, {static_cast<char*>(value.GetTensorMutableRawData()), tensor.byte_size()}));
@@ -80,8 +72,9 @@ absl::StatusOr<Tensor> FromRuntime(Ort::Value value, std::string_view name) {
     return Tensor(*type, info.GetShape(), std::make_shared<RuntimePayload>(std::move(value), size));
   }
   onnx::TensorProto header = Tensor(*type, info.GetShape(), nullptr).header();
-  for (size_t i = 0; i < info.GetElementCount(); ++i)
+  for (size_t i = 0; i < info.GetElementCount(); ++i) {
     header.add_string_data(value.GetStringTensorElement(i));
+  }
   return Tensor(std::move(header), MemoryPayload(""));
 }
 
@@ -197,21 +190,7 @@ absl::StatusOr<RuntimeSession> RuntimeSession::Load(std::string_view model, int 
   });
 }
 
-absl::StatusOr<std::vector<NamedTensor>> RuntimeSession::Run(
-    std::span<const NamedTensor> inputs) const {
-  return Catching([&]() -> absl::StatusOr<std::vector<NamedTensor>> {
-    const std::vector<std::string> names = state_->session.GetOutputNames();
-    ABSL_ASSIGN_OR_RETURN(std::vector<Ort::Value> values, Evaluate(state_->session, inputs, names));
-    std::vector<NamedTensor> outputs;
-    for (size_t i = 0; i < names.size(); ++i) {
-      ABSL_ASSIGN_OR_RETURN(Tensor tensor, FromRuntime(std::move(values[i]), names[i]));
-      outputs.push_back({names[i], std::move(tensor)});
-    }
-    return outputs;
-  });
-}
-
-absl::StatusOr<std::vector<RuntimeOutput>> RuntimeSession::RunForAnyOutputs(
+absl::StatusOr<std::vector<RuntimeOutput>> RuntimeSession::Run(
     std::span<const NamedTensor> inputs) const {
   return Catching([&]() -> absl::StatusOr<std::vector<RuntimeOutput>> {
     const std::vector<std::string> names = state_->session.GetOutputNames();

@@ -43,11 +43,8 @@ class RuntimeSession {
   RuntimeSession& operator=(RuntimeSession&&) noexcept;
   ~RuntimeSession();
 
-  // Reads the inputs into memory, and returns every output, in order. Each has to be a tensor, and
-  // may outlive the session.
-  absl::StatusOr<std::vector<NamedTensor>> Run(std::span<const NamedTensor> inputs) const;
-  absl::StatusOr<std::vector<RuntimeOutput>> RunForAnyOutputs(
-      std::span<const NamedTensor> inputs) const;
+  // Reads the inputs into memory, and returns every output, in order. They may outlive the session.
+  absl::StatusOr<std::vector<RuntimeOutput>> Run(std::span<const NamedTensor> inputs) const;
 
  private:
   struct State;

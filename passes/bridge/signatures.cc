@@ -52,8 +52,9 @@ std::optional<Kind> ParseKind(std::string_view text) {
                                          &number)) {
     return std::nullopt;
   }
-  if (is_optional)
+  if (is_optional) {
     return Kind{static_cast<DataType>(number), is_sequence ? kOptionalSequence : kOptional};
+  }
   return Kind{static_cast<DataType>(number), is_sequence ? kSequence : kTensor};
 }
 

@@ -13,20 +13,8 @@ namespace {
 using Objection = std::optional<std::string>;
 using Shape = onnx::TensorShapeProto;
 
-const Shape* ShapeOf(const onnx::TypeProto* type) {
-  return type != nullptr && type->tensor_type().has_shape() ? &type->tensor_type().shape()
-                                                            : nullptr;
-}
-
 const Shape* InputShape(const onnx::InferenceContext& node, size_t index) {
   return index < node.getNumInputs() ? ShapeOf(node.getInputType(index)) : nullptr;
-}
-
-std::optional<int64_t> DimOf(const Shape* shape, int64_t axis) {
-  if (shape == nullptr || axis < -shape->dim_size() || axis >= shape->dim_size())
-    return std::nullopt;
-  const auto& dim = shape->dim(static_cast<int>(axis < 0 ? axis + shape->dim_size() : axis));
-  return dim.has_dim_value() ? std::optional(dim.dim_value()) : std::nullopt;
 }
 
 std::optional<uint64_t> ElementsOf(const Shape* shape) {
@@ -50,15 +38,17 @@ Objection Mismatch(std::string_view what, std::optional<int64_t> given,
 Objection Reshape(onnx::InferenceContext& node) {
   const Shape* from = InputShape(node, 0);
   const Shape* to = ShapeOf(node.getOutputType(0));
-  if (!ElementsOf(from) || !ElementsOf(to) || ElementsOf(from) == ElementsOf(to))
+  if (!ElementsOf(from) || !ElementsOf(to) || ElementsOf(from) == ElementsOf(to)) {
     return std::nullopt;
+  }
   return absl::StrCat("it cannot reshape ", FormatShape(*from), " to ", FormatShape(*to));
 }
 
 Objection Conv(onnx::InferenceContext& node) {
   std::optional<int64_t> channels = DimOf(InputShape(node, 1), 1);
-  if (channels && __builtin_mul_overflow(*channels, IntOf(node, "group", 1), &*channels))
+  if (channels && __builtin_mul_overflow(*channels, IntOf(node, "group", 1), &*channels)) {
     channels.reset();
+  }
   return Mismatch("channels", DimOf(InputShape(node, 0), 1), channels);
 }
 
@@ -97,15 +87,17 @@ Objection Resize(onnx::InferenceContext& node) {
 Objection Gather(onnx::InferenceContext& node) {
   const std::optional<int64_t> size = DimOf(InputShape(node, 0), IntOf(node, "axis", 0));
   const onnx::TensorProto* tensor = node.getInputData(1);
-  if (!size || tensor == nullptr || tensor->data_type() != onnx::TensorProto::INT64)
+  if (!size || tensor == nullptr || tensor->data_type() != onnx::TensorProto::INT64) {
     return std::nullopt;
+  }
   std::vector<int64_t> indices(tensor->raw_data().size() / sizeof(int64_t));
   tensor->raw_data().copy(reinterpret_cast<char*>(indices.data()),
                           indices.size() * sizeof(int64_t));
   indices.insert(indices.end(), tensor->int64_data().begin(), tensor->int64_data().end());
   for (const int64_t index : indices) {
-    if (index < -*size || index >= *size)
+    if (index < -*size || index >= *size) {
       return absl::StrCat("it reads index ", index, " of ", *size);
+    }
   }
   return std::nullopt;
 }

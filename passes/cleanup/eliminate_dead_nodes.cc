@@ -79,8 +79,9 @@ void RemoveUnusedImports(Model& model, PassContext& context) {
 absl::Status EliminateDeadNodes(Model& model, PassContext& context) {
   const Liveness liveness(model);
   RemoveDeadNodes(model.graph(), liveness, context);
-  for (const auto& function : model.functions())
+  for (const auto& function : model.functions()) {
     RemoveDeadNodes(*function->body, liveness, context);
+  }
 
   const absl::flat_hash_set<const Function*> called = CalledFunctions(model);
   context.Count("functions_removed", model.RemoveFunctionsIf([&](const Function& function) {

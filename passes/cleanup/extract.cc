@@ -83,8 +83,9 @@ absl::Status Extract(Model& model, PassContext& context) {
   for (const auto& [value, info] : inputs) {
     if (value->producer() != nullptr) cut_names.insert(value->name());
     if (value->is_input() && value->is_overridable()) continue;
-    if (value->is_defined() && (!value->is_input() || value->is_initializer()))
+    if (value->is_defined() && (!value->is_input() || value->is_initializer())) {
       context.Count("cuts");
+    }
     CutOff(*value);
   }
   // As an input, a name is in scope for the subgraphs before its old producer too.
@@ -104,8 +105,9 @@ absl::Status Extract(Model& model, PassContext& context) {
     context.Warn(absl::StrCat("the outputs also depend on these inputs, which stay: ",
                               QuoteList(also_needed)));
   }
-  if (graph.inputs() != old_inputs || graph.outputs() != old_outputs)
+  if (graph.inputs() != old_inputs || graph.outputs() != old_outputs) {
     context.Count("signature_changed");
+  }
   ABSL_RETURN_IF_ERROR(EliminateUnusedInitializer(model, context));
   context.Count("value_infos_removed",
                 graph.UndeclareIf(Role::kValueInfo, [](const Declaration& info) {

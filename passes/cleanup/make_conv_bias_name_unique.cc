@@ -2,7 +2,6 @@
 //
 //   Conv(x, w1, b), Conv(y, w2, b)  ->  Conv(x, w1, b), Conv(y, w2, b_<output>)
 
-#include "base/text.h"
 #include "passes/ir/operands.h"
 #include "passes/pass.h"
 
@@ -25,11 +24,7 @@ absl::Status MakeConvBiasNameUnique(Model& model, PassContext& context) {
       context.Note(bias->is_overridable() ? "skipped_overridable" : "skipped_not_constant");
     }
   }
-  if (const int64_t skipped = context.counter("skipped_overridable"); skipped > 0) {
-    context.Warn(absl::StrCat("left ", Plural(skipped, "Conv"),
-                              " with a shared bias that a caller may override, being listed as an "
-                              "input too. To copy it, put remove_initializer_from_input first."));
-  }
+  context.WarnOfOverridable(context.counter("skipped_overridable"), "shared Conv input");
   return absl::OkStatus();
 }
 

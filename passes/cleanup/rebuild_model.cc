@@ -8,8 +8,9 @@ namespace {
 
 absl::Status RebuildModel(Model& model, PassContext& context) {
   const PassOptions& options = context.options();
-  if (options.Has("opset"))
+  if (options.Has("opset")) {
     ABSL_RETURN_IF_ERROR(ConvertOpset(model, options.Int("opset"), context));
+  }
   if (options.Bool("eliminate")) ABSL_RETURN_IF_ERROR(EliminateUnusedProtos(model, context));
   ABSL_RETURN_IF_ERROR(IncludeInitializerToGraphInput(model, context));
   if (options.Bool("rename")) NameNodes(model, false, context);

@@ -16,8 +16,9 @@ namespace {
 absl::StatusOr<std::vector<Value*>> CopiesOf(const Node& zipmap) {
   std::vector<Value*> copies = {zipmap.optional_output(0)};
   for (size_t i = 0; i < copies.size(); ++i) {
-    if (copies[i] == nullptr)
+    if (copies[i] == nullptr) {
       return Error(Reason::kInvalidModel, zipmap.Describe(), " leads nowhere.");
+    }
     for (const Use& use : copies[i]->uses()) {
       if (!use.node->is("Identity") || &use.node->graph() != &zipmap.graph()) {
         return Error(Reason::kCannotConvert, use.node->Describe(), " reads the maps of ",
@@ -40,8 +41,9 @@ absl::StatusOr<std::vector<std::string>> Labels(const Node& zipmap) {
           google::protobuf::json::MessageToJsonString(label, &labels.emplace_back()));
     }
   }
-  for (const int64_t number : zipmap.Ints("classlabels_int64s"))
+  for (const int64_t number : zipmap.Ints("classlabels_int64s")) {
     labels.push_back(absl::StrCat(number));
+  }
   return labels;
 }
 

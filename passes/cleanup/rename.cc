@@ -39,6 +39,7 @@ absl::Status Rename(Model& model, PassContext& context) {
     if (new_names[value] == value->name()) continue;
     renames.emplace_back(value, new_names[value]);
     wanted.insert(new_names[value]);
+    context.NoteRename(value->name(), new_names[value]);
   }
   context.Count("renamed", renames.size());
   VacateNames(model, wanted, {signature.values().begin(), signature.values().end()}, context);

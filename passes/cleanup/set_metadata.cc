@@ -20,8 +20,9 @@ absl::Status SetMetadata(Model& model, PassContext& context) {
   for (const auto& [key, value] : pairs) model.SetMetadata(key, value);
 
   if (options.Has("producer_name")) header.set_producer_name(options.String("producer_name"));
-  if (options.Has("producer_version"))
+  if (options.Has("producer_version")) {
     header.set_producer_version(options.String("producer_version"));
+  }
   if (options.Has("domain")) header.set_domain(options.String("domain"));
   if (options.Has("model_version")) header.set_model_version(options.Int("model_version"));
   if (options.Has("doc_string")) header.set_doc_string(options.String("doc_string"));

@@ -116,8 +116,9 @@ class TensorReader {
     for (const ByteRange part : parts) {
       if (file_.upload != nullptr) ABSL_RETURN_IF_ERROR(file_.upload->CheckSent(part));
     }
-    if (!is_parsed)
+    if (!is_parsed) {
       return spill_.Store([&](Spill::Append append) { return content.Decode(append); });
+    }
     std::string bytes;
     ABSL_RETURN_IF_ERROR(content.Decode([&](std::string_view block) {
       bytes += block;
@@ -180,8 +181,9 @@ absl::StatusOr<Tensor> ReadTensorFile(const ModelFile& file, Spill& spill) {
   ABSL_ASSIGN_OR_RETURN(const File opened, File::Open(file.path, file.name));
   WireReader wire(opened, file.stamp.size);
   std::string bytes;
-  if (file.stamp.size <= kMaxMessageBytes)
+  if (file.stamp.size <= kMaxMessageBytes) {
     ABSL_RETURN_IF_ERROR(wire.Append({0, file.stamp.size}, bytes));
+  }
   onnx::TensorProto proto;
   if (!proto.ParseFromString(bytes) || proto.data_type() == 0 || !proto.external_data().empty()) {
     return Error(Reason::kBadSample, Quote(file.name),

@@ -31,8 +31,9 @@ class Uploaded final : public Payload {
 
 absl::Status Upload::CheckSent(ByteRange range) const {
   const auto next = std::ranges::upper_bound(withheld_, range.offset, {}, &ByteRange::end);
-  if (range.size == 0 || next == withheld_.end() || next->offset >= range.end())
+  if (range.size == 0 || next == withheld_.end() || next->offset >= range.end()) {
     return absl::OkStatus();
+  }
   was_missed_ = true;
   return CheckNothingWasMissed();
 }

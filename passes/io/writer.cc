@@ -13,9 +13,6 @@
 namespace onnxmill {
 namespace {
 
-// A thread's share of a file.
-constexpr uint64_t kTaskBytes = 16 * kBlockBytes;
-
 // The extents that overlap `range`.
 std::span<const Extent> Overlapping(std::span<const Extent> extents, ByteRange range) {
   const auto first = std::ranges::upper_bound(extents, range.offset, {}, &Extent::end);
@@ -65,8 +62,9 @@ absl::Status WriteFiles(const Layout& layout, const std::filesystem::path& folde
     ABSL_ASSIGN_OR_RETURN(const File file, File::Create(NumberedFile(folder, index++), plan.name));
     ABSL_RETURN_IF_ERROR(plan.skipped.empty() ? file.Allocate(plan.size) : file.Resize(plan.size));
     std::vector<ByteRange> tasks;
-    for (const ByteRange range : Gaps(plan.skipped, plan.size))
+    for (const ByteRange range : Gaps(plan.skipped, plan.size)) {
       std::ranges::copy(Cut(range, kTaskBytes), std::back_inserter(tasks));
+    }
     ABSL_RETURN_IF_ERROR(
         ParallelFor(execution.threads, tasks.size(), [&](size_t task) -> absl::Status {
           const ByteRange range = tasks[task];

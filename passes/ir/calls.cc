@@ -22,10 +22,8 @@ class CallWalker {
   explicit CallWalker(const Model& model) : model_(model) {}
 
   absl::StatusOr<Extent> Measure(Graph& root, int level) {
-    std::vector<Graph*> graphs;
-    CollectGraphs(root, graphs);
     Extent extent;
-    for (const Graph* graph : graphs) {
+    for (const Graph* graph : root.WithSubgraphs()) {
       for (const Node& node : graph->node_list()) {
         Extent called = {.nodes = 1};
         if (const Function* function = model_.callee(node)) {

@@ -12,6 +12,21 @@ int64_t Graph::opset() const {
   return function_ != nullptr ? DefaultOpset(function_->header.opset_import()) : model_->opset();
 }
 
+std::vector<Graph*> Graph::WithSubgraphs() {
+  std::vector<Graph*> graphs;
+  AppendWithSubgraphs(graphs);
+  return graphs;
+}
+
+void Graph::AppendWithSubgraphs(std::vector<Graph*>& graphs) {
+  graphs.push_back(this);
+  for (const Node& node : nodes_) {
+    for (const Attribute& attribute : node.attributes()) {
+      for (const auto& subgraph : attribute.graphs) subgraph->AppendWithSubgraphs(graphs);
+    }
+  }
+}
+
 Value& Graph::AdoptValue(std::string name) {
   return *values_.emplace_back(std::make_unique<Value>(*this, std::move(name)));
 }
@@ -22,8 +37,9 @@ std::vector<Value*> Graph::values() const {
   std::vector<Value*> live;
   live.reserve(values_.size());
   for (const auto& value : values_) {
-    if (value->is_defined() || !value->uses().empty() || !value->declarations().empty())
+    if (value->is_defined() || !value->uses().empty() || !value->declarations().empty()) {
       live.push_back(value.get());
+    }
   }
   return live;
 }

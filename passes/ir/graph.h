@@ -43,6 +43,8 @@ class Graph {
 
   // The version of the default domain here, or 0 if it is not imported.
   int64_t opset() const;
+  // Itself and all the graphs inside it, each before its own subgraphs.
+  std::vector<Graph*> WithSubgraphs();
 
   // Its name, doc string, metadata and unknown fields.
   const onnx::GraphProto& header() const { return header_; }
@@ -109,6 +111,7 @@ class Graph {
 
   // Before it goes: what it reads or returns of outer values stops counting as a use.
   void Detach();
+  void AppendWithSubgraphs(std::vector<Graph*>& graphs);
   Value& AdoptValue(std::string name);
   Node& AdoptNode(Node* next, onnx::NodeProto header);
   void AppendInitializer(Value& value);

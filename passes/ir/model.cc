@@ -32,13 +32,6 @@ int64_t DefaultOpset(const OpsetImports& imports) {
   return version;
 }
 
-void CollectGraphs(Graph& graph, std::vector<Graph*>& graphs) {
-  graphs.push_back(&graph);
-  for (const Node& node : graph.node_list()) {
-    for (Graph* subgraph : node.subgraphs()) CollectGraphs(*subgraph, graphs);
-  }
-}
-
 Model& Model::operator=(Model&& other) noexcept {
   header_ = std::move(other.header_);
   graph_ = std::move(other.graph_);
@@ -68,6 +61,15 @@ void Model::ImportDefaultDomain() {
   onnx::OperatorSetIdProto& import = *header_.add_opset_import();
   import.set_domain("");
   import.set_version(version);
+}
+
+void Model::Import(std::string_view domain) {
+  if (std::ranges::count(header_.opset_import(), domain, &onnx::OperatorSetIdProto::domain) > 0) {
+    return;
+  }
+  onnx::OperatorSetIdProto& import = *header_.add_opset_import();
+  import.set_domain(domain);
+  import.set_version(1);
 }
 
 void Model::SetMetadata(std::string_view key, std::string_view value) {
@@ -102,20 +104,20 @@ Function* Model::callee(const Node& node) const {
 
 std::vector<Graph*> Model::AllGraphs() const {
   std::vector<Graph*> graphs;
-  CollectGraphs(*graph_, graphs);
-  for (const auto& function : functions_) CollectGraphs(*function->body, graphs);
+  graph_->AppendWithSubgraphs(graphs);
+  for (const auto& function : functions_) function->body->AppendWithSubgraphs(graphs);
   return graphs;
 }
 
 std::vector<Graph*> Model::EveryGraph() const {
   std::vector<Graph*> graphs = AllGraphs();
   for (const TrainingInfo& training : training_) {
-    if (training.initialization) CollectGraphs(*training.initialization, graphs);
-    if (training.algorithm) CollectGraphs(*training.algorithm, graphs);
+    if (training.initialization) training.initialization->AppendWithSubgraphs(graphs);
+    if (training.algorithm) training.algorithm->AppendWithSubgraphs(graphs);
   }
   for (const auto& function : functions_) {
     for (const Attribute& attribute : function->defaults) {
-      for (const auto& graph : attribute.graphs) CollectGraphs(*graph, graphs);
+      for (const auto& graph : attribute.graphs) graph->AppendWithSubgraphs(graphs);
     }
   }
   return graphs;
@@ -129,6 +131,18 @@ NodeRange Model::AllNodes(std::string_view op_type) const {
     }
   }
   return NodeRange(std::move(nodes));
+}
+
+uint64_t Model::node_count() const {
+  uint64_t count = 0;
+  for (const Graph* graph : AllGraphs()) count += graph->node_count();
+  return count;
+}
+
+uint64_t Model::tensor_bytes() const {
+  uint64_t bytes = 0;
+  ForEachTensor([&](const Tensor& tensor) { bytes += tensor.byte_size(); });
+  return bytes;
 }
 
 void Model::ForEachTensor(absl::FunctionRef<void(const Tensor&)> visit) const {
@@ -151,8 +165,9 @@ NameSet& Model::value_names() {
     value_names_.emplace().Take("");
     for (const Graph* graph : EveryGraph()) {
       for (const Value* value : graph->values()) value_names_->Take(value->name());
-      for (const Annotation& annotation : graph->annotations())
+      for (const Annotation& annotation : graph->annotations()) {
         value_names_->Take(annotation.value->name());
+      }
     }
   }
   return *value_names_;

@@ -52,6 +52,8 @@ class Model {
   int64_t opset() const;
   // Imports the default domain if the model does not, so that standard operators can be added.
   void ImportDefaultDomain();
+  // Imports version 1 of another domain, unless the model imports that at any version.
+  void Import(std::string_view domain);
 
   // Replaces any entry of the model's own metadata that has this key.
   void SetMetadata(std::string_view key, std::string_view value);
@@ -73,9 +75,12 @@ class Model {
   std::vector<Graph*> EveryGraph() const;
   // The nodes of AllGraphs(), or only those that are a given operator of the default domain.
   NodeRange AllNodes(std::string_view op_type = {}) const;
+  uint64_t node_count() const;
   // Every stored tensor, wherever it is.
   void ForEachTensor(absl::FunctionRef<void(const Tensor&)> visit) const;
   void EditTensors(absl::FunctionRef<void(Tensor&)> edit);
+  // Of all their payloads. One that is shared counts each time.
+  uint64_t tensor_bytes() const;
 
   // `hint`, with a suffix if any value (or node) of any graph has that name, or has had it since
   // the last ForgetNames().
@@ -104,8 +109,5 @@ class Model {
   std::optional<NameSet> value_names_;
   std::optional<NameSet> node_names_;
 };
-
-// Appends `graph` and all the graphs inside it, each before its own subgraphs.
-void CollectGraphs(Graph& graph, std::vector<Graph*>& graphs);
 
 }  // namespace onnxmill

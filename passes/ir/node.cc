@@ -20,6 +20,12 @@ std::string Node::Describe() const {
   return absl::StrCat("the ", op, " node that makes ", Quote(output->name()));
 }
 
+bool Node::may_be_random() const {
+  const std::string& op = op_type();
+  return op.starts_with("Random") || op.ends_with("Dropout") || op == "Bernoulli" ||
+         op == "Multinomial" || op == "Sampling";
+}
+
 void Node::set_input(size_t index, Value* value) {
   if (index >= inputs_.size()) {
     inputs_.resize(index + 1);
@@ -49,8 +55,9 @@ void Node::set_output(size_t index, Value* value) {
 }
 
 void Node::KeepInputs(size_t count) {
-  for (; inputs_.size() > count; inputs_.pop_back(), use_slots_.pop_back())
+  for (; inputs_.size() > count; inputs_.pop_back(), use_slots_.pop_back()) {
     set_input(inputs_.size() - 1, nullptr);
+  }
 }
 
 void Node::KeepOutputs(size_t count) {

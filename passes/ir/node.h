@@ -55,6 +55,8 @@ class Node {
   // Whether it is this operator of the default domain.
   bool is(std::string_view op) const { return op_type() == op && IsDefaultDomain(domain()); }
 
+  // Whether two runs on the same inputs may differ. In any domain.
+  bool may_be_random() const;
   // For messages: its operator and name, or failing that its first output.
   std::string Describe() const;
 

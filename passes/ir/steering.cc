@@ -59,10 +59,8 @@ class Tracer {
  private:
   // The steering operands in `root` and its subgraphs.
   Values Seeds(Graph& root) {
-    std::vector<Graph*> graphs;
-    CollectGraphs(root, graphs);
     Values seeds;
-    for (Graph* graph : graphs) {
+    for (Graph* graph : root.WithSubgraphs()) {
       for (const Annotation& annotation : graph->annotations()) {
         seeds.insert(seeds.end(), annotation.parameters.begin(), annotation.parameters.end());
       }

@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-#include "passes/tensor/kernels.h"
+#include "passes/tensor/float_cast.h"
 #include "passes/wire/onnx_fields.h"
 
 namespace onnxmill {
@@ -26,8 +26,9 @@ template <typename Element>
 std::optional<std::vector<Element>> ReadAs(const Payload& payload) {
   if (payload.size() > kMiB) return std::nullopt;
   std::vector<Element> values(payload.size() / sizeof(Element));
-  if (!payload.Read(0, {reinterpret_cast<char*>(values.data()), payload.size()}).ok())
+  if (!payload.Read(0, {reinterpret_cast<char*>(values.data()), payload.size()}).ok()) {
     return std::nullopt;
+  }
   return values;
 }
 
@@ -53,12 +54,21 @@ Tensor Tensor::OfFloats(std::span<const float> values, std::span<const int64_t> 
   return {DataType::kFloat, dims, PayloadOf(values)};
 }
 
+Tensor Tensor::IntList(std::span<const int64_t> values) {
+  return OfInts(values, std::array{std::ssize(values)});
+}
+
+Tensor Tensor::FloatList(std::span<const float> values) {
+  return OfFloats(values, std::array{std::ssize(values)});
+}
+
 std::optional<Tensor> Tensor::Scalar(DataType type, float value) {
   Tensor single = OfFloats(std::array{value}, {});
   if (type == DataType::kFloat) return single;
-  if (type == DataType::kFloat16) return single.With(type, Float16Payload(single.payload()));
-  if (type == DataType::kDouble)
+  if (type == DataType::kFloat16) return single.AsFloats(type);
+  if (type == DataType::kDouble) {
     return single.With(type, PayloadOf<double>(std::array<double, 1>{value}));
+  }
   return std::nullopt;
 }
 
@@ -76,10 +86,9 @@ std::optional<std::vector<float>> Tensor::ReadFloats() const {
     auto floats = Convert<float>(doubles);
     return Convert<double>(floats) == doubles ? floats : std::nullopt;
   }
-  const auto halves = type() == DataType::kFloat16 ? ReadAs<uint16_t>(*payload_) : std::nullopt;
-  if (!halves) return std::nullopt;
-  std::vector<float> floats(halves->size());
-  std::ranges::transform(*halves, floats.begin(), Float16ToFloat);
+  if (type() != DataType::kFloat16 || byte_size() > kMiB) return std::nullopt;
+  std::vector<float> floats(byte_size() / 2);
+  if (!FloatFormat::Of(type())->Read(*payload_, 0, floats).ok()) return std::nullopt;
   return floats;
 }
 
@@ -91,6 +100,10 @@ Tensor Tensor::With(DataType type, PayloadPtr payload) const {
   header.clear_name();
   header.set_data_type(static_cast<int>(type));
   return {std::move(header), std::move(payload)};
+}
+
+Tensor Tensor::AsFloats(DataType type) const {
+  return With(type, FloatCastPayload(payload_, this->type(), type));
 }
 
 absl::Status Tensor::WriteInline(onnx::TensorProto& proto) const {

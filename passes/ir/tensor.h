@@ -24,6 +24,8 @@ class Tensor {
 
   static Tensor OfInts(std::span<const int64_t> values, std::span<const int64_t> dims);
   static Tensor OfFloats(std::span<const float> values, std::span<const int64_t> dims);
+  static Tensor IntList(std::span<const int64_t> values);
+  static Tensor FloatList(std::span<const float> values);
 
   // Empty unless `type` is float16, float32 or float64.
   static std::optional<Tensor> Scalar(DataType type, float value);
@@ -41,6 +43,8 @@ class Tensor {
 
   // A tensor with the same dims, doc string and metadata, but with other content and no name.
   Tensor With(DataType type, PayloadPtr payload) const;
+  // The same, with its values cast as they are read. Both types have a FloatFormat.
+  Tensor AsFloats(DataType type) const;
 
   // The values of a short list of parameters. Empty for a long one or an unreadable one, for
   // another kind of type, and where the result cannot hold a value exactly.

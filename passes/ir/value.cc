@@ -16,12 +16,8 @@ std::optional<Tensor> ValueOfConstantNode(const Node& node) {
   if (proto.name() == "value" && proto.has_t()) return attribute.tensors.front();
   if (proto.name() == "value_int") return Tensor::OfInts(std::array{proto.i()}, {});
   if (proto.name() == "value_float") return Tensor::OfFloats(std::array{proto.f()}, {});
-  if (proto.name() == "value_ints") {
-    return Tensor::OfInts(proto.ints(), std::array<int64_t, 1>{proto.ints_size()});
-  }
-  if (proto.name() == "value_floats") {
-    return Tensor::OfFloats(proto.floats(), std::array<int64_t, 1>{proto.floats_size()});
-  }
+  if (proto.name() == "value_ints") return Tensor::IntList(proto.ints());
+  if (proto.name() == "value_floats") return Tensor::FloatList(proto.floats());
   return std::nullopt;
 }
 
@@ -30,6 +26,12 @@ std::optional<Tensor> ValueOfConstantNode(const Node& node) {
 Declaration* Value::declaration(Role role) const {
   const auto* found = std::ranges::find(declarations_, role, &Declaration::role);
   return found == declarations_.end() ? nullptr : *found;
+}
+
+void Value::MoveUsesTo(Value& other) {
+  for (const Use use : std::vector(uses_.rbegin(), uses_.rend())) {
+    use.node->set_input(use.index, &other);
+  }
 }
 
 void Value::DropValueInfo() {

@@ -51,6 +51,8 @@ class Value {
   size_t output_index() const { return output_index_; }
   // In no particular order, and invalid after any edit.
   std::span<const Use> uses() const { return uses_; }
+  // Makes every node that reads it read `other` instead.
+  void MoveUsesTo(Value& other);
   std::span<Declaration* const> declarations() const { return declarations_; }
 
   bool is_input() const { return declaration(Role::kInput) != nullptr; }
@@ -76,6 +78,8 @@ class Value {
   // What it holds on every run, be it an initializer or the output of a Constant.
   std::optional<Tensor> constant() const;
   bool is_constant() const { return constant().has_value(); }
+  // The same, or the dense initializer that is only its default.
+  std::optional<Tensor> stored() const { return initializer_ ? initializer_ : constant(); }
 
  private:
   friend class Graph;

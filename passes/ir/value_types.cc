@@ -14,10 +14,12 @@ std::string_view ElementName(int number) {
 }
 
 onnx::TypeProto::Tensor* InnerTensor(onnx::TypeProto& type) {
-  if (type.has_sequence_type())
+  if (type.has_sequence_type()) {
     return InnerTensor(*type.mutable_sequence_type()->mutable_elem_type());
-  if (type.has_optional_type())
+  }
+  if (type.has_optional_type()) {
     return InnerTensor(*type.mutable_optional_type()->mutable_elem_type());
+  }
   return type.has_tensor_type() ? type.mutable_tensor_type() : nullptr;
 }
 
@@ -34,9 +36,7 @@ std::optional<DataType> ValueTypes::ElementType(const Value* value) const {
 }
 
 const onnx::TensorShapeProto* ValueTypes::Shape(const Value* value) const {
-  const onnx::TypeProto* type = Of(value);
-  return type != nullptr && type->tensor_type().has_shape() ? &type->tensor_type().shape()
-                                                            : nullptr;
+  return ShapeOf(Of(value));
 }
 
 std::optional<int64_t> ValueTypes::Rank(const Value* value) const {
@@ -45,9 +45,18 @@ std::optional<int64_t> ValueTypes::Rank(const Value* value) const {
 }
 
 std::optional<int64_t> ValueTypes::Dim(const Value* value, int64_t axis) const {
-  const int64_t rank = Rank(value).value_or(0);
+  return DimOf(Shape(value), axis);
+}
+
+const onnx::TensorShapeProto* ShapeOf(const onnx::TypeProto* type) {
+  return type != nullptr && type->tensor_type().has_shape() ? &type->tensor_type().shape()
+                                                            : nullptr;
+}
+
+std::optional<int64_t> DimOf(const onnx::TensorShapeProto* shape, int64_t axis) {
+  const int64_t rank = shape != nullptr ? shape->dim_size() : 0;
   if (axis < -rank || axis >= rank) return std::nullopt;
-  const auto& dim = Shape(value)->dim(static_cast<int>(axis < 0 ? axis + rank : axis));
+  const auto& dim = shape->dim(static_cast<int>(axis < 0 ? axis + rank : axis));
   return dim.has_dim_value() ? std::optional(dim.dim_value()) : std::nullopt;
 }
 
@@ -96,6 +105,10 @@ std::string FormatType(const onnx::TypeProto& type) {
     default:
       return "?";
   }
+}
+
+std::string FormatType(const Tensor& tensor) {
+  return absl::StrCat(InfoOf(tensor.type()).name, "[", absl::StrJoin(tensor.dims(), ","), "]");
 }
 
 }  // namespace onnxmill

@@ -29,6 +29,16 @@ class ValueTypes {
   absl::node_hash_map<const Value*, onnx::TypeProto> types_;
 };
 
+// Empty for a symbol, and for the -1 that some exporters write for "any size".
+inline std::optional<int64_t> FixedSize(const onnx::TensorShapeProto::Dimension& dim) {
+  return dim.has_dim_value() && dim.dim_value() >= 0 ? std::optional(dim.dim_value())
+                                                     : std::nullopt;
+}
+
+// Both take null. A negative `axis` counts from the end.
+const onnx::TensorShapeProto* ShapeOf(const onnx::TypeProto* type);
+std::optional<int64_t> DimOf(const onnx::TensorShapeProto* shape, int64_t axis);
+
 // The shape of a tensor, or of the tensors in a sequence or an optional; null if there is none.
 onnx::TensorShapeProto* MutableShape(onnx::TypeProto& type);
 void ClearShape(onnx::TypeProto& type);
@@ -38,6 +48,7 @@ bool IsSymbol(std::string_view dim_param);
 
 // Such as "float32[batch,3,224,224]" or "sequence<map<int64,float32>>". Not yet printable.
 std::string FormatType(const onnx::TypeProto& type);
+std::string FormatType(const Tensor& tensor);
 std::string FormatShape(const onnx::TensorShapeProto& shape);
 
 }  // namespace onnxmill

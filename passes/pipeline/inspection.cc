@@ -49,9 +49,7 @@ void AddLargestTensors(const Model& model, v1::Inspection& inspection) {
   std::vector<std::pair<const Value*, Tensor>> stored;
   for (const Graph* graph : model.AllGraphs()) {
     for (const Value* value : graph->values()) {
-      const std::optional<Tensor> tensor =
-          value->initializer() ? value->initializer() : value->constant();
-      if (tensor) stored.emplace_back(value, *tensor);
+      if (const std::optional<Tensor> tensor = value->stored()) stored.emplace_back(value, *tensor);
     }
   }
   std::ranges::stable_sort(stored, std::greater(),
@@ -60,7 +58,7 @@ void AddLargestTensors(const Model& model, v1::Inspection& inspection) {
        std::span(stored).first(std::min(stored.size(), kLargestTensors))) {
     v1::StoredTensor& entry = *inspection.add_largest_tensors();
     entry.set_name(Utf8(value->name()));
-    entry.set_type(FormatType(InfoFor(tensor).type()));
+    entry.set_type(FormatType(tensor));
     entry.set_bytes(tensor.byte_size());
   }
 }
@@ -108,8 +106,9 @@ absl::StatusOr<worker::v1::JobResult> InspectModel(const worker::v1::Job& job) {
   ABSL_ASSIGN_OR_RETURN(const std::vector<Fault> faults, FindFaults(model));
   inspection.set_valid(faults.empty());
   for (const Fault& fault : std::span(faults).first(std::min(faults.size(), kMaxFaults))) {
-    if (std::ranges::count(inspection.faults(), fault.message) == 0)
+    if (std::ranges::count(inspection.faults(), fault.message) == 0) {
       inspection.add_faults(fault.message);
+    }
   }
   return result;
 }

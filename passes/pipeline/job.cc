@@ -69,7 +69,8 @@ class JobRunner {
     ABSL_RETURN_IF_ERROR(Write(model, settings));
     for (const auto& [pass, meter] : meters_) AddLoss(pass, *meter, report());
     model = Model();
-    ABSL_RETURN_IF_ERROR(job_.has_verify() ? VerifyOutput() : WarnOfUnusedTrials());
+    if (job_.has_verify()) ABSL_RETURN_IF_ERROR(VerifyOutput());
+    WarnOfUnusedTrials();
     for (const ModelFile& file : inputs_) ABSL_RETURN_IF_ERROR(CheckUnchanged(file));
     report().set_ok(true);
     report().set_version(Version());
@@ -119,7 +120,7 @@ class JobRunner {
       AddPass(step.pass->name, outcome, SecondsSince(start), report());
       for (const auto& meter : outcome.losses) meters_.emplace_back(step.pass->name, meter);
       AccountFor(step, outcome, verify_options_);
-      used_trials_ |= outcome.counters.contains("calibration_samples");
+      used_trials_ |= outcome.ran_the_model;
       changed_ |= outcome.changed;
       proved_valid_ = outcome.proved_valid || (proved_valid_ && !outcome.changed);
     }
@@ -167,8 +168,9 @@ class JobRunner {
     ABSL_ASSIGN_OR_RETURN(Layout layout, LayOut(model, options));
     for (v1::Chunk& chunk : FindCopies(layout)) {
       // Verification reads the output, so it needs all of it.
-      if (!job_.has_verify())
+      if (!job_.has_verify()) {
         layout.files[chunk.file()].skipped.push_back({chunk.offset(), chunk.copy().size()});
+      }
       *result_.add_copies() = std::move(chunk);
     }
     ABSL_ASSIGN_OR_RETURN(const uint64_t bytes, CheckOutputBytes(layout, job_.limits()));
@@ -224,12 +226,12 @@ class JobRunner {
     return absl::OkStatus();
   }
 
-  absl::Status WarnOfUnusedTrials() {
-    if (!used_trials_ && (!trials_.samples.empty() || !trials_.dims.empty())) {
-      AddWarning("nothing ran the model, so --samples and --dim had no effect. Add --verify.",
-                 report());
+  void WarnOfUnusedTrials() {
+    if (job_.has_verify() || used_trials_ || (trials_.samples.empty() && trials_.dims.empty())) {
+      return;
     }
-    return absl::OkStatus();
+    AddWarning("nothing ran the model, so --samples and --dim had no effect. Add --verify.",
+               report());
   }
 
   const worker::v1::Job& job_;
@@ -241,8 +243,8 @@ class JobRunner {
   std::vector<ModelFile> inputs_;
   TrialSettings trials_;
   VerifyOptions verify_options_;
-  std::vector<std::pair<std::string_view, std::shared_ptr<LossMeter>>>
-      meters_;  // With their passes.
+  // With their passes.
+  std::vector<std::pair<std::string_view, std::shared_ptr<LossMeter>>> meters_;
   v1::Progress progress_;
   worker::v1::JobResult result_;
   bool changed_ = false;

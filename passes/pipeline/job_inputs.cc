@@ -17,8 +17,9 @@ absl::StatusOr<std::vector<ModelFile>> FindFiles(
     found.push_back({file.name(), file.path(), stamp});
     if (!file.has_client_index()) continue;
     std::vector<ByteRange> withheld;
-    for (const v1::Range& range : file.withheld())
+    for (const v1::Range& range : file.withheld()) {
       withheld.push_back({range.offset(), range.size()});
+    }
     found.back().upload = std::make_shared<Upload>(file.client_index(), std::move(withheld));
   }
   return found;

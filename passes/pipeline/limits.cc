@@ -20,9 +20,7 @@ absl::Status CheckTensorBytes(const v1::ModelSummary& input, const v1::Limits& l
 
 absl::Status CheckNodes(const Model& model, std::string_view last_pass, const v1::Limits& limits) {
   if (limits.max_nodes() == 0) return absl::OkStatus();
-  uint64_t nodes = 0;
-  for (const Graph* graph : model.AllGraphs()) nodes += graph->node_count();
-  const absl::Status status = GraphLimitsOf(limits).CheckNodes(nodes);
+  const absl::Status status = GraphLimitsOf(limits).CheckNodes(model.node_count());
   return status.ok() ? status : WithContext(status, absl::StrCat("after ", last_pass));
 }
 

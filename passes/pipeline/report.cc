@@ -19,8 +19,7 @@ v1::ModelSummary Summarize(const Model& model) {
   v1::ModelSummary summary;
   summary.set_ir_version(model.ir_version());
   summary.set_opset(model.opset());
-  for (const Graph* graph : model.AllGraphs())
-    summary.set_nodes(summary.nodes() + graph->node_count());
+  summary.set_nodes(model.node_count());
   model.ForEachTensor([&](const Tensor& tensor) {
     summary.set_tensors(summary.tensors() + 1);
     uint64_t& bytes = (*summary.mutable_tensor_bytes())[InfoOf(tensor.type()).name];
@@ -61,8 +60,9 @@ void AddPass(std::string_view name, const PassOutcome& outcome, double seconds,
     pass.add_warnings(
         absl::StrCat("and ", Plural(outcome.warnings.size() - shown, "more warning")));
   }
-  for (const std::string& warning : pass.warnings())
+  for (const std::string& warning : pass.warnings()) {
     AddWarning(absl::StrCat(name, ": ", warning), report);
+  }
 }
 
 void AddLoss(std::string_view pass, const LossMeter& meter, v1::Report& report) {
@@ -74,8 +74,9 @@ void AddLoss(std::string_view pass, const LossMeter& meter, v1::Report& report) 
   entry.set_elements(meter.elements());
   entry.set_max_error(loss->max_error);
   // Threads add to the sums in any order, which shows only far below these two decimals.
-  if (loss->noise > 0)
+  if (loss->noise > 0) {
     entry.set_snr_db(std::round(1000 * std::log10(loss->signal / loss->noise)) / 100);
+  }
   entry.set_clamped(loss->clamped);
   entry.set_flushed(loss->flushed);
 }

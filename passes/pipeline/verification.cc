@@ -16,10 +16,9 @@ namespace onnxmill {
 void AccountFor(const Step& step, const PassOutcome& outcome, VerifyOptions& options) {
   options.rounding = std::max(options.rounding, outcome.rounding);
   options.may_round_weights_again |= outcome.changed && step.pass->reads_weights;
-  if (step.pass->name != "rename") return;
-  const OriginalNames before = options.renamed;  // All of its pairs apply at once.
-  for (const auto& [from, to] : step.options.Pairs("from", "to")
-                                    .value_or(std::vector<std::pair<std::string, std::string>>())) {
+
+  const OriginalNames before = options.renamed;
+  for (const auto& [from, to] : outcome.renames) {
     options.renamed[to] = before.contains(from) ? before.at(from) : from;
   }
 }

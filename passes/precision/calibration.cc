@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "base/text.h"
+#include "passes/bridge/call_onnx_api.h"
 #include "passes/tensor/kernels.h"
 #include "passes/trial/probes.h"
 #include "passes/trial/trial.h"
@@ -51,11 +52,10 @@ absl::Status KeepWhatOverflows(const Model& model, const ElementTypes& types, co
         std::max(peaks[id], LargestBelow(seen, masks.contains(values[id]) ? kMasked : INFINITY));
   };
   ABSL_ASSIGN_OR_RETURN(const std::vector<Port> ports, PortsOf(model));
+  const TrialSettings& trials = context.UseTrials();
   const auto run = [&]() -> absl::StatusOr<Trial> {
-    ABSL_ASSIGN_OR_RETURN(const Runner runner,
-                          Runner::Load(std::move(copy), context.trials(), measure));
-    return RunTrial(runner, ports, context.trials(), context.spill(),
-                    [&] { std::ranges::fill(peaks, 0); });
+    ABSL_ASSIGN_OR_RETURN(const Runner runner, Runner::Load(std::move(copy), trials, measure));
+    return RunTrial(runner, ports, trials, context.spill(), [&] { std::ranges::fill(peaks, 0); });
   };
   const absl::StatusOr<Trial> trial = run();
   if (!trial.ok()) return WithContext(trial.status(), "calibrate");
@@ -70,10 +70,11 @@ absl::Status KeepWhatOverflows(const Model& model, const ElementTypes& types, co
     mask_is_too_weak |= masks.contains(values[i]);
   }
   if (mask_is_too_weak) {
-    for (const Value* mask : masks)
+    for (const Value* mask : masks) {
       KeepAround(*mask, "a clamped mask would not outweigh the scores", change);
+    }
   }
-  if (context.trials().samples.empty()) {
+  if (trials.samples.empty()) {
     context.Warn(
         "calibrated on made-up inputs. Real ones, given with --samples, may reach further.");
   }

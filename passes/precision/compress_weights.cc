@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "base/size.h"
-#include "base/text.h"
 #include "passes/ir/steering.h"
 #include "passes/pass.h"
 #include "passes/precision/float16_storage.h"
@@ -88,11 +87,7 @@ absl::Status CompressWeights(Model& model, PassContext& context) {
     cast.header().set_name(model.FreshNodeName(cast.inputs()[0]->name() + "_restore"));
   }
 
-  if (const int64_t skipped = context.counter("skipped_overridable"); skipped > 0) {
-    context.Warn(absl::StrCat("left ", Plural(skipped, "weight"),
-                              " alone that a caller may override, being listed as inputs too. To "
-                              "compress them, put remove_initializer_from_input first."));
-  }
+  context.WarnOfOverridable(context.counter("skipped_overridable"), "weight");
   return absl::OkStatus();
 }
 

@@ -28,8 +28,9 @@ std::vector<StorageCandidate> FloatInitializers(const Model& model) {
 std::vector<PayloadPtr> PayloadsOf(const std::vector<StorageCandidate>& candidates) {
   std::vector<PayloadPtr> payloads;
   payloads.reserve(candidates.size());
-  for (const StorageCandidate& candidate : candidates)
+  for (const StorageCandidate& candidate : candidates) {
     payloads.push_back(candidate.tensor.payload());
+  }
   return payloads;
 }
 

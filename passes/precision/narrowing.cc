@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "passes/precision/calibration.h"
 #include "passes/precision/exact_arithmetic.h"
-#include "passes/precision/name_patterns.h"
+#include "passes/precision/keep_options.h"
 #include "passes/precision/range_analysis.h"
 #include "passes/precision/retype.h"
 
@@ -24,11 +24,7 @@ void WarnOfKeptInterface(const Model& model, const ElementTypes& types,
       if (!asked.contains(value->name())) unasked.push_back(value->name());
     }
   }
-  if (weights > 0) {
-    context.Warn(absl::StrCat("left ", Plural(weights, "weight"),
-                              " in float32 that a caller may override, being listed as inputs too. "
-                              "To convert them, put remove_initializer_from_input first."));
-  }
+  context.WarnOfOverridable(weights, "weight");
   if (!unasked.empty()) {
     context.Warn(absl::StrCat(
         "these inputs and outputs need float32, and keep it: ", QuoteList(unasked), "."));

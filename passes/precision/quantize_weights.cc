@@ -9,10 +9,9 @@
 #include <tuple>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "base/text.h"
 #include "passes/ir/steering.h"
-#include "passes/precision/name_patterns.h"
+#include "passes/precision/keep_options.h"
 #include "passes/precision/quantized_forms.h"
 #include "passes/versions/ir_version.h"
 
@@ -28,13 +27,7 @@ struct Settings {
 
 absl::StatusOr<Settings> ReadSettings(const PassOptions& options) {
   const int64_t bits = options.Int("bits");
-  if (bits != 8 && bits != 4) return Error(Reason::kBadOption, "bits is 8 or 4, not ", bits, ".");
-  const std::string format = absl::AsciiStrToLower(options.String("format"));
-  if (format != "standard" && format != "matmul_nbits") {
-    return Error(Reason::kBadOption, "format is standard or matmul_nbits, not ", Quote(format),
-                 ".");
-  }
-  const bool for_runtime = format == "matmul_nbits";
+  const bool for_runtime = options.String("format") == "matmul_nbits";
   const int64_t usual = for_runtime || bits == 4 ? 32 : 0;
   const int64_t block = options.Has("block_size") ? options.Int("block_size") : usual;
   if (for_runtime && (block < 16 || block > 256 || !std::has_single_bit<uint64_t>(block))) {
@@ -95,8 +88,10 @@ std::string_view Objection(const Value& value, const Tensor& tensor, const Weigh
            before->is("DequantizeLinear");
   };
   if (std::ranges::any_of(readers.readers, reads_quantized)) return "skipped_quantized_input";
-  if (std::ranges::any_of(readers.readers, [&](const auto& it) { return kept.contains(it.node); }))
+  if (std::ranges::any_of(readers.readers,
+                          [&](const auto& it) { return kept.contains(it.node); })) {
     return "skipped_kept";
+  }
   if (std::max<uint64_t>(tensor.dims().front(), *ElementCount(tensor.dims().subspan(1))) >
       kMaxQuantizedSide) {
     return "skipped_too_wide";
@@ -109,13 +104,10 @@ absl::StatusOr<std::vector<QuantizedWeight>> FindWeights(const Model& model,
                                                          PassContext& context) {
   ABSL_ASSIGN_OR_RETURN(const KeptNodes kept, NodesToKeep(model, context.options()));
   const ValueSet steering = FindSteeringValues(model);
-  std::vector<Graph*> graphs;
-  CollectGraphs(model.graph(), graphs);
   std::vector<QuantizedWeight> weights;
-  for (const Graph* graph : graphs) {
+  for (const Graph* graph : model.graph().WithSubgraphs()) {
     for (Value* value : graph->values()) {
-      const std::optional<Tensor> tensor =
-          value->is_initializer() ? value->initializer() : value->constant();
+      const std::optional<Tensor> tensor = value->stored();
       if (!tensor || !tensor->is_big() || tensor->rank() < 2 ||
           (tensor->type() != DataType::kFloat && tensor->type() != DataType::kFloat16)) {
         continue;
@@ -147,9 +139,7 @@ absl::Status CheckOpset(const Model& model, const std::vector<QuantizedWeight>& 
 
 void WarnOfWhatIsLeft(const Model& model, PassContext& context) {
   if (const int64_t skipped = context.counter("skipped_overridable"); skipped > 0) {
-    context.Warn(absl::StrCat("left ", Plural(skipped, "weight"),
-                              " alone that a caller may override, being listed as inputs too. To "
-                              "quantize them, put remove_initializer_from_input first."));
+    context.WarnOfOverridable(skipped, "weight");
   } else if (!model.functions().empty()) {
     context.Warn("weights that only functions read are left alone. Put inline_functions first.");
   } else if (context.counter("quantized") == 0 && context.counter("skipped_kept") == 0) {
@@ -166,13 +156,15 @@ absl::Status QuantizeWeights(Model& model, PassContext& context) {
   ABSL_RETURN_IF_ERROR(CheckOpset(model, weights, settings));
 
   // Weights that shared their bytes, and are read alike, go on sharing.
-  std::map<std::tuple<const Payload*, uint64_t, bool, int, bool, CodeLayout>, size_t> known;
+  std::map<std::tuple<const Payload*, DataType, uint64_t, bool, int, bool, CodeLayout>, size_t>
+      known;
   std::vector<QuantizeJob> jobs;
   std::vector<size_t> job_of;
   for (const auto& [value, tensor, readers, job, is_per_channel] : weights) {
-    const auto [entry, is_new] = known.try_emplace(
-        {job.matrix.get(), job.rows, job.groups_along_rows, job.bits, job.symmetric, job.layout},
-        jobs.size());
+    const auto [entry, is_new] =
+        known.try_emplace({job.matrix.get(), job.type, job.rows, job.groups_along_rows, job.bits,
+                           job.symmetric, job.layout},
+                          jobs.size());
     if (is_new) jobs.push_back(job);
     job_of.push_back(entry->second);
   }
@@ -220,23 +212,28 @@ PassDescriptor QuantizeWeightsPass() {
           "optimizer, which --verify leaves off, may yet turn DequantizeLinear and MatMul into a "
           "kernel that rounds activations to 8 bits; its session option "
           "session.qdq_matmulnbits_accuracy_level=1 stops that, and so does format=matmul_nbits. "
-          "The standard "
-          "format "
-          "is DequantizeLinear, which needs opset 13 with a scale for each channel, 19 for float16 "
-          "weights, and 21 for blocks or 4 bits. An embedding table is gathered first and restored "
-          "after, and has 8 bits, because Gather takes no fewer. matmul_nbits writes ONNX "
-          "Runtime's "
-          "MatMulNBits and GatherBlockQuantized, which only it runs; what those cannot take, such "
-          "as a Conv's weight, gets 8 bits and a scale for each channel. A weight with several "
-          "readers is stored once. One under 1 KiB, or that other operators read too, is left "
-          "alone.",
-      .options = {{"bits", OptionType::kInt, "8 or 4.", "8"},
+          "The standard format is DequantizeLinear, which needs opset 13 with a scale for each "
+          "channel, 19 for float16 weights, and 21 for blocks or 4 bits. An embedding table is "
+          "gathered first and restored after, and has 8 bits, because Gather takes no fewer. "
+          "matmul_nbits writes ONNX Runtime's MatMulNBits and GatherBlockQuantized, which only it "
+          "runs; what those cannot take, such as a Conv's weight, gets 8 bits and a scale for each "
+          "channel. A weight with several readers is stored once. One under 1 KiB, or that other "
+          "operators read too, is left alone.",
+      .options = {{.key = "bits",
+                   .type = OptionType::kInt,
+                   .summary = "8 or 4.",
+                   .default_value = "8",
+                   .choices = {"8", "4"}},
                   {"block_size", OptionType::kInt,
                    "How many values share a scale; 0 means a whole channel. The default is 0 for "
                    "8 bits in the standard format, and 32 otherwise."},
                   {"symmetric", OptionType::kBool,
                    "Store no zero points, as TensorRT needs. It loses a little more.", "false"},
-                  {"format", OptionType::kString, "standard or matmul_nbits.", "standard"},
+                  {.key = "format",
+                   .type = OptionType::kString,
+                   .summary = "standard or matmul_nbits.",
+                   .default_value = "standard",
+                   .choices = {"standard", "matmul_nbits"}},
                   KeepOpOption(),
                   KeepNodeOption()},
       .reads_weights = true,

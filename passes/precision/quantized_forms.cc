@@ -1,8 +1,7 @@
 // Standard ONNX, where a table is gathered first so that only the rows in use are restored:
 //
 //   MatMul(x, w)      ->  MatMul(x, DequantizeLinear(codes, scales, zeros))
-//   Gather(w, ids)    ->  (Cast(Gather(codes, ids)) - Cast(Gather(zeros, ids))) * Gather(scales,
-//   ids)
+//   Gather(w, ids)    ->  (Cast(codes[ids]) - Cast(zeros[ids])) * scales[ids]
 //
 // ONNX Runtime's own:
 //
@@ -26,10 +25,6 @@ using Dims = std::vector<int64_t>;
 
 constexpr std::string_view kRuntimeDomain = "com.microsoft";
 
-Tensor IntList(const Dims& values) {
-  return Tensor::OfInts(values, std::array{std::ssize(values)});
-}
-
 // Adds a node before `next`, and returns its output.
 Value* Before(Node& next, std::string_view op_type, std::initializer_list<Value*> inputs,
               std::string_view hint) {
@@ -47,9 +42,9 @@ void Rewire(Node& node, std::string_view op_type, std::initializer_list<Value*> 
   }
 }
 
-class Rewriter {
+class FormWriter {
  public:
-  Rewriter(const QuantizedWeight& weight, const QuantizedMatrix& matrix)
+  FormWriter(const QuantizedWeight& weight, const QuantizedMatrix& matrix)
       : weight_(weight), job_(weight.job), matrix_(matrix), graph_(weight.value->graph()) {}
 
   void WriteStandard() {
@@ -76,7 +71,7 @@ class Rewriter {
     node.SetInt("axis", job_.groups_along_rows == weight_.is_per_channel ? 0 : 1);
     if (!weight_.is_per_channel) node.SetInt("block_size", static_cast<int64_t>(job_.group_size));
     if (is_flattened) {
-      Value& shape = graph_.AddConstant(name("_shape"), IntList({dims.begin(), dims.end()}));
+      Value& shape = graph_.AddConstant(name("_shape"), Tensor::IntList(dims));
       graph_.InsertNode(next_, "Reshape", {&restored, &shape}, {weight_.value});
     }
   }
@@ -93,7 +88,7 @@ class Rewriter {
     Value* blocked = codes_;
     if (reads_as(Kind::kLookup) && reads_as(Kind::kProduct)) {
       blocked = &graph_.NewValue(name("_blocks"));
-      Value& shape = graph_.AddConstant(name("_shape"), IntList(blocks));
+      Value& shape = graph_.AddConstant(name("_shape"), Tensor::IntList(blocks));
       graph_.InsertNode(next_, "Reshape", {codes_, &shape}, {blocked});
     }
     for (const WeightReader& reader : weight_.readers.readers) {
@@ -115,12 +110,7 @@ class Rewriter {
     RemoveIdleRelays();
     weight_.value->DropValueInfo();
 
-    OpsetImports& imports = *graph_.model().header().mutable_opset_import();
-    if (std::ranges::count(imports, kRuntimeDomain, &onnx::OperatorSetIdProto::domain) == 0) {
-      onnx::OperatorSetIdProto& import = *imports.Add();
-      import.set_domain(kRuntimeDomain);
-      import.set_version(1);
-    }
+    graph_.model().Import(kRuntimeDomain);
   }
 
  private:
@@ -170,7 +160,7 @@ class Rewriter {
       node.SetInt("axis", -1);
       return node.SetInt("block_size", static_cast<int64_t>(job_.group_size));
     }
-    Value* last_axis = &graph_.AddConstant(name("_last_axis"), IntList({-1}));
+    Value* last_axis = &graph_.AddConstant(name("_last_axis"), Tensor::IntList(Dims{-1}));
     const auto column = [&](Value* value) {
       return Before(node, "Unsqueeze", {value, last_axis}, value->name() + "_column");
     };
@@ -180,8 +170,9 @@ class Rewriter {
       return result;
     };
     Value* steps = widened(rows_of(codes_));
-    if (zeros_ != nullptr)
+    if (zeros_ != nullptr) {
       steps = Before(node, "Sub", {steps, column(widened(rows_of(zeros_)))}, name("_steps"));
+    }
     Rewire(node, "Mul", {steps, column(rows_of(scales_))});
   }
 
@@ -232,8 +223,8 @@ int64_t OpsetNeededFor(const QuantizedWeight& weight) {
 }
 
 void StoreQuantized(const QuantizedWeight& weight, const QuantizedMatrix& matrix) {
-  Rewriter rewriter(weight, matrix);
-  weight.job.layout == CodeLayout::kLines ? rewriter.WriteForRuntime() : rewriter.WriteStandard();
+  FormWriter writer(weight, matrix);
+  weight.job.layout == CodeLayout::kLines ? writer.WriteForRuntime() : writer.WriteStandard();
 }
 
 }  // namespace onnxmill

@@ -101,13 +101,15 @@ class RangeAnalysis {
                                             size.largest, size.is_large() ? "large" : "small");
     if (is_float && value.producer() != nullptr) Keep(*value.producer(), why);
     if (size.is_small()) return KeepAroundSmall(value, size, why);
-    if (!is_float)
+    if (!is_float) {
       return AtCastsToFloat(value,
                             [&](const Value& cast) { Spread(cast, PassesOnLarge, why, large_); });
+    }
     KeepIfReturned(value, PassesOnLarge, why, large_);
     for (const Use& use : value.uses()) {
-      if (!can_clamp || !IsLooseBound(use, size))
+      if (!can_clamp || !IsLooseBound(use, size)) {
         KeepAndSpread(*use.node, PassesOnLarge, why, large_);
+      }
     }
   }
 
@@ -149,8 +151,9 @@ class RangeAnalysis {
   // Whether all that follows from `value` needs to know of a very low number only that it is one.
   bool OnlyMasks(const Value& value) const {
     if (value.is_output() &&
-        !(only_masks_.contains(Becomes(value)) && Becomes(value)->producer()->is("If")))
+        !(only_masks_.contains(Becomes(value)) && Becomes(value)->producer()->is("If"))) {
       return false;
+    }
     return std::ranges::all_of(value.uses(), [&](const Use& use) {
       const Node& node = *use.node;
       if (absl::StrContains(node.op_type(), "Attention")) return use.index > 2;
@@ -174,8 +177,9 @@ class RangeAnalysis {
       visit(*value);
       pending.push_back(Becomes(*value));
       for (const Use& use : value->uses()) {
-        if (IsData(use) && follows(use))
+        if (IsData(use) && follows(use)) {
           std::ranges::copy(use.node->outputs(), std::back_inserter(pending));
+        }
       }
     }
   }
@@ -188,8 +192,9 @@ class RangeAnalysis {
   void AtCastsToFloat(const Value& first, absl::FunctionRef<void(const Value&)> visit) {
     Flow(first, others_, [&](const Use& use) {
       const Value* output = use.node->optional_output(0);
-      if (!CarriesMask(*use.node) || !types_.Holds(output, DataType::kFloat))
+      if (!CarriesMask(*use.node) || !types_.Holds(output, DataType::kFloat)) {
         return CarriesMask(*use.node);
+      }
       if (use.node->is("CastLike")) Keep(*use.node, "it casts what may not fit float16");
       if (IsAnyOf(*use.node, {"Cast", "CastLike"})) visit(*output);
       return false;
@@ -279,12 +284,11 @@ class RangeAnalysis {
 };
 
 std::optional<Tensor> ContentOf(const Value& value) {
-  if (value.is_initializer()) return value.initializer();
   const Node* producer = value.producer();
   const Attribute* fill = producer != nullptr && producer->is("ConstantOfShape")
                               ? producer->attribute("value")
                               : nullptr;
-  return fill != nullptr && !fill->tensors.empty() ? fill->tensors.front() : value.constant();
+  return fill != nullptr && !fill->tensors.empty() ? fill->tensors.front() : value.stored();
 }
 
 }  // namespace

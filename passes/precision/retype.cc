@@ -7,8 +7,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/ascii.h"
-#include "passes/precision/name_patterns.h"
 #include "passes/precision/rounded_tensors.h"
 #include "passes/versions/ir_version.h"
 #include "passes/versions/versions.h"
@@ -73,8 +71,9 @@ class Retyper {
   std::optional<DataType> WantedBy(const Use& use, const Value& value) const {
     if (use.node->is("Shape") || use.node->is("Size")) return std::nullopt;
     if (!use.node->is("Cast")) return plan_.Wanted(use);
-    if (CastsTo(*use.node, to_))
+    if (CastsTo(*use.node, to_)) {
       return IsCast(value.producer()) ? std::optional(to_) : std::nullopt;
+    }
     const bool can_give_either = value.is_constant() || IsCast(value.producer());
     return can_give_either && plan_.change().is_narrowing() ? std::optional(from_) : std::nullopt;
   }
@@ -163,8 +162,9 @@ class Retyper {
   // The outputs of the main graph keep their names.
   void ReturnReplacements(Graph& graph) {
     const std::vector<Value*> outputs = graph.outputs();
-    if (std::ranges::none_of(outputs, [&](auto* value) { return replacements_.contains(value); }))
+    if (std::ranges::none_of(outputs, [&](auto* value) { return replacements_.contains(value); })) {
       return;
+    }
     ValueSet renamed;
     for (Value* output : outputs) {
       Declaration& first = graph.declarations(Role::kOutput).front();
@@ -194,15 +194,16 @@ class Retyper {
     for (const char* name : {"output_dtype", "precision", "softmax_precision", "stash_type"}) {
       const bool follows =
           !plan_.change().is_narrowing() || name == std::string_view("output_dtype");
-      if (follows && ToDataType(node.Int(name, 0)) == from_)
+      if (follows && ToDataType(node.Int(name, 0)) == from_) {
         node.SetInt(name, static_cast<int64_t>(to_));
+      }
     }
     const std::string_view name = TypeAttributeOf(node);
     if (name.empty() || !types_.Holds(node.optional_output(0), to_)) return;
     if (name == "value") {
       const Attribute* fill = node.attribute(name);
       const bool has_fill = fill != nullptr && !fill->tensors.empty();
-      const Tensor zero = Tensor::OfFloats(std::array{0.0F}, std::array<int64_t, 1>{1});
+      const Tensor zero = Tensor::FloatList(std::array{0.0F});
       node.SetTensor(name,
                      rounded_.Of(has_fill ? fill->tensors.front() : zero, node.output()->name()));
     } else if (name == "type") {
@@ -259,8 +260,9 @@ void Retype(Model& model, ElementTypes& types, TypeChange change, PassContext& c
 void RemoveIdleCasts(Model& model, const ElementTypes& types, DataType type, PassContext& context) {
   Renames renames;
   for (Node& cast : model.AllNodes("Cast")) {
-    if (!IsCast(&cast) || !CastsTo(cast, type) || !types.Holds(cast.inputs().front(), type))
+    if (!IsCast(&cast) || !CastsTo(cast, type) || !types.Holds(cast.inputs().front(), type)) {
       continue;
+    }
     Value& input = *cast.inputs().front();
     Value& output = *cast.output();
     context.Count("casts_removed");
@@ -273,30 +275,10 @@ void RemoveIdleCasts(Model& model, const ElementTypes& types, DataType type, Pas
         input.name().starts_with(output.name() + "__fp16_")) {
       renames.emplace_back(&input, output.name());
     }
-    for (const Use& use : std::vector(output.uses().begin(), output.uses().end())) {
-      use.node->set_input(use.index, &input);
-    }
+    output.MoveUsesTo(input);
     cast.graph().RemoveNode(cast);
   }
   if (!renames.empty()) model.RenameValues(renames);
-}
-
-absl::StatusOr<ValueSet> InterfaceToKeep(const Model& model, const PassOptions& options) {
-  std::vector<Value*> interface = model.graph().inputs();
-  std::ranges::copy(model.graph().outputs(), std::back_inserter(interface));
-  std::vector<std::string> patterns;
-  for (const std::string& text : options.Strings("keep_io")) {
-    const std::string word = absl::AsciiStrToLower(text);
-    if (word == "true" || word == "yes") return ValueSet(interface.begin(), interface.end());
-    if (word != "false" && word != "no") patterns.push_back(text);
-  }
-  NamePatterns names("keep_io", "input or output", std::move(patterns));
-  ValueSet kept;
-  for (const Value* value : interface) {
-    if (names.Match(value->name())) kept.insert(value);
-  }
-  ABSL_RETURN_IF_ERROR(names.CheckAllMatched());
-  return kept;
 }
 
 }  // namespace onnxmill

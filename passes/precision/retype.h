@@ -18,7 +18,4 @@ void Retype(Model& model, ElementTypes& types, TypeChange change, PassContext& c
 // Removes each Cast of `type` to `type`.
 void RemoveIdleCasts(Model& model, const ElementTypes& types, DataType type, PassContext& context);
 
-// The inputs and outputs that the option keep_io names.
-absl::StatusOr<ValueSet> InterfaceToKeep(const Model& model, const PassOptions& options);
-
 }  // namespace onnxmill

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "passes/precision/keep_options.h"
 #include "passes/precision/retype.h"
 
 namespace onnxmill {

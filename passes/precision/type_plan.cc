@@ -198,8 +198,9 @@ void TypePlan::KeepWhatSharesAContainer(const Model& model, const std::vector<No
   for (const Node* node : nodes) {
     for (const Value* container : containers(*node)) {
       sharers[container].push_back(node);
-      if (!Converts(*node) || change_.kept_interface.contains(container))
+      if (!Converts(*node) || change_.kept_interface.contains(container)) {
         pending.push_back(container);
+      }
     }
   }
   while (!pending.empty()) {
@@ -217,8 +218,9 @@ void TypePlan::KeepWhatSharesAContainer(const Model& model, const std::vector<No
 // A comparison or an ArgMax gains nothing from rounding what comes to it in float32.
 void TypePlan::FollowInputs(const Node& node) {
   const auto is_old = [&](const Value* value) { return IsOld(value); };
-  if (!Converts(node) || HasTiedVariables(node) || std::ranges::any_of(node.outputs(), is_old))
+  if (!Converts(node) || HasTiedVariables(node) || std::ranges::any_of(node.outputs(), is_old)) {
     return;
+  }
   const bool all_arrive_new = std::ranges::all_of(node.inputs(), [&](const Value* input) {
     return !IsOld(input) || input->is_constant() || !types_.Of(input)->is_tensor() ||
            Made(*input) == change_.to;

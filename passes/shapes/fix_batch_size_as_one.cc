@@ -11,7 +11,7 @@ absl::Status FixBatchSizeAsOne(Model& model, PassContext& context) {
   bool found = false;
   for (Declaration& input : model.graph().declarations(Role::kInput)) {
     const onnx::TensorShapeProto& shape = input.proto.type().tensor_type().shape();
-    if (input.value->is_initializer() || shape.dim().empty() || !IsDynamic(shape.dim(0))) continue;
+    if (input.value->is_initializer() || shape.dim().empty() || FixedSize(shape.dim(0))) continue;
     context.Warn(absl::StrCat("the input ", Quote(input.value->name()),
                               " had a dynamic batch size, which is now fixed at 1."));
     ABSL_RETURN_IF_ERROR(fixer.FixDimension(

@@ -46,8 +46,9 @@ absl::Status FixInput(const Setting& setting, const ValueIndex& inputs, ShapeFix
     return Error(Reason::kCannotConvert, "the input ", Quote(setting.name), " is ",
                  FormatType(type), problem...);
   };
-  if (!type.has_tensor_type())
+  if (!type.has_tensor_type()) {
     return refuse(", not a tensor.\nUse dim=NAME:SIZE for what is inside it.");
+  }
   if (input->is_initializer()) return refuse(", and its shape is that of its initializer.");
 
   const auto rank = static_cast<int>(setting.sizes.size());
@@ -73,8 +74,9 @@ std::vector<std::string> SymbolsOf(Graph& graph) {
     for (const Declaration& entry : graph.declarations(role)) {
       onnx::TypeProto type = entry.proto.type();
       const onnx::TensorShapeProto* shape = MutableShape(type);
-      for (int i = 0; shape != nullptr && i < shape->dim_size(); ++i)
+      for (int i = 0; shape != nullptr && i < shape->dim_size(); ++i) {
         symbols.insert(shape->dim(i).dim_param());
+      }
     }
   }
   symbols.erase("");

@@ -32,16 +32,18 @@ void Merge(onnx::TypeProto inferred, onnx::TypeProto& recorded) {
     return;
   }
   for (int i = 0; i < fresh->dim_size(); ++i) {
-    if (fresh->dim(i).has_dim_value())
+    if (fresh->dim(i).has_dim_value()) {
       shape->mutable_dim(i)->set_dim_value(fresh->dim(i).dim_value());
+    }
   }
 }
 
 }  // namespace
 
 ShapeFixer::ShapeFixer(Model& model, PassContext& context) : model_(model), context_(context) {
-  for (const Declaration& input : model.graph().declarations(Role::kInput))
+  for (const Declaration& input : model.graph().declarations(Role::kInput)) {
     other_input_types_.push_back(input.proto.type());
+  }
 }
 
 absl::Status ShapeFixer::FixSymbol(const std::string& symbol, int64_t size) {
@@ -54,7 +56,7 @@ absl::Status ShapeFixer::FixSymbol(const std::string& symbol, int64_t size) {
 absl::Status ShapeFixer::FixDimension(Dimension& dim, int64_t size) {
   if (IsSymbol(dim.dim_param())) return FixSymbol(dim.dim_param(), size);
   if (dim.has_dim_value() && dim.dim_value() == size) return absl::OkStatus();
-  resized_ |= !IsDynamic(dim);
+  resized_ |= FixedSize(dim).has_value();
   dim.set_dim_value(size);
   context_.Count("dimensions_fixed");
   return absl::OkStatus();

@@ -12,9 +12,6 @@ namespace onnxmill {
 
 using Dimension = onnx::TensorShapeProto::Dimension;
 
-// A dimension of -1, or without a size, can be anything.
-inline bool IsDynamic(const Dimension& dim) { return !dim.has_dim_value() || dim.dim_value() < 0; }
-
 // Gives sizes to dimensions of a model's inputs, and works out what follows from them.
 class ShapeFixer {
  public:

@@ -41,8 +41,9 @@ std::optional<Tensor> KnownTensor(const Facts& facts) {
   const std::optional<std::vector<int64_t>> ints = facts.ints();
   if (!ints) return std::nullopt;
   std::string bytes;
-  for (const int64_t& number : *ints)
+  for (const int64_t& number : *ints) {
     bytes.append(reinterpret_cast<const char*>(&number), RawSize(*facts.type, 1));
+  }
   return Tensor(*facts.type, *facts.fixed_dims(), MemoryPayload(std::move(bytes)));
 }
 
@@ -66,7 +67,7 @@ Facts Analysis::Declared(const Value& value, bool with_sizes) {
   if (!with_sizes && type.shape().dim().empty()) return facts;
   facts.dims.emplace();
   for (const auto& dim : type.shape().dim()) {
-    if (with_sizes && dim.has_dim_value() && dim.dim_value() >= 0) {
+    if (with_sizes && FixedSize(dim)) {
       facts.dims->emplace_back(dim.dim_value());
     } else {
       facts.dims->push_back(with_sizes && IsSymbol(dim.dim_param())
@@ -92,8 +93,7 @@ Facts Analysis::FromProto(const onnx::TypeProto& type) {
     if (uint32_t id = 0; absl::SimpleAtoi(dim.dim_param(), &id)) {
       facts.dims->push_back(Dim::WithId(id));
     } else {
-      facts.dims->push_back(dim.has_dim_value() && dim.dim_value() >= 0 ? dim.dim_value()
-                                                                        : algebra_.Unknown());
+      facts.dims->push_back(FixedSize(dim) ? dim.dim_value() : algebra_.Unknown());
     }
   }
   return facts;
@@ -114,8 +114,9 @@ std::optional<std::vector<Facts>> Analysis::InferStandard(const Node& node) {
     if (!IsShapeOperand({const_cast<Node*>(&node), i})) continue;
     const std::optional<Tensor> data =
         input->is_constant() ? input->constant() : KnownTensor(facts);
-    if (data && data->byte_size() <= kMiB && !data->WriteInline(inputs[i].data.emplace()).ok())
+    if (data && data->byte_size() <= kMiB && !data->WriteInline(inputs[i].data.emplace()).ok()) {
       inputs[i].data.reset();
+    }
   }
 
   std::vector<Facts> outputs(node.outputs().size());

@@ -63,8 +63,9 @@ Dim DimAlgebra::Intern(Polynomial polynomial) {
 }
 
 Dim DimAlgebra::Add(Dim a, Dim b) {
-  if (int64_t sum = 0; a.is_number() && b.is_number())
+  if (int64_t sum = 0; a.is_number() && b.is_number()) {
     return __builtin_add_overflow(*a.number(), *b.number(), &sum) ? NewAtom({}) : sum;
+  }
   Polynomial sum = Expand(a);
   for (const auto& [monomial, factor] : Expand(b)) {
     if (__builtin_add_overflow(sum[monomial], factor, &sum[monomial])) return NewAtom({});
@@ -74,8 +75,9 @@ Dim DimAlgebra::Add(Dim a, Dim b) {
 
 Dim DimAlgebra::Mul(Dim a, Dim b) {
   if (a == 1 || b == 1) return a == 1 ? b : a;
-  if (int64_t product = 0; a.is_number() && b.is_number())
+  if (int64_t product = 0; a.is_number() && b.is_number()) {
     return __builtin_mul_overflow(*a.number(), *b.number(), &product) ? NewAtom({}) : product;
+  }
   Polynomial product;
   const Polynomial others = Expand(b);
   for (const auto& [left, left_factor] : Expand(a)) {

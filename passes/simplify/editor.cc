@@ -4,16 +4,6 @@
 #include <utility>
 
 namespace onnxmill {
-namespace {
-
-void MoveUses(Value& from, Value& to) {
-  while (!from.uses().empty()) {
-    const Use use = from.uses().back();
-    use.node->set_input(use.index, &to);
-  }
-}
-
-}  // namespace
 
 bool TakesInitializers(const Graph& graph) {
   return graph.function() == nullptr &&
@@ -33,11 +23,12 @@ bool CanSee(const Graph& graph, const Value& value) {
 
 std::vector<Value*> ReadBy(const Node& node) {
   std::vector<Value*> read(node.inputs().begin(), node.inputs().end());
-  std::vector<Graph*> graphs;
-  for (Graph* subgraph : node.subgraphs()) CollectGraphs(*subgraph, graphs);
-  for (const Graph* graph : graphs) {
-    for (const Node& inner : graph->node_list())
-      read.insert(read.end(), inner.inputs().begin(), inner.inputs().end());
+  for (Graph* subgraph : node.subgraphs()) {
+    for (const Graph* graph : subgraph->WithSubgraphs()) {
+      for (const Node& inner : graph->node_list()) {
+        read.insert(read.end(), inner.inputs().begin(), inner.inputs().end());
+      }
+    }
   }
   return read;
 }
@@ -62,8 +53,8 @@ bool Editor::CanReplace(const Value& value, const Value& other) const {
 }
 
 void Editor::Replace(Value& value, Value& other) const {
-  if (!IsKept(value)) return MoveUses(value, other);
-  MoveUses(other, value);
+  if (!IsKept(value)) return value.MoveUsesTo(other);
+  other.MoveUsesTo(value);
   other.DropValueInfo();
   value.producer()->set_output(value.output_index(), nullptr);
   other.producer()->set_output(other.output_index(), &value);
@@ -89,8 +80,9 @@ int64_t Editor::Release(std::vector<Value*> values) const {
     if (value == nullptr || IsNeeded(value)) continue;
     Graph& graph = value->graph();
     if (Node* node = value->producer()) {
-      if (std::ranges::any_of(node->outputs(), [&](const Value* it) { return IsNeeded(it); }))
+      if (std::ranges::any_of(node->outputs(), [&](const Value* it) { return IsNeeded(it); })) {
         continue;
+      }
       std::ranges::copy(ReadBy(*node), std::back_inserter(values));
       graph.RemoveNode(*node);
       ++removed;

@@ -33,7 +33,7 @@ std::string KeyOf(const Value* value) {
 
 // Equal for two nodes only if they compute the same.
 std::optional<std::string> KeyOf(const Node& node) {
-  if (IsRandom(node) || node.is("Constant")) return std::nullopt;
+  if (node.may_be_random() || node.is("Constant")) return std::nullopt;
   std::vector<std::string> inputs;
   for (const Value* input : node.inputs()) inputs.push_back(KeyOf(input));
   if (node.is("Add") || node.is("Mul")) std::ranges::sort(inputs);

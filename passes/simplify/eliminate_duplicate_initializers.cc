@@ -47,8 +47,9 @@ class Duplicates {
     first_with_head_.clear();
     first_with_content_.clear();
     ABSL_RETURN_IF_ERROR(Visit(rewriter_.model().graph()));
-    for (const auto& function : rewriter_.model().functions())
+    for (const auto& function : rewriter_.model().functions()) {
       ABSL_RETURN_IF_ERROR(Visit(*function->body));
+    }
     return merged_big_;
   }
 

@@ -12,8 +12,9 @@ std::optional<double> UniformValueOf(const Value& value) {
   const std::optional<Tensor> tensor = value.constant();
   if (!tensor || tensor->byte_size() > 64 * kKiB) return std::nullopt;
   const auto uniform = [](const auto& values) -> std::optional<double> {
-    if (values.empty() || std::ranges::count(values, values.front()) != std::ssize(values))
+    if (values.empty() || std::ranges::count(values, values.front()) != std::ssize(values)) {
       return std::nullopt;
+    }
     return static_cast<double>(values.front());
   };
   if (const auto ints = tensor->ReadInts()) return uniform(*ints);

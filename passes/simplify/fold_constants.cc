@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/text.h"
 #include "passes/simplify/constant_evaluator.h"
 #include "passes/simplify/simplify.h"
 
@@ -34,14 +33,15 @@ bool HasOnlyConstantInputs(const Node& node) {
 
 // Of a sound node.
 bool MayFold(const Node& node) {
-  return HasOnlyConstantInputs(node) && !IsRandom(node) && node.subgraphs().empty() &&
+  return HasOnlyConstantInputs(node) && !node.may_be_random() && node.subgraphs().empty() &&
          !Decompresses(node);
 }
 
 uint64_t InputBytes(const Node& node) {
   uint64_t bytes = 0;
-  for (const Value* input : node.inputs())
+  for (const Value* input : node.inputs()) {
     bytes += input != nullptr ? input->constant()->byte_size() : 0;
+  }
   return bytes;
 }
 
@@ -103,10 +103,7 @@ class Folder {
     const auto defaults = std::ranges::count_if(
         rewriter_.model().graph().initializers(),
         [](const Value* value) { return value->is_overridable() && value->is_used(); });
-    if (defaults == 0) return;
-    context.Warn(absl::StrCat("left ", Plural(defaults, "initializer"),
-                              " alone that a caller may override as inputs. To treat those as "
-                              "constants, put remove_initializer_from_input first."));
+    context.WarnOfOverridable(defaults, "initializer");
   }
 
  private:
@@ -140,8 +137,9 @@ class Folder {
       for (const Value* input : node->inputs()) {
         if (input == nullptr) continue;
         bytes += input->name().size();
-        if (++reads[input] == input->uses().size() && !rewriter_.editor().IsKept(*input))
+        if (++reads[input] == input->uses().size() && !rewriter_.editor().IsKept(*input)) {
           bytes += kEntryBytes + input->name().size() + input->constant()->byte_size();
+        }
       }
     }
     return static_cast<int64_t>(bytes);
@@ -165,8 +163,9 @@ class Folder {
     }
     for (const Node* node : nodes) {
       for (const Value* input : node->inputs()) {
-        if (IsSharedWeight(input) && std::cmp_greater(growth, input->constant()->byte_size() / 2))
+        if (IsSharedWeight(input) && std::cmp_greater(growth, input->constant()->byte_size() / 2)) {
           return "left_shared_weight";
+        }
       }
     }
     return rewriter_.editor().CanGrow(growth) ? "" : "left_for_growth";

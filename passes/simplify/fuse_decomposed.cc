@@ -48,8 +48,7 @@ bool Spans(const Value* value, int64_t axes, const Match& m) {
 
 // A parameter that an operator needs where the model has none.
 Tensor Filled(float value, DataType type, const Ints& dims) {
-  const Tensor floats = Tensor::OfFloats(std::vector<float>(*ElementCount(dims), value), dims);
-  return type == DataType::kFloat ? floats : floats.With(type, Float16Payload(floats.payload()));
+  return Tensor::OfFloats(std::vector<float>(*ElementCount(dims), value), dims).AsFloats(type);
 }
 
 // Whether the model may grow by `copies` such parameters. If so, it is counted as grown.
@@ -146,8 +145,9 @@ void AddGelu(Rewriter& rewriter) {
   };
   add("Erf(Div(x, 1.41421356))", false);
   add("Erf(Mul(x, 0.70710678))", false);
-  for (const char* cube : {"Pow(x, 3)", "Mul(Mul(x, x), x)"})
+  for (const char* cube : {"Pow(x, 3)", "Mul(Mul(x, x), x)"}) {
     add(absl::StrCat("Tanh(Mul(Add(x, Mul(", cube, ", 0.044715)), 0.79788456))"), true);
+  }
 }
 
 // x * Clip(x + 3, 0, 6) / 6 -> HardSwish(x), and the same for x * HardSigmoid(x)
@@ -156,8 +156,9 @@ void AddHardSwish(Rewriter& rewriter) {
     return CanUse(kHardSwishOpset, m) && m.Become("HardSwish", {m["x"]});
   };
   static constexpr std::string_view kGate = "Clip(Add(x, 3), 0, 6)";
-  for (const std::string& pattern : Products("x", kGate, "0.16666667"))
+  for (const std::string& pattern : Products("x", kGate, "0.16666667")) {
     rewriter.Add("hard_swishes_fused", pattern, fuse);
+  }
   rewriter.Add("hard_swishes_fused", absl::StrCat("Div(Mul(x, ", kGate, "), 6)"), fuse);
   rewriter.Add("hard_swishes_fused", absl::StrCat("Mul(x, Div(", kGate, ", 6))"), fuse);
   rewriter.Add("hard_swishes_fused", "Mul(x, gate=HardSigmoid(x))", [=](const Match& m) {

@@ -109,9 +109,7 @@ bool Fuse(const Match& m, const Layer& layer, const Channels& scale, const Chann
                         old.With(old.type(), ScaledPayload(old.payload(), layer.layout, scale)));
   }
   const std::vector<float> rounded(bias->begin(), bias->end());
-  Value* new_bias = has_bias
-                        ? m.Constant("bias", Tensor::OfFloats(rounded, std::array{layer.channels}))
-                        : nullptr;
+  Value* new_bias = has_bias ? m.Constant("bias", Tensor::FloatList(rounded)) : nullptr;
 
   // Each node on the way now makes another value, so each is made anew.
   std::vector<const Node*> path = {&product};
@@ -171,8 +169,9 @@ bool Arithmetic(const Match& m) {
   const std::optional<Layer> layer = LayerBefore(m, result);
   auto values = layer ? PerChannel(m["c"], *layer, layer->axes_after_channel) : std::nullopt;
   if (!values) return false;
-  for (double& value : *values)
+  for (double& value : *values) {
     value = node.is("Div") ? 1 / value : node.is("Sub") ? -value : value;
+  }
   return scales ? Fuse(m, *layer, *values, {}, movers) : Fuse(m, *layer, {}, *values);
 }
 

@@ -69,8 +69,9 @@ bool IgnoresInputDims(const Match& m) {
 
 // Any two of Reshape, Flatten, Squeeze and Unsqueeze -> one, or none
 bool Reshapes(const Match& m) {
-  if (!KeepsOrder(m.node(), m.analysis()) || !KeepsOrder(m.producer("inner"), m.analysis()))
+  if (!KeepsOrder(m.node(), m.analysis()) || !KeepsOrder(m.producer("inner"), m.analysis())) {
     return false;
+  }
   if (m.KeepsDimsOf(m["x"])) return m.Forward(m["x"]);
   if (m.node().is("Reshape") && IgnoresInputDims(m)) {
     m.node().set_input(0, m["x"]);
@@ -94,8 +95,9 @@ bool Reshapes(const Match& m) {
 // The one cut that does `first` and then `second` on an axis, where neither depends on its size.
 std::optional<Cut> Chain(const Cut& first, const Cut& second) {
   const auto places = Numbers(std::array{first.start, first.end, second.start, second.end});
-  if (first.step != 1 || second.step < 1 || !places || std::ranges::min(*places) < 0)
+  if (first.step != 1 || second.step < 1 || !places || std::ranges::min(*places) < 0) {
     return std::nullopt;
+  }
   const auto shifted = [&](int64_t place) {
     return std::min(place, std::numeric_limits<int64_t>::max() - (*places)[0]) + (*places)[0];
   };
@@ -197,8 +199,9 @@ bool Casts(const Match& m) {
   const NumberKind* from = KindOf(m.facts(m["x"]));
   const NumberKind* between = KindOf(m.facts(m["inner"]));
   const NumberKind* to = KindOf(m.result());
-  if (from == nullptr || between == nullptr || to == nullptr || !Holds(*between, *from))
+  if (from == nullptr || between == nullptr || to == nullptr || !Holds(*between, *from)) {
     return false;
+  }
   if (to == from) return m.Forward(m["x"]);
   // Out of range, a float does not become the integer that an integer does.
   const bool changes_overflow = from->exponent_bits == 0 && between->exponent_bits != 0 &&

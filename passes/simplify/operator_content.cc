@@ -16,8 +16,9 @@ using Content = std::optional<Dims>;
 // The index on each axis of the element at `offset`.
 Ints IndexOf(int64_t offset, const Ints& dims) {
   Ints index(dims.size());
-  for (size_t axis = dims.size(); axis-- > 0; offset /= dims[axis])
+  for (size_t axis = dims.size(); axis-- > 0; offset /= dims[axis]) {
     index[axis] = offset % dims[axis];
+  }
   return index;
 }
 
@@ -220,8 +221,9 @@ void FollowContent(const OperatorFacts& site) {
   const auto wraps = [&](Dim dim) {
     return output.type == DataType::kInt32 && !std::in_range<int32_t>(dim.number().value_or(0));
   };
-  if (content && content->size() == count && std::ranges::none_of(*content, wraps))
+  if (content && content->size() == count && std::ranges::none_of(*content, wraps)) {
     output.content = std::move(content);
+  }
 }
 
 }  // namespace onnxmill

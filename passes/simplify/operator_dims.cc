@@ -33,8 +33,9 @@ void Set(Site site, Dims dims) {
 
 Dims Broadcast(Site site, Dims a, Dims b) {
   if (a.size() < b.size()) a.swap(b);
-  for (size_t i = a.size() - b.size(), j = 0; j < b.size(); ++i, ++j)
+  for (size_t i = a.size() - b.size(), j = 0; j < b.size(); ++i, ++j) {
     a[i] = site.algebra().Broadcast(a[i], b[j]);
+  }
   return a;
 }
 
@@ -44,8 +45,9 @@ std::optional<Dims> SizesIn(Site site, size_t index) {
   const std::optional<Ints> length = list.fixed_dims();
   if (!length || length->size() != 1 || length->front() > kMaxDims) return std::nullopt;
   Dims sizes;
-  for (int64_t i = 0; i < length->front(); ++i)
+  for (int64_t i = 0; i < length->front(); ++i) {
     sizes.push_back(list.content ? AsSize(site, (*list.content)[i]) : site.algebra().Unknown());
+  }
   return sizes;
 }
 
@@ -150,8 +152,9 @@ void Flatten(Site site) {
 
 void Squeeze(Site site) {
   // With an empty list of axes, ONNX takes none away, and ONNX Runtime all that it can.
-  if (site.node.optional_input(1) != nullptr && site.input(1).content == Dims())
+  if (site.node.optional_input(1) != nullptr && site.input(1).content == Dims()) {
     site.output().dims.reset();
+  }
 }
 
 void Concat(Site site) {
@@ -188,8 +191,9 @@ void Slice(Site site) {
   } else {
     const std::optional<Ints> axes = AxesOf(site.node, 3, site.input(0).rank(), site.analysis);
     for (int64_t axis = 0; axis < std::ssize(*dims); ++axis) {
-      if (!axes || axes->empty() || std::ranges::count(*axes, axis) > 0)
+      if (!axes || axes->empty() || std::ranges::count(*axes, axis) > 0) {
         (*dims)[axis] = site.algebra().Unknown();
+      }
     }
   }
   site.output().dims = std::move(dims);
@@ -211,8 +215,9 @@ void Range(Site site) {
     const std::optional<Dims>& content = site.input(index).content;
     return content && content->size() == 1 ? std::optional(content->front()) : std::nullopt;
   };
-  if (scalar(0) && scalar(1) && scalar(2) == Dim(1))
+  if (scalar(0) && scalar(1) && scalar(2) == Dim(1)) {
     return Set(site, {AsSize(site, site.algebra().Sub(*scalar(1), *scalar(0)))});
+  }
   // How many steps of a fraction fit depends on the precision that they are counted in.
   for (const Value* input : site.node.inputs()) {
     const double number = ScalarOf(input).value_or(0.5);
@@ -231,8 +236,9 @@ void Window(Site site) {
     return given.size() == length ? Dims(given.begin(), given.end()) : Dims(length, otherwise);
   };
   Dims kernel = list("kernel_shape", count, 0);
-  if (node.is("Conv") && site.input(1).rank() == site.input(0).rank())
+  if (node.is("Conv") && site.input(1).rank() == site.input(0).rank()) {
     kernel.assign(site.input(1).dims->begin() + 2, site.input(1).dims->end());
+  }
   const Dims pads = list("pads", 2 * count, 0);
   const Dims strides = list("strides", count, 1);
   const Dims dilations = list("dilations", count, 1);
@@ -321,8 +327,9 @@ Table MakeTable() {
 
 void RefineDims(const OperatorFacts& site) {
   static const absl::NoDestructor<Table> kTable(MakeTable());
-  if (const auto found = kTable->find(site.node.op_type()); found != kTable->end())
+  if (const auto found = kTable->find(site.node.op_type()); found != kTable->end()) {
     found->second(site);
+  }
 }
 
 }  // namespace onnxmill

@@ -58,8 +58,9 @@ std::optional<Dims> PadsOf(const Node& pad, Analysis& analysis) {
   std::optional<Dims> given = ListOf(pad, "pads", 1, analysis);
   if (!given || given->size() % 2 != 0) return std::nullopt;
   const size_t count = given->size() / 2;
-  if (pad.optional_input(3) == nullptr)
+  if (pad.optional_input(3) == nullptr) {
     return !rank || std::cmp_equal(count, *rank) ? given : std::nullopt;
+  }
   const std::optional<Ints> axes = AxesOf(pad, 3, rank, analysis);
   if (!rank || !axes || axes->size() != count) return std::nullopt;
   Dims pads(2 * *rank, 0);
@@ -113,11 +114,6 @@ std::optional<double> ScalarOf(const Value* value) {
   if (const auto ints = tensor->ReadInts()) return static_cast<double>(ints->front());
   if (const auto floats = tensor->ReadFloats()) return floats->front();
   return std::nullopt;
-}
-
-bool IsRandom(const Node& node) {
-  return node.op_type().starts_with("Random") || node.is("Bernoulli") || node.is("Multinomial") ||
-         node.is("Dropout");
 }
 
 bool IsReshaping(const Node& node) {

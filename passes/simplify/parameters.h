@@ -47,9 +47,6 @@ std::optional<Stretch> StretchOf(const Cut& cut, Dim size);
 // The value of a constant with one element, if a float32 or an int64 holds it.
 std::optional<double> ScalarOf(const Value* value);
 
-// Whether two runs on the same inputs may differ.
-bool IsRandom(const Node& node);
-
 // Whether it gives its input's elements other dims, and keeps their order.
 bool IsReshaping(const Node& node);
 

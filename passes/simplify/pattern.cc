@@ -91,8 +91,9 @@ class Pattern::Search {
     if (term.is_constant && !value.is_constant()) return false;
     if (term.name.empty()) return MatchProducer(term, value, rest);
     const auto bound = std::ranges::find(bindings_, term.name, &Bindings::value_type::first);
-    if (bound != bindings_.end())
+    if (bound != bindings_.end()) {
       return bound->second == &value && MatchProducer(term, value, rest);
+    }
     bindings_.emplace_back(term.name, &value);
     if (MatchProducer(term, value, rest)) return true;
     bindings_.pop_back();

@@ -37,8 +37,9 @@ void FindClashes(const Graph& graph, absl::flat_hash_set<std::string_view>& take
 void RenameNodes(Graph& graph) {
   absl::flat_hash_set<std::string_view> taken;
   for (Node& node : graph.nodes()) {
-    if (!node.name().empty() && !taken.insert(node.name()).second)
+    if (!node.name().empty() && !taken.insert(node.name()).second) {
       node.header().set_name(graph.model().FreshNodeName(node.name()));
+    }
   }
 }
 

@@ -1,7 +1,6 @@
 #include "passes/simplify/rewriter.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "base/text.h"
@@ -18,18 +17,17 @@ constexpr int kMaxRewritesOfANode = 16;
 constexpr char kDefaultRounds[] = "20";
 
 uint64_t MaxGrowth(const Model& model, const PassOptions& options) {
-  if (options.Has("max_growth")) return options.Size("max_growth");
-  uint64_t bytes = 0;
-  model.ForEachTensor([&](const Tensor& tensor) { bytes += tensor.byte_size(); });
-  return bytes / 200;
+  return options.Has("max_growth") ? options.Size("max_growth") : model.tensor_bytes() / 200;
 }
 
 // Why no rule can be trusted on this model; empty if there is no such reason.
 std::string Obstacle(const Model& model) {
-  if (!model.training().empty())
+  if (!model.training().empty()) {
     return "the model has training_info, which reads and updates its values. Put extract first";
-  if (model.opset() != 0 && model.opset() < kFirstOpset)
+  }
+  if (model.opset() != 0 && model.opset() < kFirstOpset) {
     return absl::StrCat("its opset is below ", kFirstOpset, ". Put convert_opset first");
+  }
   for (const Graph* graph : model.AllGraphs()) {
     for (const Value* value : graph->initializers()) {
       if (!value->is_shadowed()) continue;
@@ -40,76 +38,7 @@ std::string Obstacle(const Model& model) {
   return "";
 }
 
-void CopyOperator(const Node& from, Node& to) {
-  to.header() = from.header();
-  to.attributes().clear();
-  for (const Attribute& attribute : from.attributes())
-    to.attributes().push_back({.proto = attribute.proto, .tensors = attribute.tensors});
-  to.KeepInputs(0);
-  for (Value* input : from.inputs()) to.set_input(to.inputs().size(), input);
-}
-
 }  // namespace
-
-Value* Match::operator[](std::string_view name) const {
-  const auto found = std::ranges::find(bindings_, name, &Bindings::value_type::first);
-  return found != bindings_.end() ? found->second : nullptr;
-}
-
-const Node* Match::PrivateProducer(const Value* value) const {
-  const Node* node = value->producer();
-  const bool is_private = node != nullptr && &node->graph() == &node_.graph() &&
-                          node->outputs().size() == 1 && editor().HasOneReader(*value);
-  return is_private && analysis().IsSound(*node) ? node : nullptr;
-}
-
-Analysis& Match::analysis() const { return rewriter_.analysis(); }
-Editor& Match::editor() const { return rewriter_.editor(); }
-
-bool Match::Forward(Value* value) const {
-  if (!editor().CanReplace(*node_.output(), *value))
-    return (!node_.is("Identity") || input(0) != value) && Become("Identity", {value});
-  editor().Replace(*node_.output(), *value);
-  editor().Remove(node_);
-  return true;
-}
-
-bool Match::Become(std::string_view op_type, std::initializer_list<Value*> inputs) const {
-  node_.Become(op_type);
-  node_.KeepInputs(0);
-  node_.KeepOutputs(1);
-  for (Value* input : inputs) node_.set_input(node_.inputs().size(), input);
-  return true;
-}
-
-bool Match::BecomeCopyOf(const Node& other) const {
-  CopyOperator(other, node_);
-  node_.KeepOutputs(1);
-  return true;
-}
-
-Node& Match::AddCopyOf(const Node& other) const {
-  Graph& graph = node_.graph();
-  Node& copy = graph.InsertNode(&node_, "", {}, {&graph.NewValue(other.output()->name())});
-  CopyOperator(other, copy);
-  analysis().Infer(copy);
-  return copy;
-}
-
-Value* Match::Constant(std::string_view role, Tensor content) const {
-  return &node_.graph().AddConstant(absl::StrCat(node_.output()->name(), "_", role),
-                                    std::move(content));
-}
-
-Value* Match::Constant(std::string_view role, std::span<const int64_t> values) const {
-  return Constant(role, Tensor::OfInts(values, std::array{std::ssize(values)}));
-}
-
-void Match::SetList(std::string_view name, int64_t since, size_t index,
-                    std::span<const int64_t> values) const {
-  if (opset() < since) return node_.SetInts(name, values);
-  node_.set_input(index, Constant(name, values));
-}
 
 Rewriter::Rewriter(Model& model, PassContext& context)
     : model_(model), context_(context), editor_(model, MaxGrowth(model, context.options())) {}
@@ -132,14 +61,15 @@ bool Rewriter::ApplyARule(Node& node) {
   if (is_new) {
     for (const Entry& entry : entries_) {
       const std::vector<std::string>& operators = entry.pattern.operators();
-      if (operators.front() == "Any" || std::ranges::count(operators, node.op_type()) > 0)
+      if (operators.front() == "Any" || std::ranges::count(operators, node.op_type()) > 0) {
         rules->second.push_back(&entry);
+      }
     }
   }
   std::vector<Value*> read(node.inputs().begin(), node.inputs().end());
   for (const Entry* entry : rules->second) {
     const auto apply = [&](const Bindings& bindings) {
-      return entry->rule(Match(*this, node, bindings));
+      return entry->rule(Match(node, bindings, *analysis_, editor_));
     };
     if (!entry->pattern.Match(node, *analysis_, editor_, apply)) continue;
     context_.Count(entry->counter);

@@ -8,7 +8,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <initializer_list>
 #include <memory>
 #include <span>
 #include <string>
@@ -19,60 +18,11 @@
 #include "passes/pass.h"
 #include "passes/simplify/analysis.h"
 #include "passes/simplify/editor.h"
+#include "passes/simplify/match.h"       // IWYU pragma: export
 #include "passes/simplify/parameters.h"  // IWYU pragma: export
 #include "passes/simplify/pattern.h"
 
 namespace onnxmill {
-
-class Rewriter;
-
-// A node that matched a rule's pattern. The rule changes that node and adds others before it; the
-// nodes that it no longer reads are removed afterwards.
-class Match {
- public:
-  Match(Rewriter& rewriter, Node& node, const Bindings& bindings)
-      : rewriter_(rewriter), node_(node), bindings_(bindings) {}
-
-  Node& node() const { return node_; }
-  Value* input(size_t index) const { return node_.optional_input(index); }
-  int64_t opset() const { return node_.graph().opset(); }
-  // What the pattern has named. Null if it has no such name.
-  Value* operator[](std::string_view name) const;
-  const Node& producer(std::string_view name) const { return *(*this)[name]->producer(); }
-  // For what a pattern cannot say: the sound node in this graph that makes `value`, if `value` is
-  // its one output and has one reader.
-  const Node* PrivateProducer(const Value* value) const;
-
-  Analysis& analysis() const;
-  Editor& editor() const;
-  const Facts& facts(const Value* value) const { return analysis().Of(value); }
-  const Facts& result() const { return facts(node_.output()); }
-  // Whether the result is known to have the dims of `value`.
-  bool KeepsDimsOf(const Value* value) const {
-    return result().dims && result().dims == facts(value).dims;
-  }
-
-  // The first output is `value`, and no other is needed. Says whether that changed anything: an
-  // output of the graph may still need an Identity.
-  bool Forward(Value* value) const;
-  // These give the node another operator, and so return true.
-  bool Become(std::string_view op_type, std::initializer_list<Value*> inputs) const;
-  bool BecomeCopyOf(const Node& other) const;
-  // Adds a copy of `other`, which has one output, before the node. A rule that changes the dims of
-  // its result has to infer it again.
-  Node& AddCopyOf(const Node& other) const;
-
-  Value* Constant(std::string_view role, Tensor content) const;
-  Value* Constant(std::string_view role, std::span<const int64_t> values) const;
-  // Sets the attribute `name`, or from opset `since` on the input at `index`.
-  void SetList(std::string_view name, int64_t since, size_t index,
-               std::span<const int64_t> values) const;
-
- private:
-  Rewriter& rewriter_;
-  Node& node_;
-  const Bindings& bindings_;
-};
 
 class Rewriter {
  public:

@@ -5,9 +5,6 @@
 #include <algorithm>
 #include <array>
 
-#include "absl/strings/ascii.h"
-#include "base/text.h"
-
 namespace onnxmill {
 namespace {
 
@@ -33,15 +30,7 @@ constexpr auto kParts = std::to_array<Part>({
 });
 
 absl::Status Simplify(Model& model, PassContext& context) {
-  std::vector<std::string> names(kParts.size());
-  std::ranges::transform(kParts, names.begin(), &Part::name);
-  std::vector<std::string> skipped = context.options().Strings("skip");
-  for (std::string& name : skipped) {
-    absl::AsciiStrToLower(&name);
-    if (std::ranges::count(names, name) > 0) continue;
-    return Error(Reason::kBadOption, "it has no pass ", Quote(name), " to skip.\nDid you mean ",
-                 *NearestName(name, names), "? See `onnxmill passes simplify`.");
-  }
+  const std::vector<std::string> skipped = context.options().Strings("skip");
   Rewriter rewriter(model, context);
   for (const Part& part : kParts) {
     if (std::ranges::count(skipped, part.name) == 0) part.add_rules(rewriter);
@@ -52,6 +41,8 @@ absl::Status Simplify(Model& model, PassContext& context) {
 }  // namespace
 
 PassDescriptor SimplifyPass() {
+  std::vector<std::string_view> parts(kParts.size());
+  std::ranges::transform(kParts, parts.begin(), &Part::name);
   return {
       .name = "simplify",
       .summary = "Make the graph smaller without changing what it computes.",
@@ -66,7 +57,8 @@ PassDescriptor SimplifyPass() {
       .options = {{.key = "skip",
                    .type = OptionType::kString,
                    .summary = "One of those passes to leave out.",
-                   .repeated = true},
+                   .repeated = true,
+                   .choices = std::move(parts)},
                   MaxGrowthOption(),
                   MaxFoldSizeOption(),
                   MaxRoundsOption()},

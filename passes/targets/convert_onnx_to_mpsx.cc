@@ -14,6 +14,7 @@
 #include "passes/targets/mpsx_support.h"
 #include "passes/tensor/float_scan.h"
 #include "passes/tensor/kernels.h"
+#include "passes/tensor/permuted_payload.h"
 
 namespace onnxmill {
 namespace {
@@ -34,13 +35,15 @@ absl::Status ReportProblems(const Model& model, PassContext& context) {
   return absl::OkStatus();
 }
 
-Tensor SwapFirstAxes(const Tensor& weight) {
+Tensor SwapFirstAxes(const Tensor& weight, const Permuter& permuter) {
   const std::span<const int64_t> dims = weight.dims();
   return {weight.type(), std::array{dims[1], dims[0], dims[2], dims[3]},
-          TransposedPayload(weight.payload(), dims[0], dims[1])};
+          permuter.Permute(weight.payload(), RawSize(weight.type(), 1), dims,
+                           std::array<int64_t, 4>{1, 0, 2, 3})};
 }
 
 void TransposeDepthwiseWeights(Model& model, PassContext& context) {
+  const Permuter permuter;
   for (Graph* graph : model.AllGraphs()) {
     for (Value* weight : graph->initializers()) {
       std::vector<Node*> convs;
@@ -51,11 +54,11 @@ void TransposeDepthwiseWeights(Model& model, PassContext& context) {
       if (convs.empty() || !tensor) continue;
       context.Count("weights_transposed");
       if (convs.size() == weight->uses().size() && !weight->is_output()) {
-        graph->SetInitializer(*weight, SwapFirstAxes(*tensor));
+        graph->SetInitializer(*weight, SwapFirstAxes(*tensor, permuter));
         continue;
       }
       Value& copy = graph->NewValue(weight->name() + "_depthwise");
-      graph->SetInitializer(copy, SwapFirstAxes(*tensor));
+      graph->SetInitializer(copy, SwapFirstAxes(*tensor, permuter));
       for (Node* conv : convs) conv->set_input(1, &copy);
       context.Count("weights_copied");
     }

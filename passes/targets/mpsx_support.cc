@@ -37,8 +37,9 @@ class Review {
 
  private:
   void Add(bool condition, std::string_view verb, std::string_view what) {
-    if (condition)
+    if (condition) {
       problems_.push_back(absl::StrCat("MPSX ", verb, node.Describe(), ": ", what, "."));
+    }
   }
 
   std::vector<std::string>& problems_;
@@ -100,8 +101,9 @@ void Resize(Review& it) {
   it.Rejects(it.IsNot4D(), "it is not 4-D");
   const bool is_old = it.node.op_type() == "Upsample" || it.node.graph().opset() < 11;
   const size_t scales_index = is_old ? 1 : 2;
-  if (it.input(3) != nullptr)
+  if (it.input(3) != nullptr) {
     return it.Misreads(true, "it takes sizes for scales, or does nothing");
+  }
   it.Misreads(it.IsComputed(scales_index), "it does nothing unless the scales are constant");
   it.Misreads(it.Has("axes"), "it ignores axes");
 

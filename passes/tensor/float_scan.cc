@@ -12,9 +12,6 @@
 namespace onnxmill {
 namespace {
 
-// A thread's share of a payload: long enough for the kernel's read-ahead to work.
-constexpr uint64_t kTaskBytes = 16 * kBlockBytes;
-
 using Measure = uint32_t (*)(std::span<const float>);
 
 // For each payload, the largest `measure` of its blocks. Reading stops once that reaches `enough`.
@@ -66,13 +63,7 @@ absl::StatusOr<std::vector<float>> Magnitudes(std::span<const PayloadPtr> payloa
 }
 
 uint32_t MaxFiniteMagnitudeBits(std::span<const float> block) {
-  const uint32_t bits = MaxMagnitudeBits(block);
-  if (std::isfinite(std::bit_cast<float>(bits))) return bits;
-  float largest = 0;
-  for (const float value : block) {
-    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
-  }
-  return std::bit_cast<uint32_t>(largest);
+  return std::bit_cast<uint32_t>(LargestBelow(block, INFINITY));
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 #include "passes/tensor/kernels.h"
 
+#include <algorithm>
 #include <bit>
+#include <cmath>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "passes/tensor/kernels.cc"
@@ -100,6 +102,16 @@ uint32_t MaxMagnitudeBits(std::span<const float> values) {
   return HWY_DYNAMIC_DISPATCH(MaxMagnitudeBitsImpl)(values.data(), values.size());
 }
 
+float LargestBelow(std::span<const float> values, float limit) {
+  float largest = std::bit_cast<float>(MaxMagnitudeBits(values));
+  if (largest < limit) return largest;
+  largest = 0;
+  for (const float value : values) {
+    if (std::abs(value) < limit) largest = std::max(largest, std::abs(value));
+  }
+  return largest;
+}
+
 bool IsExactInFloat16(std::span<const float> values) {
   return HWY_DYNAMIC_DISPATCH(IsExactInFloat16Impl)(values.data(), values.size());
 }
@@ -108,8 +120,6 @@ void ConvertToFloat16(std::span<const float> values, char* out) {
   HWY_DYNAMIC_DISPATCH(ConvertToFloat16Impl)(values.data(), values.size(),
                                              reinterpret_cast<uint8_t*>(out));
 }
-
-float Float16ToFloat(uint16_t bits) { return hwy::F32FromF16(std::bit_cast<hwy::float16_t>(bits)); }
 
 }  // namespace onnxmill
 #endif

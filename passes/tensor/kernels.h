@@ -21,6 +21,7 @@ bool IsExactInFloat16(std::span<const float> values);
 // even. Finite values stay finite, saturating at kMaxFloat16; a NaN becomes 0x7E00 with its sign.
 void ConvertToFloat16(std::span<const float> values, char* out);
 
-float Float16ToFloat(uint16_t bits);
+// The largest magnitude below `limit`; NaN does not count.
+float LargestBelow(std::span<const float> values, float limit);
 
 }  // namespace onnxmill

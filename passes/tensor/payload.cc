@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "passes/tensor/float_cast.h"
-
 namespace onnxmill {
 namespace {
 
@@ -55,31 +53,6 @@ class Joined final : public Payload {
   std::vector<uint64_t> ends_;
 };
 
-class Transposed final : public Payload {
- public:
-  Transposed(PayloadPtr matrix, uint64_t rows, uint64_t columns)
-      : Payload(matrix->size()), matrix_(std::move(matrix)), rows_(rows), columns_(columns) {}
-
-  absl::Status Read(uint64_t offset, std::span<char> out) const override {
-    const uint64_t block_bytes = size() / (rows_ * columns_);
-    while (!out.empty()) {
-      const uint64_t block = offset / block_bytes;
-      const uint64_t within = offset % block_bytes;
-      const uint64_t source = ((block % rows_) * columns_) + (block / rows_);
-      const std::span<char> part = out.first(std::min(out.size(), block_bytes - within));
-      ABSL_RETURN_IF_ERROR(matrix_->Read((source * block_bytes) + within, part));
-      offset += part.size();
-      out = out.subspan(part.size());
-    }
-    return absl::OkStatus();
-  }
-
- private:
-  PayloadPtr matrix_;
-  uint64_t rows_;
-  uint64_t columns_;
-};
-
 class Missing final : public Payload {
  public:
   Missing(uint64_t size, absl::Status error) : Payload(size), error_(std::move(error)) {}
@@ -105,21 +78,12 @@ PayloadPtr FilePayload(std::shared_ptr<const Source> source, uint64_t offset, ui
   return std::make_shared<InFile>(std::move(source), offset, size);
 }
 
-PayloadPtr Float16Payload(PayloadPtr floats) {
-  return FloatCastPayload(std::move(floats), DataType::kFloat, DataType::kFloat16);
-}
-
 PayloadPtr JoinedPayload(std::vector<PayloadPtr> parts) {
   if (parts.empty()) return MemoryPayload("");
   std::vector<uint64_t> ends;
   ends.reserve(parts.size());
   for (uint64_t end = 0; const PayloadPtr& part : parts) ends.push_back(end += part->size());
   return std::make_shared<Joined>(std::move(parts), std::move(ends));
-}
-
-PayloadPtr TransposedPayload(PayloadPtr matrix, uint64_t rows, uint64_t columns) {
-  if (rows <= 1 || columns <= 1) return matrix;
-  return std::make_shared<Transposed>(std::move(matrix), rows, columns);
 }
 
 PayloadPtr MissingPayload(uint64_t size, absl::Status error) {

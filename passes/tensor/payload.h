@@ -17,9 +17,6 @@ namespace onnxmill {
 
 static_assert(std::endian::native == std::endian::little, "raw_data is little-endian");
 
-// How much a thread reads, converts and writes at a time: it should stay in the core's own cache.
-inline constexpr uint64_t kBlockBytes = 256 * kKiB;
-
 // Bytes in the layout of raw_data. Immutable, so tensors and threads share payloads freely.
 class Payload {
  public:
@@ -48,15 +45,8 @@ using PayloadPtr = std::shared_ptr<const Payload>;
 PayloadPtr MemoryPayload(std::string bytes);
 PayloadPtr FilePayload(std::shared_ptr<const Source> source, uint64_t offset, uint64_t size);
 
-// Reads float32 values as float16, by the rules of ConvertToFloat16.
-PayloadPtr Float16Payload(PayloadPtr floats);
-
 // One after another.
 PayloadPtr JoinedPayload(std::vector<PayloadPtr> parts);
-
-// Reads a matrix of `rows` by `columns` equal blocks by columns. Each block is a read of its own,
-// unless one side is 1 and nothing moves.
-PayloadPtr TransposedPayload(PayloadPtr matrix, uint64_t rows, uint64_t columns);
 
 // Fails with `error` when it is read.
 PayloadPtr MissingPayload(uint64_t size, absl::Status error);

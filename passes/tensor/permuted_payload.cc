@@ -25,8 +25,9 @@ struct Axis {
 
 template <uint64_t kWidth>
 void CopyRow(Axis axis, const char* from, char* to) {
-  for (uint64_t i = 0; i < axis.size; ++i)
+  for (uint64_t i = 0; i < axis.size; ++i) {
     std::memcpy(to + (i * kWidth), from + (i * axis.from_stride), kWidth);
+  }
 }
 
 // The last axis is dense in `to`.
@@ -159,8 +160,9 @@ class Permuter::Permuted final : public Payload {
 
   absl::Status Fill(const Place& place, Band& band) const {
     uint64_t corner = 0;
-    for (const Axis& axis : axes_)
+    for (const Axis& axis : axes_) {
       corner += place.offset / axis.to_stride % axis.size * axis.from_stride;
+    }
     std::vector<Axis> box(axes_.begin() + static_cast<int64_t>(place.axis), axes_.end());
     box.front().size = place.size / box.front().to_stride;
 

@@ -217,8 +217,9 @@ class TileQuantizer {
     for (uint64_t top = 0; top < rows; top += kBand) {
       const uint64_t end = std::min(top + kBand, rows);
       for (uint64_t column = 0; column < columns; ++column) {
-        for (uint64_t row = top; row < end; ++row)
+        for (uint64_t row = top; row < end; ++row) {
           out[(column * rows) + row] = in[(row * columns) + column];
+        }
       }
     }
     return result;

@@ -13,6 +13,7 @@
 #include "absl/strings/str_split.h"
 #include "base/text.h"
 #include "passes/ir/value_index.h"
+#include "passes/ir/value_types.h"
 #include "passes/tensor/float_cast.h"
 
 namespace onnxmill {
@@ -40,7 +41,7 @@ class Sizes {
 
   int64_t Of(const Port& port, int axis) {
     const onnx::TensorShapeProto::Dimension& dim = port.shape->dim(axis);
-    if (dim.has_dim_value() && dim.dim_value() >= 0) return dim.dim_value();
+    if (const std::optional<int64_t> size = FixedSize(dim)) return *size;
     const bool is_named = !dim.dim_param().empty() && dim.dim_param() != "?";
     const std::string name = is_named ? dim.dim_param() : absl::StrCat(port.name, "[", axis, "]");
     const std::string key = WithoutSpaces(name);
@@ -91,8 +92,9 @@ class Sizes {
 
   int64_t ByName(std::string_view name, const Port& port, int axis) const {
     if (Mentions(name, {"batch"})) return guess_.batch;
-    if (Mentions(name, {"total"}))
+    if (Mentions(name, {"total"})) {
       return Given("past", kPastLength) + Given("sequence_length", guess_.length);
+    }
     if (Mentions(name, {"past"})) return kPastLength;
     if (Mentions(name, {"channel"})) return 3;
     if (Mentions(name, {"height", "width"})) return kImageSide;
@@ -104,8 +106,9 @@ class Sizes {
     const auto is_colours = [&](int at) {
       return port.shape->dim(at).dim_value() == 3 || port.shape->dim(at).dim_value() == 1;
     };
-    if (rank == 4 && ((axis >= 2 && is_colours(1)) || (axis > 0 && is_colours(3))))
+    if (rank == 4 && ((axis >= 2 && is_colours(1)) || (axis > 0 && is_colours(3)))) {
       return kImageSide;
+    }
     // A recurrent state has its layers first.
     const bool is_state_batch = axis == 1 && rank == 3 && Mentions(port.name, {"state"}) &&
                                 port.shape->dim(0).has_dim_value();
@@ -175,12 +178,14 @@ class Filler {
     const std::string name = absl::AsciiStrToLower(port_.name);
     if (is_mask()) return 1;
     if (name == "sr" || Mentions(name, {"sample_rate", "sampling_rate"})) return 16'000;
-    if (Mentions(name, {"position"}) && !dims_.empty())
+    if (Mentions(name, {"position"}) && !dims_.empty()) {
       return past_ + static_cast<int64_t>(index % dims_.back());
+    }
     if (Mentions(name, {"token_type", "segment"})) return 0;
     if (Mentions(name, {"length", "_len"})) return length_;
-    if (port_.type == DataType::kUint8 && dims_.size() > 2)
+    if (port_.type == DataType::kUint8 && dims_.size() > 2) {
       return static_cast<int64_t>(random_() % 256);
+    }
     // 0 is often padding.
     const int64_t end = std::min<int64_t>(
         port_.table_rows.value_or(Mentions(name, {"ids", "token"}) ? 100 : 2), 100);
@@ -213,8 +218,9 @@ absl::StatusOr<MadeUpInputs> MakeUpInputs(std::span<const Port> ports,
   for (const Port& port : ports) {
     if (port.has_default) continue;
     std::vector<int64_t>& dims = shapes.emplace_back(&port, std::vector<int64_t>()).second;
-    for (int axis = 0; port.shape && axis < port.shape->dim_size(); ++axis)
+    for (int axis = 0; port.shape && axis < port.shape->dim_size(); ++axis) {
       dims.push_back(sizes.Of(port, axis));
+    }
     if (dims.size() > 1 && !length) length = dims[1];
     if (ElementCount(dims).value_or(kMaxElements + 1) > kMaxElements) {
       return Error(Reason::kLimitExceeded, "the input ", Quote(port.name), " would have more than ",
@@ -226,17 +232,19 @@ absl::StatusOr<MadeUpInputs> MakeUpInputs(std::span<const Port> ports,
 
   std::vector<Filler> fillers;
   fillers.reserve(shapes.size());
-  for (auto& [port, dims] : shapes)
+  for (auto& [port, dims] : shapes) {
     fillers.emplace_back(*port, std::move(dims), settings.seed, sizes.past(),
                          length.value_or(guess.length));
+  }
   const int64_t switches =
       std::min(std::ranges::count_if(fillers, &Filler::is_switch), kMaxSwitches);
   MadeUpInputs made = {.sets = std::vector<Feeds>(1 << switches), .dims = sizes.all()};
   for (int64_t bit = 0, index = 0; Filler& filler : fillers) {
     const Tensor on = filler.Make(true);
     const Tensor off = filler.is_switch() ? filler.Make(false) : on;
-    for (size_t set = 0; set < made.sets.size(); ++set)
+    for (size_t set = 0; set < made.sets.size(); ++set) {
       made.sets[set].push_back({shapes[index].first->name, ((set >> bit) & 1) == 0 ? on : off});
+    }
     if (filler.is_switch()) bit = (bit + 1) % kMaxSwitches;
     ++index;
   }

@@ -63,8 +63,9 @@ std::string InRowMajorOrder(std::string_view bytes, const Header& header) {
   std::string ordered(bytes.size(), '\0');
   for (size_t from = 0; from * header.width() < bytes.size(); ++from) {
     size_t to = 0;
-    for (size_t rest = from; const int64_t dim : header.dims)
+    for (size_t rest = from; const int64_t dim : header.dims) {
       to = (to * dim) + (std::exchange(rest, rest / dim) % dim);
+    }
     bytes.copy(&ordered[to * header.width()], header.width(), from * header.width());
   }
   return ordered;

@@ -23,8 +23,9 @@ std::optional<int64_t> ShortestTable(const Value& ids) {
         pending.push_back(node.output());
       }
       if (use.index != 1 || !node.op_type().starts_with("Gather") ||
-          node.optional_input(0) == nullptr)
+          node.optional_input(0) == nullptr) {
         continue;
+      }
       const std::optional<Tensor> table = node.inputs().front()->constant();
       if (!table || table->rank() == 0 || node.Int("axis", 0) != 0) continue;
       shortest = std::min(shortest.value_or(table->dims().front()), table->dims().front());

@@ -16,7 +16,4 @@ std::vector<Value*> Activations(const Model& model, const ElementTypes& types, D
 // time the model runs, each has to be float32.
 void AddProbes(std::span<Value* const> values, ElementTypes& types, size_t first_id = 0);
 
-// The largest magnitude below `limit`; NaN does not count.
-float LargestBelow(std::span<const float> values, float limit);
-
 }  // namespace onnxmill

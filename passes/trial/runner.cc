@@ -4,7 +4,6 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "base/size.h"
-#include "passes/bridge/call_onnx_api.h"
 #include "passes/bridge/element_types.h"
 #include "passes/ir/to_proto.h"
 #include "passes/tensor/float_cast.h"
@@ -23,9 +22,7 @@ Value& FeedFromOutside(Model& model, Value& value, const Tensor& content) {
   Graph& graph = value.graph();
   Value& input = model.graph().NewValue(value.name());
   model.graph().Declare(Role::kInput, input, InfoFor(content));
-  for (const Use& use : std::vector(value.uses().begin(), value.uses().end())) {
-    use.node->set_input(use.index, &input);
-  }
+  value.MoveUsesTo(input);
   if (Node* constant = value.producer()) {
     graph.RemoveNode(*constant);
   } else {
@@ -36,10 +33,8 @@ Value& FeedFromOutside(Model& model, Value& value, const Tensor& content) {
 }
 
 Feeds TakeWeights(Model& model) {
-  std::vector<Graph*> graphs;
-  CollectGraphs(model.graph(), graphs);
   Feeds weights;
-  for (Graph* graph : graphs) {
+  for (Graph* graph : model.graph().WithSubgraphs()) {
     for (Value* value : graph->values()) {
       const std::optional<Tensor> content =
           value->is_overridable() ? value->initializer() : value->constant();
@@ -58,8 +53,7 @@ Feeds TakeWeights(Model& model) {
 }
 
 absl::Status CheckMemory(const Model& model, uint64_t limit) {
-  uint64_t bytes = kRuntimeBytes;
-  model.ForEachTensor([&](const Tensor& tensor) { bytes += tensor.byte_size(); });
+  const uint64_t bytes = kRuntimeBytes + model.tensor_bytes();
   if (limit == 0 || bytes <= limit) return absl::OkStatus();
   return Error(Reason::kLimitExceeded, "running the model takes at least ", FormatSize(bytes),
                " of memory, and a worker may use ", FormatSize(limit),
@@ -67,9 +61,7 @@ absl::Status CheckMemory(const Model& model, uint64_t limit) {
 }
 
 absl::StatusOr<std::string> Serialize(const Model& model) {
-  uint64_t bytes = 0;
-  model.ForEachTensor([&](const Tensor& tensor) { bytes += tensor.byte_size(); });
-  if (bytes > kMaxMessageBytes / 2) {
+  if (const uint64_t bytes = model.tensor_bytes(); bytes > kMaxMessageBytes / 2) {
     return Error(Reason::kCannotConvert, "its functions and attributes hold ", FormatSize(bytes),
                  " of tensors, too much to hand over with the graph.\nPut inline_functions first.");
   }
@@ -82,15 +74,6 @@ absl::StatusOr<std::string> Serialize(const Model& model) {
 }
 
 }  // namespace
-
-absl::StatusOr<Model> CopyOf(const Model& model) {
-  Model copy;
-  ABSL_RETURN_IF_ERROR(CallOnnxApi(model, [&](OnnxCopy& original) -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(copy, original.Restore(original.proto()));
-    return absl::OkStatus();
-  }));
-  return copy;
-}
 
 absl::StatusOr<Runner> Runner::Load(Model model, const TrialSettings& settings, Probe probe) {
   ABSL_RETURN_IF_ERROR(CheckMemory(model, settings.memory_bytes));
@@ -116,13 +99,11 @@ absl::StatusOr<std::vector<RuntimeOutput>> Runner::Run(const Feeds& feeds) const
     const DataType type = input->second;
     const bool casts = type != tensor.type() && FloatFormat::Of(type) != nullptr &&
                        FloatFormat::Of(tensor.type()) != nullptr;
-    all.push_back(
-        {name, casts ? tensor.With(type, FloatCastPayload(tensor.payload(), tensor.type(), type))
-                     : tensor});
+    all.push_back({name, casts ? tensor.AsFloats(type) : tensor});
   }
   std::ranges::copy_if(weights_, std::back_inserter(all),
                        [&](const NamedTensor& weight) { return !given.contains(weight.name); });
-  return session_.RunForAnyOutputs(all);
+  return session_.Run(all);
 }
 
 }  // namespace onnxmill

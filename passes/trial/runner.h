@@ -11,9 +11,6 @@
 
 namespace onnxmill {
 
-// Shares the payloads, so it costs what the graph does.
-absl::StatusOr<Model> CopyOf(const Model& model);
-
 // A model of any size in ONNX Runtime.
 //
 // Its weights become inputs, and are fed with each run. So the graph stays far from 2 GiB, the

@@ -32,15 +32,17 @@ std::string Expected(std::span<const Port> ports) {
 }
 
 std::string Loosely(std::string name) {
-  for (char& c : name)
+  for (char& c : name) {
     c = absl::ascii_isalnum(c) || !absl::ascii_isascii(c) ? absl::ascii_tolower(c) : '_';
+  }
   return name;
 }
 
 // Null unless exactly one fits.
 const Port* ByName(std::span<const Port> ports, const std::string& name) {
-  if (const auto exact = std::ranges::find(ports, name, &Port::name); exact != ports.end())
+  if (const auto exact = std::ranges::find(ports, name, &Port::name); exact != ports.end()) {
     return &*exact;
+  }
   const auto fits = [&](const Port& port) { return Loosely(port.name) == Loosely(name); };
   return std::ranges::count_if(ports, fits) == 1 ? &*std::ranges::find_if(ports, fits) : nullptr;
 }
@@ -55,7 +57,7 @@ const Port* ByPlace(std::span<const Port> ports, std::string_view stem) {
 
 bool Fits(const Tensor& tensor, const Port& port) {
   const auto fits = [](int64_t size, const onnx::TensorShapeProto::Dimension& dim) {
-    return !dim.has_dim_value() || dim.dim_value() < 0 || dim.dim_value() == size;
+    return FixedSize(dim).value_or(size) == size;
   };
   return tensor.type() == port.type &&
          (!port.shape || std::ranges::equal(tensor.dims(), port.shape->dim(), fits));
@@ -78,9 +80,8 @@ absl::StatusOr<Feeds> ReadSampleSet(std::span<const ModelFile> files, std::span<
                    Expected(ports));
     }
     if (!Fits(tensor, *port)) {
-      return Error(Reason::kBadSample, Quote(file.name), " is ", InfoOf(tensor.type()).name, "[",
-                   absl::StrJoin(tensor.dims(), ","), "], but the input ", Quote(port->name),
-                   " takes ", Describe(*port), ".");
+      return Error(Reason::kBadSample, Quote(file.name), " is ", FormatType(tensor),
+                   ", but the input ", Quote(port->name), " takes ", Describe(*port), ".");
     }
     if (const auto [first, is_new] = given.emplace(port, file.name); !is_new) {
       return Error(Reason::kBadSample, Quote(first->second), " and ", Quote(file.name),

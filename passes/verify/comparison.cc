@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "base/text.h"
+#include "passes/ir/value_types.h"
 #include "passes/tensor/float_cast.h"
 
 namespace onnxmill {
@@ -55,8 +55,9 @@ absl::StatusOr<double> FindMaskLevel(std::span<const Tensor> values) {
   double largest_other = 0;
   ABSL_RETURN_IF_ERROR(ForEachReal(values, values, [&](double value, double /*same*/) {
     if (value <= kLevel) nearest = std::min(nearest, -value);
-    if (value > kLevel && std::isfinite(value))
+    if (value > kLevel && std::isfinite(value)) {
       largest_other = std::max(largest_other, std::abs(value));
+    }
   }));
   return largest_other > 0 && nearest > 20 * largest_other ? kLevel : -HUGE_VAL;
 }
@@ -113,23 +114,21 @@ absl::Status CompareLabels(std::span<const Tensor> expected, std::span<const Ten
   for (size_t part = 0; part < expected.size(); ++part) {
     if (IsReal(expected[part])) continue;
     const auto& words = expected[part].header().string_data();
-    for (int i = 0; i < words.size(); ++i, ++count)
+    for (int i = 0; i < words.size(); ++i, ++count) {
       different += words[i] == actual[part].header().string_data(i) ? 0 : 1;
+    }
     ABSL_ASSIGN_OR_RETURN(const std::string ours, expected[part].payload()->ReadAll());
     ABSL_ASSIGN_OR_RETURN(const std::string theirs, actual[part].payload()->ReadAll());
     const size_t width = std::max(1, InfoOf(expected[part].type()).bits / 8);
-    for (size_t at = 0; at < ours.size(); at += width, ++count)
+    for (size_t at = 0; at < ours.size(); at += width, ++count) {
       different += ours.compare(at, width, theirs, at, width) == 0 ? 0 : 1;
+    }
   }
   if (count > 0) {
     result.set_mismatch(
         std::max(result.mismatch(), static_cast<double>(different) / static_cast<double>(count)));
   }
   return absl::OkStatus();
-}
-
-std::string Describe(const Tensor& tensor) {
-  return absl::StrCat(InfoOf(tensor.type()).name, "[", absl::StrJoin(tensor.dims(), ","), "]");
 }
 
 // Empty if they can be compared value by value.
@@ -142,7 +141,7 @@ std::string StructuralDifference(std::span<const Tensor> expected, std::span<con
     const bool types_agree =
         expected[i].type() == actual[i].type() || (IsReal(expected[i]) && IsReal(actual[i]));
     if (!types_agree || !std::ranges::equal(expected[i].dims(), actual[i].dims())) {
-      return absl::StrCat("is ", Describe(actual[i]), " in place of ", Describe(expected[i]));
+      return absl::StrCat("is ", FormatType(actual[i]), " in place of ", FormatType(expected[i]));
     }
   }
   return "";

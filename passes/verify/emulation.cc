@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "passes/bridge/call_onnx_api.h"
 #include "passes/precision/retype.h"
 #include "passes/tensor/float_cast.h"
 #include "passes/tensor/kernels.h"

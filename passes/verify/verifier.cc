@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_format.h"
 #include "base/text.h"
+#include "passes/bridge/call_onnx_api.h"
 #include "passes/trial/trial.h"
 #include "passes/verify/comparison.h"
 #include "passes/verify/emulation.h"
@@ -24,16 +25,6 @@ OutputsByName ByName(const std::vector<RuntimeOutput>& outputs) {
   OutputsByName by_name;
   for (const RuntimeOutput& output : outputs) by_name[output.name] = output.parts;
   return by_name;
-}
-
-bool MayDrawRandomNumbers(const Model& model) {
-  for (const Node& node : model.AllNodes()) {
-    const std::string& op = node.op_type();
-    if (op.starts_with("Random") || op.ends_with("Dropout") || op == "Bernoulli" ||
-        op == "Multinomial" || op == "Sampling")
-      return true;
-  }
-  return false;
 }
 
 bool HasValues(std::span<const Tensor> parts) {
@@ -84,12 +75,13 @@ class Verifier {
   absl::Status RunOriginal(Model original) {
     if (options_.expects_every_output) NoteMissingOutputs(original);
     ABSL_ASSIGN_OR_RETURN(pairing_, Pair(original, converted_, options_.renamed));
-    const bool may_be_random = MayDrawRandomNumbers(original);
+    const bool may_be_random = std::ranges::any_of(original.AllNodes(), &Node::may_be_random);
     ABSL_ASSIGN_OR_RETURN(const Runner runner, Runner::Load(std::move(original), trials_));
     ABSL_ASSIGN_OR_RETURN(trial_, RunTrial(runner, pairing_.ports, trials_, spill_));
     result_.set_samples(trial_.inputs.size());
-    for (const auto& [name, size] : trial_.dims)
+    for (const auto& [name, size] : trial_.dims) {
       (*result_.mutable_dims())[Shorten(Printable(name), 200)] = size;
+    }
     return may_be_random ? FindRandomOutputs(runner) : absl::OkStatus();
   }
 

@@ -37,14 +37,43 @@ absl::StatusOr<bool> CanKeepFunctions(const Model& model, int64_t version, PassC
   for (const Node& node : model.AllNodes()) {
     if (OmitsAnArgument(node)) return false;
   }
-  bool can = false;
-  ABSL_RETURN_IF_ERROR(CallOnnxApi(model, [&](OnnxCopy& copy) -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(Model trial, copy.Restore(copy.proto()));
-    PassContext unreported({}, context.execution(), context.spill());
-    can = ConvertFunctions(trial, version, unreported).ok();
+  ABSL_ASSIGN_OR_RETURN(Model trial, CopyOf(model));
+  PassContext unreported({}, context.execution(), context.spill());
+  return ConvertFunctions(trial, version, unreported).ok();
+}
+
+absl::Status ApplyRules(Model& model, int64_t version, PassContext& context) {
+  ABSL_ASSIGN_OR_RETURN(const bool keeps_functions, CanKeepFunctions(model, version, context));
+  if (!keeps_functions) {
+    context.Warn(
+        "the functions were inlined: how to convert them depends on where they are called.");
+    ABSL_RETURN_IF_ERROR(InlineFunctions(model, context));
+  }
+  ValueTypes types;
+  if (NeedsARule(model.graph(), version)) {
+    ABSL_ASSIGN_OR_RETURN(types, InferTypes(model, {.propagate_data = true}));
+  }
+  if (version > model.opset()) RaiseIrVersion(model, IrVersionOfOpset(version), context);
+  ABSL_RETURN_IF_ERROR(ConvertFunctions(model, version, context));
+  ABSL_RETURN_IF_ERROR(ConvertGraphs(model.graph(), version, std::move(types), context));
+  context.Count("opset_changed");
+  return absl::OkStatus();
+}
+
+// The rules see to meaning. Whether the target has a node's types is the checker's to say. The
+// original is checked only if there are faults to account for.
+absl::Status CheckResult(const Model& model, OnnxCopy& original, PassContext& context) {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Fault> after, FindFaults(model));
+  if (after.empty()) {
+    context.NoteProvedValid();
     return absl::OkStatus();
-  }));
-  return can;
+  }
+  ABSL_ASSIGN_OR_RETURN(const Model unconverted, original.Restore(original.proto()));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Fault> before, FindFaults(unconverted));
+  const Fault* fault = NewFault(before, after);
+  if (fault == nullptr) return absl::OkStatus();
+  return Error(Reason::kCannotConvert, "opset ", model.opset(),
+               " cannot express this: ", fault->message);
 }
 
 }  // namespace
@@ -61,27 +90,10 @@ absl::Status ConvertOpset(Model& model, int64_t version, PassContext& context) {
   if (!model.training().empty()) {
     return Error(Reason::kCannotConvert, "the opset of training graphs cannot be converted.");
   }
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Fault> before, FindFaults(model));
-  ABSL_ASSIGN_OR_RETURN(const bool keeps_functions, CanKeepFunctions(model, version, context));
-  if (!keeps_functions) {
-    context.Warn(
-        "the functions were inlined: how to convert them depends on where they are called.");
-    ABSL_RETURN_IF_ERROR(InlineFunctions(model, context));
-  }
-  ABSL_ASSIGN_OR_RETURN(ValueTypes types, InferTypes(model, {.propagate_data = true}));
-  if (version > from) RaiseIrVersion(model, IrVersionOfOpset(version), context);
-  ABSL_RETURN_IF_ERROR(ConvertFunctions(model, version, context));
-  ABSL_RETURN_IF_ERROR(ConvertGraphs(model.graph(), version, std::move(types), context));
-  context.Count("opset_changed");
-
-  // The rules see to meaning. Whether the target has a node's types is the checker's to say.
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Fault> after, FindFaults(model));
-  if (const Fault* fault = NewFault(before, after)) {
-    return Error(Reason::kCannotConvert, "opset ", version,
-                 " cannot express this: ", fault->message);
-  }
-  if (after.empty()) context.NoteProvedValid();
-  return absl::OkStatus();
+  return CallOnnxApi(model, [&](OnnxCopy& original) -> absl::Status {
+    ABSL_RETURN_IF_ERROR(ApplyRules(model, version, context));
+    return CheckResult(model, original, context);
+  });
 }
 
 PassDescriptor ConvertOpsetPass() {

@@ -63,8 +63,9 @@ absl::Status LayerNormalization(Rewrite& rewrite) {
   int64_t first = node.Int("axis", -1);
   const std::optional<int64_t> rank = rewrite.types().Rank(rewrite.input(0));
   if (first < 0) first += rank.value_or(0);
-  if (first >= 0 ? first >= rank.value_or(0) : first < -64)
+  if (first >= 0 ? first >= rank.value_or(0) : first < -64) {
     return rewrite.Refuse("its axes are not known");
+  }
   std::vector<int64_t> axes(rank.value_or(0) - first);
   std::iota(axes.begin(), axes.end(), first);
   const auto mean = [&](Value* value) {

@@ -32,8 +32,9 @@ class NeedFinder {
 
  private:
   void Use(bool is_used, int64_t version, std::string_view feature, std::string_view remedy = "") {
-    if (is_used && version > need_.version)
+    if (is_used && version > need_.version) {
       need_ = {version, std::string(feature), std::string(remedy)};
+    }
   }
 
   void Metadata(const auto& message) {

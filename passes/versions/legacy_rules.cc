@@ -76,8 +76,9 @@ absl::Status WithoutOutputSequence(Rewrite& rewrite) {
 }
 
 absl::Status WithoutSpatial(Rewrite& rewrite) {
-  if (rewrite.node().Int("spatial", 1) == 0)
+  if (rewrite.node().Int("spatial", 1) == 0) {
     return rewrite.Refuse("it has statistics for each position");
+  }
   rewrite.node().RemoveAttribute("spatial");
   return absl::OkStatus();
 }
@@ -91,8 +92,9 @@ bool HaveSameShape(const ValueTypes& types, const Value* a, const Value* b) {
 
 absl::Status WithoutBroadcasting(Rewrite& rewrite) {
   for (const Value* other : rewrite.node().inputs()) {
-    if (!HaveSameShape(rewrite.types(), rewrite.input(0), other))
+    if (!HaveSameShape(rewrite.types(), rewrite.input(0), other)) {
       return rewrite.Refuse("it may broadcast");
+    }
   }
   return absl::OkStatus();
 }

@@ -11,8 +11,9 @@ namespace {
 
 void IntsToInput(Rewrite& rewrite, std::string_view name, size_t index) {
   Node& node = rewrite.node();
-  if (node.attribute(name) != nullptr)
+  if (node.attribute(name) != nullptr) {
     node.set_input(index, rewrite.Constant(name, node.Ints(name)));
+  }
   node.RemoveAttribute(name);
 }
 
@@ -65,8 +66,9 @@ absl::Status SliceUp(Rewrite& rewrite) {
 absl::Status SliceDown(Rewrite& rewrite) {
   if (rewrite.input(4) != nullptr) {
     ABSL_ASSIGN_OR_RETURN(const std::vector<int64_t> steps, rewrite.Ints(4, "steps"));
-    if (std::ranges::count(steps, 1) != std::ssize(steps))
+    if (std::ranges::count(steps, 1) != std::ssize(steps)) {
       return rewrite.Refuse("it has steps other than 1");
+    }
     rewrite.SetInput(4, nullptr);
   }
   ABSL_RETURN_IF_ERROR(IntsToAttribute(rewrite, 1, "starts"));
@@ -171,8 +173,9 @@ absl::Status ReductionDown(Rewrite& rewrite) {
 }
 
 absl::Status AxesDown(Rewrite& rewrite) {
-  if (rewrite.input(1) != nullptr && rewrite.IsEmpty(1))
+  if (rewrite.input(1) != nullptr && rewrite.IsEmpty(1)) {
     return rewrite.Refuse("its axes are empty");
+  }
   return IntsToAttribute(rewrite, 1, "axes");
 }
 
@@ -195,8 +198,9 @@ absl::Status SplitWithoutCount(Rewrite& rewrite) {
   if (node.attribute("num_outputs") == nullptr) return absl::OkStatus();
   node.RemoveAttribute("num_outputs");
   const std::optional<int64_t> size = rewrite.types().Dim(rewrite.input(0), node.Int("axis", 0));
-  if (!size)
+  if (!size) {
     return rewrite.Refuse("the size that it splits is not known, and may not divide evenly");
+  }
   const int64_t count = std::ssize(node.outputs());
   if (*size % count == 0) return absl::OkStatus();
   std::vector<int64_t> parts(count, (*size / count) + 1);

@@ -25,8 +25,9 @@ absl::Status DropUnusedAdditions(Rewrite& rewrite, const Schema& older, const Sc
   }
   for (const std::string& name : unused) node.RemoveAttribute(name);
   for (size_t i = older.max_inputs(); i < node.inputs().size(); ++i) {
-    if (node.inputs()[i] != nullptr)
+    if (node.inputs()[i] != nullptr) {
       return rewrite.Refuse("it has input ", i, ", which is new there");
+    }
   }
   node.KeepInputs(older.max_inputs());
   return rewrite.KeepOutputs(older.max_outputs());
@@ -39,10 +40,8 @@ class Converter {
 
   // Crosses the line between opsets `version - 1` and `version`.
   absl::Status Cross(Graph& root, int64_t version, Direction direction) {
-    std::vector<Graph*> graphs;
-    CollectGraphs(root, graphs);
     absl::flat_hash_map<std::string, bool> changes_here;
-    for (Graph* graph : graphs) {
+    for (Graph* graph : root.WithSubgraphs()) {
       for (Node& node : graph->nodes()) {
         if (!IsDefaultDomain(node.domain()) || root.model().callee(node) != nullptr) continue;
         const auto [entry, is_new] = changes_here.try_emplace(node.op_type());
@@ -110,6 +109,21 @@ absl::Status ConvertGraphs(Graph& root, int64_t version, ValueTypes types, PassC
     if (IsDefaultDomain(import.domain())) import.set_version(version);
   }
   return absl::OkStatus();
+}
+
+bool NeedsARule(Graph& root, int64_t version) {
+  absl::flat_hash_set<std::string_view> op_types;
+  for (const Graph* graph : root.WithSubgraphs()) {
+    for (const Node& node : graph->node_list()) op_types.insert(node.op_type());
+  }
+  const Direction direction = version > root.opset() ? Direction::kUp : Direction::kDown;
+  const auto [lowest, highest] = std::minmax({root.opset(), version});
+  for (const std::string_view op_type : op_types) {
+    for (int64_t step = lowest + 1; step <= highest; ++step) {
+      if (FindOpsetRule(op_type, step, direction) != nullptr) return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace onnxmill

@@ -14,4 +14,7 @@ namespace onnxmill {
 // metadata and sparse tensors, takes more than linear time, and changes some results silently.
 absl::Status ConvertGraphs(Graph& root, int64_t version, ValueTypes types, PassContext& context);
 
+// Whether that would run a rule. Without one, it needs no types.
+bool NeedsARule(Graph& root, int64_t version);
+
 }  // namespace onnxmill

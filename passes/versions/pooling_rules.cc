@@ -49,8 +49,9 @@ std::vector<Sweep> CeilingSweeps(const Rewrite& rewrite) {
 
 absl::Status WithoutDilations(Rewrite& rewrite) {
   const std::vector<int64_t> dilations = rewrite.node().Ints("dilations");
-  if (std::ranges::count(dilations, 1) == std::ssize(dilations))
+  if (std::ranges::count(dilations, 1) == std::ssize(dilations)) {
     rewrite.node().RemoveAttribute("dilations");
+  }
   return absl::OkStatus();
 }
 

@@ -30,8 +30,9 @@ absl::StatusOr<int64_t> Rewrite::Rank(size_t input_index) const {
 absl::StatusOr<DataType> Rewrite::ElementType() const {
   if (const std::optional<DataType> type = types().ElementType(input(0))) return *type;
   // The operators that ask keep their input's type.
-  if (const std::optional<DataType> type = types().ElementType(node_.optional_output(0)))
+  if (const std::optional<DataType> type = types().ElementType(node_.optional_output(0))) {
     return *type;
+  }
   return Refuse("the type of its input is not known");
 }
 
@@ -65,13 +66,14 @@ Value* Rewrite::Constant(std::string_view role, const Tensor& tensor) const {
 }
 
 Value* Rewrite::Constant(std::string_view role, std::span<const int64_t> values) const {
-  return Constant(role, Tensor::OfInts(values, std::array{std::ssize(values)}));
+  return Constant(role, Tensor::IntList(values));
 }
 
 absl::StatusOr<Value*> Rewrite::Scalar(std::string_view role, float value) const {
   ABSL_ASSIGN_OR_RETURN(const DataType type, ElementType());
-  if (const std::optional<Tensor> scalar = Tensor::Scalar(type, value))
+  if (const std::optional<Tensor> scalar = Tensor::Scalar(type, value)) {
     return Constant(role, *scalar);
+  }
   return Refuse("there is no rule for ", InfoOf(type).name);
 }
 

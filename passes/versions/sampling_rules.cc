@@ -12,7 +12,7 @@ namespace {
 constexpr std::string_view kCoordinates = "coordinate_transformation_mode";
 
 Value* FloatList(Rewrite& rewrite, std::string_view role, std::span<const float> values) {
-  return rewrite.Constant(role, Tensor::OfFloats(values, std::array{std::ssize(values)}));
+  return rewrite.Constant(role, Tensor::FloatList(values));
 }
 
 bool AllScales(const Rewrite& rewrite, size_t index, bool (*test)(float)) {
@@ -55,8 +55,9 @@ absl::Status UpsampleToResize(Rewrite& rewrite) {
 }
 
 absl::Status ResizeToUpsample(Rewrite& rewrite) {
-  if (!AllScales(rewrite, 1, Grows))
+  if (!AllScales(rewrite, 1, Grows)) {
     return rewrite.Refuse("its scales are not constants of at least 1");
+  }
   rewrite.node().header().set_op_type("Upsample");
   return absl::OkStatus();
 }
@@ -134,8 +135,9 @@ absl::Status RoiAlignUp(Rewrite& rewrite) {
 }
 
 absl::Status RoiAlignDown(Rewrite& rewrite) {
-  if (rewrite.node().String(kCoordinates, "") != "output_half_pixel")
+  if (rewrite.node().String(kCoordinates, "") != "output_half_pixel") {
     return rewrite.Refuse("it samples by half_pixel");
+  }
   rewrite.node().RemoveAttribute(kCoordinates);
   return absl::OkStatus();
 }
@@ -147,8 +149,9 @@ absl::Status GridSampleUp(Rewrite& rewrite) {
 }
 
 absl::Status GridSampleDown(Rewrite& rewrite) {
-  if (rewrite.types().Rank(rewrite.input(0)).value_or(4) != 4)
+  if (rewrite.types().Rank(rewrite.input(0)).value_or(4) != 4) {
     return rewrite.Refuse("its input is not 4-D");
+  }
   const std::string mode(rewrite.node().String("mode", ""));
   if (mode == "linear" || mode == "cubic") rewrite.node().SetString("mode", "bi" + mode);
   return absl::OkStatus();

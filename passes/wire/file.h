@@ -10,8 +10,14 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/size.h"
 
 namespace onnxmill {
+
+// How much a thread reads, converts and writes at a time: it should stay in the core's own cache.
+inline constexpr uint64_t kBlockBytes = 256 * kKiB;
+// A thread's share of a file: long enough for the kernel's read-ahead to work.
+inline constexpr uint64_t kTaskBytes = 16 * kBlockBytes;
 
 // Owns a file descriptor.
 class Descriptor {

@@ -77,8 +77,9 @@ TEST(ParseSeconds, ReadsTimesAsPeopleTypeThem) {
   EXPECT_EQ(ParseSeconds(" 5 M"), 300);
   EXPECT_EQ(ParseSeconds("1h30m"), 5400);
   EXPECT_EQ(ParseSeconds("250ms"), 0.25);
-  for (const char* bad : {"", "-1", "nan", "inf", "1e30", "5 parsecs"})
+  for (const char* bad : {"", "-1", "nan", "inf", "1e30", "5 parsecs"}) {
     EXPECT_EQ(ParseSeconds(bad), std::nullopt) << bad;
+  }
 }
 
 }  // namespace

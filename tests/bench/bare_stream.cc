@@ -77,7 +77,7 @@ void Serve(const std::string& spool) {
       builder.AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port)
           .RegisterService(&service)
           .BuildAndStart();
-  std::cerr << R"({"address":"127.0.0.1:)" << port << "\"}\n";
+  std::cerr << R"({"event":"listening","address":"127.0.0.1:)" << port << "\"}\n";
   server->Wait();
 }
 
@@ -104,8 +104,9 @@ int main(int argc, char** argv) {
   const std::vector<std::string> words(argv + 1, argv + argc);
   absl::Status status = absl::InvalidArgumentError("usage: serve SPOOL | send ADDRESS IN OUT");
   if (words.size() == 2 && words[0] == "serve") onnxmill::Serve(words[1]);
-  if (words.size() == 4 && words[0] == "send")
+  if (words.size() == 4 && words[0] == "send") {
     status = onnxmill::Call(words[1], words[2], words[3]);
+  }
   if (!status.ok()) std::cerr << status << '\n';
   return status.ok() ? 0 : 1;
 }

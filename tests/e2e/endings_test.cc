@@ -128,8 +128,9 @@ class PhaseTest : public EndingsTest, public ::testing::WithParamInterface<v1::S
       ahead_.emplace(server_->address());
       ASSERT_TRUE(ahead_->Start(0));
       ahead_->CloseHalf();
-      for (v1::ConvertResponse response; response.progress().stage() != v1::STAGE_READING;)
+      for (v1::ConvertResponse response; response.progress().stage() != v1::STAGE_READING;) {
         ASSERT_TRUE(ahead_->Read(response));
+      }
     }
   }
 

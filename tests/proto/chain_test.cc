@@ -34,6 +34,8 @@ v1::Capabilities Catalogue() {
   add("keep", v1::OPTION_TYPE_STRING)->set_repeated(true);
   add("min_bytes", v1::OPTION_TYPE_SIZE)->set_default_value("1KiB");
   add("strict", v1::OPTION_TYPE_BOOL);
+  v1::OptionInfo& mode = *add("mode", v1::OPTION_TYPE_STRING);
+  for (const char* choice : {"round_down", "round_up", "exact"}) mode.add_choices(choice);
   v1::PassInfo& last = *capabilities.add_passes();
   last.set_name("export");
   last.set_must_be_last(true);
@@ -48,6 +50,13 @@ TEST(ParseChain, ReadsCalls) {
   EXPECT_EQ(Show(Must(ParseChain(" a ( x = input:0:1x3 , y='p, (q)',z ) ,\n b(), c, "))),
             "a[x:input:0:1x3][y:p, (q)][z:true];b;c;");
   EXPECT_EQ(Show(Must(ParseChain("  "))), "");
+}
+
+TEST(ValidateChain, TakesAChoiceAsPeopleTypeItAndNothingElse) {
+  EXPECT_EQ(Show(Must(Validate("shrink_it(bits=4, mode=Round-Up)"))),
+            "shrink_it[bits:4][mode:round_up][min_bytes:1024];");
+  EXPECT_THAT(Validate("shrink_it(bits=4, mode=exakt)"),
+              Fails(Reason::kBadOption, "Did you mean exact?"));
 }
 
 TEST(ParseChain, SaysWhereItIsStuck) {
@@ -87,4 +96,5 @@ TEST(ValidateChain, NamesWhatIsWrong) {
 }
 
 }  // namespace
+
 }  // namespace onnxmill

@@ -28,8 +28,9 @@ void UseTypedField(onnx::TensorProto& tensor) {
   };
   if (tensor.data_type() == onnx::TensorProto::FLOAT) move(float{}, *tensor.mutable_float_data());
   if (tensor.data_type() == onnx::TensorProto::INT64) move(int64_t{}, *tensor.mutable_int64_data());
-  if (tensor.data_type() == onnx::TensorProto::FLOAT16)
+  if (tensor.data_type() == onnx::TensorProto::FLOAT16) {
     move(uint16_t{}, *tensor.mutable_int32_data());
+  }
 }
 
 // The parser also makes a value_info of every initializer.
@@ -70,8 +71,9 @@ std::string GraphText(onnx::ModelProto model) {
     }
   });
   std::string text = onnx::ProtoToString(model.graph());
-  for (const auto& function : model.functions())
+  for (const auto& function : model.functions()) {
     absl::StrAppend(&text, "\n", onnx::ProtoToString(function));
+  }
   return text;
 }
 
@@ -130,8 +132,9 @@ std::string MakeExternal(onnx::TensorProto& tensor, std::string_view location, u
 onnx::ModelProto MatMulChain(int layers, int64_t width) {
   std::string text =
       absl::StrCat("g (float[1,", width, "] h0) => (float[1,", width, "] h", layers, ") {");
-  for (int i = 0; i < layers; ++i)
+  for (int i = 0; i < layers; ++i) {
     absl::StrAppend(&text, " h", i + 1, " = MatMul(h", i, ", w", i, ")");
+  }
   onnx::ModelProto model = ParseModel(text + "}");
   for (int i = 0; i < layers; ++i) {
     *model.mutable_graph()->add_initializer() =

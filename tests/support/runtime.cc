@@ -54,8 +54,9 @@ RuntimeValue ToValue(const Ort::Value& output) {
   RuntimeValue result = {info.GetElementType(), info.GetShape()};
   WithElementType(info.GetElementType(), [&]<typename Element>(Element /*tag*/) {
     const auto* data = output.GetTensorData<Element>();
-    for (size_t i = 0; i < info.GetElementCount(); ++i)
+    for (size_t i = 0; i < info.GetElementCount(); ++i) {
       result.values.push_back(static_cast<float>(data[i]));
+    }
   });
   return result;
 }

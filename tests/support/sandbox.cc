@@ -29,8 +29,9 @@ std::string Sandbox::Read(std::string_view name) const { return ReadBytes(*this 
 
 std::vector<std::string> Sandbox::List(std::string_view name) const {
   std::vector<std::string> names;
-  for (const auto& entry : fs::directory_iterator(*this / name))
+  for (const auto& entry : fs::directory_iterator(*this / name)) {
     names.push_back(entry.path().filename());
+  }
   std::ranges::sort(names);
   return names;
 }

@@ -11,8 +11,9 @@ TEST(SetMetadata, ReplacesAddsAndRemoves) {
   const PassRun run = RunPass(
       "set_metadata(key=a, value='x, y', key=New, value=, remove=b, model_version=7)", kModel);
   std::string entries;
-  for (const auto& entry : run.model.metadata_props())
+  for (const auto& entry : run.model.metadata_props()) {
     absl::StrAppend(&entries, entry.key(), "=", entry.value(), ";");
+  }
   EXPECT_EQ(entries, "a=x, y;c=3;New=;");
   EXPECT_EQ(run.model.model_version(), 7);
 }

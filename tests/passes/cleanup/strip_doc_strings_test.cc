@@ -20,8 +20,9 @@ void Annotate(google::protobuf::Message& message) {
       Annotate(*reflection.MutableRepeatedMessage(&message, field, i));
     }
   }
-  if (const auto* doc = message.GetDescriptor()->FindFieldByName("doc_string"))
+  if (const auto* doc = message.GetDescriptor()->FindFieldByName("doc_string")) {
     reflection.SetString(&message, doc, "DOC");
+  }
   if (const auto* metadata = message.GetDescriptor()->FindFieldByName("metadata_props")) {
     static_cast<onnx::StringStringEntryProto*>(reflection.AddMessage(&message, metadata))
         ->set_key("META");

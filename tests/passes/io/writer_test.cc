@@ -117,8 +117,9 @@ TEST_F(WriterTest, PutsOutsideOnlyWhatRuntimesLoadFromThere) {
 
   const onnx::GraphProto result = LoadModel(output()).graph();
   std::vector<std::string> locations;
-  for (const auto& tensor : result.initializer())
+  for (const auto& tensor : result.initializer()) {
     locations.push_back(ExternalKey(tensor, "location"));
+  }
   EXPECT_THAT(locations, ElementsAre("", "", "model.onnx.data", ""));
   EXPECT_EQ(ExternalKey(result.node(3).attribute(0).t(), "length"), "1200");
   EXPECT_NO_THROW(onnx::checker::check_model(output().string(), true));

@@ -17,8 +17,9 @@ std::vector<std::string> Steering(std::string_view text) {
       }));
   std::vector<std::string> names;
   for (const Value* value : FindSteeringValues(model)) {
-    if (value->initializer() && value->initializer()->type() == DataType::kFloat)
+    if (value->initializer() && value->initializer()->type() == DataType::kFloat) {
       names.push_back(value->name());
+    }
   }
   return names;
 }

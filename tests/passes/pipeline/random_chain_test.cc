@@ -44,8 +44,9 @@ TEST_P(RandomChainTest, GivesAValidModelThatComputesTheSame) {
   for (unsigned seed = GetParam(); seed < GetParam() + 40; ++seed) {
     std::mt19937 random(seed);
     std::string chain;
-    for (size_t i = 1 + (random() % 5); i > 0; --i)
+    for (size_t i = 1 + (random() % 5); i > 0; --i) {
       absl::StrAppend(&chain, kSteps[random() % kSteps.size()], ",");
+    }
     SCOPED_TRACE(absl::StrCat("seed ", seed, ": ", chain));
     const bool is_lossy = chain.find("compress_weights") != std::string::npos;
     const PassRun run =

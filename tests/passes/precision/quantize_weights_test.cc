@@ -130,6 +130,23 @@ TEST(QuantizeWeights, LeavesAloneWhatItShould) {
               Warns("to_float32"));
 }
 
+TEST_F(JobTest, QuantizesApartTheWeightsThatReadOneRangeAsDifferentTypes) {
+  onnx::ModelProto model =
+      WithWeight(R"(g (float[1,32] x, float16[1,32] u) => (float[1,16] y, float16[1,32] z) {
+      y = MatMul(x, w)  z = MatMul(u, v) })",
+                 {32, 16});
+  const std::string bytes(2048, '<');  // Finite in both types.
+  onnx::GraphProto& graph = *model.mutable_graph();
+  *graph.add_initializer() = RawTensor("v", onnx::TensorProto::FLOAT16, {32, 32}, bytes);
+  for (onnx::TensorProto& weight : *graph.mutable_initializer()) MakeExternal(weight, "w.bin");
+  sandbox_.Write("in/w.bin", bytes);
+  JobSettings settings = {"quantize_weights"};
+  settings.more.mutable_verify();
+  const v1::Report report = Must(Convert(model, settings));
+  EXPECT_EQ(report.losses_size(), 2);
+  EXPECT_EQ(report.verification().verdict(), v1::VERDICT_PASSED);
+}
+
 TEST(QuantizeWeights, RefusesWithTheWayOut) {
   EXPECT_THAT(RunPass("quantize_weights(bits=4)", Product(17)),
               Fails(Reason::kCannotConvert,

@@ -26,8 +26,9 @@ inline onnx::ModelProto WithWeights(std::string_view text) {
     if (!input.name().starts_with('w')) return false;
     std::vector<int64_t> dims;
     size_t count = 1;
-    for (const auto& dim : input.type().tensor_type().shape().dim())
+    for (const auto& dim : input.type().tensor_type().shape().dim()) {
       count *= dims.emplace_back(dim.dim_value());
+    }
     std::vector<float> values = Noise(count, graph.initializer_size() + 1);
     for (float& value : values) value += input.name().starts_with("wp") ? 2 : 0;
     *graph.add_initializer() =

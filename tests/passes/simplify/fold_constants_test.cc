@@ -6,20 +6,21 @@ namespace {
 TEST(FoldConstants, FoldsChainsAndSeveralOutputs) {
   ExpectAll("fold_constants",
             {
-                {R"(g (float[n,3] x, float[3] w) => (float[n,3] y) { a = Exp(w)  b = Sqrt(a)  y =
-              Add(x, b) })",
+                {R"(g (float[n,3] x, float[3] w) => (float[n,3] y) {
+                      a = Exp(w)  b = Sqrt(a)  y = Add(x, b) })",
                  "Add"},
-                {R"(g (float[n,3] x, float[6] w) => (float[n,3] y) { a, b = Split(w)  y = Sum(x, a,
-              b) })",
+                {R"(g (float[n,3] x, float[6] w) => (float[n,3] y) {
+                      a, b = Split(w)  y = Sum(x, a, b) })",
                  "Sum"},
                 {R"(g (float[3] w) => (float[3] y) { y = Neg(w) })", ""},
                 {R"(g (float[3] w) => (int64[1,?] y) { y = NonZero(w) })", ""},
-                {R"(g (float[n,3] x) => (float[n,3] y) <float a = {0}, float b = {0.3}, float c =
-              {0.11}> { r = Range(a, b, c)  y = Add(x, r) })",
+                {R"(g (float[n,3] x) => (float[n,3] y) <float a = {0}, float b = {0.3},
+                      float c = {0.11}> {
+                      r = Range(a, b, c)  y = Add(x, r) })",
                  "Add"},
-                {R"(g (float[n,3] x, bool c, float[3] w) => (float[n,3] y) { y = If(c) <then_branch
-              = a () => (float[n,3] p) { t = Neg(w)  p = Add(x, t) }, else_branch
-              = b () => (float[n,3] q) { q = Neg(x) }> })",
+                {R"(g (float[n,3] x, bool c, float[3] w) => (float[n,3] y) {
+                      y = If(c) <then_branch = a () => (float[n,3] p) { t = Neg(w)  p = Add(x, t) },
+                      else_branch = b () => (float[n,3] q) { q = Neg(x) }> })",
                  "If"},
             });
 }
@@ -27,9 +28,10 @@ TEST(FoldConstants, FoldsChainsAndSeveralOutputs) {
 TEST(FoldConstants, FoldsTheSlicesOfAWeightTogether) {
   ExpectAll("fold_constants",
             {
-                {R"(g (float[n,32] x, float[64,32] w) => (float[n,32] y) <int64[1] a = {0}, int64[1]
-              b = {32}, int64[1] c = {64}> { p = Slice(w, a, b)  t = MatMul(x,
-              p)  q = Slice(w, b, c)  y = MatMul(t, q) })",
+                {R"(g (float[n,32] x, float[64,32] w) => (float[n,32] y) <int64[1] a = {0},
+                      int64[1] b = {32}, int64[1] c = {64}> {
+                      p = Slice(w, a, b)  t = MatMul(x, p)  q = Slice(w, b, c)
+                      y = MatMul(t, q) })",
                  "MatMul MatMul"},
             });
 }
@@ -37,18 +39,18 @@ TEST(FoldConstants, FoldsTheSlicesOfAWeightTogether) {
 TEST(FoldConstants, NeverFoldsThese) {
   ExpectAll("fold_constants",
             {
-                {R"(g (float[n,3] x, float[3] d) => (float[n,3] y) <float[3] d = {1,2,3}> { a =
-              Neg(d)  y = Add(x, a) })",
+                {R"(g (float[n,3] x, float[3] d) => (float[n,3] y) <float[3] d = {1,2,3}> {
+                      a = Neg(d)  y = Add(x, a) })",
                  kStays},
-                {R"(g (float[n,3] x) => (float[n,3] y) <int8[3] q = {1,2,3}, float s = {0.5}> { a =
-              DequantizeLinear(q, s)  y = Add(x, a) })",
+                {R"(g (float[n,3] x) => (float[n,3] y) <int8[3] q = {1,2,3}, float s = {0.5}> {
+                      a = DequantizeLinear(q, s)  y = Add(x, a) })",
                  kStays},
-                {R"(g (float[n,3] x) => (float[n,3] y) <float16[1] h = {15360}> { a = Cast <to = 1>
-              (h)  y = Add(x, a) })",
+                {R"(g (float[n,3] x) => (float[n,3] y) <float16[1] h = {15360}> {
+                      a = Cast <to = 1> (h)  y = Add(x, a) })",
                  kStays},
-                {R"(g (float[n,3] x) => (float[n,3] y) <bool c = {1}> { y = If(c) <then_branch = a
-              () => (float[n,3] p) { p = Relu(x) }, else_branch = b () =>
-              (float[n,3] q) { q = Neg(x) }> })",
+                {R"(g (float[n,3] x) => (float[n,3] y) <bool c = {1}> {
+                      y = If(c) <then_branch = a () => (float[n,3] p) { p = Relu(x) },
+                      else_branch = b () => (float[n,3] q) { q = Neg(x) }> })",
                  kStays},
             });
 }

@@ -6,40 +6,45 @@ namespace {
 TEST(FuseDecomposed, LayerNormalization) {
   ExpectAll("fuse_decomposed",
             {
-                {R"(g (float[n,4,4] x, float[4] w, float[4] wb) => (float[?,?,?] y) <float e =
-              {0.01}, float two = {2}> { m = ReduceMean <axes = [-1]> (x)  d =
-              Sub(x, m)  q = Pow(d, two)  v = ReduceMean <axes = [-1]> (q)  p =
-              Add(v, e)  r = Sqrt(p)  n = Div(d, r)  s = Mul(n, w)  y = Add(s, wb) })",
+                {R"(g (float[n,4,4] x, float[4] w, float[4] wb) => (float[?,?,?] y)
+                      <float e = {0.01}, float two = {2}> {
+                      m = ReduceMean <axes = [-1]> (x)  d = Sub(x, m)  q = Pow(d, two)
+                      v = ReduceMean <axes = [-1]> (q)  p = Add(v, e)  r = Sqrt(p)  n = Div(d, r)
+                      s = Mul(n, w)  y = Add(s, wb) })",
                  "LayerNormalization"},
-                {R"(g (float[n,4,4] x, float[4] w, float[4] wb) => (float[?,?,?] y) <float e =
-              {0.01}> { m = ReduceMean <axes = [-1]> (x)  d = Sub(x, m)  q =
-              Mul(d, d)  v = ReduceMean <axes = [2]> (q)  p = Add(v, e)  r =
-              Sqrt(p)  n = Div(d, r)  s = Mul(n, w)  y = Add(s, wb) })",
+                {R"(g (float[n,4,4] x, float[4] w, float[4] wb) => (float[?,?,?] y)
+                      <float e = {0.01}> {
+                      m = ReduceMean <axes = [-1]> (x)  d = Sub(x, m)  q = Mul(d, d)
+                      v = ReduceMean <axes = [2]> (q)  p = Add(v, e)  r = Sqrt(p)  n = Div(d, r)
+                      s = Mul(n, w)  y = Add(s, wb) })",
                  "LayerNormalization"},
-                {R"(g (float[n,4,4] x, float[4,4] w, float[4,4] wb) => (float[?,?,?] y) <float e =
-              {0.01}, float two = {2}> { m = ReduceMean <axes = [1,2]> (x)  d =
-              Sub(x, m)  q = Pow(d, two)  v = ReduceMean <axes = [2,1]> (q)  p =
-              Add(v, e)  r = Sqrt(p)  n = Div(d, r)  s = Mul(n, w)  y = Add(s, wb) })",
+                {R"(g (float[n,4,4] x, float[4,4] w, float[4,4] wb) => (float[?,?,?] y)
+                      <float e = {0.01}, float two = {2}> {
+                      m = ReduceMean <axes = [1,2]> (x)  d = Sub(x, m)  q = Pow(d, two)
+                      v = ReduceMean <axes = [2,1]> (q)  p = Add(v, e)  r = Sqrt(p)  n = Div(d, r)
+                      s = Mul(n, w)  y = Add(s, wb) })",
                  "LayerNormalization"},
-                {R"(g (float[n,4,4] x) => (float[?,?,?] y) <float e = {0.01}, float two = {2}> { m =
-              ReduceMean <axes = [-1]> (x)  d = Sub(x, m)  q = Pow(d, two)  v =
-              ReduceMean <axes = [-1]> (q)  p = Add(v, e)  r = Sqrt(p)  n = Div(d,
-              r)  y = Relu(n) })",
+                {R"(g (float[n,4,4] x) => (float[?,?,?] y) <float e = {0.01}, float two = {2}> {
+                      m = ReduceMean <axes = [-1]> (x)  d = Sub(x, m)  q = Pow(d, two)
+                      v = ReduceMean <axes = [-1]> (q)  p = Add(v, e)  r = Sqrt(p)  n = Div(d, r)
+                      y = Relu(n) })",
                  "LayerNormalization Relu"},
-                {R"(g (float[n,4,4] x, float[4,1] w, float[4] wb) => (float[?,?,?] y) <float e =
-              {0.01}, float two = {2}> { m = ReduceMean <axes = [-1]> (x)  d =
-              Sub(x, m)  q = Pow(d, two)  v = ReduceMean <axes = [-1]> (q)  p =
-              Add(v, e)  r = Sqrt(p)  n = Div(d, r)  s = Mul(n, w)  y = Add(s, wb) })",
+                {R"(g (float[n,4,4] x, float[4,1] w, float[4] wb) => (float[?,?,?] y)
+                      <float e = {0.01}, float two = {2}> {
+                      m = ReduceMean <axes = [-1]> (x)  d = Sub(x, m)  q = Pow(d, two)
+                      v = ReduceMean <axes = [-1]> (q)  p = Add(v, e)  r = Sqrt(p)  n = Div(d, r)
+                      s = Mul(n, w)  y = Add(s, wb) })",
                  "LayerNormalization Mul Add"},
-                {R"(g (float[n,4,4] x, float[4] w, float[4,1] wb) => (float[?,?,?] y) <float e =
-              {0.01}, float two = {2}> { m = ReduceMean <axes = [-1]> (x)  d =
-              Sub(x, m)  q = Pow(d, two)  v = ReduceMean <axes = [-1]> (q)  p =
-              Add(v, e)  r = Sqrt(p)  n = Div(d, r)  s = Mul(n, w)  y = Add(s, wb) })",
+                {R"(g (float[n,4,4] x, float[4] w, float[4,1] wb) => (float[?,?,?] y)
+                      <float e = {0.01}, float two = {2}> {
+                      m = ReduceMean <axes = [-1]> (x)  d = Sub(x, m)  q = Pow(d, two)
+                      v = ReduceMean <axes = [-1]> (q)  p = Add(v, e)  r = Sqrt(p)  n = Div(d, r)
+                      s = Mul(n, w)  y = Add(s, wb) })",
                  "LayerNormalization Add"},
-                {R"(g (float[n,4,m] x) => (float[?,?,?] y) <float e = {0.01}, float two = {2}> { m =
-              ReduceMean <axes = [-1]> (x)  d = Sub(x, m)  q = Pow(d, two)  v =
-              ReduceMean <axes = [-1]> (q)  p = Add(v, e)  r = Sqrt(p)  n = Div(d,
-              r)  y = Relu(n) })",
+                {R"(g (float[n,4,m] x) => (float[?,?,?] y) <float e = {0.01}, float two = {2}> {
+                      m = ReduceMean <axes = [-1]> (x)  d = Sub(x, m)  q = Pow(d, two)
+                      v = ReduceMean <axes = [-1]> (q)  p = Add(v, e)  r = Sqrt(p)  n = Div(d, r)
+                      y = Relu(n) })",
                  "InstanceNormalization Relu"},
             },
             {.tolerance = 1e-5, .dynamic_size = 3});
@@ -49,46 +54,49 @@ TEST(FuseDecomposed, NearlyLayerNormalization) {
   ExpectAll(
       "fuse_decomposed",
       {
-          {AtOpset(16, R"(g (float[n,4,4] x, float[4] w, float[4] wb) => (float[?,?,?] y) <float e =
-              {0.01}, float two = {2}> { m = ReduceMean <axes = [-1]> (x)  d =
-              Sub(x, m)  q = Pow(d, two)  v = ReduceMean <axes = [-1]> (q)  p =
-              Add(v, e)  r = Sqrt(p)  n = Div(d, r)  s = Mul(n, w)  y = Add(s, wb) })"),
+          {AtOpset(16, R"(g (float[n,4,4] x, float[4] w, float[4] wb) => (float[?,?,?] y)
+                      <float e = {0.01}, float two = {2}> {
+                      m = ReduceMean <axes = [-1]> (x)  d = Sub(x, m)  q = Pow(d, two)
+                      v = ReduceMean <axes = [-1]> (q)  p = Add(v, e)  r = Sqrt(p)  n = Div(d, r)
+                      s = Mul(n, w)  y = Add(s, wb) })"),
            kStays},
-          {R"(g (float[n,4,4] x, float[4] w, float[4] wb) => (float[?,?,?] y) <float e =
-              {0.01}, float two = {2}> { m = ReduceMean <axes = [1]> (x)  d =
-              Sub(x, m)  q = Pow(d, two)  v = ReduceMean <axes = [1]> (q)  p =
-              Add(v, e)  r = Sqrt(p)  n = Div(d, r)  s = Mul(n, w)  y = Add(s, wb) })",
+          {R"(g (float[n,4,4] x, float[4] w, float[4] wb) => (float[?,?,?] y) <float e = {0.01},
+                float two = {2}> {
+                m = ReduceMean <axes = [1]> (x)  d = Sub(x, m)  q = Pow(d, two)
+                v = ReduceMean <axes = [1]> (q)  p = Add(v, e)  r = Sqrt(p)  n = Div(d, r)
+                s = Mul(n, w)  y = Add(s, wb) })",
            kStays},
-          {R"(g (float[n,4,4] x, float[4] w, float[4] wb) => (float[?,?,?] y) <float e =
-              {0.01}, float two = {2}> { m = ReduceMean <axes = [-1]> (x)  d =
-              Sub(x, m)  q = Pow(d, two)  v = ReduceMean <axes = [1,2]> (q)  p =
-              Add(v, e)  r = Sqrt(p)  n = Div(d, r)  s = Mul(n, w)  y = Add(s, wb) })",
+          {R"(g (float[n,4,4] x, float[4] w, float[4] wb) => (float[?,?,?] y) <float e = {0.01},
+                float two = {2}> {
+                m = ReduceMean <axes = [-1]> (x)  d = Sub(x, m)  q = Pow(d, two)
+                v = ReduceMean <axes = [1,2]> (q)  p = Add(v, e)  r = Sqrt(p)  n = Div(d, r)
+                s = Mul(n, w)  y = Add(s, wb) })",
            kStays},
-          {R"(g (float[n,4,4] x, float[4] w, float[4] wb) => (float[?,?,?] y) <float e =
-              {0.01}> { m = ReduceMean <axes = [-1]> (x)  d = Sub(x, m)  q =
-              Abs(d)  v = ReduceMean <axes = [-1]> (q)  p = Add(v, e)  r =
-              Sqrt(p)  n = Div(d, r)  s = Mul(n, w)  y = Add(s, wb) })",
+          {R"(g (float[n,4,4] x, float[4] w, float[4] wb) => (float[?,?,?] y) <float e = {0.01}> {
+                m = ReduceMean <axes = [-1]> (x)  d = Sub(x, m)  q = Abs(d)
+                v = ReduceMean <axes = [-1]> (q)  p = Add(v, e)  r = Sqrt(p)  n = Div(d, r)
+                s = Mul(n, w)  y = Add(s, wb) })",
            kStays},
           {R"(g (float[n,4,4] x, float[4] w, float[4] wb) => (float[?,?,?] y, float[?,?,?] d)
-              <float e = {0.01}, float two = {2}> { m = ReduceMean <axes = [-1]>
-              (x)  d = Sub(x, m)  q = Pow(d, two)  v = ReduceMean <axes = [-1]>
-              (q)  p = Add(v, e)  r = Sqrt(p)  n = Div(d, r)  s = Mul(n, w)  y =
-              Add(s, wb) })",
+                <float e = {0.01}, float two = {2}> {
+                m = ReduceMean <axes = [-1]> (x)  d = Sub(x, m)  q = Pow(d, two)
+                v = ReduceMean <axes = [-1]> (q)  p = Add(v, e)  r = Sqrt(p)  n = Div(d, r)
+                s = Mul(n, w)  y = Add(s, wb) })",
            kStays},
-          {R"(g (float[n,4,4] x) => (float[?,?,?] y) <float e = {0.01}, float two = {2}> { m =
-              ReduceMean <axes = [-1]> (x)  d = Sub(x, m)  q = Pow(d, two)  v =
-              ReduceMean <axes = [-1]> (q)  p = Add(v, e)  r = Sqrt(p)  n = Div(d,
-              r)  y = Add(n, m) })",
+          {R"(g (float[n,4,4] x) => (float[?,?,?] y) <float e = {0.01}, float two = {2}> {
+                m = ReduceMean <axes = [-1]> (x)  d = Sub(x, m)  q = Pow(d, two)
+                v = ReduceMean <axes = [-1]> (q)  p = Add(v, e)  r = Sqrt(p)  n = Div(d, r)
+                y = Add(n, m) })",
            kStays},
-          {R"(g (float[n,k,m] x) => (float[?,?,?] y) <float e = {0.01}, float two = {2}> { m =
-              ReduceMean <axes = [-1]> (x)  d = Sub(x, m)  q = Pow(d, two)  v =
-              ReduceMean <axes = [-1]> (q)  p = Add(v, e)  r = Sqrt(p)  n = Div(d,
-              r)  y = Relu(n) })",
+          {R"(g (float[n,k,m] x) => (float[?,?,?] y) <float e = {0.01}, float two = {2}> {
+                m = ReduceMean <axes = [-1]> (x)  d = Sub(x, m)  q = Pow(d, two)
+                v = ReduceMean <axes = [-1]> (q)  p = Add(v, e)  r = Sqrt(p)  n = Div(d, r)
+                y = Relu(n) })",
            kStays},
-          {R"(g (float[n,4,0] x) => (float[?,?,?] y) <float e = {0.01}, float two = {2}> { m =
-              ReduceMean <axes = [-1]> (x)  d = Sub(x, m)  q = Pow(d, two)  v =
-              ReduceMean <axes = [-1]> (q)  p = Add(v, e)  r = Sqrt(p)  n = Div(d,
-              r)  y = Relu(n) })",
+          {R"(g (float[n,4,0] x) => (float[?,?,?] y) <float e = {0.01}, float two = {2}> {
+                m = ReduceMean <axes = [-1]> (x)  d = Sub(x, m)  q = Pow(d, two)
+                v = ReduceMean <axes = [-1]> (q)  p = Add(v, e)  r = Sqrt(p)  n = Div(d, r)
+                y = Relu(n) })",
            kStays},
       },
       {.tolerance = 1e-5});
@@ -99,46 +107,51 @@ TEST(FuseDecomposed, Gelu) {
       "fuse_decomposed",
       {
           {AtOpset(20,
-                   R"(g (float[n] x) => (float[n] y) <float r = {1.4142135}, float one = {1}, float
-              half = {0.5}> { d = Div(x, r)  e = Erf(d)  p = Add(e, one)  h =
-              Mul(x, p)  y = Mul(h, half) })"),
+                   R"(g (float[n] x) => (float[n] y) <float r = {1.4142135}, float one = {1},
+                      float half = {0.5}> {
+                      d = Div(x, r)  e = Erf(d)  p = Add(e, one)  h = Mul(x, p)
+                      y = Mul(h, half) })"),
            "Gelu"},
           {AtOpset(20,
-                   R"(g (float[n] x) => (float[n] y) <float r = {1.4142135}, float one = {1}, float
-              half = {0.5}> { d = Div(x, r)  e = Erf(d)  p = Add(e, one)  h =
-              Mul(half, x)  y = Mul(p, h) })"),
+                   R"(g (float[n] x) => (float[n] y) <float r = {1.4142135}, float one = {1},
+                      float half = {0.5}> {
+                      d = Div(x, r)  e = Erf(d)  p = Add(e, one)  h = Mul(half, x)
+                      y = Mul(p, h) })"),
            "Gelu"},
-          {AtOpset(
-               20,
-               R"(g (float[n] x) => (float[n] y) <float three = {3}, float a = {0.044715}, float b
-              = {0.7978846}, float one = {1}, float half = {0.5}> { c = Pow(x,
-              three)  d = Mul(a, c)  e = Add(x, d)  f = Mul(e, b)  t = Tanh(f)  p =
-              Add(t, one)  h = Mul(x, half)  y = Mul(h, p) })"),
+          {AtOpset(20,
+                   R"(g (float[n] x) => (float[n] y) <float three = {3}, float a = {0.044715},
+                      float b = {0.7978846}, float one = {1}, float half = {0.5}> {
+                      c = Pow(x, three)  d = Mul(a, c)  e = Add(x, d)  f = Mul(e, b)  t = Tanh(f)
+                      p = Add(t, one)  h = Mul(x, half)  y = Mul(h, p) })"),
            "Gelu"},
           {AtOpset(19,
-                   R"(g (float[n] x) => (float[n] y) <float r = {1.4142135}, float one = {1}, float
-              half = {0.5}> { d = Div(x, r)  e = Erf(d)  p = Add(e, one)  h =
-              Mul(x, p)  y = Mul(h, half) })"),
-           kStays},
-          {AtOpset(
-               20,
-               R"(g (float[n] x) => (float[n] y) <float r = {1.414}, float one = {1}, float half =
-              {0.5}> { d = Div(x, r)  e = Erf(d)  p = Add(e, one)  h = Mul(x, p)  y
-              = Mul(h, half) })"),
+                   R"(g (float[n] x) => (float[n] y) <float r = {1.4142135}, float one = {1},
+                      float half = {0.5}> {
+                      d = Div(x, r)  e = Erf(d)  p = Add(e, one)  h = Mul(x, p)
+                      y = Mul(h, half) })"),
            kStays},
           {AtOpset(20,
-                   R"(g (float[n] x) => (float[n] y) <float r = {1.4142135}, float one = {1}, float
-              half = {0.5}> { d = Div(x, r)  e = Erf(d)  p = Add(e, one)  h =
-              Mul(d, p)  y = Mul(h, half) })"),
+                   R"(g (float[n] x) => (float[n] y) <float r = {1.414}, float one = {1},
+                      float half = {0.5}> {
+                      d = Div(x, r)  e = Erf(d)  p = Add(e, one)  h = Mul(x, p)
+                      y = Mul(h, half) })"),
            kStays},
           {AtOpset(20,
-                   R"(g (float[n] x) => (float[n] y, float[n] p) <float r = {1.4142135}, float one =
-              {1}, float half = {0.5}> { d = Div(x, r)  e = Erf(d)  p = Add(e,
-              one)  h = Mul(x, p)  y = Mul(h, half) })"),
+                   R"(g (float[n] x) => (float[n] y) <float r = {1.4142135}, float one = {1},
+                      float half = {0.5}> {
+                      d = Div(x, r)  e = Erf(d)  p = Add(e, one)  h = Mul(d, p)
+                      y = Mul(h, half) })"),
+           kStays},
+          {AtOpset(20,
+                   R"(g (float[n] x) => (float[n] y, float[n] p) <float r = {1.4142135},
+                      float one = {1}, float half = {0.5}> {
+                      d = Div(x, r)  e = Erf(d)  p = Add(e, one)  h = Mul(x, p)
+                      y = Mul(h, half) })"),
            kStays},
           {AtOpset(20, R"(g (float[n] x) => (float[1,n] y) <float r = {1.4142135}, float one = {1},
-              float[1,1] half = {0.5}> { d = Div(x, r)  e = Erf(d)  p = Add(e,
-              one)  h = Mul(x, p)  y = Mul(h, half) })"),
+                      float[1,1] half = {0.5}> {
+                      d = Div(x, r)  e = Erf(d)  p = Add(e, one)  h = Mul(x, p)
+                      y = Mul(h, half) })"),
            kStays},
       },
       {.tolerance = 1e-5});
@@ -148,22 +161,21 @@ TEST(FuseDecomposed, HardSwish) {
   ExpectAll(
       "fuse_decomposed",
       {
-          {R"(g (float[n] x) => (float[n] y) <float three = {3}, float zero = {0}, float six =
-              {6}> { a = Add(x, three)  c = Clip(a, zero, six)  m = Mul(x, c)  y =
-              Div(m, six) })",
+          {R"(g (float[n] x) => (float[n] y) <float three = {3}, float zero = {0},
+                float six = {6}> {
+                a = Add(x, three)  c = Clip(a, zero, six)  m = Mul(x, c)  y = Div(m, six) })",
            "HardSwish"},
-          {R"(g (float[n] x) => (float[n] y) { g = HardSigmoid <alpha = 0.16666667> (x)  y =
-              Mul(g, x) })",
+          {R"(g (float[n] x) => (float[n] y) {
+                g = HardSigmoid <alpha = 0.16666667> (x)  y = Mul(g, x) })",
            "HardSwish"},
-          {AtOpset(
-               13,
-               R"(g (float[n] x) => (float[n] y) <float three = {3}, float zero = {0}, float six =
-              {6}> { a = Add(x, three)  c = Clip(a, zero, six)  m = Mul(x, c)  y =
-              Div(m, six) })"),
+          {AtOpset(13,
+                   R"(g (float[n] x) => (float[n] y) <float three = {3}, float zero = {0},
+                      float six = {6}> {
+                      a = Add(x, three)  c = Clip(a, zero, six)  m = Mul(x, c)  y = Div(m, six) })"),
            kStays},
-          {R"(g (float[n] x) => (float[n] y) <float three = {3}, float zero = {0}, float six =
-              {6}, float five = {5}> { a = Add(x, three)  c = Clip(a, zero,
-              five)  m = Mul(x, c)  y = Div(m, six) })",
+          {R"(g (float[n] x) => (float[n] y) <float three = {3}, float zero = {0}, float six = {6},
+                float five = {5}> {
+                a = Add(x, three)  c = Clip(a, zero, five)  m = Mul(x, c)  y = Div(m, six) })",
            kStays},
           {R"(g (float[n] x) => (float[n] y) { g = HardSigmoid(x)  y = Mul(g, x) })", kStays},
       },

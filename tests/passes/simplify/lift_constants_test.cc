@@ -4,33 +4,31 @@ namespace onnxmill {
 namespace {
 
 TEST(LiftConstants, LiftsEveryForm) {
-  ExpectAll(
-      "lift_constants",
-      {
-          {R"(g (float[n,3] x) => (float[n,3] y) { c = Constant <value = float[1] {2}> ()  y =
-              Add(x, c) })",
-           "Add"},
-          {R"(g (float[n,3] x) => (float[n,3] y) { c = Constant <value_float = 2.0> ()  y =
-              Add(x, c) })",
-           "Add"},
-          {R"(g (float[n,3] x) => (float[n,3] y) { c = Constant <value_floats = [1.0,2.0,3.0]>
-              ()  y = Add(x, c) })",
-           "Add"},
-          {AtOpset(8,
-                   R"(g (float[n,3] x) => (float[n,3] y) { c = Constant <value = float {2}> ()  y =
-              Add(x, c) })"),
-           "Add"},
-      });
+  ExpectAll("lift_constants", {
+                                  {R"(g (float[n,3] x) => (float[n,3] y) {
+                      c = Constant <value = float[1] {2}> ()  y = Add(x, c) })",
+                                   "Add"},
+                                  {R"(g (float[n,3] x) => (float[n,3] y) {
+                      c = Constant <value_float = 2.0> ()  y = Add(x, c) })",
+                                   "Add"},
+                                  {R"(g (float[n,3] x) => (float[n,3] y) {
+                      c = Constant <value_floats = [1.0,2.0,3.0]> ()  y = Add(x, c) })",
+                                   "Add"},
+                                  {AtOpset(8,
+                                           R"(g (float[n,3] x) => (float[n,3] y) {
+                      c = Constant <value = float {2}> ()  y = Add(x, c) })"),
+                                   "Add"},
+                              });
 }
 
 TEST(LiftConstants, KeepsWhatASubgraphReturns) {
-  ExpectAll("lift_constants",
-            {
-                {R"(g (bool c) => (float y) { y = If(c) <then_branch = a () => (float p) { p =
-              Constant <value_float = 1.0> () }, else_branch = b () => (float q)
-              { q = Constant <value_float = 2.0> () }> })",
-                 kStays},
-            });
+  ExpectAll("lift_constants", {
+                                  {R"(g (bool c) => (float y) {
+                      y = If(c) <then_branch = a () => (float p) {
+                      p = Constant <value_float = 1.0> () }, else_branch = b () => (float q) {
+                      q = Constant <value_float = 2.0> () }> })",
+                                   kStays},
+                              });
 }
 
 TEST(LiftConstants, KeepsThoseOfAFunction) {

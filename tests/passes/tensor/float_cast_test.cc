@@ -32,9 +32,10 @@ TEST(FloatCast, EveryFiniteHalfSurvivesARoundTrip) {
   for (const auto& [type, infinity] :
        {std::pair(DataType::kFloat16, 0x7C00), {DataType::kBfloat16, 0x7F80}}) {
     std::vector<uint16_t> halves;
-    for (int bits = 0; bits <= infinity; ++bits)
+    for (int bits = 0; bits <= infinity; ++bits) {
       halves.insert(halves.end(),
                     {static_cast<uint16_t>(bits), static_cast<uint16_t>(bits | 0x8000)});
+    }
     EXPECT_TRUE(Cast(Cast(BytesOf(halves), type, DataType::kFloat), DataType::kFloat, type) ==
                 BytesOf(halves));
   }

@@ -45,8 +45,9 @@ std::vector<float> Probes() {
     }
   }
   std::mt19937 random(1);
-  for (int i = 0; i < 50'000; ++i)
+  for (int i = 0; i < 50'000; ++i) {
     values.push_back(std::bit_cast<float>(static_cast<uint32_t>(random())));
+  }
   for (size_t i = values.size(); i > 0; --i) values.push_back(-values[i - 1]);
   return values;
 }

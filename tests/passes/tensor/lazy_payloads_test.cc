@@ -40,8 +40,9 @@ TEST(PermutedPayload, IsTheTransposeAtAnyBandSize) {
     std::string expected;
     for (size_t i = 0; i < count; ++i) {
       std::vector<size_t> index(dims.size());
-      for (size_t axis = dims.size(), rest = i; axis-- > 0; rest /= dims[order[axis]])
+      for (size_t axis = dims.size(), rest = i; axis-- > 0; rest /= dims[order[axis]]) {
         index[order[axis]] = rest % dims[order[axis]];
+      }
       size_t from = 0;
       for (size_t axis = 0; axis < dims.size(); ++axis) from = (from * dims[axis]) + index[axis];
       expected += source.substr(from * width, width);

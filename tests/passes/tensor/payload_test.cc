@@ -3,6 +3,7 @@
 #include <random>
 
 #include "passes/tensor/data_type.h"
+#include "passes/tensor/float_cast.h"
 #include "passes/tensor/float_scan.h"
 #include "passes/tensor/kernels.h"
 #include "tests/support/protos.h"
@@ -13,11 +14,12 @@ namespace {
 
 using ::testing::ElementsAre;
 
-TEST(Float16Payload, ReadsTheSameThroughAnyRange) {
+TEST(FloatCastPayload, ReadsTheSameThroughAnyRange) {
   const std::vector<float> values = Noise(200'000);
   std::string expected(2 * values.size(), '\0');
   ConvertToFloat16(values, expected.data());
-  const PayloadPtr halves = Float16Payload(MemoryPayload(BytesOf(values)));
+  const PayloadPtr halves =
+      FloatCastPayload(MemoryPayload(BytesOf(values)), DataType::kFloat, DataType::kFloat16);
   std::mt19937 random(1);
   for (int round = 0; round < 200; ++round) {
     const size_t offset = random() % expected.size();
@@ -39,8 +41,9 @@ TEST(FloatScan, FindsOneValueInTheLastBlockOfALargeTensor) {
 
 TEST(DataType, CoversEveryTypeThatOnnxHas) {
   EXPECT_EQ(AllDataTypes().size(), onnx::TensorProto::DataType_MAX);
-  for (int number = 1; const DataTypeInfo& info : AllDataTypes())
+  for (int number = 1; const DataTypeInfo& info : AllDataTypes()) {
     EXPECT_EQ(info.type, ToDataType(number++));
+  }
   EXPECT_EQ(RawSize(DataType::kInt4, 5), 3);
   EXPECT_EQ(RawSize(DataType::kUint2, 5), 2);
   EXPECT_EQ(RawSize(DataType::kComplex128, 5), 80);

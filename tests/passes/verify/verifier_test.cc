@@ -217,8 +217,9 @@ TEST_F(VerifierTest, ReadsSamplesAsPeopleSaveThem) {
   AddSample("a/t.npy", words);
   AddSample("b/in:0.NPY", Npy(">f4", "2, 3", big_endian));
   AddSample("b/t.npy", words);
-  for (int i = 0; i < 2; ++i)
+  for (int i = 0; i < 2; ++i) {
     AddSample(absl::StrCat("c/input_", i, ".pb"), fixed.graph().initializer(i).SerializeAsString());
+  }
   const v1::Verification found = Must(Compare(echo, fixed));
   EXPECT_THAT(found, Passes());
   EXPECT_EQ(found.samples(), 3);

@@ -223,6 +223,12 @@ TEST(ConvertOpset, ChangesNothingButTheImportWhereNoNodeHasTo) {
   EXPECT_EQ(run.model.SerializeAsString(), model.SerializeAsString());
 }
 
+TEST(ConvertOpset, OnlyWarnsOfAFaultThatTheInputHad) {
+  EXPECT_THAT(RunPass(To(21), "g (float[1] x, int64[1] n) => (float[1] y) { y = Add(x, n) }",
+                      {.valid = false, .same_outputs = false}),
+              ::testing::AllOf(Counts("opset_changed", 1), Warns("the input fails")));
+}
+
 TEST(ConvertOpset, PassesAModelWithoutTheDefaultDomainThrough) {
   EXPECT_THAT(RunPass(To(21), R"(<ir_version: 8, opset_import: ["ai.onnx.ml" : 1]>
     g (float[1,2] x) => (float[1,2] y) { y = ai.onnx.ml.Binarizer(x) })"),

@@ -1,4 +1,4 @@
-#include "passes/precision/name_patterns.h"
+#include "passes/precision/keep_options.h"
 
 #include <algorithm>
 
@@ -24,7 +24,23 @@ bool Matches(std::string_view pattern, std::string_view name) {
   return true;
 }
 
-}  // namespace
+// Names in which * stands for any text. One that matches nothing is most likely a slip.
+class NamePatterns {
+ public:
+  // `option` and `what` are for the error: "keep_node", "node".
+  NamePatterns(std::string_view option, std::string_view what, std::vector<std::string> patterns)
+      : option_(option), what_(what), patterns_(std::move(patterns)), matched_(patterns_.size()) {}
+
+  bool Match(std::string_view name);
+  absl::Status CheckAllMatched() const;
+
+ private:
+  std::string_view option_;
+  std::string_view what_;
+  std::vector<std::string> patterns_;
+  std::vector<bool> matched_;
+  std::vector<std::string> seen_;
+};
 
 bool NamePatterns::Match(std::string_view name) {
   if (patterns_.empty()) return false;
@@ -45,6 +61,8 @@ absl::Status NamePatterns::CheckAllMatched() const {
   }
   return absl::OkStatus();
 }
+
+}  // namespace
 
 OptionDescriptor KeepOpOption() {
   return {.key = "keep_op",
@@ -73,6 +91,24 @@ absl::StatusOr<KeptNodes> NodesToKeep(const Model& model, const PassOptions& opt
     if (output != nullptr && names.Match(output->name())) kept.emplace(&node, "keep_node");
   }
   ABSL_RETURN_IF_ERROR(operators.CheckAllMatched());
+  ABSL_RETURN_IF_ERROR(names.CheckAllMatched());
+  return kept;
+}
+
+absl::StatusOr<ValueSet> InterfaceToKeep(const Model& model, const PassOptions& options) {
+  std::vector<Value*> interface = model.graph().inputs();
+  std::ranges::copy(model.graph().outputs(), std::back_inserter(interface));
+  std::vector<std::string> patterns;
+  for (const std::string& text : options.Strings("keep_io")) {
+    const std::string word = absl::AsciiStrToLower(text);
+    if (word == "true" || word == "yes") return ValueSet(interface.begin(), interface.end());
+    if (word != "false" && word != "no") patterns.push_back(text);
+  }
+  NamePatterns names("keep_io", "input or output", std::move(patterns));
+  ValueSet kept;
+  for (const Value* value : interface) {
+    if (names.Match(value->name())) kept.insert(value);
+  }
   ABSL_RETURN_IF_ERROR(names.CheckAllMatched());
   return kept;
 }
