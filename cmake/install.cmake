@@ -1,6 +1,7 @@
 # A relocatable tree, in two components:
 #
-#   runtime       bin/ has the programs, and lib/onnxmill/ every library but glibc
+#   runtime       bin/ has the programs, lib/onnxmill/ every library but glibc, and
+#                 share/onnxmill/licenses/ their licences
 #   development   the client library, its headers, and the package for find_package(onnxmill)
 
 include(CMakePackageConfigHelpers)
@@ -24,6 +25,10 @@ foreach(program IN LISTS programs)
   install(CODE "file(RPATH_SET FILE \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/bin/${program}\"
                                NEW_RPATH \"${rpath}\")" COMPONENT runtime)
 endforeach()
+
+cmake_path(SET toolchain NORMALIZE ${absl_DIR}/../../..)
+configure_file(cmake/licenses.cmake.in package/licenses.cmake @ONLY)
+install(SCRIPT ${PROJECT_BINARY_DIR}/package/licenses.cmake COMPONENT runtime)
 
 # Exports one of our libraries, and those of ours that it uses.
 function(_onnxmill_export name)

@@ -6,9 +6,8 @@ import shutil
 
 import pytest
 
-from tests.bench.programs import BUILD
 from tests.deploy.commands import CHAIN, assert_same_files
-from tests.support.commands import SOURCE, run
+from tests.support.commands import BUILD, SOURCE, run
 from tests.support.service import Service
 
 PROGRAMS = ["onnxmill", "onnxmill-server", "onnxmill-worker"]
@@ -32,6 +31,15 @@ def test_a_program_loads_nothing_from_outside_the_tree_but_glibc(tree, program):
     glibc = r"(/usr)?/lib.*/lib(c|dl|m|pthread|resolv|rt)\.so\.\d"
     assert [path for path in outside if not re.fullmatch(glibc, path)] == []
     assert str(SOURCE) not in run(READELF, "--dynamic", tree / "bin" / program)
+
+
+@pytest.mark.parametrize(
+    ("package", "words"),
+    [("libgrpc", "Apache License"), ("onnxruntime-cpp", "MIT License"), ("cli11", "Cincinnati")],
+)
+def test_the_licence_of_what_is_bundled_goes_with_it(tree, package, words):
+    files = (tree / "share" / "onnxmill" / "licenses").glob(f"{package}-*/**/*")
+    assert any(words in file.read_text() for file in files if file.is_file())
 
 
 def test_the_example_builds_against_the_tree_and_converts(tree, model, expected, tmp_path):
