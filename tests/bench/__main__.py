@@ -4,9 +4,9 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tests.bench import engine, load, precision, simplify_sections
+from tests.bench import engine, load, precision, simplify
 from tests.bench.harness import Bench
-from tests.bench.programs import BUILD
+from tests.support.commands import BUILD
 
 SECTIONS = (
     engine.speed,
@@ -18,9 +18,9 @@ SECTIONS = (
     load.service,
     precision.precision,
     precision.quality,
-    simplify_sections.simplify,
-    simplify_sections.simplify_slow,
-    simplify_sections.simplify_scale,
+    simplify.simplify,
+    simplify.simplify_slow,
+    simplify.simplify_scale,
 )
 
 

@@ -5,15 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tests.bench import models
-from tests.bench.harness import Bench, growth, mib, print_table
+from tests.bench.harness import Bench, growth, mib, print_beside_copy, print_table
+from tests.bench.measuring import MeasuredServer, measured_service
 from tests.bench.models import GIB, MIB
-from tests.bench.programs import (
-    BARE_STREAM,
-    CLI,
-    Command,
-    onnxmill_server,
-    serving,
-)
+from tests.support.commands import BUILD, CLI, Command
+
+BARE_STREAM = BUILD / "tests" / "bare-stream"
 
 # Every kind of pass that leaves the weights alone.
 SURGERY = (
@@ -24,8 +21,8 @@ SURGERY = (
 
 def compare_speed(bench: Bench, title: str, bulk: Path) -> None:
     with (
-        onnxmill_server(bench.folder / "scratch") as server,
-        serving([BARE_STREAM, "serve", bench.folder / "spool"]) as bare,
+        measured_service(bench.folder / "scratch") as server,
+        MeasuredServer([BARE_STREAM, "serve", bench.folder / "spool"]) as bare,
     ):
         results = bench.in_turn(
             {
@@ -60,14 +57,7 @@ def speed(bench: Bench) -> None:
 def surgery(bench: Bench) -> None:
     data = models.data_file(models.external(bench.model, 4 * GIB))
     results = bench.in_turn({"`cp`": ["cp", data, bench.output], "surgery": bench.convert(SURGERY)})
-    copy = results["`cp`"].seconds
-    print_table(
-        "4 GiB, external | time | x `cp` | peak memory",
-        (
-            [name, f"{it.seconds:.2f} s", f"{it.seconds / copy:.2f}", mib(it.peak_mib)]
-            for name, it in results.items()
-        ),
-    )
+    print_beside_copy("4 GiB, external", results)
 
 
 def memory(bench: Bench) -> None:
@@ -80,7 +70,7 @@ def memory(bench: Bench) -> None:
 
     def measure(title: str) -> list[str]:
         makers[title]()
-        with onnxmill_server(bench.folder / "scratch") as server:
+        with measured_service(bench.folder / "scratch") as server:
             local = bench.convert("infer_shapes, check, compress_weights")
             commands = {"local": local, "client": [*local, "--server", server.address]}
             results = bench.in_turn(commands, rounds=1)
@@ -119,8 +109,8 @@ def scaling(bench: Bench) -> None:
 def latency(bench: Bench) -> None:
     models.one_file(bench.model, MIB, width=256)
     with (
-        onnxmill_server(bench.folder / "scratch") as server,
-        serving([BARE_STREAM, "serve", bench.folder / "spool"]) as bare,
+        measured_service(bench.folder / "scratch") as server,
+        MeasuredServer([BARE_STREAM, "serve", bench.folder / "spool"]) as bare,
     ):
         results = bench.in_turn(
             {
@@ -143,17 +133,10 @@ def transfer(bench: Bench) -> None:
     data = models.data_file(models.external(bench.model, 4 * GIB))
     chain = "eliminate_dead_nodes, eliminate_unused_protos, fix_shapes(dim=batch:1), "
     report = bench.folder / "report.json"
-    with onnxmill_server(bench.folder / "scratch") as server:
+    with measured_service(bench.folder / "scratch") as server:
         command = bench.convert(chain + "convert_opset(version=21)", "--server", server.address)
         ours = [*command, "--report", report]
         results = bench.in_turn({"`cp`": ["cp", data, bench.output], "through a server": ours})
     sent, received = (json.loads(report.read_text())[it] for it in ("sent_bytes", "received_bytes"))
-    copy = results["`cp`"].seconds
-    print_table(
-        "4 GiB, weights stay home | time | x `cp` | peak memory",
-        (
-            [name, f"{it.seconds:.2f} s", f"{it.seconds / copy:.2f}", mib(it.peak_mib)]
-            for name, it in results.items()
-        ),
-    )
+    print_beside_copy("4 GiB, weights stay home", results)
     print(f"\nSent {sent:,} bytes and received {received:,}.")

@@ -6,12 +6,8 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from tests.bench.programs import (
-    CLI,
-    Command,
-    Samples,
-    run,
-)
+from tests.bench.measuring import Samples, measure_run
+from tests.support.commands import CLI, Command
 
 
 class Bench:
@@ -38,7 +34,7 @@ class Bench:
         for is_measured in [False] * (rounds > 1) + [True] * rounds:
             for name, command in commands.items():
                 self.output.parent.mkdir()
-                run(command, results[name] if is_measured else Samples())
+                measure_run(command, results[name] if is_measured else Samples())
                 shutil.rmtree(self.output.parent)
         return results
 
@@ -51,6 +47,17 @@ def print_table(header: str, rows: Iterable[Iterable[str]]) -> None:
 
 def mib(amount: float) -> str:
     return f"{amount:,.0f} MiB"
+
+
+def print_beside_copy(title: str, results: Mapping[str, Samples]) -> None:
+    copy = results["`cp`"].seconds
+    print_table(
+        f"{title} | time | x `cp` | peak memory",
+        (
+            [name, f"{it.seconds:.2f} s", f"{it.seconds / copy:.2f}", mib(it.peak_mib)]
+            for name, it in results.items()
+        ),
+    )
 
 
 def growth(

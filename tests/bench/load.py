@@ -11,8 +11,9 @@ from pathlib import Path
 
 from tests.bench import models
 from tests.bench.harness import Bench, print_table
+from tests.bench.measuring import MeasuredServer, measured_service
 from tests.bench.models import MIB
-from tests.bench.programs import CLI, Server, onnxmill_server
+from tests.support.commands import CLI
 
 HEADER = "2 workers | jobs a second | p50 | p99 | server's peak | its memory after | descriptors"
 
@@ -24,13 +25,13 @@ def convert(model: Path, output: Path, *flags: str) -> float:
     return time.perf_counter() - start
 
 
-def status_mib(server: Server, field: str) -> str:
+def status_mib(server: MeasuredServer, field: str) -> str:
     found = re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{server.pid}/status").read_text())
     assert found
     return f"{int(found[1]) / 1024:.0f} MiB"
 
 
-def measure(server: Server, clients: int, jobs: Sequence[Path]) -> list[str]:
+def measure(server: MeasuredServer, clients: int, jobs: Sequence[Path]) -> list[str]:
     """Each output has to have the bytes of a local run."""
 
     def one(numbered: tuple[int, Path]) -> float:
@@ -61,9 +62,9 @@ def rows(folder: Path) -> Iterator[list[str]]:
     mixed = [models.one_file(folder / f"{size}.onnx", size, width=256) for size in sizes]
     for model in mixed:
         convert(model, model.with_suffix(".local"))
-    with onnxmill_server(folder / "scratch", "--workers", "2") as server:
+    with measured_service(folder / "scratch", "--workers", "2") as server:
         yield ["64 clients, 256 jobs of 1 to 128 MiB", *measure(server, 64, mixed * 64)]
-    with onnxmill_server(folder / "scratch", "--workers", "2") as server:
+    with measured_service(folder / "scratch", "--workers", "2") as server:
         for done in range(0, 5000, 1000):
             title = f"4 clients, jobs {done + 1:,} to {done + 1000:,} of 1 MiB"
             yield [title, *measure(server, 4, mixed[:1] * 1000)]

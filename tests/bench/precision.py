@@ -13,10 +13,10 @@ import onnxruntime as ort
 from tests.bench import models
 from tests.bench.harness import Bench, mib, print_table
 from tests.bench.models import GIB, MIB
-from tests.bench.programs import CLI, Command
 from tests.models import exports, real_models, runtime
 from tests.models.peer_environment import peer_python
 from tests.models.real_models import RealModel
+from tests.support.commands import CLI, Command
 
 INT4 = "quantize_weights(bits=4, format=matmul_nbits)"
 CHAINS = {

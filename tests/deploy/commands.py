@@ -3,8 +3,7 @@
 import filecmp
 from pathlib import Path
 
-from tests.bench.programs import CLI
-from tests.support.commands import SOURCE, run
+from tests.support.commands import CLI, SOURCE, run
 
 BIN = SOURCE / ".deps" / "deploy" / "bin"
 CHAIN = "compress_weights"

@@ -9,10 +9,9 @@ import pytest
 import yaml
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from tests.bench.programs import CLI
 from tests.deploy import chart
 from tests.deploy.commands import BIN, assert_same_files, convert
-from tests.support.commands import run
+from tests.support.commands import CLI, run
 from tests.support.service import SERVER, Service
 
 MIB = 1 << 20

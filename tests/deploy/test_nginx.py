@@ -9,9 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.bench.programs import CLI
 from tests.deploy.commands import BIN, assert_same_files, convert
-from tests.support.commands import SOURCE
+from tests.support.commands import CLI, SOURCE
 from tests.support.service import Daemon, free_address, serve, wait_until
 
 

@@ -3,13 +3,14 @@ import subprocess
 
 import pytest
 
-from tests.bench.programs import CLI, onnxmill_server
+from tests.support.commands import CLI
+from tests.support.service import serve
 
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     scratch = tmp_path_factory.mktemp("scratch")
-    with onnxmill_server(scratch) as running:
+    with serve(scratch) as running:
         yield running
     assert not list(scratch.iterdir())
 

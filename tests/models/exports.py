@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.models.peer_environment import ROOT, peer_python
+from tests.models.peer_environment import peer_python
 from tests.models.real_models import Feeds, RealModel, noise
+from tests.support.commands import SOURCE
 
-CACHE = ROOT / ".deps" / "models" / "exports"
+CACHE = SOURCE / ".deps" / "models" / "exports"
 
 # The model's name on the hub, and its task.
 EXPORTS = {

@@ -3,15 +3,15 @@
 import subprocess
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
+from tests.support.commands import SOURCE
 
 
 def peer_python() -> Path:
-    recipe, prefix = ROOT / "tools" / "peers", ROOT / ".deps" / "peers"
+    recipe, prefix = SOURCE / "tools" / "peers", SOURCE / ".deps" / "peers"
     python, ready = prefix / "bin" / "python", prefix / ".ready"
     wanted = b"".join(file.read_bytes() for file in sorted(recipe.iterdir()))
     if not ready.exists() or ready.read_bytes() != wanted:
-        create = ROOT / "tools" / "create-environment"
+        create = SOURCE / "tools" / "create-environment"
         subprocess.run([create, recipe / "environment.yml", prefix], check=True)
         install = ["-m", "pip", "install", "--quiet", "--root-user-action=ignore", "--requirement"]
         subprocess.run([python, *install, recipe / "requirements.txt"], check=True)

@@ -12,7 +12,9 @@ import onnx
 from huggingface_hub import hf_hub_download
 from onnx import numpy_helper
 
-CACHE = Path(__file__).resolve().parents[2] / ".deps" / "models"
+from tests.support.commands import SOURCE
+
+CACHE = SOURCE / ".deps" / "models"
 
 Feeds = dict[str, np.typing.NDArray[Any]]
 

@@ -3,16 +3,14 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
-from tests.bench.programs import CLI
 from tests.models.runtime import run
+from tests.support.commands import CLI, SOURCE
 
-ROOT = Path(__file__).resolve().parents[2]
 FEEDS = {"x": np.ones((2, 2), np.float32)}
 
 # Each makes y from x, where T is its floating-point type and 0 that type's number.
@@ -53,7 +51,7 @@ def model_of(nodes, kind):
 
 
 def listed_operators():
-    source = (ROOT / "passes/precision/type_plan.cc").read_text()
+    source = (SOURCE / "passes/precision/type_plan.cc").read_text()
     return re.findall(r'\{"(\w+)"', source.split("kRuntimeGaps =")[1].split("});")[0])
 
 
@@ -75,6 +73,6 @@ def test_the_result_runs(operator, tmp_path):
 
 
 def test_the_table_of_runtime_operators_is_what_its_script_prints():
-    script = [sys.executable, ROOT / "tools/runtime_operators.py"]
+    script = [sys.executable, SOURCE / "tools/runtime_operators.py"]
     printed = subprocess.run(script, check=True, capture_output=True, text=True).stdout
-    assert printed == (ROOT / "passes/bridge/runtime_operators.inc").read_text()
+    assert printed == (SOURCE / "passes/bridge/runtime_operators.inc").read_text()

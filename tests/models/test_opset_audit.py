@@ -12,8 +12,8 @@ import onnx
 from onnx import numpy_helper
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
-from tests.bench.programs import CLI
 from tests.models.runtime import run
+from tests.support.commands import CLI
 
 TESTS = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
 RANDOM = {"Bernoulli", "Dropout", "RandomUniformLike"}

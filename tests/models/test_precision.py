@@ -7,9 +7,9 @@ import onnx
 import onnxruntime as ort
 import pytest
 
-from tests.bench.programs import CLI
 from tests.models.real_models import MODELS, minilm, noise
 from tests.models.runtime import relative_error, run
+from tests.support.commands import CLI
 
 INT8 = "convert_opset(version=21), quantize_weights"
 

@@ -11,10 +11,10 @@ import onnx
 import pytest
 from onnx import helper
 
-from tests.bench.programs import CLI
 from tests.models.real_models import MODELS
 from tests.models.runtime import largest_error, run
 from tests.models.test_opset_audit import TESTS, load
+from tests.support.commands import CLI
 
 Convert = Callable[..., tuple[Path, dict[str, Any]]]
 

@@ -1,12 +1,15 @@
-"""Runs a command that has to succeed."""
+"""Where the built programs are, and how to run one that has to succeed."""
 
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tests.bench.programs import BUILD
+SOURCE = Path(__file__).resolve().parents[2]
+BUILD = SOURCE / "build"
+CLI = BUILD / "bin" / "onnxmill"
 
-SOURCE = BUILD.parent
+Command = Sequence[str | Path]
 
 
 def run(*command: str | Path, **options: Any) -> str:

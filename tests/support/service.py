@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
-from tests.bench.programs import BUILD, Command
+from tests.support.commands import BUILD, Command
 
 SERVER = BUILD / "bin" / "onnxmill-server"
 
@@ -70,5 +70,9 @@ class Service(Daemon):
         return [entry for entry in entries if entry.get("event") == name]
 
 
+def server_command(scratch: Path, *flags: str | Path, address: str = "127.0.0.1:0") -> Command:
+    return [SERVER, f"--listen={address}", f"--scratch-dir={scratch}", *flags]
+
+
 def serve(scratch: Path, *flags: str | Path, address: str = "127.0.0.1:0") -> Service:
-    return Service([SERVER, f"--listen={address}", f"--scratch-dir={scratch}", *flags])
+    return Service(server_command(scratch, *flags, address=address))

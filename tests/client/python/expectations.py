@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import onnxmill
-from tests.bench.programs import CLI
+from tests.support.commands import CLI
 
 
 @contextlib.contextmanager

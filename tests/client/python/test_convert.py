@@ -16,7 +16,7 @@ import pytest
 import onnxmill
 from onnxmill import Stage
 from tests.bench import models
-from tests.bench.programs import Samples, run
+from tests.bench.measuring import Samples, measure_run
 from tests.client.python.expectations import cli_report, contents, fails_with
 from tests.support.service import serve, wait_until
 
@@ -171,7 +171,7 @@ def test_memory_does_not_follow_the_model(server, tmp_path, target):
     peaks = []
     for size in [32, 256]:
         source = models.external(tmp_path / "model.onnx", size * models.MIB)
-        run(script(server, source, target), samples := Samples())
+        measure_run(script(server, source, target), samples := Samples())
         assert models.data_file(target).stat().st_size == size * models.MIB
         peaks.append(samples.peak_mib)
     assert peaks[1] < peaks[0] + 64

@@ -6,9 +6,8 @@ import sys
 
 import pytest
 
-from tests.bench.programs import BUILD
 from tests.client.python.expectations import contents
-from tests.support.commands import SOURCE, run
+from tests.support.commands import BUILD, SOURCE, run
 
 
 @pytest.fixture(scope="module")
