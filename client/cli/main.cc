@@ -238,6 +238,11 @@ absl::Status Run(int argc, char** argv) {
   app.set_version_flag("--version", absl::StrCat("onnxmill ", Version()));
   app.get_formatter()->enable_footer_formatting(false);
   app.require_subcommand(0, 1);
+  app.footer(
+      "Examples:\n"
+      "  onnxmill inspect model.onnx\n"
+      "  onnxmill convert model.onnx -o half.onnx --passes 'simplify, to_float16' --verify\n"
+      "  onnxmill convert --help");
   ConvertFlags convert_flags;
   InspectFlags inspect_flags;
   VerifyFlags verify_flags;
