@@ -14,9 +14,10 @@ onnxmill_layer(ir USES onnxmill::tensor ONNX::onnx PCH onnx FOLDERS ir)
 onnxmill_layer(io USES onnxmill::ir PCH onnx FOLDERS io)
 onnxmill_layer(bridge USES onnxmill::io onnxruntime::onnxruntime PCH onnx FOLDERS bridge)
 find_package(re2 CONFIG REQUIRED)
-onnxmill_layer(passes USES onnxmill::bridge re2::re2 PCH onnx 
+onnxmill_layer(passes USES onnxmill::bridge re2::re2 PCH onnx
   FOLDERS . cleanup precision shapes simplify targets trial versions)
 onnxmill_layer(pipeline USES onnxmill::passes onnxmill::messages PCH onnx FOLDERS pipeline verify)
 
+# Highway is too slow to test without inlining, so these are optimized under the sanitizers too.
 set_source_files_properties(tensor/kernels.cc tensor/rounding_kernels.cc
-  PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+  PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -O2)
