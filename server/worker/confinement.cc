@@ -18,7 +18,7 @@
 namespace onnxmill {
 namespace {
 
-#if defined(__SANITIZE_ADDRESS__) || defined(ONNXMILL_THREAD_SANITIZER)
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 constexpr bool kHasShadowMemory = true;  // Terabytes of it, which the limit would count.
 #else
 constexpr bool kHasShadowMemory = false;
