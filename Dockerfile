@@ -18,7 +18,7 @@ RUN make .deps/toolchain/.ready
 
 COPY . .
 RUN --mount=type=cache,id=onnxmill-ccache,target=/ccache \
-    CCACHE_DIR=/ccache CCACHE_COMPILERCHECK=content \
+    CCACHE_DIR=/ccache \
     make --old-file=environment.yml install \
       PREFIX=/opt/onnxmill COMPONENT=runtime CMAKE_OPTIONS=-DBUILD_TESTING=OFF \
  && install --directory --mode=1777 /empty/scratch

@@ -12,7 +12,7 @@ CMAKE := $(TOOLCHAIN)/bin/cmake
 PYTHON := $(TOOLS)/bin/python
 
 .PHONY: build configure demo install package wheel test test-sanitizers test-models test-python \
-  test-deploy test-deploy-quick fuzz bench lint format docs clean
+  test-deploy test-deploy-quick fuzz bench lint lint-quick format docs clean
 
 build: configure
 	$(CMAKE) --build --preset $(PRESET) --target programs
@@ -47,7 +47,7 @@ test-models: build $(TOOLS)/.ready
 	$(PYTHON) -m pytest tests/models
 
 test-python: build wheel
-	$(PYTHON) -m pytest tests/client/python
+	$(PYTHON) -m pytest tests/client/python tests/tools
 
 # Needs root, and Debian's buildah, podman, runc and debootstrap. The quick part needs none of them.
 test-deploy: build $(TOOLS)/.ready $(DEPLOY)/.ready
@@ -64,12 +64,15 @@ bench: configure $(TOOLS)/.ready
 	build/tests/kernel-bench
 	$(PYTHON) -m tests.bench $(BENCH)
 
-lint: $(TOOLCHAIN)/.ready $(TOOLS)/.ready
-	tools/lint
-	tools/check-protocol
+# clang-tidy takes the files that changed and those that include them; with ALL=1, every file.
+lint: lint-quick
+	tools/lint tidy
+
+lint-quick: $(TOOLCHAIN)/.ready $(TOOLS)/.ready
+	tools/lint quick
 
 format: $(TOOLS)/.ready
-	tools/lint --fix
+	tools/lint fix
 
 docs: build
 	build/bin/onnxmill passes --markdown >docs/passes.md

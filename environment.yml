@@ -16,6 +16,7 @@ dependencies:
   - onnxruntime-cpp=1.24.2=*cpu
   - openssl=3
   - re2
+  - spdlog=1.17
   - prometheus-cpp=1.3
   - libhwy=1.4
   - libcrc32c=1.1

@@ -59,6 +59,7 @@ absl::Status ErrorFromPeer(absl::StatusCode code, std::string_view reason,
 absl::Status Error(Reason reason, std::string_view message);
 
 // A message says what is wrong and where; a second line says what to do. Names go through Quote().
+// A setting of the caller's is written as in `max_error`, and the CLI puts its flag in that place.
 template <typename... Pieces>
   requires(sizeof...(Pieces) > 1)
 absl::Status Error(Reason reason, const Pieces&... pieces) {

@@ -1,13 +1,6 @@
-onnxmill_library(client
-  SOURCES client.cc conversion_files.cc local_copies.cc remote_job.cc retry.cc rpc.cc 
-          sample_files.cc withholding.cc
-  USES onnxmill::rpc absl::random_random
-  PCH grpc)
+onnxmill_library(client COLD FOLDERS . USES onnxmill::rpc absl::random_random)
 
-file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
-onnxmill_program(onnxmill
-  SOURCES ${cli_sources}
+onnxmill_program(onnxmill COLD FOLDERS cli
   USES onnxmill::client onnxmill::worker_handle absl::log_initialize CLI11::CLI11
-       indicators::indicators
-  PCH protobuf)
+       indicators::indicators)
 add_dependencies(onnxmill onnxmill-worker)

@@ -4,8 +4,8 @@
 
 #include "base/text.h"
 #include "client/sample_files.h"
-#include "passes/wire/location.h"
-#include "proto/output_settings.h"
+#include "files/location.h"
+#include "protocol/output_settings.h"
 
 namespace onnxmill::client {
 namespace {
@@ -17,7 +17,7 @@ absl::Status CheckNotOverwriting(const std::filesystem::path& target,
   for (const ModelFile& input : inputs) {
     if (!stamp->IsSameFile(input.stamp)) continue;
     return Error(Reason::kBadPath, "the output would overwrite ", Quote(target.native()),
-                 ", which the input needs.\nWrite to another name or folder, or give --data-name.");
+                 ", which the input needs.\nWrite to another name or folder, or give `data_name`.");
   }
   return absl::OkStatus();
 }

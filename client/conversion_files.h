@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "client/converter.h"
-#include "passes/wire/model_files.h"
-#include "passes/wire/staged_output.h"
+#include "files/model_files.h"
+#include "files/staged_output.h"
 
 namespace onnxmill::client {
 

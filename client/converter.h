@@ -12,7 +12,7 @@
 #include "onnxmill/v1/job.pb.h"
 #include "onnxmill/v1/report.pb.h"
 #include "onnxmill/v1/verification.pb.h"
-#include "proto/chain_parser.h"
+#include "protocol/chain_parser.h"
 
 namespace onnxmill::client {
 

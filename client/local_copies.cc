@@ -7,7 +7,7 @@
 
 #include "base/parallel.h"
 #include "base/size.h"
-#include "passes/wire/staged_output.h"
+#include "files/staged_output.h"
 
 namespace onnxmill::client {
 namespace {

@@ -9,9 +9,9 @@
 
 #include "absl/functional/function_ref.h"
 #include "base/error.h"
+#include "files/byte_range.h"
+#include "files/model_files.h"
 #include "onnxmill/v1/transfer.pb.h"
-#include "passes/wire/byte_range.h"
-#include "passes/wire/model_files.h"
 
 namespace onnxmill::client {
 

@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "client/local_copies.h"
-#include "passes/wire/onnx_fields.h"
-#include "proto/chunks.h"
-#include "proto/message_parts.h"
-#include "proto/verification.h"
+#include "files/onnx_fields.h"
+#include "protocol/chunks.h"
+#include "protocol/message_parts.h"
+#include "protocol/verification.h"
 
 namespace onnxmill::client {
 namespace {

@@ -6,7 +6,7 @@
 #include "client/conversion_files.h"
 #include "client/converter.h"
 #include "client/rpc.h"
-#include "passes/wire/byte_range.h"
+#include "files/byte_range.h"
 
 namespace onnxmill::client {
 

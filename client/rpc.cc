@@ -6,9 +6,9 @@
 #include "absl/strings/numbers.h"
 #include "base/text.h"
 #include "grpcpp/create_channel.h"
-#include "proto/access.h"
-#include "proto/certificates.h"
-#include "proto/transport.h"
+#include "protocol/access.h"
+#include "protocol/certificates.h"
+#include "protocol/transport.h"
 
 namespace onnxmill::client {
 namespace {

@@ -32,7 +32,7 @@ absl::StatusOr<std::vector<ModelFile>> FindSampleFiles(std::span<const fs::path>
     if (error) return FileError(error.value(), "list the samples in", folder.native());
     if (names.empty()) {
       return Error(Reason::kBadSample, Quote(folder.native()),
-                   " holds no NAME.npy and no input_N.pb.\nGive --samples once for each folder "
+                   " holds no NAME.npy and no input_N.pb.\nGive `samples` once for each folder "
                    "that holds one set of inputs.");
     }
     std::string set = Printable(fs::weakly_canonical(folder, error).filename().native());

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "passes/wire/model_files.h"
+#include "files/model_files.h"
 
 namespace onnxmill::client {
 

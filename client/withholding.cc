@@ -6,9 +6,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "base/size.h"
-#include "passes/wire/location.h"
-#include "passes/wire/scanner.h"
-#include "proto/message_parts.h"
+#include "files/location.h"
+#include "files/scanner.h"
+#include "protocol/message_parts.h"
 
 namespace onnxmill::client {
 namespace {

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "base/error.h"
-#include "passes/wire/byte_range.h"
-#include "passes/wire/model_files.h"
+#include "files/byte_range.h"
+#include "files/model_files.h"
 
 namespace onnxmill::client {
 

@@ -51,11 +51,23 @@ endfunction()
 _onnxmill_export(client)
 
 file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-  base/*.h client/*.h passes/wire/*.h proto/*.h)
+  base/*.h client/*.h files/*.h protocol/*.h)
 foreach(header IN LISTS headers)
   cmake_path(GET header PARENT_PATH folder)
   install(FILES ${header} DESTINATION include/onnxmill/${folder} COMPONENT development)
 endforeach()
+# Programs written for release 0.1 include the headers of `folder` from `old_folder`.
+function(_onnxmill_forward old_folder folder)
+  foreach(name IN LISTS ARGN)
+    set(forwarder ${PROJECT_BINARY_DIR}/package/${old_folder}/${name}.h)
+    file(CONFIGURE OUTPUT ${forwarder} CONTENT "#pragma once\n#include \"${folder}/${name}.h\"\n")
+    install(FILES ${forwarder} DESTINATION include/onnxmill/${old_folder} COMPONENT development)
+  endforeach()
+endfunction()
+_onnxmill_forward(passes/wire files byte_range file file_kind location model_files onnx_fields
+  scanner splicer staged_output temp_folder wire_reader)
+_onnxmill_forward(proto protocol access certificates chain_parser chain_validation chunks
+  input_files message_parts output_settings transport verification)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/proto/onnxmill/v1 DESTINATION include/onnxmill/onnxmill
   COMPONENT development FILES_MATCHING PATTERN *.h)
 install(DIRECTORY proto/onnxmill/v1 DESTINATION share/onnxmill/proto/onnxmill COMPONENT development)

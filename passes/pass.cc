@@ -1,7 +1,5 @@
 #include "passes/pass.h"
 
-#include "base/text.h"
-
 namespace onnxmill {
 
 absl::StatusOr<std::vector<std::pair<std::string, std::string>>> PassOptions::Pairs(
@@ -16,13 +14,6 @@ absl::StatusOr<std::vector<std::pair<std::string, std::string>>> PassOptions::Pa
   pairs.reserve(firsts.size());
   for (size_t i = 0; i < firsts.size(); ++i) pairs.emplace_back(firsts[i], seconds[i]);
   return pairs;
-}
-
-void PassContext::WarnOfOverridable(int64_t count, std::string_view noun) {
-  if (count == 0) return;
-  Warn(absl::StrCat("left ", Plural(count, noun),
-                    " alone that a caller may override, being listed as inputs too. To treat such "
-                    "as constants, put remove_initializer_from_input first."));
 }
 
 }  // namespace onnxmill

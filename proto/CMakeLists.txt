@@ -1,5 +1,3 @@
-find_package(OpenSSL REQUIRED GLOBAL)
-
 set(out  ${CMAKE_CURRENT_BINARY_DIR})
 
 # Sets `sources` to what protoc makes of the named .proto files.
@@ -25,15 +23,8 @@ add_custom_command(
   DEPENDS onnxmill/v1/service.proto)
 add_custom_target(generated DEPENDS ${message_sources} ${stub_source})
 
-# The messages, and the rules on them that every program applies alike. No gRPC.
-onnxmill_library(messages
-  SOURCES ${message_sources} access.cc chain_parser.cc chain_validation.cc chunks.cc
-          message_parts.cc input_files.cc output_settings.cc verification.cc
-  USES onnxmill::wire Crc32c::crc32c protobuf::libprotobuf
-  PCH protobuf)
-
-onnxmill_library(rpc
-  SOURCES ${stub_source} certificates.cc
-  USES onnxmill::messages gRPC::grpc++ OpenSSL::Crypto
-  PCH grpc)
-add_dependencies(onnxmill_messages generated)
+onnxmill_library(proto COLD SOURCES ${message_sources} USES protobuf::libprotobuf)
+onnxmill_library(stub COLD SOURCES ${stub_source} USES onnxmill::proto gRPC::grpc++)
+add_dependencies(onnxmill_proto generated)
+# protoc gives the same names to the private parts of each file.
+set_target_properties(onnxmill_proto PROPERTIES UNITY_BUILD OFF)

@@ -9,9 +9,9 @@
 #include "absl/random/random.h"
 #include "absl/strings/str_format.h"
 #include "base/text.h"
-#include "passes/wire/staged_output.h"
-#include "proto/chunks.h"
-#include "proto/message_parts.h"
+#include "files/staged_output.h"
+#include "protocol/chunks.h"
+#include "protocol/message_parts.h"
 
 namespace onnxmill {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "base/duration.h"
 #include "grpcpp/security/tls_credentials_options.h"
-#include "proto/certificates.h"
+#include "protocol/certificates.h"
 #include "server/log.h"
 
 namespace onnxmill {

@@ -7,12 +7,12 @@
 #include "absl/strings/match.h"
 #include "base/size.h"
 #include "base/text.h"
-#include "passes/wire/location.h"
-#include "passes/wire/staged_output.h"
-#include "proto/chain_validation.h"
-#include "proto/message_parts.h"
-#include "proto/output_settings.h"
-#include "proto/verification.h"
+#include "files/location.h"
+#include "files/staged_output.h"
+#include "protocol/chain_validation.h"
+#include "protocol/message_parts.h"
+#include "protocol/output_settings.h"
+#include "protocol/verification.h"
 
 namespace onnxmill {
 namespace {
@@ -93,7 +93,7 @@ absl::Status JobRequest::AddFile(v1::File file) {
     return Error(Reason::kLimitExceeded,
                  "verifying takes memory for the whole model, and a worker may use ",
                  FormatSize(limit),
-                 ".\nConvert it without --verify and verify it locally, or have the server's "
+                 ".\nConvert it without `verify` and verify it locally, or have the server's "
                  "--worker-memory raised.");
   }
   if (file.role() == v1::FILE_ROLE_MODEL) {

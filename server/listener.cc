@@ -6,7 +6,7 @@
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/grpcpp.h"
 #include "onnxmill/v1/service.grpc.pb.h"
-#include "proto/transport.h"
+#include "protocol/transport.h"
 
 namespace onnxmill {
 namespace {

@@ -12,8 +12,13 @@ namespace onnxmill {
 using LogEntry = log::v1::Entry;
 using Severity = absl::LogSeverity;
 
-// From here on, what gRPC has to say is JSON too. Once, in main.
-void CaptureLibraryLogs();
+// Once, in main. From here on a thread of its own writes the lines, so a slow reader of stderr
+// never stalls a job: past 4,096 waiting lines, new ones are dropped and counted. What gRPC has to
+// say is JSON too.
+void StartLog(Severity least);
+// Writes the lines that wait. Returns false after two seconds if stderr does not take them; the
+// program then has to end without its destructors, which would wait too.
+[[nodiscard]] bool FinishLog();
 
 // Text in `details` has to be UTF-8.
 void Log(Severity severity, std::string_view event, std::string_view message,

@@ -1,4 +1,5 @@
 #include <chrono>
+#include <cstdlib>
 #include <filesystem>
 #include <optional>
 #include <semaphore>
@@ -9,7 +10,7 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "base/version.h"
-#include "proto/access.h"
+#include "protocol/access.h"
 #include "server/credentials.h"
 #include "server/listener.h"
 #include "server/log.h"
@@ -105,8 +106,10 @@ int main(int argc, char** argv) {
   onnxmill::SetUpProcess();
   const std::variant<onnxmill::Settings, int> parsed = onnxmill::ParseFlags(argc, argv);
   if (const int* exit_code = std::get_if<int>(&parsed)) return *exit_code;
-  onnxmill::CaptureLibraryLogs();
-  const absl::Status status = onnxmill::Serve(std::get<onnxmill::Settings>(parsed));
+  const auto& settings = std::get<onnxmill::Settings>(parsed);
+  onnxmill::StartLog(settings.log_level);
+  const absl::Status status = onnxmill::Serve(settings);
   if (!status.ok()) onnxmill::Log(onnxmill::Severity::kError, "failed", status.message());
+  if (!onnxmill::FinishLog()) std::_Exit(onnxmill::ExitCode(status));
   return onnxmill::ExitCode(status);
 }

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "passes/wire/temp_folder.h"
+#include "files/temp_folder.h"
 
 namespace onnxmill {
 

@@ -3,8 +3,8 @@
 #include <string>
 #include <utility>
 
-#include "proto/access.h"
-#include "proto/transport.h"
+#include "protocol/access.h"
+#include "protocol/transport.h"
 #include "server/convert_call.h"
 #include "server/tokens.h"
 

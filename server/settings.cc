@@ -7,17 +7,27 @@
 
 #include "CLI/CLI.hpp"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "base/duration.h"
 #include "base/parallel.h"
 #include "base/size.h"
 #include "base/version.h"
-#include "proto/chunks.h"
-#include "proto/message_parts.h"
+#include "protocol/chunks.h"
+#include "protocol/message_parts.h"
 
 namespace onnxmill {
 namespace {
+
+std::optional<absl::LogSeverity> ParseLogLevel(std::string_view text) {
+  using enum absl::LogSeverity;
+  for (const absl::LogSeverity level : {kInfo, kWarning, kError}) {
+    if (absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(text), absl::LogSeverityName(level)))
+      return level;
+  }
+  return std::nullopt;
+}
 
 // Flags under one heading of the help. Each has a variable too, and a default that is parsed as
 // a typed value would be.
@@ -58,6 +68,13 @@ class FlagGroup {
         ->type_name("TIME");
   }
 
+  void AddLogLevel(const std::string& name, absl::LogSeverity& level, const char* help) {
+    AddParsed<absl::LogSeverity>(
+        name, "info", ParseLogLevel, "info, warning or error",
+        [&](absl::LogSeverity it) { level = it; }, help)
+        ->type_name("LEVEL");
+  }
+
  private:
   template <typename Value>
   CLI::Option* AddParsed(const std::string& name, const char* initial,
@@ -94,6 +111,8 @@ void DefineService(FlagGroup flags, Settings& settings) {
   flags.AddTime(
       "--drain-timeout", "25s", [&](double seconds) { settings.drain_seconds = seconds; },
       "How long admitted jobs may go on after SIGTERM");
+  flags.AddLogLevel("--log-level", settings.log_level,
+                    "The least that is logged: info, warning or error");
 }
 
 void DefineCapacity(FlagGroup flags, Settings& settings, int& max_queue) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <variant>
 
+#include "absl/base/log_severity.h"
 #include "onnxmill/v1/capabilities.pb.h"
 
 namespace onnxmill {
@@ -24,6 +25,7 @@ struct Settings {
   std::filesystem::path scratch_dir;
   v1::Limits limits;
   double drain_seconds = 0;
+  absl::LogSeverity log_level = absl::LogSeverity::kInfo;
   TlsFiles tls;
   std::filesystem::path token_file;
   bool allow_plaintext_token = false;

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "openssl/crypto.h"
 #include "openssl/sha.h"
-#include "proto/access.h"
+#include "protocol/access.h"
 
 namespace onnxmill {
 namespace {
@@ -29,7 +29,8 @@ absl::StatusOr<std::vector<std::string>> ReadTokens(const std::filesystem::path&
 absl::Status Authenticate(std::string_view authorization, const std::vector<std::string>& tokens) {
   if (!absl::StartsWithIgnoreCase(authorization, kBearerPrefix)) {
     return Error(Reason::kUnauthenticated,
-                 "the server asks for a bearer token.\nGive --token-file, or set ONNXMILL_TOKEN.");
+                 "the server asks for a bearer token.\nGive `token_file`, or set ONNXMILL_TOKEN "
+                 "for the CLI.");
   }
   const auto given = Digest(absl::StripAsciiWhitespace(authorization.substr(kBearerPrefix.size())));
   bool matches = false;

@@ -8,7 +8,7 @@
 #include <mutex>
 
 #include "base/error.h"
-#include "server/worker/handle.h"
+#include "worker/handle/handle.h"
 
 namespace onnxmill {
 

@@ -1,2 +1,2 @@
-onnxmill_program(demo-model SOURCES demo_model.cc USES ONNX::onnx protobuf::libprotobuf PCH onnx)
+onnxmill_program(demo-model COLD SOURCES demo_model.cc USES ONNX::onnx protobuf::libprotobuf)
 set_target_properties(demo-model PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

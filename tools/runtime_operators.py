@@ -1,4 +1,4 @@
-"""Prints passes/bridge/runtime_operators.inc: the types that ONNX Runtime's own operators take."""
+"""Prints engine/operators/runtime_operators.inc: the types of ONNX Runtime's own operators."""
 
 from collections.abc import Iterator
 from typing import Any

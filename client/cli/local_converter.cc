@@ -7,8 +7,8 @@
 
 #include "base/duration.h"
 #include "client/conversion_files.h"
-#include "proto/input_files.h"
-#include "server/worker/handle.h"
+#include "protocol/input_files.h"
+#include "worker/handle/handle.h"
 
 namespace onnxmill::cli {
 namespace {

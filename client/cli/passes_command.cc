@@ -9,7 +9,7 @@
 #include "absl/strings/strip.h"
 #include "base/text.h"
 #include "client/cli/terminal.h"
-#include "proto/chain_validation.h"
+#include "protocol/chain_validation.h"
 
 namespace onnxmill::cli {
 namespace {

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "client/cli/terminal.h"
-#include "passes/wire/model_files.h"
+#include "files/model_files.h"
 
 namespace onnxmill::cli {
 namespace {

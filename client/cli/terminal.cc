@@ -9,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "base/text.h"
+#include "client/cli/flag_names.h"
 #include "client/client.h"
 #include "google/protobuf/json/json.h"
 
@@ -27,14 +28,14 @@ bool StderrIsTerminal() { return isatty(STDERR_FILENO) == 1; }
 bool StderrTakesColor() { return StderrIsTerminal() && std::getenv("NO_COLOR") == nullptr; }
 
 void PrintError(const absl::Status& error) {
-  std::cerr << Label("error:", 31) << ' ' << error.message() << '\n';
+  std::cerr << Label("error:", 31) << ' ' << WithFlagNames(error.message()) << '\n';
   if (const std::string id = client::JobIdOf(error); !id.empty()) {
     std::cerr << "The server logged this as job " << id << ".\n";
   }
 }
 
 void PrintWarning(std::string_view warning) {
-  std::cerr << Label("warning:", 33) << ' ' << Printable(warning) << '\n';
+  std::cerr << Label("warning:", 33) << ' ' << WithFlagNames(Printable(warning)) << '\n';
 }
 
 absl::StatusOr<std::string> ToJson(const google::protobuf::Message& message) {

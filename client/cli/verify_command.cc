@@ -9,8 +9,8 @@
 #include "client/cli/summary.h"
 #include "client/cli/terminal.h"
 #include "client/sample_files.h"
-#include "proto/input_files.h"
-#include "proto/verification.h"
+#include "protocol/input_files.h"
+#include "protocol/verification.h"
 
 namespace onnxmill::cli {
 

@@ -1,4 +1,5 @@
-// The clean-up passes that other passes are made of. Each is in the file of its name.
+// What the clean-up passes offer to each other and to other families. Each is in the file of its
+// name.
 
 #pragma once
 

@@ -4,8 +4,8 @@
 #include <ranges>
 
 #include "absl/container/flat_hash_set.h"
+#include "engine/analysis/liveness.h"
 #include "passes/cleanup/cleanup.h"
-#include "passes/cleanup/liveness.h"
 
 namespace onnxmill {
 namespace {
@@ -14,9 +14,7 @@ using Domains = absl::flat_hash_set<std::string>;
 
 // Going backwards, a node's readers are settled before the node, in subgraphs too.
 void RemoveDeadNodes(Graph& graph, const Liveness& liveness, PassContext& context) {
-  const auto is_needed = [&](const Value* value) {
-    return value != nullptr && liveness.IsNeeded(*value);
-  };
+  const auto is_needed = [&](const Value* value) { return liveness.IsNeeded(value); };
   std::vector<Node*> nodes;
   for (Node& node : graph.nodes()) nodes.push_back(&node);
   for (Node* node : nodes | std::views::reverse) {

@@ -1,19 +1,17 @@
 // Removes the initializers that nothing reads, and the annotations of values that are gone.
 
-#include <functional>
-
+#include "engine/analysis/liveness.h"
 #include "passes/cleanup/cleanup.h"
-#include "passes/cleanup/liveness.h"
 
 namespace onnxmill {
 
 absl::Status EliminateUnusedInitializer(Model& model, PassContext& context) {
   const Liveness liveness(model);
   for (Graph* graph : model.AllGraphs()) {
-    context.Count("annotations_removed", std::erase_if(graph->annotations(), std::not_fn(IsLive)));
+    context.Count("annotations_removed", RemoveDeadAnnotations(*graph));
     for (Value* value : graph->initializers()) {
       const bool is_in_signature = value->is_input() && graph->parent() != nullptr;
-      if (liveness.IsNeeded(*value) || is_in_signature) continue;
+      if (liveness.IsNeeded(value) || is_in_signature) continue;
       if (value->is_input()) context.Count("inputs_removed");
       graph->RemoveInitializer(*value);
       context.Count("initializers_removed");

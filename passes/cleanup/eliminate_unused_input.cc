@@ -1,8 +1,8 @@
 // Removes the main graph's inputs that nothing reads. Subgraphs and functions get their inputs by
 // position, so theirs stay.
 
+#include "engine/analysis/liveness.h"
 #include "passes/cleanup/cleanup.h"
-#include "passes/cleanup/liveness.h"
 
 namespace onnxmill {
 
@@ -10,7 +10,7 @@ absl::Status EliminateUnusedInput(Model& model, PassContext& context) {
   const Liveness liveness(model);
   Graph& graph = model.graph();
   for (Value* input : graph.inputs()) {
-    if (liveness.IsNeeded(*input)) continue;
+    if (liveness.IsNeeded(input)) continue;
     graph.Undeclare(*input->declaration(Role::kInput));
     context.Count("inputs_removed");
     if (input->is_initializer()) {

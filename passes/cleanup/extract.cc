@@ -4,49 +4,50 @@
 #include <utility>
 
 #include "base/text.h"
-#include "passes/bridge/inference.h"
+#include "engine/ir/value_index.h"
+#include "engine/onnx/records.h"
+#include "engine/operators/operands.h"
 #include "passes/cleanup/cleanup.h"
 #include "passes/cleanup/vacate_names.h"
-#include "passes/ir/operands.h"
-#include "passes/ir/value_index.h"
 
 namespace onnxmill {
 namespace {
 
-using Ports = std::vector<std::pair<Value*, onnx::ValueInfoProto>>;
+// For a list of inputs or outputs.
+using Entries = std::vector<std::pair<Value*, onnx::ValueInfoProto>>;
 
 bool HasRankIfTensor(const onnx::TypeProto* type) {
   return type != nullptr && (!type->has_tensor_type() || type->tensor_type().has_shape());
 }
 
-absl::StatusOr<Ports> FindPorts(const std::vector<std::string>& names, Role role,
-                                const ValueIndex& values, const ValueTypes& types) {
-  Ports ports;
+absl::StatusOr<Entries> FindEntries(const std::vector<std::string>& names, Role role,
+                                    const ValueIndex& values, const Records& types) {
+  Entries entries;
   ValueSet seen;
   for (const std::string& name : names) {
     ABSL_ASSIGN_OR_RETURN(Value * value, values.Find(name));
     if (!seen.insert(value).second) continue;
     if (const Declaration* existing = value->declaration(role)) {
-      ports.emplace_back(value, existing->proto);
+      entries.emplace_back(value, existing->proto);
     } else if (const onnx::TypeProto* type = types.Of(value); HasRankIfTensor(type)) {
-      *ports.emplace_back(value, onnx::ValueInfoProto()).second.mutable_type() = *type;
+      *entries.emplace_back(value, onnx::ValueInfoProto()).second.mutable_type() = *type;
     } else {
       return Error(Reason::kCannotConvert, "the type or rank of ", Quote(name),
                    " cannot be inferred, and an input or output needs both.\nCut at another value, "
                    "or put fix_shapes first.");
     }
   }
-  return ports;
+  return entries;
 }
 
-// Makes `ports` the start of one of the graph's lists, and returns the entries that were there.
-Ports Replace(Graph& graph, Role role, const Ports& ports) {
-  Ports old;
+// Makes `entries` the start of one of the graph's lists, and returns the entries that were there.
+Entries ReplaceList(Graph& graph, Role role, const Entries& entries) {
+  Entries old;
   graph.UndeclareIf(role, [&](const Declaration& entry) {
     old.emplace_back(entry.value, entry.proto);
     return true;
   });
-  for (const auto& [value, info] : ports) {
+  for (const auto& [value, info] : entries) {
     value->DropValueInfo();
     graph.Declare(role, *value, info);
   }
@@ -71,11 +72,11 @@ absl::Status Extract(Model& model, PassContext& context) {
   std::vector<Value*> defined = graph.values();
   std::erase_if(defined, [](const Value* value) { return !value->is_defined(); });
   const ValueIndex values("value of the main graph", defined);
-  ABSL_ASSIGN_OR_RETURN(const ValueTypes types, InferTypes(model, {.propagate_data = true}));
-  ABSL_ASSIGN_OR_RETURN(const Ports inputs,
-                        FindPorts(options.Strings("input"), Role::kInput, values, types));
-  ABSL_ASSIGN_OR_RETURN(const Ports outputs,
-                        FindPorts(options.Strings("output"), Role::kOutput, values, types));
+  ABSL_ASSIGN_OR_RETURN(const Records types, InferRecords(model, {.propagate_data = true}));
+  ABSL_ASSIGN_OR_RETURN(const Entries inputs,
+                        FindEntries(options.Strings("input"), Role::kInput, values, types));
+  ABSL_ASSIGN_OR_RETURN(const Entries outputs,
+                        FindEntries(options.Strings("output"), Role::kOutput, values, types));
 
   const std::vector<Value*> old_inputs = graph.inputs();
   const std::vector<Value*> old_outputs = graph.outputs();
@@ -90,8 +91,8 @@ absl::Status Extract(Model& model, PassContext& context) {
   }
   // As an input, a name is in scope for the subgraphs before its old producer too.
   VacateNames(model, cut_names, {defined.begin(), defined.end()}, context);
-  if (!outputs.empty()) Replace(graph, Role::kOutput, outputs);
-  const Ports other_inputs = Replace(graph, Role::kInput, inputs);
+  if (!outputs.empty()) ReplaceList(graph, Role::kOutput, outputs);
+  const Entries other_inputs = ReplaceList(graph, Role::kInput, inputs);
   context.Count("training_infos_removed", model.RemoveTraining());
   ABSL_RETURN_IF_ERROR(EliminateDeadNodes(model, context));
 

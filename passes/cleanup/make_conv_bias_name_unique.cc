@@ -2,7 +2,7 @@
 //
 //   Conv(x, w1, b), Conv(y, w2, b)  ->  Conv(x, w1, b), Conv(y, w2, b_<output>)
 
-#include "passes/ir/operands.h"
+#include "engine/operators/operands.h"
 #include "passes/pass.h"
 
 namespace onnxmill {

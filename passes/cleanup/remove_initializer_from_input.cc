@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "passes/pass.h"
-#include "passes/versions/ir_version.h"
+#include "passes/versions/versions.h"
 
 namespace onnxmill {
 namespace {

@@ -4,9 +4,10 @@
 
 #include "absl/strings/str_join.h"
 #include "base/text.h"
+#include "engine/onnx/records.h"
+#include "engine/rewrite/builder.h"
 #include "google/protobuf/json/json.h"
 #include "google/protobuf/struct.pb.h"
-#include "passes/bridge/inference.h"
 #include "passes/pass.h"
 
 namespace onnxmill {
@@ -60,7 +61,8 @@ onnx::TypeProto ScoresType(const onnx::TypeProto* inferred, size_t classes) {
 }
 
 absl::Status RemoveZipMap(Model& model, PassContext& context) {
-  std::optional<ValueTypes> types;
+  Analysis analysis(model, context.reader());
+  std::optional<Records> types;
   for (Node& node : model.AllNodes()) {
     if (node.op_type() != "ZipMap" || node.domain() != "ai.onnx.ml") continue;
     if (&node.graph() != &model.graph()) {
@@ -68,7 +70,7 @@ absl::Status RemoveZipMap(Model& model, PassContext& context) {
                    " is inside a subgraph or a function, whose signature cannot change.");
     }
     if (!types) {
-      ABSL_ASSIGN_OR_RETURN(types, InferTypes(model, {}));
+      ABSL_ASSIGN_OR_RETURN(types, InferRecords(model, {}));
     }
     ABSL_ASSIGN_OR_RETURN(const std::vector<Value*> copies, CopiesOf(node));
     ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> labels, Labels(node));
@@ -79,8 +81,7 @@ absl::Status RemoveZipMap(Model& model, PassContext& context) {
       model.SetMetadata(Printable(copy->name()) + ".labels",
                         absl::StrCat("[", absl::StrJoin(labels, ","), "]"));
     }
-    model.ImportDefaultDomain();
-    node.Become("Identity");
+    NodeBuilder(analysis, node).Become("Identity", {node.optional_input(0)});
     context.Count("zipmaps_removed");
   }
   return absl::OkStatus();

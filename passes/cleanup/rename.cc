@@ -3,8 +3,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "base/text.h"
+#include "engine/ir/value_index.h"
 #include "passes/cleanup/vacate_names.h"
-#include "passes/ir/value_index.h"
 #include "passes/pass.h"
 
 namespace onnxmill {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
-#include "passes/ir/operands.h"
+#include "engine/operators/operands.h"
 #include "passes/pass.h"
 
 namespace onnxmill {

@@ -6,10 +6,11 @@
 
 #include "absl/strings/str_format.h"
 #include "base/text.h"
-#include "passes/bridge/call_onnx_api.h"
-#include "passes/tensor/kernels.h"
-#include "passes/trial/probes.h"
-#include "passes/trial/trial.h"
+#include "engine/onnx/call_onnx_api.h"
+#include "engine/operators/traits.h"
+#include "engine/rewrite/probes.h"
+#include "engine/runtime/trial.h"
+#include "engine/tensor/kernels.h"
 
 namespace onnxmill {
 namespace {
@@ -26,7 +27,7 @@ void KeepAround(const Value& value, const std::string& why, TypeChange& change) 
   };
   keep(value.producer());
   for (const Use& use : value.uses()) {
-    if (!use.node->is("Shape")) keep(use.node);
+    if (!Has(*use.node, kReadsOnlyDims)) keep(use.node);
   }
   if (value.is_input() || value.is_output()) {
     keep(value.graph().parent());
@@ -36,26 +37,26 @@ void KeepAround(const Value& value, const std::string& why, TypeChange& change) 
 
 }  // namespace
 
-absl::Status KeepWhatOverflows(const Model& model, const ElementTypes& types, const ValueSet& masks,
+absl::Status KeepWhatOverflows(const Model& model, const Analysis& analysis, const ValueSet& masks,
                                TypeChange& change, PassContext& context) {
   // The copy has the same values in the same order.
-  const std::vector<Value*> values = Activations(model, types, DataType::kFloat);
+  const std::vector<Value*> values = Activations(model, analysis, DataType::kFloat);
   ABSL_ASSIGN_OR_RETURN(Model copy, CopyOf(model));
-  ABSL_ASSIGN_OR_RETURN(ElementTypes copy_types, ElementTypes::Find(copy));
-  const std::vector<Value*> probed = Activations(copy, copy_types, DataType::kFloat);
+  Analysis copy_analysis = Analysis::OfModel(copy, context.reader());
+  const std::vector<Value*> probed = Activations(copy, copy_analysis, DataType::kFloat);
   if (probed.size() != values.size()) return Error(Reason::kInternal, "a copy has other values.");
-  AddProbes(probed, copy_types);
+  AddProbes(probed, copy_analysis);
 
   std::vector<float> peaks(values.size());
   const auto measure = [&](size_t id, std::span<float> seen) {
     peaks[id] =
         std::max(peaks[id], LargestBelow(seen, masks.contains(values[id]) ? kMasked : INFINITY));
   };
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Port> ports, PortsOf(model));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<ModelInput> inputs, InputsOf(model));
   const TrialSettings& trials = context.UseTrials();
   const auto run = [&]() -> absl::StatusOr<Trial> {
     ABSL_ASSIGN_OR_RETURN(const Runner runner, Runner::Load(std::move(copy), trials, measure));
-    return RunTrial(runner, ports, trials, context.spill(), [&] { std::ranges::fill(peaks, 0); });
+    return RunTrial(runner, inputs, trials, context.spill(), [&] { std::ranges::fill(peaks, 0); });
   };
   const absl::StatusOr<Trial> trial = run();
   if (!trial.ok()) return WithContext(trial.status(), "calibrate");
@@ -76,7 +77,7 @@ absl::Status KeepWhatOverflows(const Model& model, const ElementTypes& types, co
   }
   if (trials.samples.empty()) {
     context.Warn(
-        "calibrated on made-up inputs. Real ones, given with --samples, may reach further.");
+        "calibrated on made-up inputs. Real ones, given with `samples`, may reach further.");
   }
   return absl::OkStatus();
 }

@@ -2,9 +2,9 @@
 //
 //   c = Constant(float32)  ->  c__fp16_constant = Constant(float16),  c = Cast(c__fp16_constant)
 
+#include "engine/tensor/float_scan.h"
 #include "passes/pass.h"
 #include "passes/precision/float16_storage.h"
-#include "passes/tensor/float_scan.h"
 
 namespace onnxmill {
 namespace {
@@ -26,7 +26,7 @@ absl::Status CompressExactConstants(Model& model, PassContext& context) {
 
   ABSL_ASSIGN_OR_RETURN(const std::vector<bool> exact,
                         AreExactInFloat16(PayloadsOf(constants), context.execution()));
-  Float16Storage storage(context);
+  Float16Storage storage(model, context);
   for (size_t i = 0; i < constants.size(); ++i) {
     if (exact[i]) {
       storage.Store(constants[i], "__fp16_constant");

@@ -5,11 +5,11 @@
 #include <cmath>
 
 #include "base/size.h"
-#include "passes/ir/steering.h"
+#include "engine/analysis/steering.h"
+#include "engine/tensor/float_scan.h"
+#include "engine/tensor/kernels.h"
 #include "passes/pass.h"
 #include "passes/precision/float16_storage.h"
-#include "passes/tensor/float_scan.h"
-#include "passes/tensor/kernels.h"
 
 namespace onnxmill {
 namespace {
@@ -76,7 +76,7 @@ absl::Status CompressWeights(Model& model, PassContext& context) {
 
   ABSL_ASSIGN_OR_RETURN(const std::vector<float> magnitudes,
                         MaxMagnitudes(PayloadsOf(weights), context.execution()));
-  Float16Storage storage(context);
+  Float16Storage storage(model, context);
   for (size_t i = 0; i < weights.size(); ++i) {
     if (const std::string_view objection = ObjectionToRange(magnitudes[i]); !objection.empty()) {
       context.Note(objection);

@@ -4,7 +4,9 @@
 #include <ranges>
 #include <vector>
 
-#include "passes/ir/steering.h"
+#include "engine/analysis/steering.h"
+#include "engine/operators/operands.h"
+#include "engine/operators/traits.h"
 #include "passes/precision/value_flow.h"
 
 namespace onnxmill {
@@ -12,41 +14,40 @@ namespace {
 
 // Rotary and sinusoidal embeddings: float16 cannot count past 2048, and has a position of 1000 to
 // half a radian.
-void KeepAngles(const std::vector<Node*>& nodes, const ElementTypes& types, KeptNodes& kept) {
+void KeepAngles(const std::vector<Node*>& nodes, const Analysis& analysis, KeptNodes& kept) {
   ValueSet from_positions;
   for (const Node* node : nodes) {
     const bool begins =
         node->is("Range") ||
-        (node->is("Cast") && !types.Holds(node->optional_input(0), DataType::kFloat));
+        (node->is("Cast") && !analysis.Of(node->optional_input(0)).Holds(DataType::kFloat));
     bool continues = node->is("Constant") || node->is("ConstantOfShape") || MovesValues(*node) ||
-                     IsAnyOf(*node, {"Add", "Div", "Einsum", "Exp", "MatMul", "Mul", "Neg", "Pow",
-                                     "Reciprocal", "Sub"});
-    ForEachFloat(node->inputs(), types, [&](const Value& input) {
-      continues &= input.is_constant() || from_positions.contains(&input);
-    });
+                     Has(*node, kScalesPositions);
+    for (const Value* input : FloatsAmong(node->inputs(), analysis)) {
+      continues &= input->is_constant() || from_positions.contains(input);
+    }
     if (begins || continues) from_positions.insert(node->outputs().begin(), node->outputs().end());
   }
   ValueSet angles;
   for (const Node* node : std::views::reverse(nodes)) {
     const bool takes_angle =
-        IsAnyOf(*node, {"Cos", "Sin"}) && from_positions.contains(node->optional_input(0));
+        Has(*node, kTakesAngle) && from_positions.contains(node->optional_input(0));
     if (!takes_angle && std::ranges::none_of(node->outputs(), [&](auto* output) {
           return angles.contains(output);
         })) {
       continue;
     }
     kept.emplace(node, "it turns positions into angles");
-    ForEachFloat(node->inputs(), types, [&](const Value& input) {
-      if (from_positions.contains(&input)) angles.insert(&input);
-    });
+    for (const Value* input : FloatsAmong(node->inputs(), analysis)) {
+      if (from_positions.contains(input)) angles.insert(input);
+    }
   }
 }
 
 }  // namespace
 
-void KeepExactArithmetic(const Model& model, const ElementTypes& types, TypeChange& change) {
+void KeepExactArithmetic(const Model& model, const Analysis& analysis, TypeChange& change) {
   const ValueSet steering = FindSteeringValues(model, NeedsFullPrecision);
-  const std::vector<Node*> nodes = NodesInOrder(model);
+  const std::vector<Node*> nodes = model.graph().NodesInOrder();
   for (const Node* node : nodes) {
     // A comparison or a Cast to an integer steers by its input.
     if (!EndsSteering(*node) && std::ranges::any_of(node->outputs(), [&](auto* output) {
@@ -58,7 +59,7 @@ void KeepExactArithmetic(const Model& model, const ElementTypes& types, TypeChan
   for (const Value* input : model.graph().inputs()) {
     if (steering.contains(input)) change.kept_interface.insert(input);
   }
-  KeepAngles(nodes, types, change.kept);
+  KeepAngles(nodes, analysis, change.kept);
 }
 
 }  // namespace onnxmill

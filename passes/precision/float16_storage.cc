@@ -37,16 +37,11 @@ std::vector<PayloadPtr> PayloadsOf(const std::vector<StorageCandidate>& candidat
 Node& Float16Storage::Store(const StorageCandidate& candidate, std::string_view suffix) {
   Value& value = *candidate.value;
   Graph& graph = value.graph();
-  if (graph.function() == nullptr) graph.model().ImportDefaultDomain();
-
-  Node* next = value.producer() != nullptr
-                   ? graph.node_after(*value.producer())
-                   : first_nodes_.try_emplace(&graph, graph.first_node()).first->second;
+  Builder builder = Builder::After(
+      analysis_, value, first_nodes_.try_emplace(&graph, graph.first_node()).first->second);
   Value& stored = graph.Displace(value, absl::StrCat(value.name(), suffix),
                                  rounded_.Of(candidate.tensor, value.name()));
-  Node& cast = graph.InsertNode(next, "Cast", {&stored}, {&value});
-  cast.SetInt("to", static_cast<int64_t>(DataType::kFloat));
-  return cast;
+  return builder.Define(value, "Cast", {&stored}, {{"to", DataType::kFloat}});
 }
 
 }  // namespace onnxmill

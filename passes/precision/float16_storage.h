@@ -5,33 +5,27 @@
 #include <string_view>
 
 #include "absl/container/flat_hash_map.h"
+#include "engine/rewrite/builder.h"
+#include "engine/rewrite/rounded_tensors.h"
 #include "passes/pass.h"
-#include "passes/precision/rounded_tensors.h"
+#include "passes/precision/precision.h"
 
 namespace onnxmill {
-
-// A float32 value that could be stored as float16.
-struct StorageCandidate {
-  Value* value;
-  Tensor tensor;
-};
 
 // Whether a Cast that runtimes know can be added to `graph`. Counts the reason if not.
 bool CanCastIn(const Graph& graph, PassContext& context);
 
-std::vector<StorageCandidate> FloatInitializers(const Model& model);
-std::vector<PayloadPtr> PayloadsOf(const std::vector<StorageCandidate>& candidates);
-
 class Float16Storage {
  public:
-  explicit Float16Storage(PassContext& context)
-      : rounded_(DataType::kFloat16, "compressed", context) {}
+  Float16Storage(const Model& model, PassContext& context)
+      : analysis_(model, context.reader()), rounded_(DataType::kFloat16, "compressed", context) {}
 
   // Names the stored value by `suffix`, and returns the Cast, which has no name yet. For
   // initializers, the Casts go to the top of their graph, in the order of these calls.
   Node& Store(const StorageCandidate& candidate, std::string_view suffix);
 
  private:
+  Analysis analysis_;
   RoundedTensors rounded_;
   absl::flat_hash_map<const Graph*, Node*> first_nodes_;
 };

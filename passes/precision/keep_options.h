@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "engine/rewrite/type_plan.h"
 #include "passes/pass.h"
-#include "passes/precision/type_plan.h"
 
 namespace onnxmill {
 

@@ -4,22 +4,23 @@
 #include <utility>
 
 #include "base/text.h"
+#include "engine/rewrite/retype.h"
 #include "passes/precision/calibration.h"
 #include "passes/precision/exact_arithmetic.h"
 #include "passes/precision/keep_options.h"
+#include "passes/precision/preparation.h"
 #include "passes/precision/range_analysis.h"
-#include "passes/precision/retype.h"
 
 namespace onnxmill {
 namespace {
 
-void WarnOfKeptInterface(const Model& model, const ElementTypes& types,
+void WarnOfKeptInterface(const Model& model, const Analysis& analysis,
                          const absl::flat_hash_set<std::string>& asked, PassContext& context) {
   std::vector<std::string> unasked;
   int64_t weights = 0;
   for (const auto& list : {model.graph().inputs(), model.graph().outputs()}) {
     for (const Value* value : list) {
-      if (!types.Holds(value, DataType::kFloat) || value->is_constant()) continue;
+      if (!analysis.Of(value).Holds(DataType::kFloat) || value->is_constant()) continue;
       if (value->initializer() && value->initializer()->is_big()) ++weights;
       if (!asked.contains(value->name())) unasked.push_back(value->name());
     }
@@ -49,8 +50,8 @@ absl::Status Narrow(Model& model, DataType half, bool calibrate, PassContext& co
   TypeChange change = {.from = DataType::kFloat, .to = half};
   ABSL_ASSIGN_OR_RETURN(change.kept, NodesToKeep(model, context.options()));
   ABSL_ASSIGN_OR_RETURN(change.kept_interface, InterfaceToKeep(model, context.options()));
-  ABSL_ASSIGN_OR_RETURN(ElementTypes types, ElementTypes::Find(model));
-  RemoveIdleCasts(model, types, DataType::kFloat, context);  // They would hide who reads what.
+  Analysis analysis = Analysis::OfModel(model, context.reader());
+  RemoveIdleCasts(model, analysis, DataType::kFloat, context);  // They would hide who reads what.
   absl::flat_hash_set<std::string> asked;  // By name: an output may become another value.
   for (const Value* value : change.kept_interface) asked.insert(value->name());
 
@@ -58,14 +59,14 @@ absl::Status Narrow(Model& model, DataType half, bool calibrate, PassContext& co
   for (const Value* input : model.graph().inputs()) {
     if (input->is_overridable()) change.kept_interface.insert(input);
   }
-  KeepExactArithmetic(model, types, change);
+  KeepExactArithmetic(model, analysis, change);
   if (half == DataType::kFloat16) {
     ABSL_ASSIGN_OR_RETURN(const ValueSet masks,
-                          KeepOutOfRangeArithmetic(model, types, context.execution(), change));
-    if (calibrate) ABSL_RETURN_IF_ERROR(KeepWhatOverflows(model, types, masks, change, context));
+                          KeepOutOfRangeArithmetic(model, analysis, context.execution(), change));
+    if (calibrate) ABSL_RETURN_IF_ERROR(KeepWhatOverflows(model, analysis, masks, change, context));
   }
-  Retype(model, types, std::move(change), context);
-  WarnOfKeptInterface(model, types, asked, context);
+  Retype(model, analysis, std::move(change), context);
+  WarnOfKeptInterface(model, analysis, asked, context);
   if (context.outcome().changed) {
     context.NoteRounding(half == DataType::kFloat16 ? Rounding::kFloat16 : Rounding::kBfloat16);
   }

@@ -10,10 +10,10 @@
 #include <vector>
 
 #include "base/text.h"
-#include "passes/ir/steering.h"
+#include "engine/analysis/steering.h"
 #include "passes/precision/keep_options.h"
 #include "passes/precision/quantized_forms.h"
-#include "passes/versions/ir_version.h"
+#include "passes/versions/versions.h"
 
 namespace onnxmill {
 namespace {
@@ -44,8 +44,7 @@ absl::StatusOr<Settings> ReadSettings(const PassOptions& options) {
 
 QuantizedWeight Plan(Value& value, const Tensor& tensor, WeightReaders readers,
                      const Settings& settings) {
-  const auto lookup =
-      std::ranges::find(readers.readers, WeightReader::Kind::kLookup, &WeightReader::kind);
+  const auto lookup = std::ranges::find(readers.readers, WeightUse::kTable, &WeightReader::use);
   const bool is_table = lookup != readers.readers.end();
   QuantizeJob job = {.matrix = tensor.payload(),
                      .type = tensor.type(),
@@ -84,8 +83,7 @@ std::string_view Objection(const Value& value, const Tensor& tensor, const Weigh
   // ONNX Runtime would fuse such a node into integer arithmetic that nobody calibrated.
   const auto reads_quantized = [](const WeightReader& reader) {
     const Node* before = reader.node->inputs().front()->producer();
-    return reader.kind != WeightReader::Kind::kLookup && before != nullptr &&
-           before->is("DequantizeLinear");
+    return reader.use != WeightUse::kTable && before != nullptr && before->is("DequantizeLinear");
   };
   if (std::ranges::any_of(readers.readers, reads_quantized)) return "skipped_quantized_input";
   if (std::ranges::any_of(readers.readers,
@@ -171,6 +169,7 @@ absl::Status QuantizeWeights(Model& model, PassContext& context) {
   ABSL_ASSIGN_OR_RETURN(const auto matrices,
                         QuantizeMatrices(jobs, context.spill(), context.execution()));
 
+  Analysis analysis(model, context.reader());
   for (size_t i = 0, stored = 0; i < weights.size(); ++i) {
     const QuantizedWeight& weight = weights[i];
     const std::optional<QuantizedMatrix>& matrix = matrices[job_of[i]];
@@ -185,7 +184,7 @@ absl::Status QuantizeWeights(Model& model, PassContext& context) {
         model,
         job.bits == 4 && job.layout == CodeLayout::kPlain ? InfoOf(DataType::kInt4).ir_version : 4,
         context);
-    StoreQuantized(weight, *matrix);
+    StoreQuantized(weight, *matrix, analysis);
     context.Count("quantized");
     if (job.bits != settings.bits) context.Note("kept_at_8_bits");
     context.NoteRounding(job.bits == 4 ? Rounding::kInt4 : Rounding::kInt8);

@@ -2,8 +2,9 @@
 
 #pragma once
 
+#include "engine/analysis/analysis.h"
+#include "engine/tensor/quantizer.h"
 #include "passes/precision/weight_readers.h"
-#include "passes/tensor/quantizer.h"
 
 namespace onnxmill {
 
@@ -24,6 +25,7 @@ bool FitsMatMulNBits(const WeightReaders& readers, bool groups_along_rows, uint6
 int64_t OpsetNeededFor(const QuantizedWeight& weight);
 
 // Replaces the weight with `matrix`, in the form that its job's layout is for.
-void StoreQuantized(const QuantizedWeight& weight, const QuantizedMatrix& matrix);
+void StoreQuantized(const QuantizedWeight& weight, const QuantizedMatrix& matrix,
+                    Analysis& analysis);
 
 }  // namespace onnxmill

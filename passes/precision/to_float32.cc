@@ -4,20 +4,21 @@
 
 #include <utility>
 
+#include "engine/rewrite/retype.h"
 #include "passes/precision/keep_options.h"
-#include "passes/precision/retype.h"
+#include "passes/precision/preparation.h"
 
 namespace onnxmill {
 namespace {
 
 absl::Status ToFloat32(Model& model, PassContext& context) {
   ABSL_RETURN_IF_ERROR(PrepareToRetype(model, DataType::kFloat16, DataType::kFloat, context));
-  ABSL_ASSIGN_OR_RETURN(ElementTypes types, ElementTypes::Find(model));
+  Analysis analysis = Analysis::OfModel(model, context.reader());
   for (const DataType half : {DataType::kFloat16, DataType::kBfloat16}) {
     TypeChange change = {.from = half, .to = DataType::kFloat};
     ABSL_ASSIGN_OR_RETURN(change.kept_interface, InterfaceToKeep(model, context.options()));
     const int64_t before = context.counter("nodes_converted");
-    Retype(model, types, std::move(change), context);
+    Retype(model, analysis, std::move(change), context);
     // The original rounds what the result no longer does.
     if (context.counter("nodes_converted") > before) {
       context.NoteRounding(half == DataType::kFloat16 ? Rounding::kFloat16 : Rounding::kBfloat16);

@@ -1,34 +1,34 @@
-// What the analyses of precision ask about a node.
+// Follows values forwards through the nodes that pass them on.
 
 #pragma once
 
-#include <algorithm>
-#include <initializer_list>
 #include <span>
-#include <string_view>
+#include <vector>
 
-#include "passes/bridge/element_types.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "engine/analysis/analysis.h"
 
 namespace onnxmill {
 
-inline bool IsAnyOf(const Node& node, std::initializer_list<std::string_view> op_types) {
-  return std::ranges::find(op_types, node.op_type()) != op_types.end();
-}
+// Those of `values` that hold float32.
+std::vector<const Value*> FloatsAmong(std::span<Value* const> values, const Analysis& analysis);
 
-// Its outputs hold values of its inputs, as they are.
-inline bool MovesValues(const Node& node) {
-  return IsAnyOf(
-      node, {"Cast",           "CastLike",  "Concat",   "Expand",  "Flatten", "Gather",
-             "GatherElements", "GatherND",  "Identity", "Pad",     "Reshape", "ScatterElements",
-             "ScatterND",      "Slice",     "Split",    "Squeeze", "Tile",    "Transpose",
-             "Trilu",          "Unsqueeze", "Where"});
-}
+class ValueFlow {
+ public:
+  explicit ValueFlow(const Model& model);
 
-template <typename Visit>
-void ForEachFloat(std::span<Value* const> values, const ElementTypes& types, Visit visit) {
-  for (const Value* value : values) {
-    if (types.Holds(value, DataType::kFloat)) visit(*value);
-  }
-}
+  // The output of its node that a subgraph's output turns into, or null.
+  const Value* Becomes(const Value& value) const;
+
+  // Visits `first` and what it flows into, except what is in `seen`, and adds them to that.
+  // `follows` says whether it goes on through a use. Uses as a size or an index are skipped.
+  void Follow(
+      const Value& first, ValueSet& seen, absl::FunctionRef<bool(const Use&)> follows,
+      absl::FunctionRef<void(const Value&)> visit = [](const Value&) {}) const;
+
+ private:
+  absl::flat_hash_map<const Value*, const Value*> becomes_;
+};
 
 }  // namespace onnxmill

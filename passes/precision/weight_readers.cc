@@ -7,22 +7,19 @@ namespace onnxmill {
 namespace {
 
 std::optional<WeightReader> AsReader(const Use& use, size_t rank, bool is_transposed) {
-  using enum WeightReader::Kind;
   Node& node = *use.node;
-  if (node.optional_input(0) == nullptr || node.optional_input(1) == nullptr ||
+  const std::optional<WeightSlot> slot = WeightSlotOf(node);
+  if (!slot || slot->input != use.index || node.optional_input(1 - use.index) == nullptr ||
       node.optional_output(0) == nullptr) {
     return std::nullopt;
   }
-  if (node.is("Conv") && use.index == 1 && rank > 2) return WeightReader{&node, kConv, true};
-  if (rank != 2) return std::nullopt;
-  if ((node.is("MatMul") || node.is("Gemm")) && use.index == 1) {
-    return WeightReader{&node, kProduct, (node.Int("transB", 0) != 0) != is_transposed};
-  }
   const int64_t axis = node.Int("axis", 0);
-  if (node.is("Gather") && use.index == 0 && (axis == 0 || axis == -2)) {
-    return WeightReader{&node, kLookup, !is_transposed};
-  }
-  return std::nullopt;
+  const bool fits =
+      slot->use == WeightUse::kFilters
+          ? rank > 2
+          : rank == 2 && slot->use != WeightUse::kTransposedFilters && (axis == 0 || axis == -2);
+  if (!fits) return std::nullopt;
+  return WeightReader{&node, slot->use, (slot->channel_axis == 0) != is_transposed};
 }
 
 }  // namespace
@@ -50,7 +47,7 @@ WeightReaders FindWeightReaders(const Value& weight, size_t rank) {
   // A table is stored for one way of looking it up.
   const auto looks_up = [&](bool rows) {
     return std::ranges::any_of(found.readers, [&](const WeightReader& it) {
-      return it.kind == WeightReader::Kind::kLookup && it.reads_rows == rows;
+      return it.use == WeightUse::kTable && it.reads_rows == rows;
     });
   };
   found.has_other_readers |= looks_up(true) && looks_up(false);

@@ -6,15 +6,14 @@
 #include <optional>
 #include <vector>
 
-#include "passes/ir/model.h"
+#include "engine/ir/model.h"
+#include "engine/operators/traits.h"
 
 namespace onnxmill {
 
 struct WeightReader {
-  enum class Kind : uint8_t { kProduct, kConv, kLookup };
-
   Node* node;
-  Kind kind;
+  WeightUse use;
   // Whether the values that go into one result are a row of the weight; otherwise a column. A
   // Conv's weight counts as a matrix with one row for each filter.
   bool reads_rows;

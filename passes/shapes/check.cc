@@ -1,6 +1,6 @@
 // Fails on a model that is not valid. Without it, a fault that the input already had is a warning.
 
-#include "passes/bridge/checker.h"
+#include "engine/onnx/checker.h"
 #include "passes/pass.h"
 
 namespace onnxmill {

@@ -8,8 +8,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/text.h"
-#include "passes/ir/value_index.h"
-#include "passes/ir/value_types.h"
+#include "engine/ir/types.h"
+#include "engine/ir/value_index.h"
 #include "passes/shapes/shape_fixer.h"
 
 namespace onnxmill {
@@ -62,7 +62,7 @@ absl::Status FixInput(const Setting& setting, const ValueIndex& inputs, ShapeFix
     return refuse(", of rank ", shape.dim_size(), ", but the new shape has rank ", rank, ".");
   }
   for (int axis = 0; const std::optional<int64_t>& size : setting.sizes) {
-    Dimension& dim = *shape.mutable_dim(axis++);
+    DeclaredDim& dim = *shape.mutable_dim(axis++);
     if (size) ABSL_RETURN_IF_ERROR(fixer.FixDimension(dim, *size));
   }
   return absl::OkStatus();

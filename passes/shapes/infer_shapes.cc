@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "passes/bridge/inference.h"
+#include "engine/onnx/records.h"
 #include "passes/pass.h"
 
 namespace onnxmill {
@@ -25,7 +25,7 @@ void Record(Value& value, const onnx::TypeProto& type, PassContext& context) {
 absl::Status InferShapes(Model& model, PassContext& context) {
   const InferenceOptions options = {.strict = context.options().Bool("strict"),
                                     .propagate_data = context.options().Bool("propagate_data")};
-  ABSL_ASSIGN_OR_RETURN(const ValueTypes types, InferTypes(model, options));
+  ABSL_ASSIGN_OR_RETURN(const Records types, InferRecords(model, options));
   const auto record = [&](Value* value) {
     if (const onnx::TypeProto* type = types.Of(value)) Record(*value, *type, context);
   };

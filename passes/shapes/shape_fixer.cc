@@ -8,8 +8,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "base/text.h"
-#include "passes/bridge/inference.h"
-#include "passes/bridge/schemas.h"
+#include "engine/onnx/records.h"
+#include "engine/onnx/schemas.h"
 
 namespace onnxmill {
 namespace {
@@ -18,8 +18,7 @@ namespace {
 bool IsInferable(const Value& value) {
   const Node* node = value.producer();
   if (node == nullptr) return value.graph().parent() != nullptr || !value.is_input();
-  return value.graph().model().callee(*node) != nullptr || node->domain() == "ai.onnx.ml" ||
-         (IsDefaultDomain(node->domain()) && Schema::Find(node->op_type(), value.graph().opset()));
+  return value.graph().model().callee(*node) != nullptr || Schema::Of(*node);
 }
 
 // The inferred shape, with what was recorded before wherever inference found no size.
@@ -53,8 +52,8 @@ absl::Status ShapeFixer::FixSymbol(const std::string& symbol, int64_t size) {
                " and ", size, ".\nThe model says that it is one size wherever it appears.");
 }
 
-absl::Status ShapeFixer::FixDimension(Dimension& dim, int64_t size) {
-  if (IsSymbol(dim.dim_param())) return FixSymbol(dim.dim_param(), size);
+absl::Status ShapeFixer::FixDimension(DeclaredDim& dim, int64_t size) {
+  if (!SymbolOf(dim).empty()) return FixSymbol(dim.dim_param(), size);
   if (dim.has_dim_value() && dim.dim_value() == size) return absl::OkStatus();
   resized_ |= FixedSize(dim).has_value();
   dim.set_dim_value(size);
@@ -85,7 +84,7 @@ absl::Status ShapeFixer::UpdateInputs() {
 void ShapeFixer::Update(onnx::TypeProto& type, bool is_promise) const {
   onnx::TensorShapeProto* shape = MutableShape(type);
   if (shape == nullptr) return;
-  for (Dimension& dim : *shape->mutable_dim()) {
+  for (DeclaredDim& dim : *shape->mutable_dim()) {
     const auto symbol = symbols_.find(dim.dim_param());
     if (symbol != symbols_.end() && is_promise) {
       dim.set_dim_value(symbol->second);
@@ -103,16 +102,16 @@ void ShapeFixer::SwapInputTypes() {
   }
 }
 
-absl::StatusOr<ValueTypes> ShapeFixer::Infer() {
+absl::StatusOr<Records> ShapeFixer::Infer() {
   static constexpr InferenceOptions kExacting = {
       .strict = true, .propagate_data = true, .check_sizes = true};
-  absl::StatusOr<ValueTypes> types = InferTypes(model_, kExacting);
+  absl::StatusOr<Records> types = InferRecords(model_, kExacting);
   if (types.ok()) return types;
   // What failed just as well at the old sizes is the input's fault, and only a warning.
   SwapInputTypes();
-  const bool is_old_fault = InferTypes(model_, kExacting).status() == types.status();
+  const bool is_old_fault = InferRecords(model_, kExacting).status() == types.status();
   SwapInputTypes();
-  if (is_old_fault) return InferTypes(model_, {.propagate_data = true});
+  if (is_old_fault) return InferRecords(model_, {.propagate_data = true});
 
   const std::string_view cause = absl::StripTrailingAsciiWhitespace(types.status().message());
   return Error(Reason::kCannotConvert, "the model cannot take these sizes: ",
@@ -158,7 +157,7 @@ absl::Status ShapeFixer::Finish() {
     }
   }
 
-  ABSL_ASSIGN_OR_RETURN(const ValueTypes types, Infer());
+  ABSL_ASSIGN_OR_RETURN(const Records types, Infer());
   for (Record& record : records) {
     if (const onnx::TypeProto* type = types.Of(record.entry->value)) Merge(*type, record.updated);
     if (record.updated.SerializeAsString() != record.before) context_.Count("shapes_updated");

@@ -5,12 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "passes/ir/value_types.h"
+#include "engine/ir/types.h"
+#include "engine/onnx/records.h"
 #include "passes/pass.h"
 
 namespace onnxmill {
-
-using Dimension = onnx::TensorShapeProto::Dimension;
 
 // Gives sizes to dimensions of a model's inputs, and works out what follows from them.
 class ShapeFixer {
@@ -18,7 +17,7 @@ class ShapeFixer {
   ShapeFixer(Model& model, PassContext& context);
 
   // `dim` belongs to an input. If it is a symbol, that symbol gets the size everywhere.
-  absl::Status FixDimension(Dimension& dim, int64_t size);
+  absl::Status FixDimension(DeclaredDim& dim, int64_t size);
   absl::Status FixSymbol(const std::string& symbol, int64_t size);
 
   // Infers every recorded shape afresh. Refuses, naming the node, if one cannot take the new sizes.
@@ -30,7 +29,7 @@ class ShapeFixer {
   // Drops from another declaration what may no longer hold. A symbol becomes its size only where
   // the declaration `is_promise`: an inaccurate one was harmless, but runtimes fold a size.
   void Update(onnx::TypeProto& type, bool is_promise) const;
-  absl::StatusOr<ValueTypes> Infer();
+  absl::StatusOr<Records> Infer();
   // Swaps the inputs' types with `other_input_types_`.
   void SwapInputTypes();
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "passes/bridge/schemas.h"
-#include "passes/simplify/simplify.h"
+#include "engine/onnx/schemas.h"
+#include "passes/simplify/rule_sets.h"
 
 namespace onnxmill {
 namespace {
@@ -16,35 +16,34 @@ void Append(std::string& key, std::string_view piece) {
 }
 
 // Empty for a tensor that is too big to be part of a key.
-std::optional<std::string> KeyOf(const Tensor& tensor) {
+std::optional<std::string> KeyOf(const Tensor& tensor, ConstantReader& reader) {
   if (tensor.is_big() || tensor.type() == DataType::kString) return std::nullopt;
-  const absl::StatusOr<std::string> bytes = tensor.payload()->ReadAll();
-  if (!bytes.ok()) return std::nullopt;
+
   std::string key(InfoOf(tensor.type()).name);
   for (const int64_t dim : tensor.dims()) absl::StrAppend(&key, ",", dim);
-  return absl::StrCat(key, "=", *bytes);
+  return absl::StrCat(key, "=", reader.Take(tensor.payload()->ReadAll()));
 }
 
-std::string KeyOf(const Value* value) {
+std::string KeyOf(const Value* value, ConstantReader& reader) {
   const std::optional<Tensor> tensor = value != nullptr ? value->constant() : std::nullopt;
-  std::optional<std::string> key = tensor ? KeyOf(*tensor) : std::nullopt;
+  std::optional<std::string> key = tensor ? KeyOf(*tensor, reader) : std::nullopt;
   return key ? *std::move(key) : absl::StrCat(reinterpret_cast<uintptr_t>(value));
 }
 
 // Equal for two nodes only if they compute the same.
-std::optional<std::string> KeyOf(const Node& node) {
-  if (node.may_be_random() || node.is("Constant")) return std::nullopt;
+std::optional<std::string> KeyOf(const Node& node, ConstantReader& reader) {
+  if (Has(node, kRandom) || node.is("Constant")) return std::nullopt;
   std::vector<std::string> inputs;
-  for (const Value* input : node.inputs()) inputs.push_back(KeyOf(input));
-  if (node.is("Add") || node.is("Mul")) std::ranges::sort(inputs);
+  for (const Value* input : node.inputs()) inputs.push_back(KeyOf(input, reader));
+  if (Has(node, kCommutes)) std::ranges::sort(inputs);
 
   std::vector<std::string> attributes;
   for (const Attribute& attribute : node.attributes()) {
     if (!attribute.graphs.empty() || !attribute.sparse_tensors.empty()) return std::nullopt;
-    if (Schema::Find(node.op_type(), node.graph().opset())->IsDefault(attribute.proto)) continue;
+    if (Schema::Of(node)->IsDefault(attribute.proto)) continue;
     std::string& text = attributes.emplace_back(attribute.proto.SerializeAsString());
     for (const Tensor& tensor : attribute.tensors) {
-      const std::optional<std::string> content = KeyOf(tensor);
+      const std::optional<std::string> content = KeyOf(tensor, reader);
       if (!content) return std::nullopt;
       Append(text, *content);
     }
@@ -62,24 +61,24 @@ class Subexpressions {
  public:
   void Forget() { first_.clear(); }
 
-  bool Apply(const Match& m) {
+  bool Apply(Match& m) {
     Node& node = m.node();
-    std::optional<std::string> key = KeyOf(node);
+    std::optional<std::string> key = KeyOf(node, m.reader());
     if (!key) return false;
     Outputs& first = first_[*std::move(key)];
     const Outputs outputs(node.outputs().begin(), node.outputs().end());
     const auto is_out_of_reach = [&](const Value* value) {
-      return value != nullptr && !CanSee(node.graph(), *value);
+      return value != nullptr && !node.graph().CanSee(*value);
     };
     if (first.empty() || std::ranges::any_of(first, is_out_of_reach)) first = outputs;
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (outputs[i] == nullptr) continue;
-      if (outputs[i] == first[i] || !m.editor().CanReplace(*outputs[i], *first[i])) return false;
+      if (outputs[i] == first[i] || !m.CanReplace(*outputs[i], *first[i])) return false;
     }
     for (size_t i = 0; i < outputs.size(); ++i) {
-      if (outputs[i] != nullptr) m.editor().Replace(*outputs[i], *first[i]);
+      if (outputs[i] != nullptr) m.Replace(*outputs[i], *first[i]);
     }
-    m.editor().Remove(node);
+    m.Remove(node);
     return true;
   }
 
@@ -89,13 +88,13 @@ class Subexpressions {
   absl::flat_hash_map<std::string, Outputs> first_;
 };
 
-}  // namespace
-
 void EliminateCommonSubexpressions(Rewriter& rewriter) {
   const auto seen = std::make_shared<Subexpressions>();
   rewriter.BeforeEachRound([seen] { seen->Forget(); });
-  rewriter.Add("subexpressions_merged", "Any()", [seen](const Match& m) { return seen->Apply(m); });
+  rewriter.Add("subexpressions_merged", "Any()", [seen](Match& m) { return seen->Apply(m); });
 }
+
+}  // namespace
 
 PassDescriptor EliminateCommonSubexpressionsPass() {
   return {
@@ -104,7 +103,7 @@ PassDescriptor EliminateCommonSubexpressionsPass() {
       .details =
           "Constants under 1 KiB count as the same if they are equal. Random operators, control "
           "flow, calls of functions and custom operators are never merged.",
-      .run = RunRules<EliminateCommonSubexpressions>,
+      .add_rules = EliminateCommonSubexpressions,
   };
 }
 

@@ -4,7 +4,7 @@
 #include <tuple>
 
 #include "absl/hash/hash.h"
-#include "passes/simplify/simplify.h"
+#include "passes/simplify/rule_sets.h"
 
 namespace onnxmill {
 namespace {
@@ -91,7 +91,7 @@ class Duplicates {
     }
     ABSL_ASSIGN_OR_RETURN(const Key whole, KeyOf(value, true));
     Value*& first = first_with_content_[whole];
-    if (first == nullptr || !CanSee(value.graph(), *first)) first = &value;
+    if (first == nullptr || !value.graph().CanSee(*first)) first = &value;
     return first;
   }
 
@@ -100,13 +100,13 @@ class Duplicates {
     const bool is_in_signature = value.is_input() && value.graph().parent() != nullptr;
     if (!tensor || tensor->type() == DataType::kString || is_in_signature) return absl::OkStatus();
     ABSL_ASSIGN_OR_RETURN(Value * first, Candidate(value, tensor->is_big()));
-    Editor& editor = rewriter_.editor();
-    if (first == &value || editor.IsKept(value)) return absl::OkStatus();
+    Builder builder(rewriter_.analysis(), value.graph(), nullptr);
+    if (first == &value || builder.liveness().IsPinned(value)) return absl::OkStatus();
     ABSL_ASSIGN_OR_RETURN(const bool is_equal,
                           AreEqual(*first->constant()->payload(), *tensor->payload()));
     if (!is_equal) return absl::OkStatus();
-    editor.Replace(value, *first);
-    editor.Release({&value});
+    builder.Replace(value, *first);
+    builder.Release({&value});
     rewriter_.context().Count("duplicates_removed");
     merged_big_ |= tensor->is_big();
     return absl::OkStatus();
@@ -120,13 +120,13 @@ class Duplicates {
   absl::flat_hash_map<std::pair<PayloadPtr, bool>, uint64_t> hashes_;
 };
 
-}  // namespace
-
 // It waits for the other rules, which leave a shared weight alone.
 void EliminateDuplicateInitializers(Rewriter& rewriter) {
   rewriter.AtRest(
       [duplicates = std::make_shared<Duplicates>(rewriter)] { return duplicates->Run(); });
 }
+
+}  // namespace
 
 PassDescriptor EliminateDuplicateInitializersPass() {
   return {
@@ -136,7 +136,7 @@ PassDescriptor EliminateDuplicateInitializersPass() {
           "They are hashed, then compared byte by byte; a weight that begins like no other is not "
           "read beyond its first KiB. Defaults of inputs and strings stay.",
       .reads_weights = true,
-      .run = RunRules<EliminateDuplicateInitializers>,
+      .add_rules = EliminateDuplicateInitializers,
   };
 }
 

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "passes/simplify/simplify.h"
+#include "passes/simplify/rule_sets.h"
 
 namespace onnxmill {
 namespace {
 
 // The one value of all the elements of a constant that is short enough to read.
-std::optional<double> UniformValueOf(const Value& value) {
+std::optional<double> UniformValueOf(const Value& value, ConstantReader& reader) {
   const std::optional<Tensor> tensor = value.constant();
   if (!tensor || tensor->byte_size() > 64 * kKiB) return std::nullopt;
   const auto uniform = [](const auto& values) -> std::optional<double> {
@@ -17,49 +17,49 @@ std::optional<double> UniformValueOf(const Value& value) {
     }
     return static_cast<double>(values.front());
   };
-  if (const auto ints = tensor->ReadInts()) return uniform(*ints);
-  if (const auto floats = tensor->ReadFloats()) return uniform(*floats);
+  if (const auto ints = reader.IntsOf(&value)) return uniform(*ints);
+  if (const auto floats = reader.FloatsOf(&value)) return uniform(*floats);
   return std::nullopt;
 }
 
 // Op(x, c) -> x, if every element of c is the operator's neutral one and c does not enlarge x.
 Rewriter::Rule Neutral(double neutral) {
-  return [neutral](const Match& m) {
+  return [neutral](Match& m) {
     return (m.KeepsDimsOf(m["x"]) || m.facts(m["c"]).rank() == 0) &&
-           UniformValueOf(*m["c"]) == neutral && m.Forward(m["x"]);
+           UniformValueOf(*m["c"], m.reader()) == neutral && m.Forward(m["x"]);
   };
 }
 
-bool SameDims(const Match& m) { return m.KeepsDimsOf(m["x"]) && m.Forward(m["x"]); }
+bool SameDims(Match& m) { return m.KeepsDimsOf(m["x"]) && m.Forward(m["x"]); }
 
-bool Dropout(const Match& m) {
-  const bool may_train = m.input(2) != nullptr && ScalarOf(m.input(2)) != 0;
-  return !may_train && !m.editor().IsNeeded(m.node().optional_output(1)) && m.Forward(m["x"]);
+bool Dropout(Match& m) {
+  const bool may_train = m.input(2) != nullptr && m.reader().ScalarOf(m.input(2)) != 0;
+  return !may_train && !m.liveness().IsNeeded(m.node().optional_output(1)) && m.Forward(m["x"]);
 }
 
-bool Cast(const Match& m) {
+bool Cast(Match& m) {
   return m.result().type && m.result().type == m.facts(m["x"]).type && m.Forward(m["x"]);
 }
 
-bool Transpose(const Match& m) {
+bool Transpose(Match& m) {
   const std::optional<Ints> perm = PermOf(m.node(), m.analysis());
   return perm && std::ranges::is_sorted(*perm) && m.Forward(m["x"]);
 }
 
 // Equal dims are not enough: it may add at one end what it takes from the other.
-bool Pad(const Match& m) {
+bool Pad(Match& m) {
   const std::optional<Dims> pads = PadsOf(m.node(), m.analysis());
   return pads && *pads == Dims(pads->size(), 0) && m.Forward(m["x"]);
 }
 
-bool Slice(const Match& m) {
+bool Slice(Match& m) {
   const auto cuts = CutsOf(m.node(), m.analysis());
-  return cuts && std::ranges::all_of(*cuts, [](const Cut& cut) { return cut.step > 0; }) &&
+  return cuts && std::ranges::all_of(*cuts, [](const SliceAxis& cut) { return cut.step > 0; }) &&
          SameDims(m);
 }
 
 // Concat(a, empty, b) -> Concat(a, b), and Concat(a) -> a.
-bool Concat(const Match& m) {
+bool Concat(Match& m) {
   Node& node = m.node();
   const std::optional<int64_t> axis = AxisOf(node.Int("axis", 0), m.result().rank());
   std::vector<Value*> parts;
@@ -75,20 +75,18 @@ bool Concat(const Match& m) {
 }
 
 // Where(all true, a, b) -> a, and Where(all false, a, b) -> b.
-bool Where(const Match& m) {
-  const std::optional<double> condition = UniformValueOf(*m["c"]);
+bool Where(Match& m) {
+  const std::optional<double> condition = UniformValueOf(*m["c"], m.reader());
   if (!condition) return false;
   Value* chosen = m.input(*condition != 0 ? 1 : 2);
   return m.KeepsDimsOf(chosen) && m.Forward(chosen);
 }
 
-}  // namespace
-
 void EliminateNoOps(Rewriter& rewriter) {
   const auto add = [&](std::string_view pattern, Rewriter::Rule rule) {
     rewriter.Add("no_ops_removed", pattern, std::move(rule));
   };
-  add("Identity(x)", [](const Match& m) { return m.Forward(m["x"]); });
+  add("Identity(x)", [](Match& m) { return m.Forward(m["x"]); });
   add("Dropout(x)", Dropout);
   add("Cast|CastLike(x)", Cast);
   add("Reshape|Flatten|Squeeze|Expand|Tile(x)", SameDims);
@@ -96,14 +94,15 @@ void EliminateNoOps(Rewriter& rewriter) {
   add("Pad(x)", Pad);
   add("Slice(x)", Slice);
   add("Concat()", Concat);
-  add("Split(x)",
-      [](const Match& m) { return m.node().outputs().size() == 1 && m.Forward(m["x"]); });
+  add("Split(x)", [](Match& m) { return m.node().outputs().size() == 1 && m.Forward(m["x"]); });
   add("Sum|Mean|Min|Max(x)",
-      [](const Match& m) { return m.node().inputs().size() == 1 && m.Forward(m["x"]); });
+      [](Match& m) { return m.node().inputs().size() == 1 && m.Forward(m["x"]); });
   add("Add|Sub|Or(x, #c)", Neutral(0));
   add("Mul|Div|Pow|And(x, #c)", Neutral(1));
   add("Where(#c)", Where);
 }
+
+}  // namespace
 
 PassDescriptor EliminateNoOpsPass() {
   return {
@@ -115,7 +114,7 @@ PassDescriptor EliminateNoOpsPass() {
           "nothing; adding 0 and multiplying by 1, unless that broadcasts. Without the addition, "
           "a negative zero stays negative. An Identity stays where an output needs its own name.",
       .reads_weights = true,
-      .run = RunRules<EliminateNoOps>,
+      .add_rules = EliminateNoOps,
   };
 }
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "passes/simplify/constant_evaluator.h"
-#include "passes/simplify/simplify.h"
+#include "engine/runtime/constant_evaluator.h"
+#include "passes/simplify/rule_sets.h"
 
 namespace onnxmill {
 namespace {
@@ -17,12 +17,11 @@ constexpr int64_t kEntryBytes = 12;
 // A weight that is stored in fewer bits than it is used in was made so on purpose.
 bool Decompresses(const Node& node) {
   if (node.is("DequantizeLinear")) return true;
-  if (!node.is("Cast") && !node.is("CastLike")) return false;
+  if (!Has(node, kCasts)) return false;
   const DataTypeInfo& from = InfoOf(node.inputs()[0]->constant()->type());
   const std::optional<DataType> to =
       node.is("Cast") ? ToDataType(node.Int("to", 0)) : node.inputs()[1]->constant()->type();
-  return from.name.find("float") != std::string_view::npos && from.bits < 32 && to &&
-         InfoOf(*to).bits > from.bits;
+  return IsFloat(from.type) && from.bits < 32 && to && InfoOf(*to).bits > from.bits;
 }
 
 bool HasOnlyConstantInputs(const Node& node) {
@@ -33,7 +32,7 @@ bool HasOnlyConstantInputs(const Node& node) {
 
 // Of a sound node.
 bool MayFold(const Node& node) {
-  return HasOnlyConstantInputs(node) && !node.may_be_random() && node.subgraphs().empty() &&
+  return HasOnlyConstantInputs(node) && !Has(node, kRandom) && node.subgraphs().empty() &&
          !Decompresses(node);
 }
 
@@ -46,28 +45,30 @@ uint64_t InputBytes(const Node& node) {
 }
 
 // The most that a node's results can take, where their dims are not known.
-std::optional<uint64_t> BoundOnResults(const Node& node) {
+std::optional<uint64_t> BoundOnResults(const Node& node, ConstantReader& reader) {
   const Tensor first = *node.inputs()[0]->constant();
   const uint64_t count = *ElementCount(first.dims());
   if (node.is("NonZero")) return count * std::max<size_t>(1, first.rank()) * sizeof(int64_t);
   if (node.is("Compress")) return first.byte_size();
   if (node.is("Unique")) return first.byte_size() + (3 * count * sizeof(int64_t));
   if (!node.is("Range")) return std::nullopt;
-  const auto operand = [&](size_t index) { return ScalarOf(node.inputs()[index]).value_or(NAN); };
+  const auto operand = [&](size_t index) {
+    return reader.ScalarOf(node.inputs()[index]).value_or(NAN);
+  };
   const double steps = std::abs((operand(1) - operand(0)) / operand(2));
   if (!(steps < 1e15)) return std::nullopt;
   return RawSize(first.type(), static_cast<uint64_t>(steps) + 2);
 }
 
 // Empty if there is no telling, as for strings and sequences.
-std::optional<uint64_t> ResultBytes(const Node& node, Analysis& analysis) {
+std::optional<uint64_t> ResultBytes(const Node& node, const Analysis& analysis) {
   uint64_t bytes = 0;
   for (const Value* output : node.outputs()) {
     if (output == nullptr) continue;
     const Facts& facts = analysis.Of(output);
     if (!facts.type || facts.type == DataType::kString) return std::nullopt;
     const std::optional<Ints> dims = facts.fixed_dims();
-    if (!dims) return BoundOnResults(node);
+    if (!dims) return BoundOnResults(node, analysis.reader());
     // Past this, a sum of sizes could overflow.
     const uint64_t count = std::min(ElementCount(*dims).value_or(kGiB * kGiB), kGiB * kKiB);
     bytes += RawSize(*facts.type, count);
@@ -80,25 +81,26 @@ class Folder {
   explicit Folder(Rewriter& rewriter)
       : rewriter_(rewriter),
         evaluator_(rewriter.context().spill()),
-        max_size_(rewriter.context().options().Size("max_fold_size")) {}
+        max_size_(rewriter.limits().max_fold_size) {}
 
   void StartRound() { tried_together_.clear(); }
 
-  bool Apply(Node& node) {
+  bool Apply(Match& m) {
+    Node& node = m.node();
     if (!MayFold(node)) return false;
     // A weight that is only cut into pieces is gone once all of them are made.
     for (const Value* input : node.inputs()) {
       if (!IsSharedWeight(input) || !tried_together_.insert(input).second) continue;
       const std::vector<Node*> readers = FoldableReaders(*input, node.graph());
-      if (readers.empty() || !Fold(readers)) continue;
+      if (readers.empty() || !Fold(readers, m)) continue;
       rewriter_.context().Count("nodes_folded", readers.size() - 1);
       return true;
     }
-    return Fold({&node});
+    return Fold({&node}, m);
   }
 
   void Report() {
-    PassContext& context = rewriter_.context();
+    EditContext& context = rewriter_.context();
     for (const auto& [node, reason] : left_) context.Note(reason, node->is_removed() ? 0 : 1);
     const auto defaults = std::ranges::count_if(
         rewriter_.model().graph().initializers(),
@@ -111,7 +113,7 @@ class Folder {
 
   bool IsSharedWeight(const Value* value) const {
     return value != nullptr && value->constant()->is_big() &&
-           !rewriter_.editor().HasOneReader(*value);
+           !rewriter_.analysis().liveness().HasOneReader(*value);
   }
 
   // Empty unless all of them are.
@@ -137,7 +139,8 @@ class Folder {
       for (const Value* input : node->inputs()) {
         if (input == nullptr) continue;
         bytes += input->name().size();
-        if (++reads[input] == input->uses().size() && !rewriter_.editor().IsKept(*input)) {
+        if (++reads[input] == input->uses().size() &&
+            !rewriter_.analysis().liveness().IsPinned(*input)) {
           bytes += kEntryBytes + input->name().size() + input->constant()->byte_size();
         }
       }
@@ -146,8 +149,8 @@ class Folder {
   }
 
   // The counter for why `nodes` are left, or empty if they are not.
-  std::string_view Objection(const std::vector<Node*>& nodes) {
-    Analysis& analysis = rewriter_.analysis();
+  std::string_view Objection(const std::vector<Node*>& nodes, const Match& m) {
+    const Analysis& analysis = m.analysis();
     int64_t growth = -FreedBytes(nodes);
     for (const Node* node : nodes) {
       const std::optional<uint64_t> bytes = ResultBytes(*node, analysis);
@@ -168,12 +171,12 @@ class Folder {
         }
       }
     }
-    return rewriter_.editor().CanGrow(growth) ? "" : "left_for_growth";
+    return m.growth().Allows(growth) ? "" : "left_for_growth";
   }
 
   // All of them, or none.
-  bool Fold(const std::vector<Node*>& nodes) {
-    if (const std::string_view objection = Objection(nodes); !objection.empty()) {
+  bool Fold(const std::vector<Node*>& nodes, Match& m) {
+    if (const std::string_view objection = Objection(nodes, m); !objection.empty()) {
       if (nodes.size() == 1) left_[nodes.front()] = objection;
       return false;
     }
@@ -182,23 +185,22 @@ class Folder {
       const auto tensors = evaluator_.Evaluate(*node, rewriter_.analysis());
       if (!tensors.ok()) {
         left_[node] = kUnevaluated;
-        if (!HasReason(tensors.status(), Reason::kCannotConvert)) rewriter_.Fail(tensors.status());
+        if (!HasReason(tensors.status(), Reason::kCannotConvert)) m.reader().Fail(tensors.status());
         return false;
       }
       for (size_t next = 0; Value* output : node->outputs()) {
         if (output != nullptr) results.emplace_back(output, (*tensors)[next++]);
       }
     }
-    Editor& editor = rewriter_.editor();
+
     int64_t growth = -FreedBytes(nodes);
     for (auto& [output, tensor] : results) {
-      if (!editor.IsNeeded(output)) continue;
+      if (!m.liveness().IsNeeded(output)) continue;
       growth += static_cast<int64_t>(tensor.byte_size());
-      Editor::MakeConstant(*output, std::move(tensor));
-      rewriter_.analysis().Forget(*output);
+      m.MakeConstant(*output, std::move(tensor));
     }
-    editor.Grow(growth);
-    for (Node* node : nodes) editor.Remove(*node);
+    m.growth().Spend(growth);
+    for (Node* node : nodes) m.Remove(*node);
     return true;
   }
 
@@ -209,22 +211,14 @@ class Folder {
   ValueSet tried_together_;
 };
 
-}  // namespace
-
 void FoldConstants(Rewriter& rewriter) {
   const auto folder = std::make_shared<Folder>(rewriter);
   rewriter.BeforeEachRound([folder] { folder->StartRound(); });
-  rewriter.Add("nodes_folded", "Any()",
-               [folder](const Match& m) { return folder->Apply(m.node()); });
+  rewriter.Add("nodes_folded", "Any()", [folder](Match& m) { return folder->Apply(m); });
   rewriter.AtEnd([folder] { folder->Report(); });
 }
 
-OptionDescriptor MaxFoldSizeOption() {
-  return {"max_fold_size", OptionType::kSize,
-          "Leave a node whose inputs or results are larger. Reshapes, casts and transposes are "
-          "folded at any size.",
-          "32MiB"};
-}
+}  // namespace
 
 PassDescriptor FoldConstantsPass() {
   return {
@@ -238,7 +232,7 @@ PassDescriptor FoldConstantsPass() {
           "that begin with left_ say why other nodes stayed.",
       .options = {MaxGrowthOption(), MaxFoldSizeOption()},
       .reads_weights = true,
-      .run = RunRules<FoldConstants>,
+      .add_rules = FoldConstants,
   };
 }
 

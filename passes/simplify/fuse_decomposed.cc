@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 
-#include "passes/simplify/simplify.h"
+#include "passes/simplify/rule_sets.h"
 
 namespace onnxmill {
 namespace {
@@ -17,14 +17,6 @@ constexpr int64_t kGeluOpset = 20;
 bool CanUse(int64_t opset, const Match& m) {
   const std::optional<DataType> type = m.facts(m["x"]).type;
   return m.opset() >= opset && (type == DataType::kFloat || type == DataType::kFloat16);
-}
-
-// The three ways to multiply three factors.
-std::array<std::string, 3> Products(std::string_view a, std::string_view b, std::string_view c) {
-  const auto product = [](auto first, auto second, auto third) {
-    return absl::StrCat("Mul(Mul(", first, ", ", second, "), ", third, ")");
-  };
-  return {product(a, b, c), product(a, c, b), product(b, c, a)};
 }
 
 // How many of the last axes a mean is over, if it keeps them and is over no others.
@@ -57,55 +49,83 @@ bool MakeRoom(int64_t copies, const std::optional<Ints>& dims, const Match& m) {
   const uint64_t count = dims ? ElementCount(*dims).value_or(0) : 0;
   const int64_t growth = (copies * static_cast<int64_t>(RawSize(*m.facts(m["x"]).type, count))) -
                          kBytesOfTheNodesThatGo;
-  if (count == 0 || count > kMiB || !m.editor().CanGrow(growth)) return false;
-  m.editor().Grow(growth);
+  if (count == 0 || count > kMiB || !m.growth().Allows(growth)) return false;
+  m.growth().Spend(growth);
   return true;
 }
 
 // Whether the pattern that ends in a Mul will be tried on this result.
 bool IsMultipliedNext(const Value& result, const Match& m) {
-  if (!m.editor().HasOneReader(result)) return false;
+  if (!m.liveness().HasOneReader(result)) return false;
   const Node& reader = *result.uses().front().node;
   return reader.is("Mul") && &reader.graph() == &result.graph();
 }
 
-// (x - mean) / Sqrt(variance + epsilon) * scale -> LayerNormalization(x, scale)
-//
-// Its scale has the size of the normalized axes. Where that is not fixed and they are all the axes
-// after the channels, InstanceNormalization does the same.
-bool Normalization(const Match& m) {
-  Value* scale = m["scale"];
-  const Facts& x = m.facts(m["x"]);
-  const Value* normal = scale != nullptr ? m["normal"] : m.node().output();
-  const std::optional<int64_t> axes = TrailingAxes(m.producer("mean"), m);
-  const std::optional<double> epsilon = ScalarOf(m["epsilon"]);
-  if (!axes || axes != TrailingAxes(m.producer("variance"), m) || !epsilon ||
-      m.facts(normal).dims != x.dims || (scale == nullptr && IsMultipliedNext(*normal, m))) {
-    return false;
-  }
-  const bool takes_scale = scale != nullptr && Spans(scale, *axes, m);
-  std::optional<Ints> dims = Numbers(std::span(*x.dims).last(*axes));
-  const bool is_layer = takes_scale || dims || *axes + 2 != x.rank();
-  if (!is_layer) dims = Numbers(std::span(*x.dims).subspan(1, 1));
-  if (!CanUse(is_layer ? kLayerNormalizationOpset : 0, m) ||
-      (!takes_scale && !MakeRoom(is_layer ? 1 : 2, dims, m))) {
-    return false;
-  }
+// (x - mean) / Sqrt(variance + epsilon), with the factor that follows it, if one does.
+constexpr std::string_view kNormalization =
+    "Mul?(normal=Div(d=Sub(x, mean=ReduceMean(x)),"
+    "                Sqrt(Add(variance=ReduceMean({Pow(d, 2) | Mul(d, d)}), #epsilon))), scale)";
 
-  // A factor that cannot be the scale stays behind the new node.
-  const bool keeps_mul = scale != nullptr && !takes_scale;
-  Node& node = keeps_mul ? m.AddCopyOf(*normal->producer()) : m.node();
-  node.Become(is_layer ? "LayerNormalization" : "InstanceNormalization");
-  node.set_input(0, m["x"]);
-  node.set_input(1, takes_scale ? scale : m.Constant("scale", Filled(1, *x.type, *dims)));
-  if (!is_layer) node.set_input(2, m.Constant("bias", Filled(0, *x.type, *dims)));
-  if (is_layer) node.SetInt("axis", -*axes);
-  node.SetFloat("epsilon", static_cast<float>(*epsilon));
-  return !keeps_mul || m.Become("Mul", {node.output(), scale});
+// How many of the last axes a match of kNormalization normalizes, if it is fit to be fused.
+std::optional<int64_t> NormalizedAxes(const Match& m) {
+  const std::optional<int64_t> axes = TrailingAxes(m.producer("mean"), m);
+  const bool fits = axes == TrailingAxes(m.producer("variance"), m) &&
+                    m.reader().ScalarOf(m["epsilon"]) &&
+                    m.facts(m["normal"]).dims == m.facts(m["x"]).dims &&
+                    (m["scale"] != nullptr || !IsMultipliedNext(*m["normal"], m));
+  return fits ? axes : std::nullopt;
+}
+
+float EpsilonOf(const Match& m) { return static_cast<float>(*m.reader().ScalarOf(m["epsilon"])); }
+
+// Puts `op` in the place of the normalization alone, with a factor that stays behind it.
+bool BeforeTheFactor(Match& m, std::string_view op, Builder::Inputs inputs,
+                     Builder::Attributes attributes) {
+  if (m["scale"] == nullptr) return m.Become(op, inputs, attributes);
+  Node& normal = m.AddCopyOf(m.producer("normal"));
+  m.Become(normal, op, inputs, attributes);
+  return m.Become("Mul", {normal.output(), m["scale"]});
+}
+
+// normal * scale -> LayerNormalization(x, scale), if the scale has the size of the normalized axes
+bool ScaledLayerNormalization(Match& m) {
+  const std::optional<int64_t> axes = NormalizedAxes(m);
+  return axes && Spans(m["scale"], *axes, m) && CanUse(kLayerNormalizationOpset, m) &&
+         m.Become("LayerNormalization", {m["x"], m["scale"]},
+                  {{"axis", -*axes}, {"epsilon", EpsilonOf(m)}});
+}
+
+// normal -> LayerNormalization(x, ones), if the size of the normalized axes is fixed
+bool PlainLayerNormalization(Match& m) {
+  const std::optional<int64_t> axes = NormalizedAxes(m);
+  if (!axes || !CanUse(kLayerNormalizationOpset, m)) return false;
+  const Facts& x = m.facts(m["x"]);
+  const std::optional<Ints> dims = Numbers(std::span(*x.dims).last(*axes));
+  return MakeRoom(1, dims, m) &&
+         BeforeTheFactor(m, "LayerNormalization",
+                         {m["x"], m.Constant("scale", Filled(1, *x.type, *dims))},
+                         {{"axis", -*axes}, {"epsilon", EpsilonOf(m)}});
+}
+
+// normal -> InstanceNormalization(x, ones, zeros), if it is over all the axes after the channels
+// and no LayerNormalization can have a scale of their size
+bool InstanceNormalization(Match& m) {
+  const std::optional<int64_t> axes = NormalizedAxes(m);
+  const Facts& x = m.facts(m["x"]);
+  if (!axes || *axes + 2 != x.rank() || Numbers(std::span(*x.dims).last(*axes)) ||
+      Spans(m["scale"], *axes, m) || !CanUse(0, m)) {
+    return false;
+  }
+  const std::optional<Ints> channels = Numbers(std::span(*x.dims).subspan(1, 1));
+  return MakeRoom(2, channels, m) &&
+         BeforeTheFactor(m, "InstanceNormalization",
+                         {m["x"], m.Constant("scale", Filled(1, *x.type, *channels)),
+                          m.Constant("bias", Filled(0, *x.type, *channels))},
+                         {{"epsilon", EpsilonOf(m)}});
 }
 
 // LayerNormalization(x, scale) + bias -> LayerNormalization(x, scale, bias)
-bool LayerNormalizationBias(const Match& m) {
+bool LayerNormalizationBias(Match& m) {
   const Node& normal = m.producer("normal");
   const std::optional<int64_t> rank = m.facts(m["x"]).rank();
   const std::optional<int64_t> axis = AxisOf(normal.Int("axis", -1), rank);
@@ -118,63 +138,41 @@ bool LayerNormalizationBias(const Match& m) {
   return true;
 }
 
-void AddLayerNormalization(Rewriter& rewriter) {
-  for (const char* square : {"Pow(d, 2)", "Mul(d, d)"}) {
-    const std::string normal =
-        absl::StrCat("Div(d=Sub(x, mean=ReduceMean(x)), Sqrt(Add(variance=ReduceMean(", square,
-                     "), #epsilon)))");
-    rewriter.Add("normalizations_fused", absl::StrCat("Mul(normal=", normal, ", scale)"),
-                 Normalization);
-    rewriter.Add("normalizations_fused", normal, Normalization);
-  }
+bool Gelu(Match& m) { return CanUse(kGeluOpset, m) && m.Become("Gelu", {m["x"]}); }
+
+bool ApproximateGelu(Match& m) {
+  return CanUse(kGeluOpset, m) && m.Become("Gelu", {m["x"]}, {{"approximate", "tanh"}});
+}
+
+bool HardSwish(Match& m) { return CanUse(kHardSwishOpset, m) && m.Become("HardSwish", {m["x"]}); }
+
+bool HardSwishOfHardSigmoid(Match& m) {
+  const Node& gate = m.producer("gate");
+  return std::abs((6 * gate.Float("alpha", 0.2F)) - 1) < 5e-6F &&
+         gate.Float("beta", 0.5F) == 0.5F && HardSwish(m);
+}
+
+void FuseDecomposed(Rewriter& rewriter) {
+  rewriter.Add("normalizations_fused", kNormalization, ScaledLayerNormalization);
+  rewriter.Add("normalizations_fused", kNormalization, PlainLayerNormalization);
+  rewriter.Add("normalizations_fused", kNormalization, InstanceNormalization);
   rewriter.Add("normalization_biases_fused", "Add(normal=LayerNormalization(x, scale), bias)",
                LayerNormalizationBias);
-}
-
-// x * 0.5 * (1 + Erf(x / sqrt(2))) -> Gelu(x), and the same for its approximation by Tanh
-void AddGelu(Rewriter& rewriter) {
-  const auto add = [&](const std::string& curve, bool is_approximate) {
-    for (const std::string& pattern : Products("x", "0.5", absl::StrCat("Add(", curve, ", 1)"))) {
-      rewriter.Add("gelus_fused", pattern, [=](const Match& m) {
-        if (!CanUse(kGeluOpset, m)) return false;
-        m.Become("Gelu", {m["x"]});
-        if (is_approximate) m.node().SetString("approximate", "tanh");
-        return true;
-      });
-    }
-  };
-  add("Erf(Div(x, 1.41421356))", false);
-  add("Erf(Mul(x, 0.70710678))", false);
-  for (const char* cube : {"Pow(x, 3)", "Mul(Mul(x, x), x)"}) {
-    add(absl::StrCat("Tanh(Mul(Add(x, Mul(", cube, ", 0.044715)), 0.79788456))"), true);
-  }
-}
-
-// x * Clip(x + 3, 0, 6) / 6 -> HardSwish(x), and the same for x * HardSigmoid(x)
-void AddHardSwish(Rewriter& rewriter) {
-  const auto fuse = [](const Match& m) {
-    return CanUse(kHardSwishOpset, m) && m.Become("HardSwish", {m["x"]});
-  };
-  static constexpr std::string_view kGate = "Clip(Add(x, 3), 0, 6)";
-  for (const std::string& pattern : Products("x", kGate, "0.16666667")) {
-    rewriter.Add("hard_swishes_fused", pattern, fuse);
-  }
-  rewriter.Add("hard_swishes_fused", absl::StrCat("Div(Mul(x, ", kGate, "), 6)"), fuse);
-  rewriter.Add("hard_swishes_fused", absl::StrCat("Mul(x, Div(", kGate, ", 6))"), fuse);
-  rewriter.Add("hard_swishes_fused", "Mul(x, gate=HardSigmoid(x))", [=](const Match& m) {
-    const Node& gate = m.producer("gate");
-    return std::abs((6 * gate.Float("alpha", 0.2F)) - 1) < 5e-6F &&
-           gate.Float("beta", 0.5F) == 0.5F && fuse(m);
-  });
+  rewriter.Add("gelus_fused", "Mul(x, 0.5, Add(Erf({Div(x, 1.41421356) | Mul(x, 0.70710678)}), 1))",
+               Gelu);
+  rewriter.Add("gelus_fused",
+               "Mul(x, 0.5, Add(Tanh(Mul(Add(x, Mul({Pow(x, 3) | Mul(Mul(x, x), x)}, 0.044715)),"
+               "                         0.79788456)), 1))",
+               ApproximateGelu);
+  rewriter.Add(
+      "hard_swishes_fused",
+      "{Mul(x, Clip(Add(x, 3), 0, 6), 0.16666667) | Div(Mul(x, Clip(Add(x, 3), 0, 6)), 6) |"
+      " Mul(x, Div(Clip(Add(x, 3), 0, 6), 6))}",
+      HardSwish);
+  rewriter.Add("hard_swishes_fused", "Mul(x, gate=HardSigmoid(x))", HardSwishOfHardSigmoid);
 }
 
 }  // namespace
-
-void FuseDecomposed(Rewriter& rewriter) {
-  AddLayerNormalization(rewriter);
-  AddGelu(rewriter);
-  AddHardSwish(rewriter);
-}
 
 PassDescriptor FuseDecomposedPass() {
   return {
@@ -185,7 +183,7 @@ PassDescriptor FuseDecomposedPass() {
           "LayerNormalization from 17, Gelu from 20. To get them in an older model, put "
           "convert_opset first. A normalization over spatial axes of unknown size becomes "
           "InstanceNormalization.",
-      .run = RunRules<FuseDecomposed>,
+      .add_rules = FuseDecomposed,
   };
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "passes/simplify/simplify.h"
+#include "passes/simplify/rule_sets.h"
 
 namespace onnxmill {
 namespace {
@@ -20,7 +20,7 @@ bool AreFloatMatrices(const Match& m, const Node& product) {
 }
 
 // Add(MatMul(a, b), c) -> Gemm(a, b, c), if c does not enlarge the product
-bool Bias(const Match& m) {
+bool Bias(Match& m) {
   const Node& product = m.producer("product");
   const std::optional<Dims>& bias = m.facts(m["c"]).dims;
   const std::optional<Dims>& dims = m.facts(m["product"]).dims;
@@ -39,7 +39,7 @@ bool Bias(const Match& m) {
 
 // MatMul(Transpose(a), b) -> Gemm<transA = 1>(a, b), and the same for b
 Rewriter::Rule Transposed(size_t index, std::string_view attribute) {
-  return [=](const Match& m) {
+  return [=](Match& m) {
     Node& node = m.node();
     if (PermOf(m.producer("turned"), m.analysis()) != Ints{1, 0} || !AreFloatMatrices(m, node) ||
         (node.is("MatMul") && m.opset() < kFirstOpsetWithoutBias)) {
@@ -53,7 +53,7 @@ Rewriter::Rule Transposed(size_t index, std::string_view attribute) {
 }
 
 // Reshape(Gemm(Reshape(x, [-1, k]), w, b), [..., n]) -> Add(MatMul(x, w), b)
-bool Unflattened(const Match& m) {
+bool Unflattened(Match& m) {
   const Node& gemm = m.producer("gemm");
   const std::optional<Dims>& from = m.facts(m["x"]).dims;
   const std::optional<Dims>& weight = m.facts(m["w"]).dims;
@@ -67,14 +67,10 @@ bool Unflattened(const Match& m) {
   to.back() = weight->back();
   if (m.result().dims != to) return false;
   Node& product = m.AddCopyOf(gemm);
-  product.Become("MatMul");
-  product.set_input(0, m["x"]);
-  product.KeepInputs(2);
+  m.Become(product, "MatMul", {m["x"], m["w"]});
   m.analysis().Infer(product);
   return m.Become("Add", {product.output(), m["b"]});
 }
-
-}  // namespace
 
 void FuseGemm(Rewriter& rewriter) {
   rewriter.Add("gemms_fused", "Add(product=MatMul|Gemm(), c)", Bias);
@@ -84,6 +80,8 @@ void FuseGemm(Rewriter& rewriter) {
                Unflattened);
 }
 
+}  // namespace
+
 PassDescriptor FuseGemmPass() {
   return {
       .name = "fuse_gemm",
@@ -91,7 +89,7 @@ PassDescriptor FuseGemmPass() {
       .details =
           "A MatMul of a higher rank stays, since a Gemm would need two Reshapes around it. For "
           "the same reason, a Gemm between two such Reshapes becomes a MatMul and an Add.",
-      .run = RunRules<FuseGemm>,
+      .add_rules = FuseGemm,
   };
 }
 

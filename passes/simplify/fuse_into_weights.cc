@@ -8,8 +8,8 @@
 #include <array>
 #include <cmath>
 
-#include "passes/simplify/simplify.h"
-#include "passes/tensor/mapped_payload.h"
+#include "engine/tensor/mapped_payload.h"
+#include "passes/simplify/rule_sets.h"
 
 namespace onnxmill {
 namespace {
@@ -42,8 +42,9 @@ std::optional<Layer> LayerBefore(const Match& m, const Value* result) {
   }
   if (layer.product == nullptr) return std::nullopt;
   const Node& node = *layer.product;
-  const bool is_matrix = node.is("Gemm") || node.is("MatMul");
-  if (!is_matrix && !node.is("Conv") && !node.is("ConvTranspose")) return std::nullopt;
+  const std::optional<WeightSlot> slot = WeightSlotOf(node);
+  if (!slot || slot->use == WeightUse::kTable) return std::nullopt;
+  const bool is_matrix = slot->use == WeightUse::kMatrix;
   const Facts& weight = m.facts(node.inputs()[1]);
   const Ints dims = weight.fixed_dims().value_or(Ints());
   const uint64_t count = ElementCount(dims).value_or(0);
@@ -55,7 +56,7 @@ std::optional<Layer> LayerBefore(const Match& m, const Value* result) {
   if (!node.is("MatMul")) layer.bias = node.optional_input(2);
   layer.rank = node.is("MatMul") ? m.facts(node.output()).rank().value_or(1) : std::ssize(dims);
   layer.axes_after_channel = std::ssize(dims) - 2;
-  const size_t axis = node.is("Conv") || node.Int("transB", 0) != 0 ? 0 : 1;
+  const size_t axis = slot->channel_axis;
   // The weight of a ConvTranspose has the channels of one group on its axis.
   const int64_t groups = node.is("ConvTranspose") ? node.Int("group", 1) : 1;
   if (groups < 1 || dims[0] % groups != 0) return std::nullopt;
@@ -68,14 +69,14 @@ std::optional<Layer> LayerBefore(const Match& m, const Value* result) {
 
 // The values of a constant that varies only with the channel when it meets the layer's result.
 std::optional<Channels> PerChannel(const Value* value, const Layer& layer,
-                                   int64_t axes_after_channel) {
+                                   int64_t axes_after_channel, const Match& m) {
   const std::optional<Tensor> tensor = value->constant();
   if (!tensor || std::cmp_greater(tensor->rank(), layer.rank)) return std::nullopt;
   const int64_t axis = std::ssize(tensor->dims()) - 1 - axes_after_channel;
   const uint64_t count = *ElementCount(tensor->dims());
   const bool varies =
       axis >= 0 && tensor->dims()[axis] == layer.channels && std::cmp_equal(count, layer.channels);
-  const auto floats = varies || count == 1 ? tensor->ReadFloats() : std::nullopt;
+  const auto floats = varies || count == 1 ? m.reader().FloatsOf(value) : std::nullopt;
   if (!floats) return std::nullopt;
   return varies ? Channels(floats->begin(), floats->end()) : Channels(layer.channels, (*floats)[0]);
 }
@@ -86,16 +87,17 @@ bool IsFinite(const Channels& values) {
 }
 
 // Either of `scale` and `shift` may be empty. `movers` lead from the layer to the node.
-bool Fuse(const Match& m, const Layer& layer, const Channels& scale, const Channels& shift,
+bool Fuse(Match& m, const Layer& layer, const Channels& scale, const Channels& shift,
           std::span<const Node* const> movers = {}) {
   const Node& product = *layer.product;
   Value* weight = product.inputs()[1];
-  if (!scale.empty() && (!weight->is_constant() || !m.editor().HasOneReader(*weight))) return false;
+  if (!scale.empty() && (!weight->is_constant() || !m.liveness().HasOneReader(*weight)))
+    return false;
   if (!shift.empty() && product.is("MatMul") && layer.add == nullptr) return false;
 
   const bool has_bias = layer.bias != nullptr || !shift.empty();
   std::optional<Channels> bias =
-      layer.bias != nullptr ? PerChannel(layer.bias, layer, 0) : Channels(layer.channels, 0);
+      layer.bias != nullptr ? PerChannel(layer.bias, layer, 0, m) : Channels(layer.channels, 0);
   if (!bias) return false;
   for (int64_t i = 0; i < layer.channels; ++i) {
     (*bias)[i] *= product.Float("beta", 1) * (scale.empty() ? 1 : scale[i]);
@@ -131,7 +133,7 @@ bool Fuse(const Match& m, const Layer& layer, const Channels& scale, const Chann
   return true;
 }
 
-bool BatchNormalization(const Match& m) {
+bool BatchNormalization(Match& m) {
   const Node& node = m.node();
   const std::optional<Layer> layer = LayerBefore(m, m["x"]);
   if (!layer || m.facts(m["x"]).rank().value_or(layer->rank) != layer->axes_after_channel + 2 ||
@@ -141,7 +143,7 @@ bool BatchNormalization(const Match& m) {
   }
   std::array<Channels, 4> parameters;
   for (size_t i = 0; i < parameters.size(); ++i) {
-    const std::optional<Channels> values = PerChannel(m.input(i + 1), *layer, 0);
+    const std::optional<Channels> values = PerChannel(m.input(i + 1), *layer, 0, m);
     if (!values || m.facts(m.input(i + 1)).dims != Dims{layer->channels}) return false;
     parameters[i] = *values;
   }
@@ -153,7 +155,7 @@ bool BatchNormalization(const Match& m) {
   return Fuse(m, *layer, scale, shift);
 }
 
-bool Arithmetic(const Match& m) {
+bool Arithmetic(Match& m) {
   const Node& node = m.node();
   const bool scales = node.is("Mul") || node.is("Div");
   // One factor for all elements does not care how they have been moved since.
@@ -162,12 +164,12 @@ bool Arithmetic(const Match& m) {
   const Value* result = m["x"];
   while (is_uniform && movers.size() < kMaxMovers) {
     const Node* mover = m.PrivateProducer(result);
-    if (mover == nullptr || (!IsReshaping(*mover) && !mover->is("Transpose"))) break;
+    if (mover == nullptr || (!Has(*mover, kReshapes) && !mover->is("Transpose"))) break;
     movers.insert(movers.begin(), mover);
     result = mover->inputs()[0];
   }
   const std::optional<Layer> layer = LayerBefore(m, result);
-  auto values = layer ? PerChannel(m["c"], *layer, layer->axes_after_channel) : std::nullopt;
+  auto values = layer ? PerChannel(m["c"], *layer, layer->axes_after_channel, m) : std::nullopt;
   if (!values) return false;
   for (double& value : *values) {
     value = node.is("Div") ? 1 / value : node.is("Sub") ? -value : value;
@@ -175,12 +177,12 @@ bool Arithmetic(const Match& m) {
   return scales ? Fuse(m, *layer, *values, {}, movers) : Fuse(m, *layer, {}, *values);
 }
 
-}  // namespace
-
 void FuseIntoWeights(Rewriter& rewriter) {
   rewriter.Add("fused_into_weights", "BatchNormalization(x)", BatchNormalization);
   rewriter.Add("fused_into_weights", "Mul|Div|Add|Sub(x, #c)", Arithmetic);
 }
+
+}  // namespace
 
 PassDescriptor FuseIntoWeightsPass() {
   return {
@@ -191,7 +193,7 @@ PassDescriptor FuseIntoWeightsPass() {
           "Div, Add or Sub varies only by channel. Weights are scaled as the output is written. A "
           "weight that another node reads is never scaled.",
       .reads_weights = true,
-      .run = RunRules<FuseIntoWeights>,
+      .add_rules = FuseIntoWeights,
   };
 }
 

@@ -7,14 +7,15 @@
 #include <algorithm>
 #include <limits>
 
-#include "passes/simplify/simplify.h"
+#include "passes/simplify/rule_sets.h"
 
 namespace onnxmill {
 namespace {
 
-std::optional<double> FillOf(const Node& pad) {
+std::optional<double> FillOf(const Node& pad, const Match& m) {
   if (pad.String("mode", "constant") != "constant") return std::nullopt;
-  return pad.optional_input(2) != nullptr ? ScalarOf(pad.inputs()[2]) : pad.Float("value", 0);
+  return pad.optional_input(2) != nullptr ? m.reader().ScalarOf(pad.inputs()[2])
+                                          : pad.Float("value", 0);
 }
 
 // The pads of the spatial axes, if there are no others and none crops.
@@ -56,9 +57,9 @@ bool SuitsPool(const Node& pool, const Ints& pads) {
   return dilations == Ints(dilations.size(), 1);
 }
 
-bool Fuse(const Match& m) {
+bool FusePad(Match& m) {
   Node& node = m.node();
-  const std::optional<double> fill = FillOf(m.producer("padded"));
+  const std::optional<double> fill = FillOf(m.producer("padded"), m);
   std::optional<Ints> pads = SpatialPads(m);
   const std::string_view automatic = node.String("auto_pad", "NOTSET");
   if (!fill || !pads || (automatic != "NOTSET" && automatic != "VALID")) return false;
@@ -82,11 +83,11 @@ bool Fuse(const Match& m) {
   return true;
 }
 
-}  // namespace
-
 void FusePads(Rewriter& rewriter) {
-  rewriter.Add("pads_fused", "Conv|AveragePool|MaxPool(padded=Pad*(x))", Fuse);
+  rewriter.Add("pads_fused", "Conv|AveragePool|MaxPool(padded=Pad*(x))", FusePad);
 }
+
+}  // namespace
 
 PassDescriptor FusePadsPass() {
   return {
@@ -95,7 +96,7 @@ PassDescriptor FusePadsPass() {
       .details =
           "It has to add zeros to spatial axes; before a MaxPool, minus infinity, or zeros after "
           "a Relu. Operators with SAME padding and pools with ceil_mode or dilations stay.",
-      .run = RunRules<FusePads>,
+      .add_rules = FusePads,
   };
 }
 

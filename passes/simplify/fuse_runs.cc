@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "passes/simplify/reshape_target.h"
-#include "passes/simplify/simplify.h"
+#include "passes/simplify/rule_sets.h"
 
 namespace onnxmill {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kMaxConcatInputs = 256;
 
 // Transpose<q>(Transpose<p>(x)) -> Transpose<p[q]>(x), or x
-bool Transposes(const Match& m) {
+bool Transposes(Match& m) {
   const std::optional<Ints> first = PermOf(m.producer("inner"), m.analysis());
   std::optional<Ints> perm = PermOf(m.node(), m.analysis());
   if (!first || !perm || first->size() != perm->size()) return false;
@@ -26,8 +26,8 @@ bool Transposes(const Match& m) {
 }
 
 // A Transpose that moves only axes of size 1 leaves the elements in their order too.
-bool KeepsOrder(const Node& node, Analysis& analysis) {
-  if (IsReshaping(node)) return true;
+bool KeepsOrder(const Node& node, const Analysis& analysis) {
+  if (Has(node, kReshapes)) return true;
   std::optional<Ints> perm = PermOf(node, analysis);
   const std::optional<Dims>& dims = analysis.Of(node.inputs()[0]).dims;
   if (!perm || !dims) return false;
@@ -68,7 +68,7 @@ bool IgnoresInputDims(const Match& m) {
 }
 
 // Any two of Reshape, Flatten, Squeeze and Unsqueeze -> one, or none
-bool Reshapes(const Match& m) {
+bool Reshapes(Match& m) {
   if (!KeepsOrder(m.node(), m.analysis()) || !KeepsOrder(m.producer("inner"), m.analysis())) {
     return false;
   }
@@ -93,7 +93,7 @@ bool Reshapes(const Match& m) {
 }
 
 // The one cut that does `first` and then `second` on an axis, where neither depends on its size.
-std::optional<Cut> Chain(const Cut& first, const Cut& second) {
+std::optional<SliceAxis> Joined(const SliceAxis& first, const SliceAxis& second) {
   const auto places = Numbers(std::array{first.start, first.end, second.start, second.end});
   if (first.step != 1 || second.step < 1 || !places || std::ranges::min(*places) < 0) {
     return std::nullopt;
@@ -101,20 +101,20 @@ std::optional<Cut> Chain(const Cut& first, const Cut& second) {
   const auto shifted = [&](int64_t place) {
     return std::min(place, std::numeric_limits<int64_t>::max() - (*places)[0]) + (*places)[0];
   };
-  return Cut{first.axis, shifted((*places)[2]), std::min((*places)[1], shifted((*places)[3])),
-             second.step};
+  return SliceAxis{first.axis, shifted((*places)[2]), std::min((*places)[1], shifted((*places)[3])),
+                   second.step};
 }
 
 // Slice(Slice(x)) -> Slice(x), if their parameters are known
-bool Slices(const Match& m) {
+bool Slices(Match& m) {
   auto cuts = CutsOf(m.producer("inner"), m.analysis());
   const auto later = CutsOf(m.node(), m.analysis());
   if (!cuts || !later) return false;
-  for (const Cut& cut : *later) {
-    const auto same_axis = std::ranges::find(*cuts, cut.axis, &Cut::axis);
+  for (const SliceAxis& cut : *later) {
+    const auto same_axis = std::ranges::find(*cuts, cut.axis, &SliceAxis::axis);
     if (same_axis == cuts->end()) {
       cuts->push_back(cut);
-    } else if (const std::optional<Cut> both = Chain(*same_axis, cut)) {
+    } else if (const std::optional<SliceAxis> both = Joined(*same_axis, cut)) {
       *same_axis = *both;
     } else {
       return false;
@@ -124,7 +124,7 @@ bool Slices(const Match& m) {
   Ints ends;
   Ints axes;
   Ints steps;
-  for (const Cut& cut : *cuts) {
+  for (const SliceAxis& cut : *cuts) {
     if (!cut.start.is_number() || !cut.end.is_number()) return false;
     starts.push_back(*cut.start.number());
     ends.push_back(*cut.end.number());
@@ -140,7 +140,7 @@ bool Slices(const Match& m) {
 }
 
 // Concat(a, Concat(b, c)) -> Concat(a, b, c), on one axis
-bool Concats(const Match& m) {
+bool Concats(Match& m) {
   Node& node = m.node();
   const auto axis_of = [&](const Node& concat) {
     const int64_t axis = concat.Int("axis", 0);
@@ -161,14 +161,14 @@ bool Concats(const Match& m) {
 }
 
 // A type holds every value of another if it has no fewer of each of these.
-struct NumberKind {
+struct NumberFormat {
   DataType type;
   int sign_bits;
   int digits;
   int exponent_bits;
 };
 
-constexpr auto kKinds = std::to_array<NumberKind>({
+constexpr auto kNumberFormats = std::to_array<NumberFormat>({
     {DataType::kBool, 0, 1, 0},
     {DataType::kUint8, 0, 8, 0},
     {DataType::kInt8, 1, 7, 0},
@@ -184,21 +184,21 @@ constexpr auto kKinds = std::to_array<NumberKind>({
     {DataType::kDouble, 1, 53, 11},
 });
 
-const NumberKind* KindOf(const Facts& facts) {
-  const auto* kind = std::ranges::find(kKinds, facts.type, &NumberKind::type);
-  return kind != kKinds.end() ? kind : nullptr;
+const NumberFormat* FormatOf(const Facts& facts) {
+  const auto* format = std::ranges::find(kNumberFormats, facts.type, &NumberFormat::type);
+  return format != kNumberFormats.end() ? format : nullptr;
 }
 
-bool Holds(const NumberKind& wide, const NumberKind& narrow) {
+bool Holds(const NumberFormat& wide, const NumberFormat& narrow) {
   return wide.sign_bits >= narrow.sign_bits && wide.digits >= narrow.digits &&
          wide.exponent_bits >= narrow.exponent_bits;
 }
 
 // Cast(Cast(x)) -> Cast(x), or x, if the first loses nothing
-bool Casts(const Match& m) {
-  const NumberKind* from = KindOf(m.facts(m["x"]));
-  const NumberKind* between = KindOf(m.facts(m["inner"]));
-  const NumberKind* to = KindOf(m.result());
+bool Casts(Match& m) {
+  const NumberFormat* from = FormatOf(m.facts(m["x"]));
+  const NumberFormat* between = FormatOf(m.facts(m["inner"]));
+  const NumberFormat* to = FormatOf(m.result());
   if (from == nullptr || between == nullptr || to == nullptr || !Holds(*between, *from)) {
     return false;
   }
@@ -211,16 +211,15 @@ bool Casts(const Match& m) {
   return true;
 }
 
-}  // namespace
-
 void FuseRuns(Rewriter& rewriter) {
-  static constexpr std::string_view kMovers = "Reshape|Flatten|Squeeze|Unsqueeze|Transpose";
   rewriter.Add("runs_fused", "Transpose(inner=Transpose*(x))", Transposes);
-  rewriter.Add("runs_fused", absl::StrCat(kMovers, "(inner=", kMovers, "*(x))"), Reshapes);
+  rewriter.Add("runs_fused", "Reshaping|Transpose(inner=Reshaping|Transpose*(x))", Reshapes);
   rewriter.Add("runs_fused", "Slice(inner=Slice*(x))", Slices);
   rewriter.Add("runs_fused", "Concat()", Concats);
   rewriter.Add("runs_fused", "Cast(inner=Cast*(x))", Casts);
 }
+
+}  // namespace
 
 PassDescriptor FuseRunsPass() {
   return {
@@ -229,7 +228,7 @@ PassDescriptor FuseRunsPass() {
       .details =
           "Reshapes are Reshape, Flatten, Squeeze, Unsqueeze and a Transpose that moves only axes "
           "of size 1. A Cast is skipped only if it loses nothing.",
-      .run = RunRules<FuseRuns>,
+      .add_rules = FuseRuns,
   };
 }
 

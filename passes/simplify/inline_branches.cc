@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "passes/simplify/simplify.h"
+#include "passes/simplify/rule_sets.h"
 
 namespace onnxmill {
 namespace {
@@ -21,10 +21,10 @@ bool CanInline(const Graph& branch, const Match& m) {
   const std::list<Declaration>& outputs = branch.declarations(Role::kOutput);
   return branch.inputs().empty() && outputs.size() == m.node().outputs().size() &&
          std::ranges::all_of(outputs, fits_identity) &&
-         (branch.initializers().empty() || TakesInitializers(m.node().graph()));
+         (branch.initializers().empty() || m.node().graph().takes_initializers());
 }
 
-bool Inline(const Match& m, Rewriter& rewriter) {
+bool Inline(Match& m, Rewriter& rewriter) {
   Node& choice = m.node();
   const std::optional<Ints> condition = m.facts(m["condition"]).ints();
   if (!condition || condition->size() != 1) return false;
@@ -45,30 +45,30 @@ bool Inline(const Match& m, Rewriter& rewriter) {
     choice.set_output(i, nullptr);
     links.push_back(&graph.InsertNode(&choice, "Identity", {results[i]}, {output}));
   }
-  m.editor().Remove(choice);
+  m.Remove(choice);
   for (Node* link : links) {
-    if (!m.editor().CanReplace(*link->output(), *link->inputs()[0])) continue;
-    m.editor().Replace(*link->output(), *link->inputs()[0]);
-    m.editor().Remove(*link);
+    if (!m.CanReplace(*link->output(), *link->inputs()[0])) continue;
+    m.Replace(*link->output(), *link->inputs()[0]);
+    m.Remove(*link);
   }
   rewriter.Visit(links);
   rewriter.Visit(moved);
   return true;
 }
 
-}  // namespace
-
 void InlineBranches(Rewriter& rewriter) {
   rewriter.Add("branches_inlined", "If(condition)",
-               [&rewriter](const Match& m) { return Inline(m, rewriter); });
+               [&rewriter](Match& m) { return Inline(m, rewriter); });
 }
+
+}  // namespace
 
 PassDescriptor InlineBranchesPass() {
   return {
       .name = "inline_branches",
       .summary = "Replace an If whose condition is known by the branch that runs.",
       .details = "The condition may be a constant, or follow from shapes.",
-      .run = RunRules<InlineBranches>,
+      .add_rules = InlineBranches,
   };
 }
 

@@ -2,20 +2,23 @@
 //
 //   c = Constant<value = t>()  ->  initializer c = t
 
-#include "passes/simplify/simplify.h"
+#include "passes/simplify/rule_sets.h"
 
 namespace onnxmill {
+namespace {
 
 void LiftConstants(Rewriter& rewriter) {
-  rewriter.Add("constants_lifted", "Constant()", [](const Match& m) {
+  rewriter.Add("constants_lifted", "Constant()", [](Match& m) {
     Value& value = *m.node().output();
     const std::optional<Tensor> content = value.constant();
     if (!content || !CanBeInitializer(value)) return false;
-    Editor::MakeConstant(value, *content);
-    m.editor().Remove(m.node());
+    m.MakeConstant(value, *content);
+    m.Remove(m.node());
     return true;
   });
 }
+
+}  // namespace
 
 PassDescriptor LiftConstantsPass() {
   return {
@@ -24,7 +27,7 @@ PassDescriptor LiftConstantsPass() {
       .details =
           "Those in functions stay, as do those that a subgraph returns, sparse ones, and up to "
           "IR 3 those in subgraphs.",
-      .run = RunRules<LiftConstants>,
+      .add_rules = LiftConstants,
   };
 }
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "passes/simplify/parameters.h"
+#include "engine/analysis/parameters.h"
 
 namespace onnxmill {
 

@@ -5,19 +5,19 @@
 #include <tuple>
 
 #include "passes/simplify/reshape_target.h"
-#include "passes/simplify/simplify.h"
+#include "passes/simplify/rule_sets.h"
 
 namespace onnxmill {
 namespace {
 
 // Gather(Shape(x[batch, 8]), 1) -> 8
-bool KnownContent(const Match& m) {
+bool KnownContent(Match& m) {
   Value* output = m.node().optional_output(0);
   if (!m.facts(output).content || m.node().is("Constant")) return false;
   std::optional<Tensor> content = KnownTensor(m.result());
   if (!content) return false;
-  Editor::MakeConstant(*output, *std::move(content));
-  m.editor().Remove(m.node());
+  m.MakeConstant(*output, *std::move(content));
+  m.Remove(m.node());
   return true;
 }
 
@@ -26,12 +26,12 @@ class RepeatedContent {
  public:
   void Forget() { first_.clear(); }
 
-  bool Apply(const Match& m) {
+  bool Apply(Match& m) {
     const Facts& facts = m.facts(m.node().optional_output(0));
     if (!facts.content || m.node().is("Constant")) return false;
     Value*& first = first_[{*facts.type, *facts.dims, *facts.content}];
-    if (first == nullptr || !CanSee(m.node().graph(), *first)) first = m.node().output();
-    return first != m.node().output() && m.editor().CanReplace(*m.node().output(), *first) &&
+    if (first == nullptr || !m.node().graph().CanSee(*first)) first = m.node().output();
+    return first != m.node().output() && m.CanReplace(*m.node().output(), *first) &&
            m.Forward(first);
   }
 
@@ -40,7 +40,7 @@ class RepeatedContent {
 };
 
 // Reshape(x[batch, length, 64], Concat(batch, length, 8, 8)) -> Reshape(x, [0, 0, 8, 8])
-bool ReshapeToConstant(const Match& m) {
+bool ReshapeToConstant(Match& m) {
   const std::optional<Dims>& given = m.facts(m["shape"]).content;
   if (m["shape"]->is_constant() || !m.result().dims) return false;
   const std::optional<Dims>& from = m.facts(m["x"]).dims;
@@ -54,7 +54,7 @@ bool ReshapeToConstant(const Match& m) {
 }
 
 // Expand(x[batch, 1], Concat(batch, 8)) -> Expand(x, [1, 8])
-bool ExpandToConstant(const Match& m) {
+bool ExpandToConstant(Match& m) {
   if (m["shape"]->is_constant() || !m.result().dims || !m.facts(m["x"]).dims) return false;
   const Dims& to = *m.result().dims;
   Dims from = *m.facts(m["x"]).dims;
@@ -68,14 +68,14 @@ bool ExpandToConstant(const Match& m) {
 }
 
 // Unsqueeze(Gather(list, 2), [0]) -> Gather(list, [2])
-bool GatherAsList(const Match& m) {
+bool GatherAsList(Match& m) {
   const std::optional<Ints> index = m.facts(m["index"]).ints();
   return index && m.facts(m["index"]).rank() == 0 && m.facts(m["list"]).rank() == 1 &&
          m.result().rank() == 1 && m.Become("Gather", {m["list"], m.Constant("index", *index)});
 }
 
 // CastLike(x, float32 y) -> Cast<to = float32>(x), which no longer waits for y.
-bool CastToKnownType(const Match& m) {
+bool CastToKnownType(Match& m) {
   if (!m.result().type) return false;
   m.node().header().set_op_type("Cast");
   m.node().SetInt("to", static_cast<int64_t>(*m.result().type));
@@ -83,18 +83,18 @@ bool CastToKnownType(const Match& m) {
   return true;
 }
 
-}  // namespace
-
 void ResolveShapes(Rewriter& rewriter) {
   const auto repeated = std::make_shared<RepeatedContent>();
   rewriter.BeforeEachRound([repeated] { repeated->Forget(); });
   rewriter.Add("shapes_resolved", "Any()", KnownContent);
-  rewriter.Add("shapes_reused", "Any()", [repeated](const Match& m) { return repeated->Apply(m); });
+  rewriter.Add("shapes_reused", "Any()", [repeated](Match& m) { return repeated->Apply(m); });
   rewriter.Add("targets_made_constant", "Reshape(x, shape)", ReshapeToConstant);
   rewriter.Add("targets_made_constant", "Expand(x, shape)", ExpandToConstant);
   rewriter.Add("shapes_shortened", "Unsqueeze(Gather*(list, #index))", GatherAsList);
   rewriter.Add("types_resolved", "CastLike()", CastToKnownType);
 }
+
+}  // namespace
 
 PassDescriptor ResolveShapesPass() {
   return {
@@ -105,7 +105,7 @@ PassDescriptor ResolveShapesPass() {
           "What comes out as a number becomes a constant, and an expression is computed only "
           "once. The target of a Reshape or an Expand becomes a constant if one is right at every "
           "size. Sizes in value_info and outputs are not relied on.",
-      .run = RunRules<ResolveShapes>,
+      .add_rules = ResolveShapes,
   };
 }
 

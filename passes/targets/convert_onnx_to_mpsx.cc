@@ -8,13 +8,13 @@
 
 #include "absl/strings/str_join.h"
 #include "base/text.h"
-#include "passes/bridge/inference.h"
+#include "engine/rewrite/rounded_tensors.h"
+#include "engine/tensor/float_scan.h"
+#include "engine/tensor/kernels.h"
+#include "engine/tensor/permuted_payload.h"
 #include "passes/cleanup/cleanup.h"
-#include "passes/precision/float16_storage.h"
+#include "passes/precision/precision.h"
 #include "passes/targets/mpsx_support.h"
-#include "passes/tensor/float_scan.h"
-#include "passes/tensor/kernels.h"
-#include "passes/tensor/permuted_payload.h"
 
 namespace onnxmill {
 namespace {
@@ -22,8 +22,8 @@ namespace {
 constexpr std::string_view kProducer = "MPSX";
 
 absl::Status ReportProblems(const Model& model, PassContext& context) {
-  ABSL_ASSIGN_OR_RETURN(const ValueTypes types, InferTypes(model, {.propagate_data = true}));
-  std::vector<std::string> problems = FindMpsxProblems(model, types);
+  std::vector<std::string> problems =
+      FindMpsxProblems(model, Analysis::OfModel(model, context.reader(), Hints::kShapes));
   context.Note("problems", std::ssize(problems));
   if (!problems.empty() && context.options().Bool("strict")) {
     const size_t count = problems.size();

@@ -14,26 +14,27 @@ namespace {
 // Judges one node. The runtime looks at the operator's name alone, not at its domain or version.
 class Review {
  public:
-  Review(const Node& node, const ValueTypes& types, std::vector<std::string>& problems)
-      : node(node), types(types), problems_(problems) {}
+  Review(const Node& node, const Analysis& analysis, std::vector<std::string>& problems)
+      : node(node), analysis(analysis), problems_(problems) {}
 
   void Rejects(bool condition, std::string_view what) { Add(condition, "rejects ", what); }
   void Misreads(bool condition, std::string_view what) { Add(condition, "misreads ", what); }
 
   bool Has(std::string_view attribute) const { return node.attribute(attribute) != nullptr; }
   const Value* input(size_t index) const { return node.optional_input(index); }
+  const Facts& facts(size_t index) const { return analysis.Of(input(index)); }
   // Every initializer is a constant there. What comes out of a Cast is not.
   bool IsConstant(size_t index) const {
     return input(index) != nullptr && (input(index)->initializer() || input(index)->is_constant());
   }
   bool IsComputed(size_t index) const { return input(index) != nullptr && !IsConstant(index); }
-  bool IsNot4D() const { return types.Rank(input(0)).value_or(4) != 4; }
+  bool IsNot4D() const { return facts(0).rank().value_or(4) != 4; }
   bool Differs(std::string_view attribute, int64_t usual) const {
     return std::ranges::any_of(node.Ints(attribute), [&](int64_t value) { return value != usual; });
   }
 
   const Node& node;
-  const ValueTypes& types;
+  const Analysis& analysis;
 
  private:
   void Add(bool condition, std::string_view verb, std::string_view what) {
@@ -52,19 +53,19 @@ bool IsStorable(DataType type) {
   return std::ranges::count(kTypes, type) > 0;
 }
 
-bool IsFloat(std::optional<DataType> type) {
+bool IsFloatForMpsx(std::optional<DataType> type) {
   return type == DataType::kFloat || type == DataType::kFloat16 || type == DataType::kDouble;
 }
 
 void Convolution(Review& it) {
   it.Rejects(it.node.String("auto_pad", "NOTSET") != "NOTSET", "it has auto_pad");
-  it.Rejects(it.IsNot4D() || it.types.Rank(it.input(1)).value_or(4) != 4, "it is not 2-D");
+  it.Rejects(it.IsNot4D() || it.facts(1).rank().value_or(4) != 4, "it is not 2-D");
 }
 
 void Conv(Review& it) {
   Convolution(it);
   const int64_t group = it.node.Int("group", 1);
-  const std::optional<int64_t> inputs_per_group = it.types.Dim(it.input(1), 1);
+  const std::optional<int64_t> inputs_per_group = it.facts(1).size(1);
   const bool is_taken_for_depthwise = IsDepthwiseForMpsx(it.node) || inputs_per_group == group;
   it.Misreads(group != 1 && is_taken_for_depthwise && inputs_per_group != 1,
               "it takes this grouped convolution for a depthwise one");
@@ -87,7 +88,8 @@ void Pool(Review& it) {
 }
 
 void Pad(Review& it) {
-  const size_t pads = ConstantInts(it.input(1)).value_or(it.node.Ints("pads")).size();
+  const size_t pads =
+      it.analysis.reader().IntsOf(it.input(1)).value_or(it.node.Ints("pads")).size();
   it.Rejects(it.IsComputed(1), "its pads are not constant");
   it.Rejects(!it.IsComputed(1) && (pads > 0 ? pads != 8 : it.IsNot4D()), "it is not 4-D");
   const std::string_view mode = it.node.String("mode", "constant");
@@ -107,16 +109,13 @@ void Resize(Review& it) {
   it.Misreads(it.IsComputed(scales_index), "it does nothing unless the scales are constant");
   it.Misreads(it.Has("axes"), "it ignores axes");
 
-  const std::vector<float> scales =
-      ConstantFloats(it.input(scales_index)).value_or(std::vector<float>());
+  const Floats scales = it.analysis.reader().FloatsOf(it.input(scales_index)).value_or(Floats());
   bool is_whole = true;
   for (int axis = 0; scales.size() == 4 && axis < 4; ++axis) {
-    const float size =
-        scales[axis] * static_cast<float>(it.types.Dim(it.input(0), axis).value_or(1));
+    const float size = scales[axis] * static_cast<float>(it.facts(0).size(axis).value_or(1));
     it.Misreads(axis < 2 && scales[axis] != 1, "it scales only height and width");
-    it.Misreads(
-        axis >= 2 && it.types.Dim(it.input(0), axis) && std::round(size) != std::floor(size),
-        "it rounds the new size to nearest, not down");
+    it.Misreads(axis >= 2 && it.facts(0).size(axis) && std::round(size) != std::floor(size),
+                "it rounds the new size to nearest, not down");
     is_whole &= scales[axis] == std::floor(scales[axis]);
   }
   // It samples at pixel centres. For nearest neighbours and whole factors, asymmetric is the same.
@@ -136,7 +135,7 @@ void Slice(Review& it) {
   it.Rejects(!it.IsConstant(1) || !it.IsConstant(2), "its starts and ends are not constant inputs");
   it.Misreads(it.IsComputed(3) || it.IsComputed(4),
               "it ignores axes and steps that are not constant");
-  const std::vector<int64_t> axes = ConstantInts(it.input(3)).value_or(std::vector<int64_t>());
+  const Ints axes = it.analysis.reader().IntsOf(it.input(3)).value_or(Ints());
   it.Misreads(std::ranges::any_of(axes, [](int64_t axis) { return axis < 0; }),
               "it ignores negative axes");
 }
@@ -153,27 +152,24 @@ void Needs4D(Review& it) { it.Rejects(it.IsNot4D(), "it is not 4-D"); }
 
 void Softmax(Review& it) {
   const int64_t axis = it.node.Int("axis", 1);
-  const bool is_last = axis == -1 || it.types.Rank(it.input(0)).value_or(axis + 1) == axis + 1;
+  const bool is_last = axis == -1 || it.facts(0).rank().value_or(axis + 1) == axis + 1;
   it.Misreads(it.node.graph().opset() < 13 && !is_last, "it works on one axis, as from opset 13");
 }
 
 void Gather(Review& it) {
-  const onnx::TensorShapeProto* shape = it.types.Shape(it.node.optional_output(0));
-  it.Misreads(
-      shape != nullptr &&
-          std::ranges::count(shape->dim(), 1, &onnx::TensorShapeProto::Dimension::dim_value) > 0,
-      "it drops the result's dimensions of size 1");
+  const Dims dims = it.analysis.Of(it.node.optional_output(0)).dims.value_or(Dims());
+  it.Misreads(std::ranges::count(dims, Dim(1)) > 0, "it drops the result's dimensions of size 1");
 }
 
 void Cast(Review& it) {
   const std::optional<DataType> to = ToDataType(it.node.Int("to", 0));
-  it.Misreads(IsFloat(it.types.ElementType(it.input(0))) && !IsFloat(to),
+  it.Misreads(IsFloatForMpsx(it.facts(0).type) && !IsFloatForMpsx(to),
               "it passes values through, so they are not truncated");
 }
 
 void Div(Review& it) {
-  const std::optional<DataType> type = it.types.ElementType(it.input(0));
-  it.Misreads(type && !IsFloat(type), "it divides integers as floats");
+  const std::optional<DataType> type = it.facts(0).type;
+  it.Misreads(type && !IsFloatForMpsx(type), "it divides integers as floats");
 }
 
 void Constant(Review& it) {
@@ -207,8 +203,9 @@ constexpr auto kSupported = std::to_array<Support>({
     {" Dropout ",
      [](Review& it) {
        it.Rejects(it.input(1) == nullptr, "it has no ratio input");
-       it.Misreads(it.input(1) != nullptr && ConstantFloats(it.input(1)) != std::vector<float>{0},
-                   "it drops values as in training");
+       it.Misreads(
+           it.input(1) != nullptr && it.analysis.reader().FloatsOf(it.input(1)) != Floats{0},
+           "it drops values as in training");
      }},
     {" Expand Tile custom_group_norm ", NeedsConstant},
     {" Gather ", Gather},
@@ -217,8 +214,7 @@ constexpr auto kSupported = std::to_array<Support>({
     {" ReduceL2 ReduceMean ReduceSum Unsqueeze ", NeedsAxes},
     {" Reshape ",
      [](Review& it) {
-       const std::vector<int64_t> shape =
-           ConstantInts(it.input(1)).value_or(std::vector<int64_t>());
+       const Ints shape = it.analysis.reader().IntsOf(it.input(1)).value_or(Ints());
        it.Misreads(it.node.Int("allowzero", 0) != 0 && std::ranges::count(shape, 0) > 0,
                    "it ignores allowzero");
      }},
@@ -264,11 +260,11 @@ bool IsDepthwiseForMpsx(const Node& conv) {
          InfoOf(tensor->type()).bits >= 8;
 }
 
-std::vector<std::string> FindMpsxProblems(const Model& model, const ValueTypes& types) {
+std::vector<std::string> FindMpsxProblems(const Model& model, const Analysis& analysis) {
   std::vector<std::string> problems;
   const Graph& graph = model.graph();
   for (const Value* input : graph.inputs()) {
-    const std::optional<DataType> type = types.ElementType(input);
+    const std::optional<DataType> type = analysis.Of(input).type;
     if (input->is_initializer() || (type && IsStorable(*type))) continue;
     problems.push_back(absl::StrCat("MPSX rejects the input ", Quote(input->name()),
                                     ": it is not a tensor of floats or integers."));
@@ -281,7 +277,7 @@ std::vector<std::string> FindMpsxProblems(const Model& model, const ValueTypes& 
                                     "."));
   }
   for (const Node& node : graph.node_list()) {
-    Review review(node, types, problems);
+    Review review(node, analysis, problems);
     ReviewNode(review);
   }
   return problems;

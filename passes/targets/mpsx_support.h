@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "passes/ir/model.h"
-#include "passes/ir/value_types.h"
+#include "engine/analysis/analysis.h"
+#include "engine/ir/model.h"
 
 namespace onnxmill {
 
@@ -17,6 +17,6 @@ bool IsDepthwiseForMpsx(const Node& conv);
 
 // One printable line for each thing that the runtime would reject or misread. `model` is still
 // standard ONNX.
-std::vector<std::string> FindMpsxProblems(const Model& model, const ValueTypes& types);
+std::vector<std::string> FindMpsxProblems(const Model& model, const Analysis& analysis);
 
 }  // namespace onnxmill

@@ -2,11 +2,9 @@
 
 #include <algorithm>
 
-#include "passes/bridge/call_onnx_api.h"
-#include "passes/bridge/checker.h"
-#include "passes/bridge/inference.h"
-#include "passes/ir/opsets.h"
-#include "passes/versions/ir_version.h"
+#include "engine/ir/opsets.h"
+#include "engine/onnx/call_onnx_api.h"
+#include "engine/onnx/checker.h"
 #include "passes/versions/opset_converter.h"
 #include "passes/versions/versions.h"
 
@@ -16,9 +14,9 @@ namespace {
 // The oldest that runtimes still run.
 constexpr int64_t kOldestTarget = 7;
 
-absl::Status ConvertFunctions(Model& model, int64_t version, PassContext& context) {
+absl::Status ConvertFunctions(Model& model, int64_t version, EditContext& context) {
   for (const auto& function : model.functions()) {
-    ABSL_RETURN_IF_ERROR(ConvertGraphs(*function->body, version, ValueTypes(), context));
+    ABSL_RETURN_IF_ERROR(ConvertGraphs(*function->body, version, context));
   }
   return absl::OkStatus();
 }
@@ -38,8 +36,10 @@ absl::StatusOr<bool> CanKeepFunctions(const Model& model, int64_t version, PassC
     if (OmitsAnArgument(node)) return false;
   }
   ABSL_ASSIGN_OR_RETURN(Model trial, CopyOf(model));
-  PassContext unreported({}, context.execution(), context.spill());
-  return ConvertFunctions(trial, version, unreported).ok();
+  EditContext unreported(context.execution(), context.spill());
+  const bool converts = ConvertFunctions(trial, version, unreported).ok();
+  ABSL_RETURN_IF_ERROR(unreported.reader().status());
+  return converts;
 }
 
 absl::Status ApplyRules(Model& model, int64_t version, PassContext& context) {
@@ -49,13 +49,9 @@ absl::Status ApplyRules(Model& model, int64_t version, PassContext& context) {
         "the functions were inlined: how to convert them depends on where they are called.");
     ABSL_RETURN_IF_ERROR(InlineFunctions(model, context));
   }
-  ValueTypes types;
-  if (NeedsARule(model.graph(), version)) {
-    ABSL_ASSIGN_OR_RETURN(types, InferTypes(model, {.propagate_data = true}));
-  }
   if (version > model.opset()) RaiseIrVersion(model, IrVersionOfOpset(version), context);
   ABSL_RETURN_IF_ERROR(ConvertFunctions(model, version, context));
-  ABSL_RETURN_IF_ERROR(ConvertGraphs(model.graph(), version, std::move(types), context));
+  ABSL_RETURN_IF_ERROR(ConvertGraphs(model.graph(), version, context));
   context.Count("opset_changed");
   return absl::OkStatus();
 }

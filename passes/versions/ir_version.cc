@@ -2,7 +2,8 @@
 
 #include <utility>
 
-#include "passes/ir/opsets.h"
+#include "engine/ir/opsets.h"
+#include "passes/versions/versions.h"
 
 namespace onnxmill {
 namespace {

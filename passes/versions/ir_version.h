@@ -1,4 +1,4 @@
-// Which IR version a model needs, and how it gets there.
+// Which IR version a model needs.
 
 #pragma once
 
@@ -17,9 +17,5 @@ struct IrNeed {
 
 // The newest feature that the model uses.
 IrNeed NeededIrVersion(const Model& model);
-
-// Does nothing if the model is at `version` or beyond. Up to IR 3, initializers are listed as
-// inputs and are constants all the same; so that they stay constants, they leave the inputs.
-void RaiseIrVersion(Model& model, int64_t version, PassContext& context);
 
 }  // namespace onnxmill

@@ -9,249 +9,245 @@
 namespace onnxmill {
 namespace {
 
-void IntsToInput(Rewrite& rewrite, std::string_view name, size_t index) {
-  Node& node = rewrite.node();
+void IntsToInput(Crossing& c, std::string_view name, size_t index) {
+  Node& node = c.node();
   if (node.attribute(name) != nullptr) {
-    node.set_input(index, rewrite.Constant(name, node.Ints(name)));
+    node.set_input(index, c.Constant(name, node.Ints(name)));
   }
   node.RemoveAttribute(name);
 }
 
-absl::Status IntsToAttribute(Rewrite& rewrite, size_t index, std::string_view name) {
-  if (rewrite.input(index) == nullptr) return absl::OkStatus();
-  ABSL_ASSIGN_OR_RETURN(const std::vector<int64_t> values, rewrite.Ints(index, name));
-  rewrite.node().SetInts(name, values);
-  rewrite.SetInput(index, nullptr);
+absl::Status IntsToAttribute(Crossing& c, size_t index, std::string_view name) {
+  if (c.input(index) == nullptr) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(const Ints values, c.ConstantInts(index, name));
+  c.node().SetInts(name, values);
+  c.node().set_input(index, nullptr);
   return absl::OkStatus();
 }
 
-absl::Status FloatToInput(Rewrite& rewrite, std::string_view name, size_t index) {
-  Node& node = rewrite.node();
+absl::Status FloatToInput(Crossing& c, std::string_view name, size_t index) {
+  Node& node = c.node();
   if (node.attribute(name) == nullptr) return absl::OkStatus();
-  ABSL_ASSIGN_OR_RETURN(Value * scalar, rewrite.Scalar(name, node.Float(name, 0)));
+  ABSL_ASSIGN_OR_RETURN(Value * scalar, c.Scalar(name, node.Float(name, 0)));
   node.set_input(index, scalar);
   node.RemoveAttribute(name);
   return absl::OkStatus();
 }
 
-absl::Status FloatToAttribute(Rewrite& rewrite, size_t index, std::string_view name) {
-  if (rewrite.input(index) == nullptr) return absl::OkStatus();
-  ABSL_ASSIGN_OR_RETURN(const std::vector<float> values, rewrite.Floats(index, name));
-  if (values.size() != 1) return rewrite.Refuse("its ", name, " is not a scalar");
-  rewrite.node().SetFloat(name, values.front());
-  rewrite.SetInput(index, nullptr);
+absl::Status FloatToAttribute(Crossing& c, size_t index, std::string_view name) {
+  if (c.input(index) == nullptr) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(const Floats values, c.ConstantFloats(index, name));
+  if (values.size() != 1) return Refuse("its ", name, " is not a scalar");
+  c.node().SetFloat(name, values.front());
+  c.node().set_input(index, nullptr);
   return absl::OkStatus();
 }
 
-absl::Status ReshapeUp(Rewrite& rewrite) {
-  IntsToInput(rewrite, "shape", 1);
+absl::Status ReshapeUp(Crossing& c) {
+  IntsToInput(c, "shape", 1);
   return absl::OkStatus();
 }
 
-absl::Status ReshapeWithoutAllowZero(Rewrite& rewrite) {
-  if (rewrite.node().Int("allowzero", 0) == 0) return absl::OkStatus();
-  ABSL_ASSIGN_OR_RETURN(const std::vector<int64_t> shape,
-                        rewrite.Ints(1, "shape, with allowzero,"));
-  if (std::ranges::count(shape, 0) == 0) rewrite.node().RemoveAttribute("allowzero");
+absl::Status ReshapeWithoutAllowZero(Crossing& c) {
+  if (c.node().Int("allowzero", 0) == 0) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(const Ints shape, c.ConstantInts(1, "shape, with allowzero,"));
+  if (std::ranges::count(shape, 0) == 0) c.node().RemoveAttribute("allowzero");
   return absl::OkStatus();
 }
 
-absl::Status SliceUp(Rewrite& rewrite) {
-  IntsToInput(rewrite, "starts", 1);
-  IntsToInput(rewrite, "ends", 2);
-  IntsToInput(rewrite, "axes", 3);
+absl::Status SliceUp(Crossing& c) {
+  IntsToInput(c, "starts", 1);
+  IntsToInput(c, "ends", 2);
+  IntsToInput(c, "axes", 3);
   return absl::OkStatus();
 }
 
-absl::Status SliceDown(Rewrite& rewrite) {
-  if (rewrite.input(4) != nullptr) {
-    ABSL_ASSIGN_OR_RETURN(const std::vector<int64_t> steps, rewrite.Ints(4, "steps"));
+absl::Status SliceDown(Crossing& c) {
+  if (c.input(4) != nullptr) {
+    ABSL_ASSIGN_OR_RETURN(const Ints steps, c.ConstantInts(4, "steps"));
     if (std::ranges::count(steps, 1) != std::ssize(steps)) {
-      return rewrite.Refuse("it has steps other than 1");
+      return Refuse("it has steps other than 1");
     }
-    rewrite.SetInput(4, nullptr);
+    c.node().set_input(4, nullptr);
   }
-  ABSL_RETURN_IF_ERROR(IntsToAttribute(rewrite, 1, "starts"));
-  ABSL_RETURN_IF_ERROR(IntsToAttribute(rewrite, 2, "ends"));
-  return IntsToAttribute(rewrite, 3, "axes");
+  ABSL_RETURN_IF_ERROR(IntsToAttribute(c, 1, "starts"));
+  ABSL_RETURN_IF_ERROR(IntsToAttribute(c, 2, "ends"));
+  return IntsToAttribute(c, 3, "axes");
 }
 
-absl::Status TopKUp(Rewrite& rewrite) {
-  Node& node = rewrite.node();
-  node.set_input(1, rewrite.Constant("k", std::array{node.Int("k", 0)}));
+absl::Status TopKUp(Crossing& c) {
+  Node& node = c.node();
+  node.set_input(1, c.Constant("k", std::array{node.Int("k", 0)}));
   node.RemoveAttribute("k");
   return absl::OkStatus();
 }
 
-absl::Status TopKDown(Rewrite& rewrite) {
-  ABSL_ASSIGN_OR_RETURN(const std::vector<int64_t> k, rewrite.Ints(1, "k"));
-  if (k.size() != 1) return rewrite.Refuse("its k is not one number");
-  rewrite.node().SetInt("k", k.front());
-  rewrite.KeepInputs(1);
+absl::Status TopKDown(Crossing& c) {
+  ABSL_ASSIGN_OR_RETURN(const Ints k, c.ConstantInts(1, "k"));
+  if (k.size() != 1) return Refuse("its k is not one number");
+  c.node().SetInt("k", k.front());
+  c.node().KeepInputs(1);
   return absl::OkStatus();
 }
 
-absl::Status ClipUp(Rewrite& rewrite) {
-  ABSL_RETURN_IF_ERROR(FloatToInput(rewrite, "min", 1));
-  return FloatToInput(rewrite, "max", 2);
+absl::Status ClipUp(Crossing& c) {
+  ABSL_RETURN_IF_ERROR(FloatToInput(c, "min", 1));
+  return FloatToInput(c, "max", 2);
 }
 
-absl::Status ClipDown(Rewrite& rewrite) {
-  ABSL_RETURN_IF_ERROR(FloatToAttribute(rewrite, 1, "min"));
-  ABSL_RETURN_IF_ERROR(FloatToAttribute(rewrite, 2, "max"));
-  const Node& node = rewrite.node();
+absl::Status ClipDown(Crossing& c) {
+  ABSL_RETURN_IF_ERROR(FloatToAttribute(c, 1, "min"));
+  ABSL_RETURN_IF_ERROR(FloatToAttribute(c, 2, "max"));
+  const Node& node = c.node();
   const bool is_crossed = node.Float("min", -FLT_MAX) > node.Float("max", FLT_MAX);
-  return is_crossed ? rewrite.Refuse("its min is above its max") : absl::OkStatus();
+  return is_crossed ? Refuse("its min is above its max") : absl::OkStatus();
 }
 
-absl::Status PadUp(Rewrite& rewrite) {
-  IntsToInput(rewrite, "pads", 1);
-  if (rewrite.node().Float("value", 0) == 0) rewrite.node().RemoveAttribute("value");
-  return FloatToInput(rewrite, "value", 2);
+absl::Status PadUp(Crossing& c) {
+  IntsToInput(c, "pads", 1);
+  if (c.node().Float("value", 0) == 0) c.node().RemoveAttribute("value");
+  return FloatToInput(c, "value", 2);
 }
 
-absl::Status PadDown(Rewrite& rewrite) {
-  ABSL_RETURN_IF_ERROR(IntsToAttribute(rewrite, 1, "pads"));
-  return FloatToAttribute(rewrite, 2, "value");
+absl::Status PadDown(Crossing& c) {
+  ABSL_RETURN_IF_ERROR(IntsToAttribute(c, 1, "pads"));
+  return FloatToAttribute(c, 2, "value");
 }
 
-absl::Status PadWithoutWrap(Rewrite& rewrite) {
-  return rewrite.node().String("mode", "") == "wrap" ? rewrite.Refuse("its mode is wrap")
-                                                     : absl::OkStatus();
+absl::Status PadWithoutWrap(Crossing& c) {
+  return c.node().String("mode", "") == "wrap" ? Refuse("its mode is wrap") : absl::OkStatus();
 }
 
-absl::Status GemmWithBias(Rewrite& rewrite) {
-  if (rewrite.input(2) != nullptr) return absl::OkStatus();
-  ABSL_ASSIGN_OR_RETURN(Value * zero, rewrite.Scalar("bias", 0));
-  rewrite.node().set_input(2, zero);
+absl::Status GemmWithBias(Crossing& c) {
+  if (c.input(2) != nullptr) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(Value * zero, c.Scalar("bias", 0));
+  c.node().set_input(2, zero);
   return absl::OkStatus();
 }
 
 // Before opset 12, a Dropout never drops, and after it only in training mode.
-absl::Status DropoutUp(Rewrite& rewrite) {
-  Node& node = rewrite.node();
+absl::Status DropoutUp(Crossing& c) {
+  Node& node = c.node();
   if (node.attribute("ratio") != nullptr) {
-    node.set_input(
-        1, rewrite.Constant("ratio", Tensor::OfFloats(std::array{node.Float("ratio", 0)}, {})));
+    node.set_input(1,
+                   c.Constant("ratio", Tensor::OfFloats(std::array{node.Float("ratio", 0)}, {})));
   }
   node.RemoveAttribute("ratio");
-  return rewrite.KeepOutputs(1);
+  return c.KeepOutputs(1);
 }
 
-absl::Status DropoutDown(Rewrite& rewrite) {
-  if (rewrite.input(2) != nullptr) {
-    ABSL_ASSIGN_OR_RETURN(const std::vector<int64_t> training, rewrite.Ints(2, "training_mode"));
-    if (training != std::vector<int64_t>{0}) return rewrite.Refuse("it is in training mode");
+absl::Status DropoutDown(Crossing& c) {
+  if (c.input(2) != nullptr) {
+    ABSL_ASSIGN_OR_RETURN(const Ints training, c.ConstantInts(2, "training_mode"));
+    if (training != Ints{0}) return Refuse("it is in training mode");
   }
-  if (ConstantFloats(rewrite.input(1))) ABSL_RETURN_IF_ERROR(FloatToAttribute(rewrite, 1, "ratio"));
-  rewrite.KeepInputs(1);
-  rewrite.node().RemoveAttribute("seed");
-  return rewrite.KeepOutputs(1);
+  if (c.reader().FloatsOf(c.input(1))) ABSL_RETURN_IF_ERROR(FloatToAttribute(c, 1, "ratio"));
+  c.node().KeepInputs(1);
+  c.node().RemoveAttribute("seed");
+  return c.KeepOutputs(1);
 }
 
-absl::Status ConstantAsTensor(Rewrite& rewrite) {
-  rewrite.node().UseTensorAttribute();
+absl::Status ConstantAsTensor(Crossing& c) {
+  c.node().UseTensorAttribute();
   return absl::OkStatus();
 }
 
 // For a reduction, no axes and empty axes are the same.
-absl::Status AxesUp(Rewrite& rewrite) {
-  if (rewrite.node().Ints("axes").empty() && !rewrite.node().is("Unsqueeze")) {
-    rewrite.node().RemoveAttribute("axes");
+absl::Status AxesUp(Crossing& c) {
+  if (c.node().Ints("axes").empty() && !c.node().is("Unsqueeze")) {
+    c.node().RemoveAttribute("axes");
   }
-  IntsToInput(rewrite, "axes", 1);
+  IntsToInput(c, "axes", 1);
   return absl::OkStatus();
 }
 
-absl::Status ReductionDown(Rewrite& rewrite) {
-  if (rewrite.IsEmpty(1)) {
-    rewrite.KeepInputs(1);
+absl::Status ReductionDown(Crossing& c) {
+  if (c.IsEmpty(1)) {
+    c.node().KeepInputs(1);
     return absl::OkStatus();
   }
-  rewrite.node().RemoveAttribute("noop_with_empty_axes");
-  return IntsToAttribute(rewrite, 1, "axes");
+  c.node().RemoveAttribute("noop_with_empty_axes");
+  return IntsToAttribute(c, 1, "axes");
 }
 
-absl::Status AxesDown(Rewrite& rewrite) {
-  if (rewrite.input(1) != nullptr && rewrite.IsEmpty(1)) {
-    return rewrite.Refuse("its axes are empty");
+absl::Status AxesDown(Crossing& c) {
+  if (c.input(1) != nullptr && c.IsEmpty(1)) {
+    return Refuse("its axes are empty");
   }
-  return IntsToAttribute(rewrite, 1, "axes");
+  return IntsToAttribute(c, 1, "axes");
 }
 
-absl::Status SplitUp(Rewrite& rewrite) {
-  IntsToInput(rewrite, "split", 1);
+absl::Status SplitUp(Crossing& c) {
+  IntsToInput(c, "split", 1);
   return absl::OkStatus();
 }
 
-absl::Status SplitDown(Rewrite& rewrite) { return IntsToAttribute(rewrite, 1, "split"); }
+absl::Status SplitDown(Crossing& c) { return IntsToAttribute(c, 1, "split"); }
 
-absl::Status SplitWithCount(Rewrite& rewrite) {
-  Node& node = rewrite.node();
-  if (rewrite.input(1) == nullptr) node.SetInt("num_outputs", std::ssize(node.outputs()));
+absl::Status SplitWithCount(Crossing& c) {
+  Node& node = c.node();
+  if (c.input(1) == nullptr) node.SetInt("num_outputs", std::ssize(node.outputs()));
   return absl::OkStatus();
 }
 
 // With num_outputs the last part may be shorter; without, the parts have to be equal.
-absl::Status SplitWithoutCount(Rewrite& rewrite) {
-  Node& node = rewrite.node();
+absl::Status SplitWithoutCount(Crossing& c) {
+  Node& node = c.node();
   if (node.attribute("num_outputs") == nullptr) return absl::OkStatus();
   node.RemoveAttribute("num_outputs");
-  const std::optional<int64_t> size = rewrite.types().Dim(rewrite.input(0), node.Int("axis", 0));
+  const std::optional<int64_t> size = c.facts(c.input(0)).size(node.Int("axis", 0));
   if (!size) {
-    return rewrite.Refuse("the size that it splits is not known, and may not divide evenly");
+    return Refuse("the size that it splits is not known, and may not divide evenly");
   }
   const int64_t count = std::ssize(node.outputs());
   if (*size % count == 0) return absl::OkStatus();
-  std::vector<int64_t> parts(count, (*size / count) + 1);
+  Ints parts(count, (*size / count) + 1);
   parts.back() = *size - (parts.front() * (count - 1));
-  node.set_input(1, rewrite.Constant("split", parts));
+  node.set_input(1, c.Constant("split", parts));
   return absl::OkStatus();
 }
 
 // The default axis changed too, from 1 to -2.
-absl::Status DftUp(Rewrite& rewrite) {
-  Node& node = rewrite.node();
-  node.set_input(2, rewrite.Constant("axis", Tensor::OfInts(std::array{node.Int("axis", 1)}, {})));
+absl::Status DftUp(Crossing& c) {
+  Node& node = c.node();
+  node.set_input(2, c.Constant("axis", Tensor::OfInts(std::array{node.Int("axis", 1)}, {})));
   node.RemoveAttribute("axis");
   return absl::OkStatus();
 }
 
-absl::Status DftDown(Rewrite& rewrite) {
-  std::vector<int64_t> axis = {-2};
-  if (rewrite.input(2) != nullptr) {
-    ABSL_ASSIGN_OR_RETURN(axis, rewrite.Ints(2, "axis"));
+absl::Status DftDown(Crossing& c) {
+  Ints axis = {-2};
+  if (c.input(2) != nullptr) {
+    ABSL_ASSIGN_OR_RETURN(axis, c.ConstantInts(2, "axis"));
   }
-  if (axis.size() != 1) return rewrite.Refuse("its axis is not a scalar");
-  rewrite.node().SetInt("axis", axis.front());
-  rewrite.KeepInputs(2);
+  if (axis.size() != 1) return Refuse("its axis is not a scalar");
+  c.node().SetInt("axis", axis.front());
+  c.node().KeepInputs(2);
   return absl::OkStatus();
 }
 
-absl::Status OneScale(Rewrite& rewrite) {
-  if (rewrite.types().Rank(rewrite.input(1)) != 0 &&
-      rewrite.types().Dim(rewrite.input(1), 0) != 1) {
-    return rewrite.Refuse("it may have a scale for each channel");
+absl::Status OneScale(Crossing& c) {
+  if (c.facts(c.input(1)).rank() != 0 && c.facts(c.input(1)).size(0) != 1) {
+    return Refuse("it may have a scale for each channel");
   }
-  rewrite.node().RemoveAttribute("axis");
+  c.node().RemoveAttribute("axis");
   return absl::OkStatus();
 }
 
-absl::Status WithoutMinOrMax(Rewrite& rewrite) {
-  const std::string_view reduction = rewrite.node().String("reduction", "");
+absl::Status WithoutMinOrMax(Crossing& c) {
+  const std::string_view reduction = c.node().String("reduction", "");
   if (reduction != "min" && reduction != "max") return absl::OkStatus();
-  return rewrite.Refuse("its reduction is ", reduction);
+  return Refuse("its reduction is ", reduction);
 }
 
-absl::Status OnlyFirstOutput(Rewrite& rewrite) { return rewrite.KeepOutputs(1); }
+absl::Status OnlyFirstOutput(Crossing& c) { return c.KeepOutputs(1); }
 
 // More outputs than one mean training before opset 14, and an attribute says so after.
-absl::Status InferenceOnly(Rewrite& rewrite) {
-  return rewrite.node().outputs().size() > 1 ? rewrite.Refuse("it is in training mode")
-                                             : absl::OkStatus();
+absl::Status InferenceOnly(Crossing& c) {
+  return c.node().outputs().size() > 1 ? Refuse("it is in training mode") : absl::OkStatus();
 }
 
-constexpr auto kRules = std::to_array<OpsetRule>({
+constexpr auto kOperandRules = std::to_array<OpsetRule>({
     {5, "Reshape", ReshapeUp, nullptr},
     {10, "Dropout", OnlyFirstOutput, OnlyFirstOutput},  // The mask became boolean.
     {10, "Slice", SliceUp, SliceDown},
@@ -279,6 +275,6 @@ constexpr auto kRules = std::to_array<OpsetRule>({
 
 }  // namespace
 
-std::span<const OpsetRule> OperandRules() { return kRules; }
+std::span<const OpsetRule> OperandRules() { return kOperandRules; }
 
 }  // namespace onnxmill

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 
-#include "passes/ir/value_types.h"
 #include "passes/pass.h"
 
 namespace onnxmill {
@@ -12,9 +11,6 @@ namespace onnxmill {
 //
 // libonnx's converter is not used: it rebuilds the model from a smaller IR that drops functions,
 // metadata and sparse tensors, takes more than linear time, and changes some results silently.
-absl::Status ConvertGraphs(Graph& root, int64_t version, ValueTypes types, PassContext& context);
-
-// Whether that would run a rule. Without one, it needs no types.
-bool NeedsARule(Graph& root, int64_t version);
+absl::Status ConvertGraphs(Graph& root, int64_t version, EditContext& context);
 
 }  // namespace onnxmill

@@ -9,12 +9,12 @@
 namespace onnxmill {
 namespace {
 
-using Index = absl::flat_hash_map<std::pair<std::string_view, int64_t>, const OpsetRule*>;
+using RuleIndex = absl::flat_hash_map<std::pair<std::string_view, int64_t>, const OpsetRule*>;
 
-Index MakeIndex() {
-  Index index;
+RuleIndex MakeIndex() {
+  RuleIndex index;
   for (const auto rules : {OperandRules(), AxisRules(), SamplingRules(), PoolingRules(),
-                           LegacyRules(), DecompositionRules()}) {
+                           LegacyRules(), NewOperatorRules()}) {
     for (const OpsetRule& rule : rules) {
       for (const std::string_view op_type : absl::StrSplit(rule.op_types, ' ')) {
         index[{op_type, rule.version}] = &rule;
@@ -27,7 +27,7 @@ Index MakeIndex() {
 }  // namespace
 
 OpsetRule::Function FindOpsetRule(std::string_view op_type, int64_t version, Direction direction) {
-  static const absl::NoDestructor<Index> kIndex(MakeIndex());
+  static const absl::NoDestructor<RuleIndex> kIndex(MakeIndex());
   const auto found = kIndex->find(std::pair(op_type, version));
   if (found == kIndex->end()) return nullptr;
   return direction == Direction::kUp ? found->second->up : found->second->down;

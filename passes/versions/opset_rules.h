@@ -10,12 +10,12 @@
 #include <span>
 #include <string_view>
 
-#include "passes/versions/rewrite.h"
+#include "passes/versions/crossing.h"
 
 namespace onnxmill {
 
 struct OpsetRule {
-  using Function = absl::Status (*)(Rewrite&);
+  using Function = absl::Status (*)(Crossing&);
 
   int64_t version;            // The one that made the change.
   std::string_view op_types;  // Separated by spaces.
@@ -32,14 +32,14 @@ std::span<const OpsetRule> AxisRules();
 std::span<const OpsetRule> SamplingRules();
 std::span<const OpsetRule> PoolingRules();
 std::span<const OpsetRule> LegacyRules();
-std::span<const OpsetRule> DecompositionRules();
+std::span<const OpsetRule> NewOperatorRules();
 
 // For an operator that runtimes had before ONNX did, with the same meaning.
-inline absl::Status BecameStandard(Rewrite& /*rewrite*/) { return absl::OkStatus(); }
+inline absl::Status BecameStandard(Crossing& /*c*/) { return absl::OkStatus(); }
 
 // For a version that cannot be crossed in some direction.
-inline absl::Status Incompatible(Rewrite& rewrite) {
-  return rewrite.Refuse("the two versions of the operator compute different things");
+inline absl::Status Incompatible(Crossing& /*c*/) {
+  return Refuse("the two versions of the operator compute different things");
 }
 
 }  // namespace onnxmill

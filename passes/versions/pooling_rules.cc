@@ -27,18 +27,18 @@ struct Sweep {
 };
 
 // Empty without ceil_mode.
-std::vector<Sweep> CeilingSweeps(const Rewrite& rewrite) {
-  const Node& node = rewrite.node();
+std::vector<Sweep> CeilingSweeps(const Crossing& c) {
+  const Node& node = c.node();
   if (node.Int("ceil_mode", 0) == 0) return {};
   const auto at = [&](std::string_view name, size_t index, int64_t least) {
-    const std::vector<int64_t> values = node.Ints(name);
+    const Ints values = node.Ints(name);
     return std::clamp<int64_t>(index < values.size() ? values[index] : least, least, 1 << 30);
   };
   std::vector<Sweep> sweeps;
   const size_t axes = node.Ints("kernel_shape").size();
   sweeps.reserve(axes);
   for (size_t i = 0; i < axes; ++i) {
-    sweeps.push_back({.size = rewrite.types().Dim(rewrite.input(0), static_cast<int64_t>(i) + 2),
+    sweeps.push_back({.size = c.facts(c.input(0)).size(static_cast<int64_t>(i) + 2),
                       .window = ((at("kernel_shape", i, 1) - 1) * at("dilations", i, 1)) + 1,
                       .stride = at("strides", i, 1),
                       .pad_begin = at("pads", i, 0),
@@ -47,40 +47,38 @@ std::vector<Sweep> CeilingSweeps(const Rewrite& rewrite) {
   return sweeps;
 }
 
-absl::Status WithoutDilations(Rewrite& rewrite) {
-  const std::vector<int64_t> dilations = rewrite.node().Ints("dilations");
+absl::Status WithoutDilations(Crossing& c) {
+  const Ints dilations = c.node().Ints("dilations");
   if (std::ranges::count(dilations, 1) == std::ssize(dilations)) {
-    rewrite.node().RemoveAttribute("dilations");
+    c.node().RemoveAttribute("dilations");
   }
   return absl::OkStatus();
 }
 
 // With count_include_pad, ONNX Runtime counts the overhang as padding only before opset 19.
-absl::Status SameDivisor(Rewrite& rewrite) {
-  if (rewrite.node().Int("count_include_pad", 0) != 0 &&
-      std::ranges::any_of(CeilingSweeps(rewrite),
-                          [](const Sweep& it) { return it.Overhang() > 0; })) {
-    return rewrite.Refuse(
-        "with ceil_mode and count_include_pad, its last window may get another divisor");
+absl::Status SameDivisor(Crossing& c) {
+  if (c.node().Int("count_include_pad", 0) != 0 &&
+      std::ranges::any_of(CeilingSweeps(c), [](const Sweep& it) { return it.Overhang() > 0; })) {
+    return Refuse("with ceil_mode and count_include_pad, its last window may get another divisor");
   }
   return absl::OkStatus();
 }
 
-absl::Status AveragePoolDown(Rewrite& rewrite) {
-  ABSL_RETURN_IF_ERROR(SameDivisor(rewrite));
-  return WithoutDilations(rewrite);
+absl::Status AveragePoolDown(Crossing& c) {
+  ABSL_RETURN_IF_ERROR(SameDivisor(c));
+  return WithoutDilations(c);
 }
 
 // Before opset 22, a window that starts in the end padding counts towards the output's size.
-absl::Status SameWindows(Rewrite& rewrite) {
+absl::Status SameWindows(Crossing& c) {
   const auto starts_in_padding = [](const Sweep& it) {
     return it.Overhang() + it.pad_end >= it.window;
   };
-  if (std::ranges::none_of(CeilingSweeps(rewrite), starts_in_padding)) return absl::OkStatus();
-  return rewrite.Refuse("with ceil_mode, it may get one more window");
+  if (std::ranges::none_of(CeilingSweeps(c), starts_in_padding)) return absl::OkStatus();
+  return Refuse("with ceil_mode, it may get one more window");
 }
 
-constexpr auto kRules = std::to_array<OpsetRule>({
+constexpr auto kPoolingRules = std::to_array<OpsetRule>({
     {10, "MaxPool", nullptr, WithoutDilations},
     {18, "LpPool", nullptr, WithoutDilations},
     {19, "AveragePool", SameDivisor, AveragePoolDown},
@@ -89,6 +87,6 @@ constexpr auto kRules = std::to_array<OpsetRule>({
 
 }  // namespace
 
-std::span<const OpsetRule> PoolingRules() { return kRules; }
+std::span<const OpsetRule> PoolingRules() { return kPoolingRules; }
 
 }  // namespace onnxmill

@@ -11,19 +11,19 @@ namespace {
 
 constexpr std::string_view kCoordinates = "coordinate_transformation_mode";
 
-Value* FloatList(Rewrite& rewrite, std::string_view role, std::span<const float> values) {
-  return rewrite.Constant(role, Tensor::FloatList(values));
+Value* FloatList(Crossing& c, std::string_view role, std::span<const float> values) {
+  return c.Constant(role, Tensor::FloatList(values));
 }
 
-bool AllScales(const Rewrite& rewrite, size_t index, bool (*test)(float)) {
-  const std::optional<std::vector<float>> scales = ConstantFloats(rewrite.input(index));
+bool AllScales(const Crossing& c, size_t index, bool (*test)(float)) {
+  const std::optional<Floats> scales = c.reader().FloatsOf(c.input(index));
   return scales && std::ranges::all_of(*scales, test);
 }
 bool Grows(float scale) { return scale >= 1; }
 bool Shrinks(float scale) { return scale <= 1; }
 
-absl::Status UpsampleWithScales(Rewrite& rewrite) {
-  Node& node = rewrite.node();
+absl::Status UpsampleWithScales(Crossing& c) {
+  Node& node = c.node();
   node.SetFloats("scales", std::array{1.0F, 1.0F, node.Float("height_scale", 1),
                                       node.Float("width_scale", 1)});
   node.RemoveAttribute("height_scale");
@@ -32,55 +32,52 @@ absl::Status UpsampleWithScales(Rewrite& rewrite) {
   return absl::OkStatus();
 }
 
-absl::Status UpsampleUp(Rewrite& rewrite) {
-  Node& node = rewrite.node();
+absl::Status UpsampleUp(Crossing& c) {
+  Node& node = c.node();
   const Attribute* scales = node.attribute("scales");
-  if (scales == nullptr) return rewrite.Refuse("it has no scales");
-  node.set_input(1, FloatList(rewrite, "scales", scales->proto.floats()));
+  if (scales == nullptr) return Refuse("it has no scales");
+  node.set_input(1, FloatList(c, "scales", scales->proto.floats()));
   node.RemoveAttribute("scales");
   return absl::OkStatus();
 }
 
-absl::Status UpsampleDown(Rewrite& rewrite) {
-  ABSL_ASSIGN_OR_RETURN(const std::vector<float> scales, rewrite.Floats(1, "scales"));
-  rewrite.node().SetFloats("scales", scales);
-  rewrite.KeepInputs(1);
+absl::Status UpsampleDown(Crossing& c) {
+  ABSL_ASSIGN_OR_RETURN(const Floats scales, c.ConstantFloats(1, "scales"));
+  c.node().SetFloats("scales", scales);
+  c.node().KeepInputs(1);
   return absl::OkStatus();
 }
 
-absl::Status UpsampleToResize(Rewrite& rewrite) {
-  rewrite.node().header().set_op_type("Resize");
-  rewrite.state().upsamples.insert(&rewrite.node());
+absl::Status UpsampleToResize(Crossing& c) {
+  c.node().header().set_op_type("Resize");
+  c.conversion().upsamples.insert(&c.node());
   return absl::OkStatus();
 }
 
-absl::Status ResizeToUpsample(Rewrite& rewrite) {
-  if (!AllScales(rewrite, 1, Grows)) {
-    return rewrite.Refuse("its scales are not constants of at least 1");
+absl::Status ResizeToUpsample(Crossing& c) {
+  if (!AllScales(c, 1, Grows)) {
+    return Refuse("its scales are not constants of at least 1");
   }
-  rewrite.node().header().set_op_type("Upsample");
+  c.node().header().set_op_type("Upsample");
   return absl::OkStatus();
 }
 
 // Opset 10 samples asymmetrically. Its nearest neighbour is the one below where an axis grows, and
 // the one above where it shrinks; if both can happen, that takes two steps.
-absl::Status ResizeUp(Rewrite& rewrite) {
-  Node& node = rewrite.node();
-  Value* no_region = FloatList(rewrite, "roi", {});
-  Value* scales = rewrite.input(1);
+absl::Status ResizeUp(Crossing& c) {
+  Node& node = c.node();
+  Value* no_region = FloatList(c, "roi", {});
+  Value* scales = c.input(1);
   node.SetString(kCoordinates, "asymmetric");
   if (node.String("mode", "nearest") == "nearest") {
-    const bool grows = rewrite.state().upsamples.contains(&node) || AllScales(rewrite, 1, Grows);
-    const bool shrinks = !grows && AllScales(rewrite, 1, Shrinks);
+    const bool grows = c.conversion().upsamples.contains(&node) || AllScales(c, 1, Grows);
+    const bool shrinks = !grows && AllScales(c, 1, Shrinks);
     node.SetString("nearest_mode", shrinks ? "ceil" : "floor");
     if (!grows && !shrinks) {
-      Value* one = FloatList(rewrite, "one", std::array{1.0F});
-      Node& shrink = rewrite.Before(
-          "Resize", {rewrite.input(0), no_region, rewrite.Before("Min", {scales, one}).output()});
-      shrink.SetString(kCoordinates, "asymmetric");
-      shrink.SetString("nearest_mode", "ceil");
-      node.set_input(0, shrink.output());
-      scales = rewrite.Before("Max", {scales, one}).output();
+      Value* one = FloatList(c, "one", std::array{1.0F});
+      node.set_input(0, c.Op("Resize", {c.input(0), no_region, c.Op("Min", {scales, one})},
+                             {{kCoordinates, "asymmetric"}, {"nearest_mode", "ceil"}}));
+      scales = c.Op("Max", {scales, one});
     }
   }
   node.set_input(2, scales);
@@ -88,76 +85,76 @@ absl::Status ResizeUp(Rewrite& rewrite) {
   return absl::OkStatus();
 }
 
-absl::Status ResizeDown(Rewrite& rewrite) {
-  Node& node = rewrite.node();
+absl::Status ResizeDown(Crossing& c) {
+  Node& node = c.node();
   const std::string_view mode = node.String("mode", "nearest");
   const std::string_view rounding = node.String("nearest_mode", "round_prefer_floor");
-  const bool rounds_alike = (rounding == "floor" && AllScales(rewrite, 2, Grows)) ||
-                            (rounding == "ceil" && AllScales(rewrite, 2, Shrinks));
-  if (!rewrite.IsEmpty(3)) return rewrite.Refuse("it has sizes, not scales");
+  const bool rounds_alike = (rounding == "floor" && AllScales(c, 2, Grows)) ||
+                            (rounding == "ceil" && AllScales(c, 2, Shrinks));
+  if (!c.IsEmpty(3)) return Refuse("it has sizes, not scales");
   if (node.String(kCoordinates, "") != "asymmetric" ||
       (mode != "linear" && !(mode == "nearest" && rounds_alike))) {
-    return rewrite.Refuse(
+    return Refuse(
         "it does not sample as opset 10 does: asymmetric, and linear or nearest by floor");
   }
   std::erase_if(node.attributes(),
                 [](const Attribute& attribute) { return attribute.name() != "mode"; });
-  rewrite.SetInput(1, rewrite.input(2));
-  rewrite.KeepInputs(2);
+  c.node().set_input(1, c.input(2));
+  c.node().KeepInputs(2);
   return absl::OkStatus();
 }
 
-absl::Status ResizeWithOptionalInputs(Rewrite& rewrite) {
-  if (rewrite.node().String(kCoordinates, "") == "tf_half_pixel_for_nn") {
-    return rewrite.Refuse("tf_half_pixel_for_nn no longer exists");
+absl::Status ResizeWithOptionalInputs(Crossing& c) {
+  if (c.node().String(kCoordinates, "") == "tf_half_pixel_for_nn") {
+    return Refuse("tf_half_pixel_for_nn no longer exists");
   }
   for (const size_t i : {1, 2}) {
-    if (rewrite.IsEmpty(i)) rewrite.SetInput(i, nullptr);
+    if (c.IsEmpty(i)) c.node().set_input(i, nullptr);
   }
   return absl::OkStatus();
 }
 
-absl::Status ResizeWithAllInputs(Rewrite& rewrite) {
+absl::Status ResizeWithAllInputs(Crossing& c) {
   for (const size_t i : {1, 2}) {
-    if (rewrite.input(i) == nullptr) rewrite.node().set_input(i, FloatList(rewrite, "unused", {}));
+    if (c.input(i) == nullptr) c.node().set_input(i, FloatList(c, "unused", {}));
   }
   return absl::OkStatus();
 }
 
-absl::Status ResizeWithoutSymmetric(Rewrite& rewrite) {
-  if (rewrite.node().String(kCoordinates, "") != "half_pixel_symmetric") return absl::OkStatus();
-  return rewrite.Refuse("it samples by half_pixel_symmetric");
+absl::Status ResizeWithoutSymmetric(Crossing& c) {
+  if (c.node().String(kCoordinates, "") != "half_pixel_symmetric") return absl::OkStatus();
+  return Refuse("it samples by half_pixel_symmetric");
 }
 
-absl::Status RoiAlignUp(Rewrite& rewrite) {
-  rewrite.node().SetString(kCoordinates, "output_half_pixel");
+absl::Status RoiAlignUp(Crossing& c) {
+  c.node().SetString(kCoordinates, "output_half_pixel");
   return absl::OkStatus();
 }
 
-absl::Status RoiAlignDown(Rewrite& rewrite) {
-  if (rewrite.node().String(kCoordinates, "") != "output_half_pixel") {
-    return rewrite.Refuse("it samples by half_pixel");
+absl::Status RoiAlignDown(Crossing& c) {
+  if (c.node().String(kCoordinates, "") != "output_half_pixel") {
+    return Refuse("it samples by half_pixel");
   }
-  rewrite.node().RemoveAttribute(kCoordinates);
+  c.node().RemoveAttribute(kCoordinates);
   return absl::OkStatus();
 }
 
-absl::Status GridSampleUp(Rewrite& rewrite) {
-  const std::string mode(rewrite.node().String("mode", ""));
-  if (mode == "bilinear" || mode == "bicubic") rewrite.node().SetString("mode", mode.substr(2));
+absl::Status GridSampleUp(Crossing& c) {
+  const std::string mode(c.node().String("mode", ""));
+  if (mode == "bilinear" || mode == "bicubic") c.node().SetString("mode", mode.substr(2));
   return absl::OkStatus();
 }
 
-absl::Status GridSampleDown(Rewrite& rewrite) {
-  if (rewrite.types().Rank(rewrite.input(0)).value_or(4) != 4) {
-    return rewrite.Refuse("its input is not 4-D");
+absl::Status GridSampleDown(Crossing& c) {
+  if (c.facts(c.input(0)).rank().value_or(4) != 4) {
+    return Refuse("its input is not 4-D");
   }
-  const std::string mode(rewrite.node().String("mode", ""));
-  if (mode == "linear" || mode == "cubic") rewrite.node().SetString("mode", "bi" + mode);
+  const std::string mode(c.node().String("mode", ""));
+  if (mode == "linear" || mode == "cubic") c.node().SetString("mode", "bi" + mode);
   return absl::OkStatus();
 }
 
-constexpr auto kRules = std::to_array<OpsetRule>({
+constexpr auto kSamplingRules = std::to_array<OpsetRule>({
     {7, "Upsample", UpsampleWithScales, nullptr},
     {9, "Upsample", UpsampleUp, UpsampleDown},
     {10, "Resize", nullptr, ResizeToUpsample},
@@ -171,6 +168,6 @@ constexpr auto kRules = std::to_array<OpsetRule>({
 
 }  // namespace
 
-std::span<const OpsetRule> SamplingRules() { return kRules; }
+std::span<const OpsetRule> SamplingRules() { return kSamplingRules; }
 
 }  // namespace onnxmill

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "passes/bridge/call_onnx_api.h"
+#include "engine/onnx/call_onnx_api.h"
 #include "passes/versions/ir_version.h"
+#include "passes/versions/versions.h"
 
 namespace onnxmill {
 namespace {

@@ -1,4 +1,4 @@
-// The version passes that other passes are made of. Each is in the file of its name.
+// What the version passes offer to other families.
 
 #pragma once
 
@@ -10,5 +10,9 @@ namespace onnxmill {
 
 absl::Status ConvertOpset(Model& model, int64_t version, PassContext& context);
 absl::Status InlineFunctions(Model& model, PassContext& context);
+
+// Does nothing if the model is at `version` or beyond. Up to IR 3, initializers are listed as
+// inputs and are constants all the same; so that they stay constants, they leave the inputs.
+void RaiseIrVersion(Model& model, int64_t version, PassContext& context);
 
 }  // namespace onnxmill

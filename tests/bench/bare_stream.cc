@@ -15,8 +15,8 @@
 #include "base/process.h"
 #include "grpcpp/grpcpp.h"
 #include "onnxmill/v1/service.grpc.pb.h"
-#include "proto/chunks.h"
-#include "proto/transport.h"
+#include "protocol/chunks.h"
+#include "protocol/transport.h"
 
 namespace onnxmill {
 namespace {

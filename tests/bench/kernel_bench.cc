@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "benchmark/benchmark.h"
+#include "engine/tensor/kernels.h"
+#include "engine/tensor/payload.h"
 #include "hwy/targets.h"
-#include "passes/tensor/kernels.h"
-#include "passes/tensor/payload.h"
 
 namespace onnxmill {
 namespace {

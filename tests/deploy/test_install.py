@@ -11,6 +11,7 @@ from tests.support.commands import BUILD, SOURCE, run
 from tests.support.service import Service
 
 PROGRAMS = ["onnxmill", "onnxmill-server", "onnxmill-worker"]
+FIRST_RELEASE = "2c27d06"
 TOOLCHAIN = SOURCE / ".deps" / "toolchain"
 READELF = TOOLCHAIN / "bin" / "x86_64-conda-linux-gnu-readelf"
 
@@ -55,6 +56,16 @@ def test_the_example_builds_against_the_tree_and_converts(tree, model, expected,
     with Service([tree / "bin" / "onnxmill-server", *flags]) as server:
         run(build / "halve", server.address, model, output / "model.onnx")
     assert_same_files(output, expected)
+
+
+def test_the_headers_of_the_first_release_are_where_they_were(tree):
+    listing = run("git", "-C", SOURCE, "ls-tree", "-r", "--name-only", FIRST_RELEASE)
+    headers = re.findall(r"^(?:base|client|passes/wire|proto)/\w+\.h$", listing, re.MULTILINE)
+    assert len(headers) > 30
+    includes = [f"-include{header}" for header in headers]
+    folder = tree / "include" / "onnxmill"
+    flags = ["-std=c++20", "-fsyntax-only", f"-I{folder}", f"-isystem{TOOLCHAIN / 'include'}"]
+    run("env", "-C", tree, TOOLCHAIN / "bin" / "g++", *flags, *includes, "-xc++", "/dev/null")
 
 
 @pytest.mark.root

@@ -3,6 +3,7 @@
 #include "google/protobuf/json/json.h"
 #include "onnxmill/v1/inspection.pb.h"
 #include "tests/e2e/fixture.h"
+#include "tests/support/paths.h"
 
 namespace onnxmill {
 namespace {
@@ -81,7 +82,7 @@ TEST_F(EndToEndTest, MpsxTakesTheScriptsFlagsHereAndThere) {
 }
 
 TEST(Docs, ThePassesPageIsCurrent) {
-  EXPECT_EQ(ReadBytes(ONNXMILL_SOURCE_DIR "/docs/passes.md"),
+  EXPECT_EQ(ReadBytes(SourceFolder() / "docs/passes.md"),
             Process({"onnxmill", "passes", "--markdown"}).Wait().out)
       << "Run `make docs`.";
 }

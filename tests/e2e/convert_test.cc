@@ -3,9 +3,9 @@
 #include <fstream>
 
 #include "base/size.h"
+#include "files/file.h"
 #include "google/protobuf/json/json.h"
 #include "onnxmill/v1/report.pb.h"
-#include "passes/wire/file.h"
 #include "tests/e2e/fixture.h"
 #include "tests/support/runtime.h"
 

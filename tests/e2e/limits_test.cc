@@ -4,7 +4,7 @@
 
 #include "base/size.h"
 #include "client/client.h"
-#include "proto/transport.h"
+#include "protocol/transport.h"
 #include "tests/e2e/fixture.h"
 #include "tests/e2e/raw_call.h"
 

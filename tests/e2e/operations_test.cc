@@ -1,5 +1,11 @@
 // What the people who run a server see of it: probes, logs, metrics and the drain.
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <fstream>
+
+#include "files/file.h"
 #include "tests/e2e/fixture.h"
 #include "tests/e2e/raw_call.h"
 
@@ -89,6 +95,50 @@ TEST_F(OperationsTest, TheLogHasTheIdThatTheClientShows) {
   const std::string id = server_->Log().back().job_id();
   EXPECT_THAT(failed, ExitsWith(2, "job " + id));
   EXPECT_THAT(failed.out, HasSubstr("\"job_id\": \"" + id));
+}
+
+TEST_F(OperationsTest, TheLogLevelLeavesLesserLinesOut) {
+  const std::string address = "unix:" + (sandbox_ / "socket").native();
+  Process server({"onnxmill-server", "--listen", address, "--scratch-dir", sandbox_ / "scratch",
+                  "--log-level", "Warning"});
+  ASSERT_TRUE(Eventually([&] { return std::filesystem::exists(sandbox_ / "socket"); }));
+  EXPECT_THAT(Process(Command(false, {"--server", address})).Wait(), Succeeds());
+  EXPECT_THAT(Process(Command(false, {"--server", address, "-p", "chekc"})).Wait(),
+              ExitsWith(2, "chekc"));
+  server.Signal(SIGTERM);
+  EXPECT_THAT(server.Wait().err,
+              AllOf(HasSubstr("UNKNOWN_PASS"), ::testing::Not(HasSubstr("\"info\""))));
+  EXPECT_THAT(Process({"onnxmill-server", "--log-level", "loud"}).Wait(),
+              ExitsWith(2, "info, warning or error"));
+}
+
+TEST_F(OperationsTest, AStderrThatNobodyReadsStallsNeitherJobsNorTheExit) {
+  const std::string pipe = sandbox_ / "pipe";
+  ASSERT_EQ(mkfifo(pipe.c_str(), 0600), 0);
+  const Descriptor full(open(pipe.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC));
+  while (write(full.get(), "x", 1) == 1) {
+  }
+  const std::string address = "unix:" + (sandbox_ / "socket").native();
+  Process server({"onnxmill-server", "--listen", address, "--scratch-dir", sandbox_ / "scratch"},
+                 absl::StrCat("exec 2>'", pipe, "'"));
+  ASSERT_TRUE(Eventually([&] { return std::filesystem::exists(sandbox_ / "socket"); }));
+  EXPECT_THAT(Process(Command(false, {"--server", address, "--timeout", "60"})).Wait(), Succeeds());
+  server.Signal(SIGTERM);
+  EXPECT_THAT(server.Wait(), Succeeds());
+}
+
+TEST_F(OperationsTest, AServerEndsWithATestThatCrashes) {
+  const std::string note = sandbox_ / "address";
+  const auto crash = [&] {
+    StartServer();
+    std::ofstream(note) << server_->address();
+    raise(SIGKILL);
+  };
+  EXPECT_EXIT(crash(), ::testing::KilledBySignal(SIGKILL), "");
+  EXPECT_TRUE(Eventually([&] {
+    return Process(Command(false, {"--server", ReadBytes(note), "--retries", "0"})).Wait().code ==
+           3;
+  }));
 }
 
 TEST_F(OperationsTest, MetricsFollowTheJobs) {

@@ -13,6 +13,7 @@
 
 #include "absl/strings/str_split.h"
 #include "google/protobuf/json/json.h"
+#include "tests/support/paths.h"
 
 namespace onnxmill {
 
@@ -30,8 +31,13 @@ void PrintTo(const Exit& exit, std::ostream* out) {
 }
 
 Process::Process(const std::vector<std::string>& command, const std::string& setup) {
-  std::vector<std::string> words = {"bash", "-c", setup + R"( && exec "$0" "$@")",
-                                    ONNXMILL_BIN_DIR "/" + command.front()};
+  std::vector<std::string> words = {"setpriv",
+                                    "--pdeathsig",
+                                    "KILL",
+                                    "bash",
+                                    "-c",
+                                    setup + R"( && exec "$0" "$@")",
+                                    ProgramFolder() / command.front()};
   words.insert(words.end(), command.begin() + 1, command.end());
   std::vector<char*> arguments;
   arguments.reserve(words.size() + 1);
@@ -42,7 +48,7 @@ Process::Process(const std::vector<std::string>& command, const std::string& set
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addopen(&actions, 1, files_.Write("out", "").c_str(), O_WRONLY, 0);
   posix_spawn_file_actions_addopen(&actions, 2, files_.Write("err", "").c_str(), O_WRONLY, 0);
-  const int error = posix_spawnp(&pid_, "bash", &actions, nullptr, arguments.data(), environ);
+  const int error = posix_spawnp(&pid_, "setpriv", &actions, nullptr, arguments.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) throw std::runtime_error("cannot start " + command.front());
 }

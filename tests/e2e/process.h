@@ -33,7 +33,8 @@ MATCHER_P2(ExitsWith, code, text, "") {
   return arg.code == code && arg.err.find(text) != std::string::npos;
 }
 
-// A program from build/bin. It is killed if it outlives this object.
+// A program from build/bin. It is killed if it outlives this object, or the thread that made it, as
+// when a test crashes.
 class Process {
  public:
   // `setup` is run by bash first, for limits such as "ulimit -n 100".

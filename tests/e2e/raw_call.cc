@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "grpcpp/generic/generic_stub.h"
-#include "proto/chunks.h"
-#include "proto/transport.h"
+#include "protocol/chunks.h"
+#include "protocol/transport.h"
 
 namespace onnxmill {
 namespace {

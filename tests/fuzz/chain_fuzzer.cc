@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "proto/chain_validation.h"
+#include "protocol/chain_validation.h"
 #include "tests/fuzz/fuzzing.h"
 
 namespace onnxmill {

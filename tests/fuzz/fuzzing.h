@@ -9,8 +9,8 @@
 #include "absl/log/absl_check.h"  // IWYU pragma: export
 #include "base/error.h"
 #include "base/text.h"
+#include "files/temp_folder.h"
 #include "onnxmill/v1/capabilities.pb.h"
-#include "passes/wire/temp_folder.h"
 
 namespace onnxmill {
 

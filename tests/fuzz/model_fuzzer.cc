@@ -3,9 +3,9 @@
 
 #include <string>
 
-#include "passes/io/reader.h"
-#include "passes/io/writer.h"
-#include "passes/wire/staged_output.h"
+#include "engine/io/reader.h"
+#include "engine/io/writer.h"
+#include "files/staged_output.h"
 #include "tests/fuzz/fuzzing.h"
 
 namespace onnxmill {

@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "absl/log/globals.h"
-#include "passes/wire/staged_output.h"
-#include "proto/chunks.h"
+#include "files/staged_output.h"
+#include "protocol/chunks.h"
 #include "server/job_request.h"
 #include "tests/fuzz/fuzzing.h"
 

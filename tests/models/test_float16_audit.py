@@ -51,7 +51,7 @@ def model_of(nodes, kind):
 
 
 def listed_operators():
-    source = (SOURCE / "passes/precision/type_plan.cc").read_text()
+    source = (SOURCE / "engine/operators/runtime_gaps.cc").read_text()
     return re.findall(r'\{"(\w+)"', source.split("kRuntimeGaps =")[1].split("});")[0])
 
 
@@ -75,4 +75,4 @@ def test_the_result_runs(operator, tmp_path):
 def test_the_table_of_runtime_operators_is_what_its_script_prints():
     script = [sys.executable, SOURCE / "tools/runtime_operators.py"]
     printed = subprocess.run(script, check=True, capture_output=True, text=True).stdout
-    assert printed == (SOURCE / "passes/bridge/runtime_operators.inc").read_text()
+    assert printed == (SOURCE / "engine/operators/runtime_operators.inc").read_text()

@@ -1,6 +1,6 @@
 #include "server/tokens.h"
 
-#include "proto/access.h"
+#include "protocol/access.h"
 #include "tests/support/status.h"
 
 namespace onnxmill {

@@ -4,7 +4,8 @@
 #include <latch>
 #include <thread>
 
-#include "passes/wire/staged_output.h"
+#include "files/staged_output.h"
+#include "tests/support/paths.h"
 #include "tests/support/protos.h"
 #include "tests/support/sandbox.h"
 #include "tests/support/status.h"
@@ -15,7 +16,7 @@ namespace {
 class WorkerPoolTest : public ::testing::Test {
  protected:
   static std::unique_ptr<WorkerPool> StartPool(int size) {
-    return Must(WorkerPool::Start(ONNXMILL_BIN_DIR "/onnxmill-worker", size));
+    return Must(WorkerPool::Start(ProgramFolder() / "onnxmill-worker", size));
   }
 
   worker::v1::Job CopyInto(const std::string& folder) const {

@@ -1,10 +1,10 @@
 #include "tests/support/jobs.h"
 
-#include "passes/pipeline/job.h"
-#include "passes/wire/model_files.h"
-#include "passes/wire/staged_output.h"
-#include "proto/chain_parser.h"
-#include "proto/input_files.h"
+#include "files/model_files.h"
+#include "files/staged_output.h"
+#include "protocol/chain_parser.h"
+#include "protocol/input_files.h"
+#include "worker/job.h"
 
 namespace onnxmill {
 

@@ -6,7 +6,7 @@
 
 #include "onnxmill/worker/v1/worker.pb.h"
 #include "passes/pass.h"
-#include "passes/pipeline/registry.h"
+#include "passes/registry.h"
 #include "tests/support/protos.h"
 #include "tests/support/sandbox.h"
 #include "tests/support/status.h"

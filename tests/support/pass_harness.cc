@@ -1,6 +1,7 @@
 #include "tests/support/pass_harness.h"
 
 #include <algorithm>
+#include <array>
 
 #include "onnx/checker.h"
 #include "tests/support/jobs.h"
@@ -15,6 +16,44 @@ using ::testing::HasSubstr;
 using ::testing::Matcher;
 using ::testing::Pair;
 using ::testing::ResultOf;
+
+namespace {
+
+bool HasIntegerInput(const std::filesystem::path& model) {
+  return std::ranges::any_of(
+      LoadModel(model).graph().input(), [](const onnx::ValueInfoProto& input) {
+        const std::optional<DataType> type = ToDataType(input.type().tensor_type().elem_type());
+        return type && IsInteger(*type);
+      });
+}
+
+void ExpectSameOutputs(const std::filesystem::path& input, const std::filesystem::path& output,
+                       const Checks& checks) {
+  // An integer input may be an index or a size, so the original decides which of these it takes.
+  static constexpr auto kIntegers = std::to_array<std::pair<int, int>>({{-99, 99}, {2, 9}, {0, 1}});
+  for (const unsigned seed : {1, 2}) {
+    std::optional<RuntimeSettings> taken;
+    absl::Status refusal;
+    for (const std::pair<int, int>& integers : kIntegers) {
+      const RuntimeSettings settings = {seed, checks.dynamic_size, integers};
+      const absl::StatusOr<RuntimeOutputs> expected = RunInRuntime(input, settings);
+      refusal.Update(expected.status());
+      if (!expected.ok()) continue;
+      EXPECT_TRUE(SameOutputs(Must(RunInRuntime(output, settings)), *expected, checks.tolerance))
+          << "seed " << seed << ", integers from " << integers.first;
+      taken = settings;
+      if (!HasIntegerInput(input)) break;
+    }
+    ASSERT_TRUE(taken) << refusal;
+    // The optimizer may round differently, so all that is asked of it is to take the result.
+    taken->optimized = true;
+    if (const absl::Status optimized = RunInRuntime(output, *taken).status(); !optimized.ok()) {
+      EXPECT_FALSE(RunInRuntime(input, *taken).ok()) << "with the optimizer on: " << optimized;
+    }
+  }
+}
+
+}  // namespace
 
 void PrintTo(const PassRun& run, std::ostream* out) {
   if (!run.status.ok()) {
@@ -44,13 +83,7 @@ PassRun RunPass(std::string_view chain, const onnx::ModelProto& model, const Che
     EXPECT_TRUE(sandbox.Read("copy.onnx") == sandbox.Read("output.onnx")) << "an uncounted change";
   }
   if (checks.valid) EXPECT_NO_THROW(onnx::checker::check_model(run.model, true));
-  if (checks.same_outputs) {
-    for (const unsigned seed : {1, 2}) {
-      EXPECT_TRUE(SameOutputs(Must(RunInRuntime(output, seed, checks.dynamic_size)),
-                              Must(RunInRuntime(input, seed, checks.dynamic_size)),
-                              checks.tolerance));
-    }
-  }
+  if (checks.same_outputs) ExpectSameOutputs(input, output, checks);
   if (checks.idempotent) {
     Must(ConvertFile(output, sandbox / "again.onnx", {chain}));
     EXPECT_TRUE(sandbox.Read("again.onnx") == sandbox.Read("output.onnx"))

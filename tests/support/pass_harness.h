@@ -19,7 +19,8 @@ struct Checks {
   // ONNX's own full check passes the result.
   bool valid = true;
   // ONNX Runtime runs the input and the result, and their outputs agree, with every boolean input
-  // true and then false.
+  // true and then false, and integers from each of three ranges that the input takes. It also runs
+  // the result with its optimizer on.
   bool same_outputs = true;
   double tolerance = 0;
   // The size of dynamic dimensions in those runs.

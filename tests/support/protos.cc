@@ -8,9 +8,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "engine/onnx/proto_walk.h"
 #include "onnx/defs/parser.h"
 #include "onnx/defs/printer.h"
-#include "passes/bridge/proto_walk.h"
 #include "tests/support/sandbox.h"
 
 namespace onnxmill {

@@ -15,7 +15,7 @@ namespace {
 
 constexpr char kFrame[] = R"(
   <ir_version: 9, opset_import: ["" : 17, "local" : 1]>
-  g (float[batch, 8] x, bool flag, float[8] spare) => () {}
+  g (float[batch, 16] x, bool flag, float[16] spare) => () {}
   <domain: "local", opset_import: ["" : 17]>
   Centre <slope: float = 0.5> (v) => (r) {
     mean = ReduceMean <axes = [1]> (v)
@@ -87,9 +87,9 @@ class Generator {
   }
 
   std::string AddWeight(onnx::GraphProto& graph, const std::vector<int64_t>& dims) {
-    std::vector<float> values = Noise(dims.size() == 1 ? 8 : 64, random_());
+    std::vector<float> values = Noise(dims.size() == 1 ? 16 : 256, random_());
     const bool is_exact = Below(2) == 0;
-    for (float& value : values) value = is_exact ? std::round(value * 8) / 32 : value / 4;
+    for (float& value : values) value = is_exact ? std::round(value * 8) / 64 : value / 8;
     onnx::TensorProto tensor = RawTensor("", onnx::TensorProto::FLOAT, dims, BytesOf(values));
     if (Below(3) == 0) {
       onnx::NodeProto& constant = AddNode(graph, "Constant", {});
@@ -155,8 +155,8 @@ class Generator {
   // Returns the graph's last value.
   std::string Fill(onnx::GraphProto& graph, Scope scope, int depth) {
     for (size_t i = Below(3) + (depth == 0 ? 1 : 0); i > 0; --i) {
-      scope.biases.push_back(AddWeight(graph, {8}));
-      scope.matrices.push_back(AddWeight(graph, {8, 8}));
+      scope.biases.push_back(AddWeight(graph, {16}));
+      scope.matrices.push_back(AddWeight(graph, {16, 16}));
     }
     for (size_t i = 1 + Below(depth == 0 ? 10 : 3); i > 0; --i) {
       const std::string output = AddStep(graph, scope, depth).output(0);

@@ -89,9 +89,9 @@ constexpr auto kMotifs = std::to_array<std::string_view>({
        %h = {Div(%c, $f6$)|HardSigmoid(%x)|HardSigmoid <alpha = 0.16666667> (%x)}  %y = Mul(%h, %x))",
 });
 
-class Generator {
+class MotifGenerator {
  public:
-  explicit Generator(unsigned seed) : random_(seed) {}
+  explicit MotifGenerator(unsigned seed) : random_(seed) {}
 
   onnx::ModelProto Run() {
     const std::string batch = Below(3) == 0 ? "2" : "batch";
@@ -190,6 +190,6 @@ class Generator {
 
 }  // namespace
 
-onnx::ModelProto RandomMotifs(unsigned seed) { return Generator(seed).Run(); }
+onnx::ModelProto RandomMotifs(unsigned seed) { return MotifGenerator(seed).Run(); }
 
 }  // namespace onnxmill

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -16,18 +17,27 @@ namespace onnxmill {
 struct RuntimeValue {
   int type = 0;
   std::vector<int64_t> shape;
-  std::vector<double> values;
+  std::vector<long double> values;  // Exact for every int64 and double.
+  std::vector<std::string> strings;
 };
-
+// The parts of a sequence or a map are NAME[0], NAME[1] and so on, and NAME has their number as its
+// shape.
 using RuntimeOutputs = std::map<std::string, RuntimeValue>;
 
-// Runs a model without graph optimizations, and returns its tensor outputs. An input's values
-// depend on its name and `seed` alone: floats are noise, integers 0 or 1, booleans true for odd
-// seeds. A dynamic dimension is `dynamic_size`. Inputs that have a default keep it.
-absl::StatusOr<RuntimeOutputs> RunInRuntime(const std::filesystem::path& model, unsigned seed = 1,
-                                            int64_t dynamic_size = 2);
+struct RuntimeSettings {
+  unsigned seed = 1;
+  int64_t dynamic_size = 2;
+  // The least and the greatest value of integer inputs. Unsigned ones begin at 0.
+  std::pair<int, int> integers = {0, 1};
+  bool optimized = false;
+};
 
-// Each value is within `tolerance`, absolute and relative.
+// An input's values depend on its name and the settings alone: floats are noise, and booleans true
+// for odd seeds. Inputs that have a default keep it.
+absl::StatusOr<RuntimeOutputs> RunInRuntime(const std::filesystem::path& model,
+                                            const RuntimeSettings& settings = {});
+
+// Floats are within `tolerance`, absolute and relative. All else is equal.
 ::testing::AssertionResult SameOutputs(const RuntimeOutputs& actual, const RuntimeOutputs& expected,
                                        double tolerance);
 

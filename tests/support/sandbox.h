@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "passes/wire/temp_folder.h"
+#include "files/temp_folder.h"
 
 namespace onnxmill {
 

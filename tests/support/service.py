@@ -29,11 +29,15 @@ def free_address() -> str:
 
 
 class Daemon(contextlib.AbstractContextManager["Daemon"]):
-    """A process that runs until SIGTERM, with its output in a log."""
+    """A process that runs until SIGTERM, with its output in a log.
+
+    It gets that signal too when the thread that started it ends, as when the tests crash.
+    """
 
     def __init__(self, command: Command) -> None:
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
-        self.process = subprocess.Popen(command, stdout=self._log, stderr=self._log)
+        tied: Command = ["setpriv", "--pdeathsig", "TERM", *command]
+        self.process = subprocess.Popen(tied, stdout=self._log, stderr=self._log)
 
     def __enter__(self) -> Self:
         return self

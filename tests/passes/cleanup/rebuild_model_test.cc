@@ -5,7 +5,7 @@ namespace {
 
 using ::testing::ElementsAre;
 
-constexpr std::string_view kModel = R"(
+constexpr std::string_view kUntidy = R"(
   <ir_version: 7, opset_import: ["" : 12], producer_name: "torch", metadata_props: ["licence" : "MIT"]>
   g (float[1, 1] x, float[1] spare) => (float[1] y) <float[1] w = {2}, float[1] unused = {3}> {
     s = Squeeze <axes = [0]> (x)
@@ -13,7 +13,7 @@ constexpr std::string_view kModel = R"(
   })";
 
 TEST(RebuildModel, TidiesAndKeepsTheOpset) {
-  const PassRun run = RunPass("rebuild_model", kModel);
+  const PassRun run = RunPass("rebuild_model", kUntidy);
   EXPECT_THAT(run, Gives(R"(
     g (float[1, 1] x, float[1] w = {2}) => (float[1] y) {
       [Squeeze_0] s = Squeeze <axes = [0]> (x)
@@ -26,14 +26,14 @@ TEST(RebuildModel, TidiesAndKeepsTheOpset) {
 
 TEST(RebuildModel, ReallyConvertsAndSkipsStepsOnRequest) {
   const PassRun run =
-      RunPass("rebuild_model(opset=13, eliminate=false, rename=false, producer=mine)", kModel);
+      RunPass("rebuild_model(opset=13, eliminate=false, rename=false, producer=mine)", kUntidy);
   EXPECT_THAT(Names(run.model.graph().input()), ElementsAre("x", "spare", "w", "unused", "s_axes"));
   EXPECT_THAT(Names(run.model.graph().node()), ElementsAre("", ""));
   EXPECT_EQ(run.model.producer_name(), "mine");
 }
 
 TEST(RebuildModel, MakesLaterWeightPassesWarn) {
-  EXPECT_THAT(RunPass("rebuild_model, compress_weights", kModel),
+  EXPECT_THAT(RunPass("rebuild_model, compress_weights", kUntidy),
               Warns("remove_initializer_from_input"));
 }
 

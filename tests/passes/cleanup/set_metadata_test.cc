@@ -3,13 +3,13 @@
 namespace onnxmill {
 namespace {
 
-constexpr std::string_view kModel = R"(
+constexpr std::string_view kBare = R"(
   <ir_version: 8, opset_import: ["" : 17], metadata_props: ["a" : "1", "b" : "2", "c" : "3"]>
   g (float[1] x) => (float[1] y) { y = Neg(x) })";
 
 TEST(SetMetadata, ReplacesAddsAndRemoves) {
   const PassRun run = RunPass(
-      "set_metadata(key=a, value='x, y', key=New, value=, remove=b, model_version=7)", kModel);
+      "set_metadata(key=a, value='x, y', key=New, value=, remove=b, model_version=7)", kBare);
   std::string entries;
   for (const auto& entry : run.model.metadata_props()) {
     absl::StrAppend(&entries, entry.key(), "=", entry.value(), ";");
@@ -19,11 +19,11 @@ TEST(SetMetadata, ReplacesAddsAndRemoves) {
 }
 
 TEST(SetMetadata, ChangesNothingThatIsSoAlready) {
-  EXPECT_THAT(RunPass("set_metadata(key=a, value=1, remove=z)", kModel), IsUnchanged());
+  EXPECT_THAT(RunPass("set_metadata(key=a, value=1, remove=z)", kBare), IsUnchanged());
 }
 
 TEST(SetMetadata, NeedsAValueForEachKey) {
-  EXPECT_THAT(RunPass("set_metadata(key=a, key=b, value=1)", kModel),
+  EXPECT_THAT(RunPass("set_metadata(key=a, key=b, value=1)", kBare),
               Fails(Reason::kBadOption, "each key needs one value"));
 }
 

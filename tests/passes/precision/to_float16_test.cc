@@ -7,7 +7,7 @@ namespace {
 
 using ::testing::ElementsAre;
 
-constexpr Checks kRounded = {.tolerance = 1e-2};
+constexpr Checks kHalved = {.tolerance = 1e-2};
 constexpr Checks kNotRun = {.same_outputs = false};
 
 // The operators that stay float32, in order.
@@ -25,7 +25,7 @@ std::vector<std::string> Kept(std::string_view chain, const onnx::ModelProto& mo
 
 // The same, after the harness has checked the result.
 std::vector<std::string> KeptIn(std::string_view text, std::string_view chain = "to_float16",
-                                const Checks& checks = kRounded) {
+                                const Checks& checks = kHalved) {
   EXPECT_EQ(RunPass(chain, text, checks).status, absl::OkStatus());
   return Kept(chain, ParseModel(text));
 }
@@ -37,7 +37,7 @@ TEST(ToFloat16, CastsOnceAtEachEnd) {
     g (float[2] x) => (float[2] y, float[2] z) <float[2] w = {1, 2}, float[2] a> {
       a = Mul(x, w)  y = Add(a, x)  z = Relu(y)
     })",
-                              kRounded);
+                              kHalved);
   EXPECT_THAT(OpTypes(run.model.graph()),
               ElementsAre("Cast", "Mul", "Add", "Cast", "Relu", "Cast"));
   EXPECT_THAT(Names(run.model.graph().output()), ElementsAre("y", "z"));
@@ -78,7 +78,7 @@ TEST(ToFloat16, TheModelsOwnCastsGiveWhatIsReadAndNoneIsBackToBack) {
       f = Cast <to = 1> (m)  w = Cast <to = 1> (h)  idle = Cast <to = 1> (x)
       a = Mul(f, w)  y = Add(a, idle)
     })",
-                              kRounded);
+                              kHalved);
   std::set<std::string> cast_outputs;
   for (const onnx::NodeProto& node : run.model.graph().node()) {
     if (node.op_type() != "Cast") continue;
@@ -183,7 +183,7 @@ TEST(ToFloat16, ClampsAMaskButKeepsALargeFactor) {
     g (float[2] x) => (float[2] y) <float lowest = {-3.4e38}, float[2] hide = {0, 1}> {
       penalty = Mul(hide, lowest)  scores = Add(x, penalty)  y = Softmax(scores)
     })",
-                                 kRounded);
+                                 kHalved);
   EXPECT_EQ(masked.model.graph().initializer(0).raw_data(), "\xFF\xFB");
   EXPECT_FALSE(masked.counters.contains("nodes_kept"));
 
@@ -221,7 +221,7 @@ TEST(ToFloat16, KnowsOnnxRuntimesOperatorsAndLeavesOthersAlone) {
 TEST(ToFloat16, LeavesADefaultThatACallerMayOverride) {
   onnx::ModelProto model = MatMulChain(1, 32);
   *model.mutable_graph()->add_input() = ParseModel("g (float[32,32] w0) => () {}").graph().input(0);
-  EXPECT_THAT(RunPass("to_float16", model, kRounded), Warns("remove_initializer_from_input"));
+  EXPECT_THAT(RunPass("to_float16", model, kHalved), Warns("remove_initializer_from_input"));
 }
 
 TEST(ToFloat16, RefusesAnOpsetWithoutCast) {

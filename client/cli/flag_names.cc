@@ -1,0 +1,41 @@
+#include "client/cli/flag_names.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+
+namespace onnxmill::cli {
+namespace {
+
+std::string FlagsForSettings(std::string_view text) {
+  return absl::StrReplaceAll(text, {{"`abs_error`", "--abs-error"},
+                                    {"`allow_unverified`", "--allow-unverified"},
+                                    {"`data_name`", "--data-name"},
+                                    {"`dims`", "--dim"},
+                                    {"`external_data`", "--external-data"},
+                                    {"`max_data_file_bytes`", "--max-data-file"},
+                                    {"`max_error`", "--max-error"},
+                                    {"`max_mismatch`", "--max-mismatch"},
+                                    {"`min_cosine`", "--min-cosine"},
+                                    {"`samples`", "--samples"},
+                                    {"`token_file`", "--token-file"},
+                                    {"`verify`", "--verify"}});
+}
+
+}  // namespace
+
+std::string WithFlagNames(std::string_view message) {
+  std::string result;
+  while (!message.empty()) {
+    const size_t open = std::min(message.find('"'), message.size());
+    size_t close = open + 1;
+    while (close < message.size() && (message[close] != '"' || message[close - 1] == '\\')) ++close;
+    absl::StrAppend(&result, FlagsForSettings(message.substr(0, open)),
+                    message.substr(open, close + 1 - open));
+    message.remove_prefix(std::min(close + 1, message.size()));
+  }
+  return result;
+}
+
+}  // namespace onnxmill::cli

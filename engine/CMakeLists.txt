@@ -1,0 +1,16 @@
+# One library for each folder, lowest first.
+onnxmill_library(tensor FOLDERS tensor USES onnxmill::files hwy::hwy)
+# libonnx carries ONNX's generated messages too.
+onnxmill_library(ir FOLDERS ir USES onnxmill::tensor ONNX::onnx)
+onnxmill_library(operators FOLDERS operators USES onnxmill::ir)
+onnxmill_library(io FOLDERS io USES onnxmill::operators)
+onnxmill_library(onnx FOLDERS onnx USES onnxmill::io)
+onnxmill_library(analysis FOLDERS analysis USES onnxmill::onnx)
+onnxmill_library(runtime COLD FOLDERS runtime USES onnxmill::analysis onnxruntime::onnxruntime re2::re2)
+onnxmill_library(rewrite COLD FOLDERS rewrite USES onnxmill::runtime)
+onnxmill_library(verify FOLDERS verify USES onnxmill::rewrite onnxmill::proto)
+
+# Each includes itself once for each instruction set. Highway is too slow to test without inlining,
+# so they are optimized under the sanitizers too.
+set_source_files_properties(tensor/kernels.cc tensor/rounding_kernels.cc
+  PROPERTIES SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O2)

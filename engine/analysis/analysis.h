@@ -1,0 +1,109 @@
+// Answers "what type, what shape, what content?" for every pass. Sizes are expressions in the sizes
+// of the model's inputs, and so are the contents of small integer tensors, such as Shape's result.
+//
+// It believes the main graph's inputs, and works on from them by what operators do: through
+// subgraphs, calls and ONNX Runtime's own operators. Anything else that a model records is often
+// left over from the sample that it was traced with, or from before an edit, and is only a hint.
+
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/container/node_hash_map.h"
+#include "engine/analysis/facts.h"
+#include "engine/analysis/liveness.h"
+#include "engine/operators/signatures.h"
+
+namespace onnxmill {
+
+class LoneNode;
+
+// How far hints count. They never overrule what inputs and operators say.
+enum class Hints : bool {
+  // For a rule that can just as well not apply: the type and rank of a value that comes from an
+  // unknown operator, a call or a loop.
+  kTypes,
+  // For a pass that would otherwise have to refuse: any rank or size that is not known.
+  kShapes,
+};
+
+class Analysis {
+ public:
+  // It knows only constants at first.
+  Analysis(const Model& model, ConstantReader& reader, Hints hints = Hints::kTypes);
+  // One that has inferred the main graph and its subgraphs.
+  static Analysis OfModel(const Model& model, ConstantReader& reader, Hints hints = Hints::kTypes);
+
+  // Takes null. The result is valid until its producer is inferred again.
+  const Facts& Of(const Value* value) const;
+  // Whether it is a standard operator that suits its schema and its inputs. Rules see no others.
+  bool IsSound(const Node& node) const { return !unsound_.contains(&node); }
+  // The nodes that suit their schema but not their inputs.
+  const std::vector<const Node*>& rejected() const { return rejected_; }
+  // Null for an operator that is not known.
+  const Signature* SignatureOf(const Node& node) const;
+  const Liveness& liveness() const;
+
+  DimAlgebra& algebra() const { return shared_->algebra; }
+  ConstantReader& reader() const { return shared_->reader; }
+
+  // For a caller that edits as it goes. It calls these in the order of the model: a graph before
+  // its nodes, and a node both before and after its subgraphs.
+  void Enter(const Graph& graph);
+  void Infer(const Node& node);
+
+  // These keep it current. Extend infers the outputs that are new, in a graph that was entered.
+  void Extend(const Node& node);
+  void Set(const Value& value, Facts facts) { facts_[&value] = std::move(facts); }
+  // For a value that has become a constant, which says more than was inferred.
+  void Forget(const Value& value) { facts_.erase(&value); }
+
+ private:
+  // What it has in common with the analyses of the calls in its model.
+  struct Shared {
+    const Model& model;
+    ConstantReader& reader;
+    Hints hints;
+    DimAlgebra algebra;
+    std::optional<Liveness> liveness;
+    // By domain, operator and opset.
+    absl::node_hash_map<std::tuple<std::string, std::string, int64_t>, std::optional<Signature>>
+        signatures;
+    uint64_t called_nodes = 0;
+  };
+
+  // Of a function's body, for one call.
+  Analysis(const Analysis& caller, const Node& call)
+      : shared_(caller.shared_), caller_(&caller), call_(&call) {}
+
+  void InferAll(const Graph& graph);
+  // These give one entry for each output.
+  std::vector<Facts> InferOutputs(const Node& node);
+  std::vector<Facts> InferCall(const Node& call, const Function& function);
+  std::optional<std::vector<Facts>> AskOnnx(const Node& node, const LoneNode& lone);
+
+  std::vector<onnx::TypeProto> InferSubgraph(const Graph& graph,
+                                             std::span<const onnx::TypeProto* const> inputs);
+  const Attribute* Bind(const Attribute& attribute) const;
+  Facts FromOnnx(const onnx::TypeProto& type);
+  // Gives each input and output without a type the one that the operator's signature ties it to.
+  void BindTypes(const Node& node);
+  // `is_opaque` says that no operator can tell the value's rank.
+  void AddHints(const Value& value, bool is_opaque);
+  Facts Declared(const onnx::TypeProto& type);
+
+  std::shared_ptr<Shared> shared_;
+  const Analysis* caller_ = nullptr;
+  const Node* call_ = nullptr;
+  mutable absl::node_hash_map<const Value*, Facts> facts_;  // Constants enter on first use.
+  absl::flat_hash_set<const Graph*> entered_;
+  absl::flat_hash_set<const Node*> unsound_;
+  std::vector<const Node*> rejected_;
+  Facts nothing_;
+};
+
+}  // namespace onnxmill

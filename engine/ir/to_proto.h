@@ -1,0 +1,26 @@
+#pragma once
+
+#include "absl/functional/function_ref.h"
+#include "base/error.h"
+#include "engine/ir/model.h"
+
+namespace onnxmill {
+
+// Where a tensor sits in the model.
+struct TensorSite {
+  // The initializer, or the output of the Constant, that it is the dense content of; or null.
+  const Value* value = nullptr;
+  // The sparse tensor that it is part of; or null.
+  const SparseTensor* sparse = nullptr;
+  // Whether both ONNX and ONNX Runtime look for external data in this place.
+  bool takes_external_data = false;
+};
+
+// Fills in an empty TensorProto. An initializer's name is set afterwards.
+using TensorEncoder =
+    absl::FunctionRef<absl::Status(const Tensor&, const TensorSite&, onnx::TensorProto&)>;
+
+// Fills in an empty ModelProto. Its nodes, declarations and initializers are in the model's order.
+absl::Status ModelToProto(const Model& model, TensorEncoder encode, onnx::ModelProto& proto);
+
+}  // namespace onnxmill

@@ -1,0 +1,19 @@
+// Lets a caller see, and change, the values inside a running model, in subgraphs too.
+
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/analysis/analysis.h"
+
+namespace onnxmill {
+
+// The tensors of `type` that nodes compute, each after those that it depends on.
+std::vector<Value*> Activations(const Model& model, const Analysis& analysis, DataType type);
+
+// Puts a probe between each value and the node that made it. Its id is the value's index. By the
+// time the model runs, each has to be float32.
+void AddProbes(std::span<Value* const> values, Analysis& analysis, size_t first_id = 0);
+
+}  // namespace onnxmill

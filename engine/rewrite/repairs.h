@@ -1,0 +1,26 @@
+// What rules would otherwise leave broken, or show to have been broken all along.
+
+#pragma once
+
+#include "engine/analysis/analysis.h"
+#include "engine/rewrite/builder.h"
+#include "engine/rewrite/edit_context.h"
+
+namespace onnxmill {
+
+// Rules move values between scopes without a thought for names. This renames each value whose name
+// is taken in its own graph or an enclosing one; never an input or output of the model.
+void RenameClashes(Model& model);
+
+// A wrong declared shape does no harm while inference cannot tell, but in the simpler model it can.
+void CorrectDeclarations(Model& model, const Analysis& analysis, EditContext& context);
+
+// Runtimes let Range take lists of one element. Inference does too, until all three are constants;
+// then this makes scalars of them.
+bool MakeRangeOperandsScalar(Node& node, Analysis& analysis);
+
+// A branch that cannot run on the model's sizes does no harm while it is not taken, but a runtime
+// refuses the whole model once inference can tell. These nodes lead to one, and have to stay.
+absl::flat_hash_set<const Node*> NodesThatHideAFault(const Analysis& analysis);
+
+}  // namespace onnxmill

@@ -1,0 +1,198 @@
+#include "engine/rewrite/type_plan.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "engine/operators/operands.h"
+#include "engine/operators/runtime_gaps.h"
+#include "engine/operators/traits.h"
+
+namespace onnxmill {
+namespace {
+
+// Such as the thresholds of a tree, which have to have its input's type.
+bool HasWeightsInAttributes(const Node& node, DataType type) {
+  return TraitsOf(node).type_attribute.empty() &&
+         std::ranges::any_of(node.attributes(), [&](const Attribute& it) {
+           return std::ranges::count(it.tensors, type, &Tensor::type) > 0;
+         });
+}
+
+// Their parameters have different variables, but inference ties one to another.
+bool HasTiedVariables(const Node& node) {
+  return Has(node, kTiesTypes) || !TraitsOf(node).type_attribute.empty() ||
+         !node.subgraphs().empty();
+}
+
+// A node's own values, and the inputs and outputs of its subgraphs.
+std::vector<const Value*> ValuesAround(const Node& node) {
+  std::vector<const Value*> values(node.inputs().begin(), node.inputs().end());
+  values.insert(values.end(), node.outputs().begin(), node.outputs().end());
+  for (const Graph* graph : node.subgraphs()) {
+    std::ranges::copy(graph->inputs(), std::back_inserter(values));
+    std::ranges::copy(graph->outputs(), std::back_inserter(values));
+  }
+  return values;
+}
+
+}  // namespace
+
+TypePlan::TypePlan(const Model& model, const Analysis& analysis, TypeChange change)
+    : analysis_(analysis), change_(std::move(change)) {
+  const std::vector<Node*> nodes = model.graph().NodesInOrder();
+  for (const Node* node : nodes) Decide(*node);
+  KeepWhatSharesAContainer(model, nodes);
+  if (!change_.is_narrowing()) return;
+  for (const Node* node : nodes) FollowInputs(*node);
+}
+
+void TypePlan::Decide(const Node& node) {
+  const std::vector<const Value*> values = ValuesAround(node);
+  if (node.is("Cast") || node.is("Constant") ||
+      std::ranges::none_of(values, [&](const Value* value) { return IsOld(value); })) {
+    change_.kept.erase(&node);
+    return;
+  }
+  if (change_.kept.contains(&node)) return;
+
+  const Signature* signature = analysis_.SignatureOf(node);
+  std::string why;
+  if (signature == nullptr || (!node.subgraphs().empty() && !IsDefaultDomain(node.domain()))) {
+    why = "the operator is not known";
+  } else if (std::ranges::any_of(values, [&](auto* value) {
+               return value != nullptr && analysis_.Of(value).is_unknown();
+             })) {
+    why = "the type of one of its values is not known";
+  } else if (HasWeightsInAttributes(node, change_.from)) {
+    why = "it has weights in its attributes";
+  } else if (node.is("BitCast")) {
+    why = "it depends on the bits of its type";
+  } else if (change_.is_narrowing() && LacksFloat16Kernel(node)) {
+    why = "ONNX Runtime cannot run it in 16 bits";
+  } else {
+    why = Objection(node, *signature);
+  }
+  if (why.empty()) {
+    converted_.insert(&node);
+  } else {
+    change_.kept.emplace(&node, std::move(why));
+  }
+}
+
+std::string TypePlan::Objection(const Node& node, const Signature& signature) {
+  std::string not_allowed =
+      absl::StrCat("the operator has no ", InfoOf(change_.to).name, " at this opset");
+  const auto allows = [&](const Parameter* parameter, const Value* value) {
+    return parameter != nullptr &&
+           parameter->Allows({change_.to, analysis_.Of(value).value_type()->holder});
+  };
+  const auto variable = [](const Parameter* parameter) -> std::string_view {
+    return parameter != nullptr ? std::string_view(parameter->variable) : "";
+  };
+
+  // For each variable among the inputs, why it stays as it is, or nothing.
+  absl::flat_hash_map<std::string_view, std::string_view> inputs;
+  std::string_view any_objection;
+  for (size_t i = 0; i < node.inputs().size(); ++i) {
+    if (!IsOld(node.inputs()[i])) continue;
+    const Parameter* parameter = ParameterAt(signature.inputs, i);
+    std::string_view& objection = inputs[variable(parameter)];
+    if (!allows(parameter, node.inputs()[i])) {
+      any_objection = objection = not_allowed;
+    } else if (change_.is_narrowing() && NeedsFullPrecision({const_cast<Node*>(&node), i})) {
+      any_objection = objection = "an input decides a shape, an index or a quantization grid";
+    }
+  }
+
+  const bool is_tied = HasTiedVariables(node);
+  std::vector<const Value*> fixed_outputs;
+  bool makes_new_type = false;
+  for (size_t i = 0; i < node.outputs().size(); ++i) {
+    const Value* output = node.outputs()[i];
+    if (!IsOld(output)) continue;
+    const Parameter* parameter = ParameterAt(signature.outputs, i);
+    const auto shared = inputs.find(variable(parameter));
+    if (shared != inputs.end() && !shared->second.empty()) return std::string(shared->second);
+    if (shared != inputs.end() || is_tied) {
+      if (!allows(parameter, output)) return not_allowed;
+      makes_new_type = true;
+    } else if (allows(parameter, output)) {
+      return "what sets the type of one of its outputs is not known";
+    } else {
+      fixed_outputs.push_back(output);  // Such as the mean of a LayerNormalization.
+    }
+  }
+  if (!any_objection.empty() && (is_tied || !makes_new_type)) return std::string(any_objection);
+  if (!fixed_outputs.empty() && !makes_new_type) return not_allowed;
+
+  pinned_outputs_.insert(fixed_outputs.begin(), fixed_outputs.end());
+  for (size_t i = 0; i < node.inputs().size(); ++i) {
+    if (IsOld(node.inputs()[i]) && !inputs[variable(ParameterAt(signature.inputs, i))].empty()) {
+      pinned_inputs_.emplace(&node, i);
+    }
+  }
+  return "";
+}
+
+void TypePlan::KeepWhatSharesAContainer(const Model& model, const std::vector<Node*>& nodes) {
+  absl::flat_hash_map<const Value*, std::vector<const Node*>> sharers;
+  std::vector<const Value*> pending;
+  const auto containers = [&](const Node& node) {
+    std::vector<const Value*> values = ValuesAround(node);
+    std::erase_if(values, [&](auto* value) {
+      return !IsOld(value) || analysis_.Of(value).value_type()->is_tensor();
+    });
+    return values;
+  };
+  for (const Node* node : nodes) {
+    for (const Value* container : containers(*node)) {
+      sharers[container].push_back(node);
+      if (!Converts(*node) || change_.kept_interface.contains(container)) {
+        pending.push_back(container);
+      }
+    }
+  }
+  while (!pending.empty()) {
+    const Value* container = pending.back();
+    pending.pop_back();
+    if (&container->graph() == &model.graph()) change_.kept_interface.insert(container);
+    for (const Node* node : std::exchange(sharers[container], {})) {
+      if (converted_.erase(node) == 0) continue;
+      change_.kept.emplace(node, "it shares a sequence or an optional that cannot change its type");
+      std::ranges::copy(containers(*node), std::back_inserter(pending));
+    }
+  }
+}
+
+// A comparison or an ArgMax gains nothing from rounding what comes to it in float32.
+void TypePlan::FollowInputs(const Node& node) {
+  const auto is_old = [&](const Value* value) { return IsOld(value); };
+  if (!Converts(node) || HasTiedVariables(node) || std::ranges::any_of(node.outputs(), is_old)) {
+    return;
+  }
+  const bool all_arrive_new = std::ranges::all_of(node.inputs(), [&](const Value* input) {
+    return !IsOld(input) || input->is_constant() ||
+           !analysis_.Of(input).value_type()->is_tensor() || Made(*input) == change_.to;
+  });
+  if (!all_arrive_new) converted_.erase(&node);
+}
+
+DataType TypePlan::Wanted(const Use& use) const {
+  return NewIf(Converts(*use.node) && !pinned_inputs_.contains({use.node, use.index}));
+}
+
+DataType TypePlan::WantedAsOutput(const Value& value, const Graph& graph) const {
+  const Node* parent = graph.parent();
+  return NewIf(parent != nullptr ? Converts(*parent) : !change_.kept_interface.contains(&value));
+}
+
+DataType TypePlan::Made(const Value& value) const {
+  if (const Node* producer = value.producer()) {
+    return NewIf(Converts(*producer) && !pinned_outputs_.contains(&value));
+  }
+  const bool is_fed = value.is_input() && (!value.is_initializer() || value.is_overridable());
+  return is_fed ? WantedAsOutput(value, value.graph()) : change_.from;
+}
+
+}  // namespace onnxmill

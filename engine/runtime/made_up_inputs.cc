@@ -1,0 +1,244 @@
+#include "engine/runtime/made_up_inputs.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <random>
+#include <string_view>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "base/text.h"
+#include "engine/ir/types.h"
+#include "engine/ir/value_index.h"
+#include "engine/tensor/float_cast.h"
+
+namespace onnxmill {
+namespace {
+
+constexpr uint64_t kMaxElements = uint64_t{1} << 28;
+// Each combination of this many is tried. Any more follow the first ones.
+constexpr int64_t kMaxSwitches = 3;
+constexpr int64_t kPastLength = 4;
+constexpr int64_t kImageSide = 224;
+
+bool Mentions(std::string_view name, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(words,
+                             [&](auto word) { return absl::StrContainsIgnoreCase(name, word); });
+}
+
+std::string WithoutSpaces(std::string_view name) { return absl::StrReplaceAll(name, {{" ", ""}}); }
+
+// Gives each dynamic dimension one size, wherever it appears.
+class Sizes {
+ public:
+  Sizes(const TrialSettings& settings, SizeGuess guess) : guess_(guess) {
+    for (const auto& [name, size] : settings.dims) given_[WithoutSpaces(name)] = size;
+  }
+
+  int64_t Of(const ModelInput& input, int axis) {
+    const DeclaredDim& dim = input.shape->dim(axis);
+    if (const std::optional<int64_t> size = FixedSize(dim)) return *size;
+    // A word that stands for no size in particular, such as "None", may still be given one.
+    const bool is_named = !SymbolOf(dim).empty() || given_.contains(dim.dim_param());
+    const std::string name = is_named ? dim.dim_param() : absl::StrCat(input.name, "[", axis, "]");
+    const std::string key = WithoutSpaces(name);
+    seen_.push_back(key);
+    if (const auto known = sizes_.find(name); known != sizes_.end()) return known->second;
+    if (given_.contains(key)) return sizes_[name] = given_[key];
+    if (!is_named) return sizes_[name] = ByPlace(input, axis);
+    return sizes_[name] = EvaluateSymbol(
+               key, [&](const std::string& atom) { return Atom(atom, input, axis); });
+  }
+
+  absl::Status CheckGivenNames() const {
+    for (const auto& [name, size] : given_) {
+      if (std::ranges::count(seen_, name) > 0) continue;
+      std::vector<std::string> known;
+      known.reserve(sizes_.size());
+      for (const auto& entry : sizes_) known.push_back(entry.first);
+      return Error(Reason::kBadUsage,
+                   "`dims`: ", UnknownName("dynamic dimension", name, known).message());
+    }
+    return absl::OkStatus();
+  }
+
+  const std::map<std::string, int64_t>& all() const { return sizes_; }
+  // How many earlier tokens a decoder is given.
+  int64_t past() const { return past_; }
+
+ private:
+  int64_t Atom(const std::string& name, const ModelInput& input, int axis) {
+    seen_.push_back(name);
+    auto [entry, is_new] = atoms_.try_emplace(name);
+    if (is_new) entry->second = given_.contains(name) ? given_[name] : ByName(name, input, axis);
+    if (Mentions(name, {"past"})) past_ = entry->second;
+    return entry->second;
+  }
+
+  int64_t ByName(std::string_view name, const ModelInput& input, int axis) const {
+    if (Mentions(name, {"batch"})) return guess_.batch;
+    if (Mentions(name, {"total"})) {
+      return Given("past", kPastLength) + Given("sequence_length", guess_.length);
+    }
+    if (Mentions(name, {"past"})) return kPastLength;
+    if (Mentions(name, {"channel"})) return 3;
+    if (Mentions(name, {"height", "width"})) return kImageSide;
+    return Mentions(name, {"seq", "len"}) ? guess_.length : ByPlace(input, axis);
+  }
+
+  int64_t ByPlace(const ModelInput& input, int axis) const {
+    const int rank = input.shape->dim_size();
+    const auto is_colours = [&](int at) {
+      return input.shape->dim(at).dim_value() == 3 || input.shape->dim(at).dim_value() == 1;
+    };
+    if (rank == 4 && ((axis >= 2 && is_colours(1)) || (axis > 0 && is_colours(3)))) {
+      return kImageSide;
+    }
+    // A recurrent state has its layers first.
+    const bool is_state_batch = axis == 1 && rank == 3 && Mentions(input.name, {"state"}) &&
+                                input.shape->dim(0).has_dim_value();
+    return (axis == 0 && rank > 1) || is_state_batch ? guess_.batch : guess_.length;
+  }
+
+  int64_t Given(std::string_view prefix, int64_t otherwise) const {
+    const auto found =
+        std::ranges::find_if(given_, [&](const auto& it) { return it.first.starts_with(prefix); });
+    return found == given_.end() ? otherwise : found->second;
+  }
+
+  SizeGuess guess_;
+  std::map<std::string, int64_t> given_;
+  std::map<std::string, int64_t> atoms_;
+  std::map<std::string, int64_t> sizes_;
+  std::vector<std::string> seen_;
+  int64_t past_ = 0;
+};
+
+class Filler {
+ public:
+  Filler(const ModelInput& input, std::vector<int64_t> dims, uint64_t seed, int64_t past,
+         int64_t length)
+      : input_(input),
+        dims_(std::move(dims)),
+        count_(*ElementCount(dims_)),
+        past_(past),
+        length_(length) {
+    std::vector<uint32_t> words(input.name.begin(), input.name.end());
+    words.insert(words.end(), {static_cast<uint32_t>(seed), static_cast<uint32_t>(seed >> 32)});
+    std::seed_seq sequence(words.begin(), words.end());
+    random_.seed(sequence);
+  }
+
+  bool is_switch() const { return input_.type == DataType::kBool && !is_mask(); }
+
+  Tensor Make(bool switch_is_on) {
+    if (input_.type == DataType::kString) return Words();
+    const FloatFormat* format = FloatFormat::Of(input_.type);
+    std::string bytes(RawSize(input_.type, count_), '\0');
+    const size_t width = InfoOf(input_.type).bits / 8;
+    for (uint64_t i = 0; i < count_ && width > 0 && width <= sizeof(int64_t); ++i) {
+      char* out = &bytes[i * width];
+      if (format != nullptr) {
+        format->store(std::array{Real()}, out);
+      } else if (input_.type == DataType::kDouble) {
+        std::ranges::copy(std::bit_cast<std::array<char, 8>>(double{Real()}), out);
+      } else {
+        const int64_t number = is_switch() ? ((i % 2 == 0) == switch_is_on ? 1 : 0) : Whole(i);
+        std::copy_n(std::bit_cast<std::array<char, 8>>(number).begin(), width, out);
+      }
+    }
+    return {input_.type, dims_, MemoryPayload(std::move(bytes))};
+  }
+
+ private:
+  bool is_mask() const { return Mentions(input_.name, {"mask"}); }
+
+  float Real() {
+    if (is_mask()) return 1;
+    const float unit = static_cast<float>(random_() >> 40) * 0x1p-24F;
+    // A handful of numbers are settings, such as a speed or a scale.
+    return dims_.size() <= 1 && count_ <= 4 ? 0.5F + unit : (2 * unit) - 1;
+  }
+
+  int64_t Whole(uint64_t index) {
+    const std::string name = absl::AsciiStrToLower(input_.name);
+    if (is_mask()) return 1;
+    if (name == "sr" || Mentions(name, {"sample_rate", "sampling_rate"})) return 16'000;
+    if (Mentions(name, {"position"}) && !dims_.empty()) {
+      return past_ + static_cast<int64_t>(index % dims_.back());
+    }
+    if (Mentions(name, {"token_type", "segment"})) return 0;
+    if (Mentions(name, {"length", "_len"})) return length_;
+    if (input_.type == DataType::kUint8 && dims_.size() > 2) {
+      return static_cast<int64_t>(random_() % 256);
+    }
+    // 0 is often padding.
+    const int64_t end = std::min<int64_t>(
+        input_.table_rows.value_or(Mentions(name, {"ids", "token"}) ? 100 : 2), 100);
+    if (end <= 2) return end <= 1 ? 0 : static_cast<int64_t>(random_() % 2);
+    return 1 + static_cast<int64_t>(random_() % (end - 1));
+  }
+
+  Tensor Words() {
+    constexpr std::array kWords = {"a", "the", "good day", "Monday", "1"};
+    onnx::TensorProto header = Tensor(input_.type, dims_, nullptr).header();
+    for (uint64_t i = 0; i < count_; ++i) header.add_string_data(kWords[random_() % kWords.size()]);
+    return {std::move(header), MemoryPayload("")};
+  }
+
+  const ModelInput& input_;
+  std::vector<int64_t> dims_;
+  uint64_t count_;
+  int64_t past_;
+  int64_t length_;
+  std::mt19937_64 random_;
+};
+
+}  // namespace
+
+absl::StatusOr<MadeUpInputs> MakeUpInputs(std::span<const ModelInput> inputs,
+                                          const TrialSettings& settings, SizeGuess guess) {
+  Sizes sizes(settings, guess);
+  std::vector<std::pair<const ModelInput*, std::vector<int64_t>>> shapes;
+  std::optional<int64_t> length;  // Of the first input that has a batch of sequences.
+  for (const ModelInput& input : inputs) {
+    if (input.has_default) continue;
+    std::vector<int64_t>& dims = shapes.emplace_back(&input, std::vector<int64_t>()).second;
+    for (int axis = 0; input.shape && axis < input.shape->dim_size(); ++axis) {
+      dims.push_back(sizes.Of(input, axis));
+    }
+    if (dims.size() > 1 && !length) length = dims[1];
+    if (ElementCount(dims).value_or(kMaxElements + 1) > kMaxElements) {
+      return Error(Reason::kLimitExceeded, "the input ", Quote(input.name),
+                   " would have more than ", kMaxElements,
+                   " values.\nGive smaller sizes with `dims`, or real inputs with `samples`.");
+    }
+  }
+  ABSL_RETURN_IF_ERROR(sizes.CheckGivenNames());
+
+  std::vector<Filler> fillers;
+  fillers.reserve(shapes.size());
+  for (auto& [input, dims] : shapes) {
+    fillers.emplace_back(*input, std::move(dims), settings.seed, sizes.past(),
+                         length.value_or(guess.length));
+  }
+  const int64_t switches =
+      std::min(std::ranges::count_if(fillers, &Filler::is_switch), kMaxSwitches);
+  MadeUpInputs made = {.sets = std::vector<Feeds>(1 << switches), .dims = sizes.all()};
+  for (int64_t bit = 0, index = 0; Filler& filler : fillers) {
+    const Tensor on = filler.Make(true);
+    const Tensor off = filler.is_switch() ? filler.Make(false) : on;
+    for (size_t set = 0; set < made.sets.size(); ++set) {
+      made.sets[set].push_back({shapes[index].first->name, ((set >> bit) & 1) == 0 ? on : off});
+    }
+    if (filler.is_switch()) bit = (bit + 1) % kMaxSwitches;
+    ++index;
+  }
+  return made;
+}
+
+}  // namespace onnxmill

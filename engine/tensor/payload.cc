@@ -1,0 +1,93 @@
+#include "engine/tensor/payload.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace onnxmill {
+namespace {
+
+class InMemory final : public Payload {
+ public:
+  explicit InMemory(std::string bytes) : Payload(bytes.size()), bytes_(std::move(bytes)) {}
+
+  absl::Status Read(uint64_t offset, std::span<char> out) const override {
+    bytes_.copy(out.data(), out.size(), offset);
+    return absl::OkStatus();
+  }
+
+ private:
+  std::string bytes_;
+};
+
+class InFile final : public Payload {
+ public:
+  InFile(std::shared_ptr<const Source> source, uint64_t offset, uint64_t size)
+      : Payload(size), source_(std::move(source)), offset_(offset) {}
+
+  absl::Status Read(uint64_t offset, std::span<char> out) const override {
+    return source_->Use([&](const File& file) { return file.Read(offset_ + offset, out); });
+  }
+
+ private:
+  std::shared_ptr<const Source> source_;
+  uint64_t offset_;
+};
+
+class Joined final : public Payload {
+ public:
+  Joined(std::vector<PayloadPtr> parts, std::vector<uint64_t> ends)
+      : Payload(ends.back()), parts_(std::move(parts)), ends_(std::move(ends)) {}
+
+  absl::Status Read(uint64_t offset, std::span<char> out) const override {
+    for (size_t i = std::ranges::upper_bound(ends_, offset) - ends_.begin(); !out.empty(); ++i) {
+      const std::span<char> piece = out.first(std::min(out.size(), ends_[i] - offset));
+      ABSL_RETURN_IF_ERROR(parts_[i]->Read(offset - (ends_[i] - parts_[i]->size()), piece));
+      offset += piece.size();
+      out = out.subspan(piece.size());
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  std::vector<PayloadPtr> parts_;
+  std::vector<uint64_t> ends_;
+};
+
+class Missing final : public Payload {
+ public:
+  Missing(uint64_t size, absl::Status error) : Payload(size), error_(std::move(error)) {}
+
+  absl::Status Read(uint64_t /*offset*/, std::span<char> /*out*/) const override { return error_; }
+  bool is_available() const override { return false; }
+
+ private:
+  absl::Status error_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::string> Payload::ReadAll() const {
+  std::string bytes(size_, '\0');
+  ABSL_RETURN_IF_ERROR(Read(0, bytes));
+  return bytes;
+}
+
+PayloadPtr MemoryPayload(std::string bytes) { return std::make_shared<InMemory>(std::move(bytes)); }
+
+PayloadPtr FilePayload(std::shared_ptr<const Source> source, uint64_t offset, uint64_t size) {
+  return std::make_shared<InFile>(std::move(source), offset, size);
+}
+
+PayloadPtr JoinedPayload(std::vector<PayloadPtr> parts) {
+  if (parts.empty()) return MemoryPayload("");
+  std::vector<uint64_t> ends;
+  ends.reserve(parts.size());
+  for (uint64_t end = 0; const PayloadPtr& part : parts) ends.push_back(end += part->size());
+  return std::make_shared<Joined>(std::move(parts), std::move(ends));
+}
+
+PayloadPtr MissingPayload(uint64_t size, absl::Status error) {
+  return std::make_shared<Missing>(size, std::move(error));
+}
+
+}  // namespace onnxmill

@@ -1,0 +1,58 @@
+// Rounds matrices to 4 or 8 bits, a tile at a time, with a scale for each group of values.
+
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/parallel.h"
+#include "engine/tensor/data_type.h"
+#include "engine/tensor/loss.h"
+#include "engine/tensor/spill.h"
+
+namespace onnxmill {
+
+// A row, and a group that runs down a column, have to fit in memory a few times over.
+inline constexpr uint64_t kMaxQuantizedSide = uint64_t{1} << 21;
+
+enum class CodeLayout : uint8_t {
+  // DequantizeLinear's: codes have the matrix's own order, and are signed if symmetric. Scales and
+  // zero points are the matrix with each group shrunk to one entry.
+  kPlain,
+  // MatMulNBits's: each line that the groups run along is stored whole, padded to whole groups.
+  // Codes are unsigned, and each line's zero points begin on a byte.
+  kLines,
+};
+
+struct QuantizeJob {
+  PayloadPtr matrix;
+  DataType type;  // Of the values, and of the scales: float32 or float16.
+  uint64_t rows;
+  uint64_t columns;
+  bool groups_along_rows;  // A group is part of one row; otherwise, of one column.
+  uint64_t group_size;     // The last of a line may be shorter. Even, for CodeLayout::kLines.
+  int bits;
+  bool symmetric;
+  CodeLayout layout;
+
+  uint64_t lines() const { return groups_along_rows ? rows : columns; }
+  uint64_t line_length() const { return groups_along_rows ? columns : rows; }
+  uint64_t groups_in_line() const { return (line_length() + group_size - 1) / group_size; }
+};
+
+struct QuantizedMatrix {
+  PayloadPtr codes;
+  PayloadPtr scales;
+  PayloadPtr zero_points;  // Empty if symmetric: zero is then the middle code.
+  Loss loss;
+};
+
+// One result for each job, in `spill`; none for a matrix with a value that is not finite, or so
+// near the limit of its type that it might be restored as an infinity. The bytes are the same on
+// any number of threads.
+absl::StatusOr<std::vector<std::optional<QuantizedMatrix>>> QuantizeMatrices(
+    std::span<const QuantizeJob> jobs, Spill& spill, const Execution& execution);
+
+}  // namespace onnxmill

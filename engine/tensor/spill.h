@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string_view>
+#include <utility>
+
+#include "absl/functional/function_ref.h"
+#include "base/error.h"
+#include "engine/tensor/payload.h"
+
+namespace onnxmill {
+
+// Asks leave to write this many more bytes to the disk. An error ends the job.
+using ReserveSpace = std::function<absl::Status(uint64_t)>;
+
+inline absl::Status AlwaysGrant(uint64_t /*bytes*/) { return absl::OkStatus(); }
+
+// Scratch space for content that has no cheap random access, so that it is worked out only once.
+// The file is made on first use; whoever owns its folder removes it. One thread at a time.
+class Spill {
+ public:
+  using Append = absl::FunctionRef<absl::Status(std::string_view)>;
+
+  explicit Spill(std::filesystem::path path, ReserveSpace reserve = AlwaysGrant)
+      : path_(std::move(path)), reserve_(std::move(reserve)) {}
+
+  // The payload of all that `produce` appends.
+  absl::StatusOr<PayloadPtr> Store(absl::FunctionRef<absl::Status(Append)> produce);
+
+ private:
+  std::filesystem::path path_;
+  ReserveSpace reserve_;
+  std::shared_ptr<const Source> source_;
+  uint64_t size_ = 0;
+};
+
+}  // namespace onnxmill

@@ -1,0 +1,68 @@
+#include "engine/verify/pairing.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "base/text.h"
+
+namespace onnxmill {
+namespace {
+
+void TakeFixedSizes(const ModelInput& converted, ModelInput& original) {
+  if (!original.shape) original.shape = converted.shape;
+  if (!converted.shape || converted.shape->dim_size() != original.shape->dim_size()) return;
+  for (int axis = 0; const auto& dim : converted.shape->dim()) {
+    if (dim.dim_value() > 0) *original.shape->mutable_dim(axis) = dim;
+    ++axis;
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Pairing> Pair(Model& original, const Model& converted,
+                             const OriginalNames& renamed) {
+  Graph& graph = original.graph();
+  absl::flat_hash_map<std::string_view, Value*> by_name;
+  for (Value* value : graph.values()) {
+    if (value->is_defined()) by_name[value->name()] = value;
+  }
+  const auto counterpart = [&](const std::string& name) -> Value* {
+    const auto old_name = renamed.find(name);
+    const auto found = by_name.find(old_name != renamed.end() ? old_name->second : name);
+    return found == by_name.end() ? nullptr : found->second;
+  };
+  const auto expose = [&](Value& value) {
+    if (!value.is_output()) graph.Declare(Role::kOutput, value, {});
+    return value.name();
+  };
+
+  Pairing pairing;
+  ABSL_ASSIGN_OR_RETURN(pairing.original_inputs, InputsOf(original));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<ModelInput> inputs, InputsOf(converted));
+  absl::flat_hash_map<std::string, ModelInput*> inputs_by_name;
+  for (ModelInput& input : pairing.original_inputs) inputs_by_name[input.name] = &input;
+  for (const ModelInput& input : inputs) {
+    Value* source = counterpart(input.name);
+    if (source != nullptr && inputs_by_name.contains(source->name())) {
+      TakeFixedSizes(input, *inputs_by_name[source->name()]);
+      pairing.sources[input.name] = source->name();
+    } else if (source != nullptr && !input.has_default) {
+      pairing.sources[input.name] = expose(*source);
+    } else if (!input.has_default) {
+      return Error(Reason::kCannotConvert, "the first model has nothing named ", Quote(input.name),
+                   ", which the second takes as an input.");
+    }
+  }
+  for (const Declaration& output : converted.graph().declarations(Role::kOutput)) {
+    Value* source = counterpart(output.value->name());
+    const Node* producer = source != nullptr ? source->producer() : nullptr;
+    if (producer != nullptr && producer->op_type() == "ZipMap" &&
+        output.proto.type().has_tensor_type()) {
+      source = producer->optional_input(0);
+    }
+    pairing.outputs.emplace_back(output.value->name(), source != nullptr ? expose(*source) : "");
+  }
+  return pairing;
+}
+
+}  // namespace onnxmill

@@ -1,0 +1,88 @@
+#include "files/model_files.h"
+
+#include <algorithm>
+#include <system_error>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/match.h"
+#include "base/text.h"
+#include "files/location.h"
+#include "files/scanner.h"
+
+namespace onnxmill {
+namespace {
+
+namespace fs = std::filesystem;
+
+absl::StatusOr<fs::path> Resolve(const fs::path& path) {
+  std::error_code error;
+  fs::path resolved = fs::canonical(path, error);
+  if (error) return FileError(error.value(), "open", path.native());
+  return resolved;
+}
+
+bool IsInside(const fs::path& path, const fs::path& folder) {
+  return std::ranges::mismatch(folder, path).in1 == folder.end();
+}
+
+// Models saved on Windows or macOS can name a file in a way that only works there.
+std::string AdviceForMissing(const fs::path& folder, std::string name) {
+  std::ranges::replace(name, '\\', '/');
+  const fs::path wanted = folder / name;
+  std::error_code error;
+  for (fs::directory_iterator entry(wanted.parent_path(), error), end; entry != end;
+       entry.increment(error)) {
+    if (absl::EqualsIgnoreCase(entry->path().filename().native(), wanted.filename().native()) &&
+        entry->exists(error)) {
+      return absl::StrCat(Quote(entry->path().native()),
+                          " differs only in letter case or slashes: rename it to match.");
+    }
+  }
+  return "Copy or download the data file to there.";
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<ModelFile>> FindModelFiles(const fs::path& model, MissingData missing) {
+  ABSL_ASSIGN_OR_RETURN(const File file, File::Open(model, model));
+  ABSL_ASSIGN_OR_RETURN(const FileStamp stamp, file.Stamp());
+  ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> locations, ListExternalLocations(file));
+  std::vector<ModelFile> files = {{Printable(model.filename().native()), model, stamp}};
+  if (locations.empty()) return files;
+
+  const fs::path folder = model.has_parent_path() ? model.parent_path() : ".";
+  ABSL_ASSIGN_OR_RETURN(const fs::path real_folder, Resolve(folder));
+  ABSL_ASSIGN_OR_RETURN(const fs::path real_model, Resolve(model));
+  absl::flat_hash_set<std::string> seen;
+  for (const std::string& location : locations) {
+    ABSL_ASSIGN_OR_RETURN(std::string name, NormalizeLocation(location));
+    if (!seen.insert(name).second) continue;
+
+    const fs::path path = folder / name;
+    std::error_code ignored;
+    if (fs::status(path, ignored).type() == fs::file_type::not_found) {
+      if (missing == MissingData::kLeaveOut) continue;
+      return Error(Reason::kMissingDataFile, "the model keeps tensors in ", Quote(name), ", but ",
+                   Quote(path.native()), " does not exist.\n", AdviceForMissing(folder, name));
+    }
+    ABSL_ASSIGN_OR_RETURN(fs::path real_path, Resolve(path));
+    if (!IsInside(real_path, real_folder) && !IsInside(real_path, real_model.parent_path())) {
+      return Error(Reason::kBadLocation, "the data file ", Quote(name), " is a link to ",
+                   Quote(real_path.native()),
+                   ", which leaves the model's folder.\nPut the file itself beside the model.");
+    }
+    ABSL_ASSIGN_OR_RETURN(const FileStamp data_stamp, StampOf(path));
+    files.push_back({std::move(name), std::move(real_path), data_stamp});
+  }
+  return files;
+}
+
+absl::Status CheckUnchanged(const ModelFile& file) {
+  const absl::StatusOr<FileStamp> now = StampOf(file.path);
+  if (now.ok() && *now == file.stamp) return absl::OkStatus();
+  return Error(Reason::kInputChanged, Quote(file.name),
+               " changed during the conversion.\nTry again once nothing writes to it.");
+}
+
+}  // namespace onnxmill

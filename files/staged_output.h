@@ -1,0 +1,43 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "base/error.h"
+#include "files/temp_folder.h"
+
+namespace onnxmill {
+
+// Files that travel or wait are named by their place in the job's list: "0" is the model. So a name
+// that came from elsewhere becomes a path only in StagedOutput::Commit.
+std::filesystem::path NumberedFile(const std::filesystem::path& folder, size_t index);
+
+// Makes a model and its data files appear whole or not at all. They are written into a hidden
+// folder beside the target, which goes away with this object.
+class StagedOutput {
+ public:
+  static absl::StatusOr<StagedOutput> Create(const std::filesystem::path& target);
+
+  // Where to write the numbered files.
+  const std::filesystem::path& folder() const { return staging_.path(); }
+
+  // Where a data file of this name will end up.
+  std::filesystem::path DataPath(const std::string& name) const {
+    return target_.parent_path() / name;
+  }
+
+  // Moves file 0 to the target and the others beside it, under `data_names`. On an error, what was
+  // there before is still there.
+  absl::Status Commit(std::span<const std::string> data_names) const;
+
+ private:
+  StagedOutput(std::filesystem::path target, TempFolder staging)
+      : target_(std::move(target)), staging_(std::move(staging)) {}
+
+  std::filesystem::path target_;
+  TempFolder staging_;
+};
+
+}  // namespace onnxmill

@@ -1,0 +1,20 @@
+// What the precision passes offer to other families.
+
+#pragma once
+
+#include <vector>
+
+#include "engine/ir/model.h"
+
+namespace onnxmill {
+
+// A float32 value that could be stored as float16.
+struct StorageCandidate {
+  Value* value;
+  Tensor tensor;
+};
+
+std::vector<StorageCandidate> FloatInitializers(const Model& model);
+std::vector<PayloadPtr> PayloadsOf(const std::vector<StorageCandidate>& candidates);
+
+}  // namespace onnxmill

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "base/error.h"
+#include "onnxmill/v1/capabilities.pb.h"
+#include "protocol/chain_parser.h"
+
+namespace onnxmill {
+
+// Checks a chain against a catalogue of passes, and returns it in canonical form: names, keys and
+// choices as the catalogue spells them, defaults filled in, booleans as "true" or "false", and
+// integers and sizes as plain decimals.
+absl::StatusOr<Chain> ValidateChain(const Chain& chain, const v1::Capabilities& capabilities);
+
+// Looks up a pass in any letter case. The error suggests the nearest name.
+absl::StatusOr<const v1::PassInfo*> FindPassInfo(std::string_view name,
+                                                 const v1::Capabilities& capabilities);
+
+}  // namespace onnxmill

@@ -1,0 +1,97 @@
+#include "protocol/message_parts.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "base/size.h"
+
+namespace onnxmill {
+namespace {
+
+constexpr uint64_t kPartBytes = 256 * kKiB;
+// A tag and a length.
+constexpr uint64_t kFieldOverhead = 6;
+
+template <typename Message>
+class Parts {
+ public:
+  explicit Parts(Message first) { parts_.push_back(std::move(first)); }
+
+  // The part that the next field, of `bytes`, goes into.
+  Message& For(uint64_t bytes) {
+    if (filled_ > kPartBytes) {
+      parts_.emplace_back();
+      filled_ = 0;
+    }
+    filled_ += bytes + kFieldOverhead;
+    return parts_.back();
+  }
+
+  std::vector<Message> Take() && { return std::move(parts_); }
+
+ private:
+  std::vector<Message> parts_;
+  uint64_t filled_ = 0;
+};
+
+}  // namespace
+
+std::vector<v1::FileList> SplitFileList(std::span<const v1::File> files) {
+  Parts<v1::FileList> parts({});
+  for (const v1::File& file : files) *parts.For(file.ByteSizeLong()).add_files() = file;
+  std::vector<v1::FileList> lists = std::move(parts).Take();
+  for (v1::FileList& list : lists) list.set_more(&list != &lists.back());
+  return lists;
+}
+
+std::vector<v1::Report> SplitReport(v1::Report report) {
+  const auto take = [](auto* list) { return std::exchange(*list, {}); };
+  auto passes = take(report.mutable_passes());
+  auto warnings = take(report.mutable_warnings());
+  auto losses = take(report.mutable_losses());
+  auto kept = take(report.mutable_kept_nodes());
+  v1::Verification lists;
+  if (report.has_verification()) {
+    *lists.mutable_outputs() = take(report.mutable_verification()->mutable_outputs());
+    *lists.mutable_emulated_outputs() =
+        take(report.mutable_verification()->mutable_emulated_outputs());
+  }
+
+  Parts<v1::Report> parts(std::move(report));
+  const auto part_for = [&](const auto& entry) { return &parts.For(entry.ByteSizeLong()); };
+  for (const v1::PassReport& pass : passes) *part_for(pass)->add_passes() = pass;
+  for (const v1::TensorLoss& loss : losses) *part_for(loss)->add_losses() = loss;
+  for (const v1::KeptNode& node : kept) *part_for(node)->add_kept_nodes() = node;
+  for (const v1::OutputComparison& output : lists.outputs()) {
+    *part_for(output)->mutable_verification()->add_outputs() = output;
+  }
+  for (const v1::OutputComparison& output : lists.emulated_outputs()) {
+    *part_for(output)->mutable_verification()->add_emulated_outputs() = output;
+  }
+  for (const std::string& warning : warnings) parts.For(warning.size()).add_warnings(warning);
+  return std::move(parts).Take();
+}
+
+uint64_t TotalSize(std::span<const v1::File> files) {
+  uint64_t total = 0;
+  for (const v1::File& file : files) total += file.size();
+  return total;
+}
+
+std::vector<ByteRange> WithheldOf(const v1::File& file) {
+  std::vector<ByteRange> ranges;
+  for (const v1::Range& range : file.withheld()) ranges.push_back({range.offset(), range.size()});
+  return ranges;
+}
+
+uint64_t SizeOnDisk(uint64_t file_size, std::span<const ByteRange> holes) {
+  constexpr uint64_t kBlock = 4 * kKiB;
+  uint64_t blocks = 0;
+  for (const ByteRange range : Gaps(holes, file_size)) {
+    blocks += ((range.end() - 1) / kBlock) - (range.offset / kBlock) + 1;
+  }
+  return std::max<uint64_t>(blocks, 1) * kBlock;  // An empty file still takes an entry.
+}
+
+}  // namespace onnxmill

@@ -1,0 +1,39 @@
+#include "protocol/verification.h"
+
+#include <cmath>
+
+#include "base/text.h"
+
+namespace onnxmill {
+
+absl::Status ValidateTrials(const v1::Trials& trials) {
+  for (const auto& [name, size] : trials.dims()) {
+    if (size < 0) return Error(Reason::kBadUsage, "`dims` ", Quote(name), " cannot be ", size, ".");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ValidateVerify(const v1::Verify& verify) {
+  const v1::Tolerance& given = verify.tolerance();
+  const auto is_size = [](double number) { return std::isfinite(number) && number >= 0; };
+  if (is_size(given.max_error()) && is_size(given.abs_error()) &&
+      std::abs(given.min_cosine()) <= 1 && is_size(given.max_mismatch()) &&
+      given.max_mismatch() <= 1) {
+    return absl::OkStatus();
+  }
+  return Error(Reason::kBadUsage,
+               "a tolerance is out of range.\n`max_error` and `abs_error` are 0 or more, "
+               "`min_cosine` is from -1 to 1, and `max_mismatch` from 0 to 1.");
+}
+
+absl::Status CheckVerdict(const v1::Verification& verification, const v1::Verify& verify) {
+  if (verification.verdict() == v1::VERDICT_PASSED) return absl::OkStatus();
+  if (verification.verdict() == v1::VERDICT_DIFFERS) {
+    return Error(Reason::kOutputsDiffer, verification.reason());
+  }
+  if (verify.allow_unverified()) return absl::OkStatus();
+  return Error(Reason::kNotVerified, "not verified: ", Shorten(verification.reason(), 900),
+               "\nTo go on all the same, give `allow_unverified`.");
+}
+
+}  // namespace onnxmill

@@ -1,0 +1,74 @@
+#include "files/staged_output.h"
+
+#include "tests/support/sandbox.h"
+#include "tests/support/status.h"
+
+namespace onnxmill {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::IsEmpty;
+
+class StagedOutputTest : public ::testing::Test {
+ protected:
+  StagedOutput Stage(const std::vector<std::string>& contents) {
+    StagedOutput output = Must(StagedOutput::Create(sandbox_.Folder("out") / "m"));
+    for (size_t i = 0; i < contents.size(); ++i) {
+      sandbox_.Write(NumberedFile(output.folder(), i).native(), contents[i]);
+    }
+    return output;
+  }
+
+  Sandbox sandbox_;
+  const std::vector<std::string> data_names_ = {"d", "d_1"};
+};
+
+TEST_F(StagedOutputTest, LeavesNothingWithoutACommit) {
+  Stage({"model"});
+  EXPECT_THAT(sandbox_.List("out"), IsEmpty());
+}
+
+TEST_F(StagedOutputTest, ReplacesAModelAndItsData) {
+  sandbox_.Write("out/m", "old");
+  sandbox_.Write("out/d", "old");
+  Must(Stage({"model", "data", "more"}).Commit(data_names_));
+  EXPECT_THAT(sandbox_.List("out"), ElementsAre("d", "d_1", "m"));
+  EXPECT_EQ(sandbox_.Read("out/m") + sandbox_.Read("out/d") + sandbox_.Read("out/d_1"),
+            "modeldatamore");
+}
+
+TEST_F(StagedOutputTest, TakesBackTheDataWhenTheModelCannotFollow) {
+  const std::vector<std::string> names = {"d", std::string(300, 'x')};
+  sandbox_.Write("out/m", "old model");
+  sandbox_.Write("out/d", "old data");
+  EXPECT_THAT(Stage({"model", "data", "more"}).Commit(names), Fails(Reason::kBadPath, "too long"));
+  EXPECT_THAT(sandbox_.List("out"), ElementsAre("d", "m"));
+  EXPECT_EQ(sandbox_.Read("out/m") + sandbox_.Read("out/d"), "old modelold data");
+}
+
+TEST_F(StagedOutputTest, NeverReplacesAFolder) {
+  sandbox_.Write("out/d/precious", "");
+  EXPECT_THAT(Stage({"model", "data", "more"}).Commit(data_names_),
+              Fails(Reason::kBadPath, "folder"));
+  EXPECT_THAT(sandbox_.List("out/d"), ElementsAre("precious"));
+}
+
+TEST_F(StagedOutputTest, ReplacesALinkAndNotWhatItPointsTo) {
+  std::filesystem::create_symlink(sandbox_.Write("blob", "cached"), sandbox_.Folder("out") / "m");
+  Must(Stage({"model"}).Commit({}));
+  EXPECT_EQ(sandbox_.Read("blob"), "cached");
+  EXPECT_EQ(sandbox_.Read("out/m"), "model");
+}
+
+TEST(TempFolder, RemovesOnlyWhatADeadProcessLeft) {
+  const Sandbox sandbox;
+  const TempFolder live = Must(TempFolder::Create(sandbox.Folder("s"), "job-"));
+  std::filesystem::copy(live.path(), sandbox / "s/job-dead00");
+  sandbox.Write("s/job-theirs/file", "");
+  TempFolder::RemoveAbandoned(sandbox / "s", "job-");
+  EXPECT_THAT(sandbox.List("s"),
+              ::testing::UnorderedElementsAre("job-theirs", live.path().filename()));
+}
+
+}  // namespace
+}  // namespace onnxmill

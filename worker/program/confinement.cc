@@ -1,0 +1,79 @@
+#include "worker/program/confinement.h"
+
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <exception>
+#include <fstream>
+#include <iostream>
+#include <new>
+#include <system_error>
+
+#include "base/text.h"
+#include "worker/handle/channel.h"
+
+namespace onnxmill {
+namespace {
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr bool kHasShadowMemory = true;  // Terabytes of it, which the limit would count.
+#else
+constexpr bool kHasShadowMemory = false;
+#endif
+
+// A job holds its model, its spill, one output and a data file for each thread.
+constexpr rlim_t kMaxDescriptors = 256;
+
+absl::Status Lower(int resource, rlim_t most) {
+  rlimit limit{};
+  if (getrlimit(resource, &limit) == 0) {
+    limit.rlim_cur = limit.rlim_max = std::min(limit.rlim_cur, most);
+    if (setrlimit(resource, &limit) == 0) return absl::OkStatus();
+  }
+  return Error(Reason::kInternal,
+               "the worker cannot limit its resources: ", std::generic_category().message(errno),
+               ".");
+}
+
+// Uncaught, these mean that there was no room for an object or for a thread's stack.
+[[noreturn]] void OnTerminate() {
+  try {
+    if (const std::exception_ptr thrown = std::current_exception()) std::rethrow_exception(thrown);
+  } catch (const std::bad_alloc&) {
+    std::_Exit(kOutOfMemoryExit);
+  } catch (const std::system_error& error) {
+    if (error.code() == std::errc::resource_unavailable_try_again) std::_Exit(kOutOfMemoryExit);
+    std::cerr << Printable(error.what()) << '\n';
+  } catch (const std::exception& error) {
+    std::cerr << Printable(error.what()) << '\n';
+  }
+  std::abort();
+}
+
+}  // namespace
+
+absl::Status Confine(const v1::Limits& limits) {
+  // Exiting works on any thread, and inside libraries that would swallow std::bad_alloc.
+  std::set_new_handler([] { std::_Exit(kOutOfMemoryExit); });
+  std::set_terminate(OnTerminate);
+  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+  // When the machine runs short, the kernel should take one job, not the server with all of them.
+  std::ofstream("/proc/self/oom_score_adj") << 1000;
+
+  ABSL_RETURN_IF_ERROR(Lower(RLIMIT_CORE, 0));  // A dump would hold a client's model.
+  ABSL_RETURN_IF_ERROR(Lower(RLIMIT_NOFILE, kMaxDescriptors));
+  // An output that is mostly holes may be larger than the budget.
+  if (limits.max_output_bytes() > 0) {
+    ABSL_RETURN_IF_ERROR(
+        Lower(RLIMIT_FSIZE, std::max(limits.max_output_bytes(), limits.scratch_budget_bytes())));
+  }
+  if (limits.worker_memory_bytes() > 0 && !kHasShadowMemory) {
+    ABSL_RETURN_IF_ERROR(Lower(RLIMIT_DATA, limits.worker_memory_bytes()));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace onnxmill

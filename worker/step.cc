@@ -1,0 +1,33 @@
+#include "worker/step.h"
+
+#include <algorithm>
+
+#include "protocol/chain_validation.h"
+#include "worker/capabilities.h"
+
+namespace onnxmill {
+
+absl::StatusOr<PassOutcome> Step::Run(Model& model, const Execution& execution, Spill& spill,
+                                      const TrialSettings& trials) const {
+  model.ForgetNames();
+  PassContext context(options, execution, spill, trials);
+  const absl::Status status = pass->run(model, context);
+  // A failed read comes first: it may be why the pass refused.
+  if (!context.reader().status().ok()) return WithContext(context.reader().status(), pass->name);
+  if (!status.ok()) return WithContext(status, pass->name);
+  return context.outcome();
+}
+
+absl::StatusOr<std::vector<Step>> PlanSteps(const Chain& chain,
+                                            std::span<const PassDescriptor> passes) {
+  ABSL_ASSIGN_OR_RETURN(const Chain valid, ValidateChain(chain, DescribeCapabilities(passes)));
+  std::vector<Step> steps;
+  for (const v1::Pass& pass : valid) {
+    Step& step =
+        steps.emplace_back(&*std::ranges::find(passes, pass.name(), &PassDescriptor::name));
+    for (const v1::Option& option : pass.options()) step.options.Add(option.key(), option.value());
+  }
+  return steps;
+}
+
+}  // namespace onnxmill

@@ -1,0 +1,65 @@
+#include "worker/verification.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <utility>
+
+#include "base/duration.h"
+#include "base/version.h"
+#include "engine/io/reader.h"
+#include "engine/verify/tolerance.h"
+#include "worker/job_inputs.h"
+#include "worker/report.h"
+
+namespace onnxmill {
+
+void AccountFor(const Step& step, const PassOutcome& outcome, VerifyOptions& options) {
+  options.rounding = std::max(options.rounding, outcome.rounding);
+  options.may_round_weights_again |= outcome.changed && step.pass->reads_weights;
+
+  const OriginalNames before = options.renamed;
+  for (const auto& [from, to] : outcome.renames) {
+    options.renamed[to] = before.contains(from) ? before.at(from) : from;
+  }
+}
+
+absl::StatusOr<v1::Verification> VerifyFiles(std::span<const ModelFile> original,
+                                             std::span<const ModelFile> converted,
+                                             VerifyOptions options, const TrialSettings& trials,
+                                             Spill& spill) {
+  ABSL_ASSIGN_OR_RETURN(LoadedModel first, ReadModel(original, spill));
+  ABSL_ASSIGN_OR_RETURN(const LoadedModel second, ReadModel(converted, spill));
+  // A weight that is scaled in 16 bits is rounded anew, though no pass set out to lose anything.
+  if (const Rounding stored = RoundingOf(first.model);
+      options.may_round_weights_again &&
+      (stored == Rounding::kFloat16 || stored == Rounding::kBfloat16)) {
+    options.rounding = std::max(options.rounding, Rounding::kFloat16Weights);
+  }
+  return Verify(std::move(first.model), second.model, options, trials, spill);
+}
+
+absl::StatusOr<worker::v1::JobResult> CompareModels(const worker::v1::Job& job) {
+  const Clock::time_point start = Clock::now();
+  ABSL_ASSIGN_OR_RETURN(const TrialSettings trials, TrialSettingsOf(job));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> first_files, FindFiles(job.inputs()));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> second_files, FindFiles(job.other()));
+  Spill spill(std::filesystem::path(job.output_folder()) / "spill");
+  ABSL_ASSIGN_OR_RETURN(LoadedModel first, ReadModel(first_files, spill));
+  ABSL_ASSIGN_OR_RETURN(const LoadedModel second, ReadModel(second_files, spill));
+
+  worker::v1::JobResult result;
+  v1::Report& report = *result.mutable_report();
+  *report.mutable_input() = Summarize(first, first_files);
+  *report.mutable_output() = Summarize(second, second_files);
+  const auto [finer, coarser] = std::minmax({RoundingOf(first.model), RoundingOf(second.model)});
+  const VerifyOptions options = {.tolerance = job.verify().tolerance(),
+                                 .rounding = finer == coarser ? Rounding::kNone : coarser,
+                                 .expects_every_output = true};
+  ABSL_ASSIGN_OR_RETURN(*report.mutable_verification(),
+                        Verify(std::move(first.model), second.model, options, trials, spill));
+  report.set_version(Version());
+  report.set_seconds(SecondsSince(start));
+  return result;
+}
+
+}  // namespace onnxmill

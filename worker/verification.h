@@ -1,0 +1,25 @@
+// Verification as a job of its own, and as the last step of a conversion.
+
+#pragma once
+
+#include <span>
+
+#include "engine/verify/verifier.h"
+#include "onnxmill/worker/v1/worker.pb.h"
+#include "worker/step.h"
+
+namespace onnxmill {
+
+// Takes what a step did into the options for verifying its chain.
+void AccountFor(const Step& step, const PassOutcome& outcome, VerifyOptions& options);
+
+// Reads both models from their files, so that what is verified is what the user gets.
+absl::StatusOr<v1::Verification> VerifyFiles(std::span<const ModelFile> original,
+                                             std::span<const ModelFile> converted,
+                                             VerifyOptions options, const TrialSettings& trials,
+                                             Spill& spill);
+
+// Compares a job's inputs with its `other` model. Any verdict is a result.
+absl::StatusOr<worker::v1::JobResult> CompareModels(const worker::v1::Job& job);
+
+}  // namespace onnxmill
