@@ -97,8 +97,9 @@ bool FinishLog() {
 
 void Log(Severity severity, std::string_view event, std::string_view message, LogEntry details) {
   const std::shared_ptr<spdlog::logger> logger = spdlog::default_logger();
-  if (logger == nullptr || !logger->should_log(LevelOf(severity))) return;
+  if (logger == nullptr) return;
   ReportDroppedLines(*logger);
+  if (!logger->should_log(LevelOf(severity))) return;
   Write(*logger, severity, event, message, std::move(details));
 }
 

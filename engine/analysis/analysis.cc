@@ -100,7 +100,8 @@ void Analysis::Infer(const Node& node) {
   }
   std::vector<Facts> outputs = InferOutputs(node);
   const bool is_opaque = !IsSound(node) || (!node.subgraphs().empty() && !node.is("If")) ||
-                         std::ranges::none_of(outputs, &Facts::has_type);
+                         std::ranges::none_of(outputs, &Facts::has_type) ||
+                         Of(node.optional_input(0)).container != nullptr;
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (node.outputs()[i] != nullptr) facts_[node.outputs()[i]] = std::move(outputs[i]);
   }

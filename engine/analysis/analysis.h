@@ -25,7 +25,7 @@ class LoneNode;
 // How far hints count. They never overrule what inputs and operators say.
 enum class Hints : bool {
   // For a rule that can just as well not apply: the type and rank of a value that comes from an
-  // unknown operator, a call or a loop.
+  // unknown operator, a call, a loop or a sequence.
   kTypes,
   // For a pass that would otherwise have to refuse: any rank or size that is not known.
   kShapes,
@@ -48,6 +48,7 @@ class Analysis {
   const Signature* SignatureOf(const Node& node) const;
   const Liveness& liveness() const;
 
+  Hints hints() const { return shared_->hints; }
   DimAlgebra& algebra() const { return shared_->algebra; }
   ConstantReader& reader() const { return shared_->reader; }
 

@@ -21,6 +21,11 @@ void Forget(Site site) {
   }
 }
 
+// For sizes that libonnx does not always have as runtimes do. They count as a record would.
+void Doubt(Site site) {
+  if (site.analysis.hints() != Hints::kShapes) Forget(site);
+}
+
 // Where libonnx has a number, that stays.
 void Set(Site site, Dims dims) {
   std::optional<Dims>& known = site.output().dims;
@@ -90,7 +95,7 @@ void Tile(Site site) {
 void Resize(Site site) {
   if (site.node.String("keep_aspect_ratio_policy", "stretch") != "stretch" ||
       site.node.String("coordinate_transformation_mode", "") == "tf_crop_and_resize") {
-    return Forget(site);
+    return Doubt(site);
   }
   const std::optional<Dims> sizes = SizesIn(site, 3);
   if (site.node.attribute("axes") != nullptr || !site.input(0).dims) return;
@@ -267,7 +272,7 @@ void Window(Site site) {
 void ConvTranspose(Site site) {
   if (site.node.String("auto_pad", "NOTSET") != "NOTSET" ||
       site.node.attribute("output_shape") != nullptr) {
-    Forget(site);
+    Doubt(site);
   }
 }
 
@@ -312,11 +317,11 @@ DimsRules MakeDimsRules() {
       {"Slice", Slice},
       {"Squeeze", Squeeze},
       {"Tile", Tile},
-      // libonnx's sizes for these are not always those that runtimes give.
-      {"DFT", Forget},
-      {"Einsum", Forget},
-      {"MaxUnpool", Forget},
-      {"STFT", Forget},
+
+      {"DFT", Doubt},
+      {"Einsum", Doubt},
+      {"MaxUnpool", Doubt},
+      {"STFT", Doubt},
   };
 }
 

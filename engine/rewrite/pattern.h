@@ -2,18 +2,17 @@
 //
 //   Div(d=Sub(x, ReduceMean(x)), Sqrt(Add(ReduceMean({Pow(d, 2) | Mul(d, d)}), #epsilon)))
 //
-//   x              any value; the same name again is the same value
-//   #x             a constant
-//   2              a constant with one element of about that value, which adds no axis to the
-//   result Op(a, b)       the first output of a sound node whose inputs begin with a and b, either
-//   way
-//                  round if the operator commutes. Nothing outside the match may read it.
-//   Op*(a)         the same, but anything may read it
-//   Op?(a, b)      Op(a, b), or else just a
-//   Op1|Op2(a)     either operator. Any is every operator, and Reshaping those with kReshapes.
-//   {a | b}        either part, the first before the second
-//   Mul(a, b, c)   the product of three, however they are grouped; Add likewise
-//   d=Op(a)        names the output
+//   x             any value; the same name again is the same value
+//   #x            a constant
+//   2             a constant with one element of about that value, which adds no axis
+//   Op(a, b)      the first output of a sound node whose inputs begin with a and b, either way
+//                 round if the operator commutes. Nothing outside the match may read it.
+//   Op*(a)        the same, but anything may read it
+//   Op?(a, b)     Op(a, b), or else just a
+//   Op1|Op2(a)    either operator. Any is every operator, and Reshaping those with kReshapes.
+//   {a | b}       either part, the first before the second
+//   Mul(a, b, c)  the product of three, however they are grouped; Add likewise
+//   d=Op(a)       names the output
 
 #pragma once
 

@@ -14,13 +14,6 @@ namespace {
 // The oldest that runtimes still run.
 constexpr int64_t kOldestTarget = 7;
 
-absl::Status ConvertFunctions(Model& model, int64_t version, EditContext& context) {
-  for (const auto& function : model.functions()) {
-    ABSL_RETURN_IF_ERROR(ConvertGraphs(*function->body, version, context));
-  }
-  return absl::OkStatus();
-}
-
 bool OmitsAnArgument(const Node& node) {
   const Function* function = node.graph().model().callee(node);
   return function != nullptr &&
@@ -51,7 +44,7 @@ absl::Status ApplyRules(Model& model, int64_t version, PassContext& context) {
   }
   if (version > model.opset()) RaiseIrVersion(model, IrVersionOfOpset(version), context);
   ABSL_RETURN_IF_ERROR(ConvertFunctions(model, version, context));
-  ABSL_RETURN_IF_ERROR(ConvertGraphs(model.graph(), version, context));
+  ABSL_RETURN_IF_ERROR(ConvertMainGraph(model, version, context));
   context.Count("opset_changed");
   return absl::OkStatus();
 }

@@ -8,10 +8,9 @@ namespace onnxmill {
 
 absl::Status InlineFunctions(Model& model, PassContext& context) {
   for (const auto& function : model.functions()) {
-    if (function->body->opset() == 0) continue;
-    model.ImportDefaultDomain();
-    ABSL_RETURN_IF_ERROR(ConvertGraphs(*function->body, model.opset(), context));
+    if (function->body->opset() != 0) model.ImportDefaultDomain();
   }
+  ABSL_RETURN_IF_ERROR(ConvertFunctions(model, model.opset(), context));
   return InlineCalls(model, context);
 }
 

@@ -105,23 +105,34 @@ bool NeedsARule(Graph& root, int64_t version) {
   return false;
 }
 
-}  // namespace
-
-absl::Status ConvertGraphs(Graph& root, int64_t version, EditContext& context) {
+absl::Status ConvertGraphs(Graph& root, Conversion& conversion) {
   const int64_t from = root.opset();
-  if (from == 0 || from == version) return absl::OkStatus();
-  // What a function's values are depends on the call, and without a rule nobody asks.
-  const bool infers = root.function() == nullptr && NeedsARule(root, version);
-  Conversion conversion = {
-      .target = version,
-      .analysis = infers ? Analysis::OfModel(root.model(), context.reader(), Hints::kShapes)
-                         : Analysis(root.model(), context.reader()),
-      .context = context};
-  for (int64_t step = from + 1; step <= version; ++step) {
+  if (from == 0) return absl::OkStatus();
+  for (int64_t step = from + 1; step <= conversion.target; ++step) {
     ABSL_RETURN_IF_ERROR(CrossGraphs(root, step, Direction::kUp, conversion));
   }
-  for (int64_t step = from; step > version; --step) {
+  for (int64_t step = from; step > conversion.target; --step) {
     ABSL_RETURN_IF_ERROR(CrossGraphs(root, step, Direction::kDown, conversion));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status ConvertMainGraph(Model& model, int64_t version, EditContext& context) {
+  Conversion conversion = {version,
+                           NeedsARule(model.graph(), version)
+                               ? Analysis::OfModel(model, context.reader(), Hints::kShapes)
+                               : Analysis(model, context.reader()),
+                           context};
+  return ConvertGraphs(model.graph(), conversion);
+}
+
+absl::Status ConvertFunctions(Model& model, int64_t version, EditContext& context) {
+  // What a function's values are depends on the call, so only its constants are known.
+  Conversion conversion = {version, Analysis(model, context.reader()), context};
+  for (const auto& function : model.functions()) {
+    ABSL_RETURN_IF_ERROR(ConvertGraphs(*function->body, conversion));
   }
   return absl::OkStatus();
 }

@@ -81,6 +81,19 @@ TEST(Analysis, GivesALoopsBodyItsTypesButNotTheSizesOfItsFirstTrip) {
   EXPECT_EQ(loop("state", "it"), "float32[?,2]");
 }
 
+TEST(Analysis, TakesTheRankOfWhatComesOutOfASequenceFromItsRecord) {
+  EXPECT_EQ(Known(R"(g (float[4,2] x, int64 i) => (y) <float[1,2] it> {
+                       s = SplitToSequence(x)  it = SequenceAt(s, i)  y = Neg(it) })"),
+            "float32[?,?]");
+}
+
+TEST(Analysis, TakesADoubtedSizeAsAHint) {
+  static constexpr std::string_view kText = R"(g (float[1,4,8] x, float[4,6,3] w) => (it) {
+    it = ConvTranspose <auto_pad = "SAME_UPPER"> (x, w) })";
+  EXPECT_EQ(Known(kText), "float32[?,?,?]");
+  EXPECT_EQ(Known(kText, Hints::kShapes), "float32[1,6,8]");
+}
+
 TEST(Analysis, DoesNotTakeTheTensorsOfASequenceForEqual) {
   const Model model = ModelOf(R"(g (seq(float[n]) s) => (a, b) <int64 zero = {0}, int64 one = {1}> {
     a = SequenceAt(s, zero)  b = SequenceAt(s, one) })");
