@@ -93,6 +93,8 @@ struct PassDescriptor {
   // Its result is one file in a dialect that is not standard ONNX. So it comes last in a chain, and
   // after the full check.
   bool leaves_onnx = false;
+  // At the start of a chain, it sees the input as it came, before that is repaired.
+  bool judges_input = false;
   // After an error the model is dropped, so it may be left half-edited.
   std::function<absl::Status(Model&, PassContext&)> run;
   // A pass that is a set of rules has this in place of `run`, and is a part of simplify.

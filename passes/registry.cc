@@ -41,19 +41,24 @@ namespace onnxmill {
 
 // Those that simplify is made of, in the order in which it offers them a node: the cheapest way to
 // be rid of one comes first.
-#define ONNXMILL_RULE_SETS(PASS)          \
-  PASS(LiftConstantsPass)                 \
-  PASS(EliminateNoOpsPass)                \
-  PASS(InlineBranchesPass)                \
-  PASS(ResolveShapesPass)                 \
-  PASS(EliminateCommonSubexpressionsPass) \
-  PASS(FoldConstantsPass)                 \
-  PASS(FuseRunsPass)                      \
-  PASS(FusePadsPass)                      \
-  PASS(FuseDecomposedPass)                \
-  PASS(FuseGemmPass)                      \
-  PASS(FuseIntoWeightsPass)               \
-  PASS(EliminateDuplicateInitializersPass)
+#define ONNXMILL_RULE_SETS(PASS)           \
+  PASS(LiftConstantsPass)                  \
+  PASS(EliminateNoOpsPass)                 \
+  PASS(InlineBranchesPass)                 \
+  PASS(UnrollLoopsPass)                    \
+  PASS(ResolveSequencesPass)               \
+  PASS(ResolveShapesPass)                  \
+  PASS(EliminateCommonSubexpressionsPass)  \
+  PASS(FoldConstantsPass)                  \
+  PASS(FuseRunsPass)                       \
+  PASS(MoveTransposesPass)                 \
+  PASS(FuseClipsPass)                      \
+  PASS(FusePadsPass)                       \
+  PASS(FuseDecomposedPass)                 \
+  PASS(FuseGemmPass)                       \
+  PASS(FuseIntoWeightsPass)                \
+  PASS(EliminateDuplicateInitializersPass) \
+  PASS(ShareTransposedWeightsPass)
 
 #define ONNXMILL_DECLARE(name) PassDescriptor name();
 ONNXMILL_PASSES(ONNXMILL_DECLARE)

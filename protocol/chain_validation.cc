@@ -41,8 +41,9 @@ absl::StatusOr<std::string> CanonicalValue(const v1::OptionInfo& info, const std
     }
     case v1::OPTION_TYPE_FLOAT: {
       double number = 0;
-      if (!absl::SimpleAtod(text, &number) || !std::isfinite(number))
+      if (!absl::SimpleAtod(text, &number) || !std::isfinite(number)) {
         return refuse("a number such as 0.98");
+      }
       return std::format("{}", number);
     }
     case v1::OPTION_TYPE_SIZE: {

@@ -23,8 +23,9 @@ namespace {
 std::optional<absl::LogSeverity> ParseLogLevel(std::string_view text) {
   using enum absl::LogSeverity;
   for (const absl::LogSeverity level : {kInfo, kWarning, kError}) {
-    if (absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(text), absl::LogSeverityName(level)))
+    if (absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(text), absl::LogSeverityName(level))) {
       return level;
+    }
   }
   return std::nullopt;
 }

@@ -11,6 +11,8 @@
 #include "engine/io/upload.h"
 #include "engine/io/writer.h"
 #include "engine/onnx/checker.h"
+#include "engine/rewrite/input_repairs.h"
+#include "engine/rewrite/runtime_traps.h"
 #include "files/staged_output.h"
 #include "protocol/output_settings.h"
 #include "protocol/verification.h"
@@ -28,6 +30,16 @@ Storage StorageFor(v1::ExternalData setting, bool input_is_external) {
   if (setting == v1::EXTERNAL_DATA_NEVER) return Storage::kOneFile;
   if (setting == v1::EXTERNAL_DATA_ALWAYS || input_is_external) return Storage::kExternal;
   return Storage::kOneFileIfItFits;
+}
+
+// A name that a node reads and nothing defines, if there is one.
+std::optional<std::string> UndefinedName(const Model& model) {
+  for (const Graph* graph : model.AllGraphs()) {
+    for (const Value* value : graph->values()) {
+      if (!value->is_defined() && !value->uses().empty()) return value->name();
+    }
+  }
+  return std::nullopt;
 }
 
 class JobRunner {
@@ -63,9 +75,10 @@ class JobRunner {
     }
     ABSL_ASSIGN_OR_RETURN(trials_, TrialSettingsOf(job_));
     ABSL_ASSIGN_OR_RETURN(Model model, Read());
-    ABSL_RETURN_IF_ERROR(RunSteps(standard_steps(), model));
+    for (const Step& step : standard_steps()) ABSL_RETURN_IF_ERROR(RunStep(step, model));
+    ABSL_RETURN_IF_ERROR(Finish(model));
     ABSL_RETURN_IF_ERROR(Check(model));
-    ABSL_RETURN_IF_ERROR(RunSteps(std::span(steps_).subspan(standard_steps().size()), model));
+    if (leaves_onnx()) ABSL_RETURN_IF_ERROR(RunStep(steps_.back(), model));
     ABSL_RETURN_IF_ERROR(Write(model, settings));
     for (const auto& [pass, meter] : meters_) AddLoss(pass, *meter, report());
     model = Model();
@@ -110,50 +123,107 @@ class JobRunner {
     return std::move(loaded.model);
   }
 
-  absl::Status RunSteps(std::span<const Step> steps, Model& model) {
-    for (const Step& step : steps) {
-      Enter(v1::STAGE_PASS, step.pass->name);
-      const Clock::time_point start = Clock::now();
-      ABSL_ASSIGN_OR_RETURN(const PassOutcome outcome,
-                            step.Run(model, execution_, spill_, trials_));
-      ABSL_RETURN_IF_ERROR(CheckNodes(model, step.pass->name, job_.limits()));
-      AddPass(step.pass->name, outcome, SecondsSince(start), report());
-      for (const auto& meter : outcome.losses) meters_.emplace_back(step.pass->name, meter);
-      AccountFor(step, outcome, verify_options_);
-      used_trials_ |= outcome.ran_the_model;
-      changed_ |= outcome.changed;
-      proved_valid_ = outcome.proved_valid || (proved_valid_ && !outcome.changed);
-    }
+  // An edit of the job's own, whose warnings belong to no pass.
+  absl::Status Edit(absl::FunctionRef<absl::Status(EditContext&)> edit) {
+    EditContext context(execution_, spill_);
+    ABSL_RETURN_IF_ERROR(edit(context));
+    AddWarnings(context.outcome(), report());
+    proved_valid_ &= !context.outcome().changed;
+    return context.reader().status();
+  }
+
+  absl::Status Repair(Model& model) {
+    if (std::exchange(repaired_, true)) return absl::OkStatus();
+    return Edit([&](EditContext& context) {
+      RepairModel(model, context);
+      return absl::OkStatus();
+    });
+  }
+
+  absl::Status RunStep(const Step& step, Model& model) {
+    if (!step.pass->judges_input) ABSL_RETURN_IF_ERROR(Repair(model));
+    Enter(v1::STAGE_PASS, step.pass->name);
+    const Clock::time_point start = Clock::now();
+    ABSL_ASSIGN_OR_RETURN(const PassOutcome outcome, step.Run(model, execution_, spill_, trials_));
+    ABSL_RETURN_IF_ERROR(CheckNodes(model, step.pass->name, job_.limits()));
+    AddPass(step.pass->name, outcome, SecondsSince(start), report());
+    for (const auto& meter : outcome.losses) meters_.emplace_back(step.pass->name, meter);
+    AccountFor(step, outcome, verify_options_);
+    used_trials_ |= outcome.ran_the_model;
+    changed_ |= outcome.changed;
+    proved_valid_ = outcome.proved_valid || (proved_valid_ && !outcome.changed);
     return absl::OkStatus();
   }
 
+  // If ONNX Runtime's optimizer takes the input, it has to take the result. Any pass may have led
+  // into a trap, and a later one would remove the way around it, so this comes after them all.
+  absl::Status Finish(Model& model) {
+    if (!model.flaws().empty()) ABSL_RETURN_IF_ERROR(Repair(model));
+    if (!changed_ || leaves_onnx()) return absl::OkStatus();
+    return Edit([&](EditContext& context) -> absl::Status {
+      ABSL_ASSIGN_OR_RETURN(Traps traps, FindTraps(model, context.reader()));
+      if (traps.empty()) return absl::OkStatus();
+      ABSL_ASSIGN_OR_RETURN(LoadedModel input, ReadModel(inputs_, spill_));
+      ABSL_ASSIGN_OR_RETURN(const Traps old_traps, FindTraps(input.model, context.reader()));
+      for (const std::string_view trap : old_traps) traps.erase(trap);
+      model.ForgetNames();
+      return AvoidTraps(model, traps, context);
+    });
+  }
+
   // The result is never worse than the input.
-  absl::Status Check(const Model& model) {
+  absl::Status Check(Model& model) {
     if (proved_valid_) return absl::OkStatus();
     Enter(v1::STAGE_CHECKING);
-    ABSL_ASSIGN_OR_RETURN(const std::vector<Fault> faults, FindFaults(model));
+    ABSL_ASSIGN_OR_RETURN(std::vector<Fault> faults, FindFaults(model));
+    if (!faults.empty() && changed_) {
+      model = Model();
+      ABSL_ASSIGN_OR_RETURN(faults, Replay(model));
+    }
     if (faults.empty()) return absl::OkStatus();
-    if (changed_) ABSL_RETURN_IF_ERROR(Replay());
     AddWarning(absl::StrCat("the input fails ONNX's full check, and so does the output: ",
                             Summarize(faults)),
                report());
     return absl::OkStatus();
   }
 
-  // Runs the chain again with a check after each pass, and fails at one that adds a fault.
-  absl::Status Replay() {
-    ABSL_ASSIGN_OR_RETURN(LoadedModel loaded, ReadModel(inputs_, spill_));
-    ABSL_ASSIGN_OR_RETURN(std::vector<Fault> before, FindFaults(loaded.model));
-    for (const Step& step : standard_steps()) {
-      ABSL_RETURN_IF_ERROR(step.Run(loaded.model, execution_, spill_, trials_).status());
-      ABSL_ASSIGN_OR_RETURN(std::vector<Fault> after, FindFaults(loaded.model));
+  // Starts over from an input whose stale records are corrected, with a check after each pass, and
+  // fails at one that adds a fault. Returns the faults that are left.
+  absl::StatusOr<std::vector<Fault>> Replay(Model& model) {
+    result_.Clear();
+    meters_.clear();
+    verify_options_ = {};
+    repaired_ = false;
+    ABSL_ASSIGN_OR_RETURN(model, Read());
+    ABSL_RETURN_IF_ERROR(Repair(model));
+    ABSL_RETURN_IF_ERROR(Edit([&](EditContext& context) {
+      CorrectRecords(model, context);
+      return absl::OkStatus();
+    }));
+    const std::optional<std::string> undefined = UndefinedName(model);
+    ABSL_ASSIGN_OR_RETURN(Findings before, Examine(model));
+    const auto blame = [&](std::string_view culprit) -> absl::Status {
+      ABSL_ASSIGN_OR_RETURN(Findings after, Examine(model));
       if (const Fault* fault = NewFault(before, after)) {
-        return Error(Reason::kPassBrokeModel, step.pass->name, " broke the model: ", fault->message,
+        // Whatever depends on such a name fails in some way, whichever nodes it goes through.
+        if (undefined) {
+          return Error(
+              Reason::kInvalidModel, "the model reads ", Quote(*undefined),
+              ", which nothing defines.\nExport it again, or cut that part off with extract.");
+        }
+        return Error(Reason::kPassBrokeModel, culprit, " broke the model: ", fault->message,
                      "\nThis is a bug in onnxmill: please report it. Nothing was written.");
       }
       before = std::move(after);
+      return absl::OkStatus();
+    };
+    for (const Step& step : standard_steps()) {
+      ABSL_RETURN_IF_ERROR(RunStep(step, model));
+      ABSL_RETURN_IF_ERROR(blame(step.pass->name));
     }
-    return absl::OkStatus();
+    ABSL_RETURN_IF_ERROR(Finish(model));
+    ABSL_RETURN_IF_ERROR(blame("avoiding a trap of ONNX Runtime's"));
+    return std::move(before.faults);
   }
 
   absl::Status Write(const Model& model, const v1::OutputSettings& settings) {
@@ -247,6 +317,7 @@ class JobRunner {
   std::vector<std::pair<std::string_view, std::shared_ptr<LossMeter>>> meters_;
   v1::Progress progress_;
   worker::v1::JobResult result_;
+  bool repaired_ = false;
   bool changed_ = false;
   bool used_trials_ = false;
   bool proved_valid_ = false;

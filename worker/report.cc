@@ -13,6 +13,19 @@ namespace {
 constexpr size_t kMaxWarningBytes = 1000;
 constexpr size_t kMaxWarningsOfAPass = 200;
 
+std::vector<std::string> WarningsOf(const PassOutcome& outcome) {
+  std::vector<std::string> warnings;
+  const size_t shown = std::min(outcome.warnings.size(), kMaxWarningsOfAPass);
+  for (const std::string& warning : std::span(outcome.warnings).first(shown)) {
+    warnings.push_back(Shorten(Printable(warning), kMaxWarningBytes));
+  }
+  if (shown < outcome.warnings.size()) {
+    warnings.push_back(
+        absl::StrCat("and ", Plural(outcome.warnings.size() - shown, "more warning")));
+  }
+  return warnings;
+}
+
 }  // namespace
 
 v1::ModelSummary Summarize(const Model& model) {
@@ -52,14 +65,7 @@ void AddPass(std::string_view name, const PassOutcome& outcome, double seconds,
     entry.set_why(kept.why);
   }
 
-  const size_t shown = std::min(outcome.warnings.size(), kMaxWarningsOfAPass);
-  for (const std::string& warning : std::span(outcome.warnings).first(shown)) {
-    pass.add_warnings(Shorten(Printable(warning), kMaxWarningBytes));
-  }
-  if (shown < outcome.warnings.size()) {
-    pass.add_warnings(
-        absl::StrCat("and ", Plural(outcome.warnings.size() - shown, "more warning")));
-  }
+  for (const std::string& warning : WarningsOf(outcome)) pass.add_warnings(warning);
   for (const std::string& warning : pass.warnings()) {
     AddWarning(absl::StrCat(name, ": ", warning), report);
   }
@@ -79,6 +85,10 @@ void AddLoss(std::string_view pass, const LossMeter& meter, v1::Report& report) 
   }
   entry.set_clamped(loss->clamped);
   entry.set_flushed(loss->flushed);
+}
+
+void AddWarnings(const PassOutcome& outcome, v1::Report& report) {
+  for (const std::string& warning : WarningsOf(outcome)) AddWarning(warning, report);
 }
 
 void AddWarning(std::string_view warning, v1::Report& report) {

@@ -20,6 +20,8 @@ void AddPass(std::string_view name, const PassOutcome& outcome, double seconds, 
 // Does nothing for a tensor that did not make it into the output.
 void AddLoss(std::string_view pass, const LossMeter& meter, v1::Report& report);
 
+// Those of an edit that is no pass.
+void AddWarnings(const PassOutcome& outcome, v1::Report& report);
 void AddWarning(std::string_view warning, v1::Report& report);
 
 }  // namespace onnxmill

@@ -34,8 +34,8 @@ std::optional<DataType> SparseTypeOf(const Node& node) {
 
 }  // namespace
 
-Analysis::Analysis(const Model& model, ConstantReader& reader, Hints hints)
-    : shared_(std::make_shared<Shared>(model, reader, hints)) {}
+Analysis::Analysis(const Model& model, ConstantReader& reader, Hints hints, AxisTies ties)
+    : shared_(std::make_shared<Shared>(model, reader, hints, std::move(ties))) {}
 
 Analysis Analysis::OfModel(const Model& model, ConstantReader& reader, Hints hints) {
   Analysis analysis(model, reader, hints);
@@ -86,7 +86,7 @@ void Analysis::Enter(const Graph& graph) {
   for (const Declaration& input : graph.declarations(Role::kInput)) {
     if (input.value->is_constant()) continue;
     if (&graph == &graph.model().graph()) {
-      facts_[input.value] = Declared(input.proto.type());
+      facts_[input.value] = Declared(input);
     } else {
       AddHints(*input.value, /*is_opaque=*/true);
     }
@@ -110,7 +110,12 @@ void Analysis::Infer(const Node& node) {
   if (const Value* output = node.optional_output(0);
       output != nullptr && !Of(output).dims && Of(output).type && SignatureOf(node) != nullptr) {
     const bool is_unary = node.inputs().size() == 1 && Has(node, kElementwise);
-    if (is_unary || Has(node, kKeepsDims)) facts_[output].dims = Of(node.optional_input(0)).dims;
+    if (is_unary || Has(node, kKeepsDims)) {
+      facts_[output].dims = Of(node.optional_input(0)).dims;
+    } else if (const auto rank = Of(node.optional_input(0)).rank(); rank && Has(node, kKeepsRank)) {
+      std::generate_n(std::back_inserter(facts_[output].dims.emplace()), *rank,
+                      [&] { return algebra().Unknown(); });
+    }
   }
   for (const Value* output : node.outputs()) {
     if (output != nullptr) AddHints(*output, is_opaque);
@@ -152,7 +157,7 @@ std::vector<Facts> Analysis::InferOutputs(const Node& node) {
   }
   // Where no rule of ours watches over libonnx, its shapes are no better than a record.
   for (Facts& output : *outputs) {
-    if (shared_->hints == Hints::kTypes && (!has_rules || output.container)) output.ForgetShape();
+    if (shared_->hints != Hints::kShapes && (!has_rules || output.container)) output.ForgetShape();
   }
   return *std::move(outputs);
 }
@@ -172,8 +177,9 @@ std::optional<std::vector<Facts>> Analysis::AskOnnx(const Node& node, const Lone
     if (input == nullptr || !IsShapeOperand({const_cast<Node*>(&node), i})) continue;
     const std::optional<Tensor> data =
         input->is_constant() ? input->constant() : KnownTensor(Of(input));
-    if (data && data->byte_size() <= kMiB)
+    if (data && data->byte_size() <= kMiB) {
       reader().Fail(data->WriteInline(inputs[i].data.emplace()));
+    }
   }
   const auto types = lone.Infer(inputs, [&](const std::string& name, auto subgraph_inputs) {
     const Attribute* attribute = node.attribute(name);
@@ -186,10 +192,12 @@ std::optional<std::vector<Facts>> Analysis::AskOnnx(const Node& node, const Lone
     rejected_.push_back(&node);
     return std::nullopt;
   }
+  shared_->disputes_onnx |= types->is_disputed;
   for (size_t i = 0; i < outputs.size(); ++i) {
     // A size inside a loop's body is that of one trip, and there may be none.
-    outputs[i] = is_loop ? FactsOf((*types)[i], [&](const auto&) { return algebra().Unknown(); })
-                         : FromOnnx((*types)[i]);
+    outputs[i] = is_loop
+                     ? FactsOf(types->outputs[i], [&](const auto&) { return algebra().Unknown(); })
+                     : FromOnnx(types->outputs[i]);
   }
   return outputs;
 }
@@ -245,12 +253,24 @@ Facts Analysis::FromOnnx(const onnx::TypeProto& type) {
   });
 }
 
-Facts Analysis::Declared(const onnx::TypeProto& type) {
-  Facts facts = FactsOf(type, [&](const DeclaredDim& dim) {
-    return SymbolOf(dim).empty() ? algebra().Unknown() : algebra().Named(SymbolOf(dim));
+void Analysis::RequireEqual(const Node& node, Dim a, Dim b) const {
+  const std::string_view first = algebra().NameOf(a);
+  const std::string_view second = algebra().NameOf(b);
+  // Any other graph may not run.
+  if (first.empty() || second.empty() || &node.graph() != &shared_->model.graph()) return;
+  shared_->has_new_ties |= shared_->ties.Tie(first, second);
+}
+
+Facts Analysis::Declared(const Declaration& declaration) {
+  int symbols = 0;
+  Facts facts = FactsOf(declaration.proto.type(), [&](const DeclaredDim& dim) {
+    if (SymbolOf(dim).empty()) return algebra().Unknown();
+    return algebra().Named(shared_->ties.Leader(
+        shared_->hints == Hints::kTypes ? absl::StrCat(symbols++, " ", declaration.value->name())
+                                        : std::string(SymbolOf(dim))));
   });
   // Runtimes do not hold the tensors in a sequence to their declared shape.
-  if (facts.container != nullptr && shared_->hints == Hints::kTypes) facts.ForgetShape();
+  if (facts.container != nullptr && shared_->hints != Hints::kShapes) facts.ForgetShape();
   return facts;
 }
 
@@ -301,7 +321,7 @@ void Analysis::AddHints(const Value& value, bool is_opaque) {
   Facts& facts = facts_[&value];
   if (!takes_sizes && facts.has_type() && (facts.dims || !is_opaque)) return;
 
-  Facts hint = Declared((*record)->proto.type());
+  Facts hint = Declared(**record);
   if (!takes_sizes && hint.dims) {
     std::ranges::generate(*hint.dims, [&] { return algebra().Unknown(); });
     if (hint.dims->empty()) hint.dims.reset();  // Some exporters write that for an unknown rank.

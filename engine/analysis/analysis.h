@@ -14,6 +14,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/node_hash_map.h"
+#include "engine/analysis/axis_ties.h"
 #include "engine/analysis/facts.h"
 #include "engine/analysis/liveness.h"
 #include "engine/operators/signatures.h"
@@ -23,18 +24,22 @@ namespace onnxmill {
 class LoneNode;
 
 // How far hints count. They never overrule what inputs and operators say.
-enum class Hints : bool {
+enum class Hints : uint8_t {
   // For a rule that can just as well not apply: the type and rank of a value that comes from an
   // unknown operator, a call, a loop or a sequence.
   kTypes,
-  // For a pass that would otherwise have to refuse: any rank or size that is not known.
+  // Also that axes of the inputs which have one name have one size. Runtimes do not hold them to
+  // it.
+  kNames,
+  // For a pass that would otherwise have to refuse: also any rank or size that is not known.
   kShapes,
 };
 
 class Analysis {
  public:
   // It knows only constants at first.
-  Analysis(const Model& model, ConstantReader& reader, Hints hints = Hints::kTypes);
+  Analysis(const Model& model, ConstantReader& reader, Hints hints = Hints::kTypes,
+           AxisTies ties = {});
   // One that has inferred the main graph and its subgraphs.
   static Analysis OfModel(const Model& model, ConstantReader& reader, Hints hints = Hints::kTypes);
 
@@ -44,6 +49,8 @@ class Analysis {
   bool IsSound(const Node& node) const { return !unsound_.contains(&node); }
   // The nodes that suit their schema but not their inputs.
   const std::vector<const Node*>& rejected() const { return rejected_; }
+  // Whether some shape is not what ONNX's own inference gives, so that a checker would reject it.
+  bool disputes_onnx() const { return shared_->disputes_onnx; }
   // Null for an operator that is not known.
   const Signature* SignatureOf(const Node& node) const;
   const Liveness& liveness() const;
@@ -57,6 +64,13 @@ class Analysis {
   void Enter(const Graph& graph);
   void Infer(const Node& node);
 
+  // For the rules of operators: `node` fails unless the two sizes are equal.
+  void RequireEqual(const Node& node, Dim a, Dim b) const;
+  // The ties that it began with, and those that the main graph has shown since. An analysis that
+  // begins with these knows more, if there are new ones.
+  const AxisTies& ties() const { return shared_->ties; }
+  bool has_new_ties() const { return shared_->has_new_ties; }
+
   // These keep it current. Extend infers the outputs that are new, in a graph that was entered.
   void Extend(const Node& node);
   void Set(const Value& value, Facts facts) { facts_[&value] = std::move(facts); }
@@ -69,12 +83,15 @@ class Analysis {
     const Model& model;
     ConstantReader& reader;
     Hints hints;
+    AxisTies ties;
     DimAlgebra algebra;
     std::optional<Liveness> liveness;
     // By domain, operator and opset.
     absl::node_hash_map<std::tuple<std::string, std::string, int64_t>, std::optional<Signature>>
         signatures;
     uint64_t called_nodes = 0;
+    bool disputes_onnx = false;
+    bool has_new_ties = false;
   };
 
   // Of a function's body, for one call.
@@ -95,7 +112,7 @@ class Analysis {
   void BindTypes(const Node& node);
   // `is_opaque` says that no operator can tell the value's rank.
   void AddHints(const Value& value, bool is_opaque);
-  Facts Declared(const onnx::TypeProto& type);
+  Facts Declared(const Declaration& declaration);
 
   std::shared_ptr<Shared> shared_;
   const Analysis* caller_ = nullptr;

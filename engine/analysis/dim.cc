@@ -31,6 +31,11 @@ Dim DimAlgebra::NewAtom(Atom atom) {
 
 Dim DimAlgebra::Named(std::string_view name) { return Apply(absl::StrCat("'", name), {}, true); }
 
+std::string_view DimAlgebra::NameOf(Dim dim) const {
+  const std::string_view function = entries_[dim.id()].atom.function;
+  return function.starts_with('\'') ? function.substr(1) : "";
+}
+
 Dim DimAlgebra::Apply(std::string_view function, Dims operands, bool is_size) {
   const auto [entry, is_new] = applications_.try_emplace({std::string(function), operands}, 0);
   if (is_new) entry->second = NewAtom({std::string(function), std::move(operands), is_size});

@@ -53,6 +53,8 @@ class DimAlgebra {
   Dim Unknown() { return NewAtom({.is_size = true}); }
   // The size of that name.
   Dim Named(std::string_view name);
+  // The name that it was made from; empty for any other size.
+  std::string_view NameOf(Dim dim) const;
   // The result of some function, which is the same for the same `function` and operands.
   Dim Apply(std::string_view function, Dims operands, bool is_size);
 

@@ -68,6 +68,7 @@ void MatMul(Site site) {
   if (site.input(0).rank() < 2 || site.input(1).rank() < 2) return;
   const Dims& a = *site.input(0).dims;
   const Dims& b = *site.input(1).dims;
+  site.analysis.RequireEqual(site.node, a.back(), b[b.size() - 2]);
   Dims dims = Broadcast(site, {a.begin(), a.end() - 2}, {b.begin(), b.end() - 2});
   dims.insert(dims.end(), {a[a.size() - 2], b.back()});
   Set(site, std::move(dims));
@@ -168,7 +169,13 @@ void Concat(Site site) {
   Dim sum = 0;
   for (size_t i = 0; i < site.node.inputs().size(); ++i) {
     if (site.input(i).rank() != site.output().rank()) return Forget(site);
-    sum = site.algebra().Add(sum, (*site.input(i).dims)[*axis]);
+    const Dims& part = *site.input(i).dims;
+    sum = site.algebra().Add(sum, part[*axis]);
+    for (int64_t other = 0; other < std::ssize(part); ++other) {
+      if (other != *axis) {
+        site.analysis.RequireEqual(site.node, (*site.input(0).dims)[other], part[other]);
+      }
+    }
   }
   (*dims)[*axis] = AsSize(site, sum);
 }
@@ -317,6 +324,7 @@ DimsRules MakeDimsRules() {
       {"Slice", Slice},
       {"Squeeze", Squeeze},
       {"Tile", Tile},
+      {"Upsample", Resize},
 
       {"DFT", Doubt},
       {"Einsum", Doubt},

@@ -72,12 +72,39 @@ class TensorReader {
         return invalid("has its values in a field that is for another type.", kExportAgain);
       }
       if (payload->size() != size) {
-        return invalid("needs ", size, " bytes for those dims, but its data has ", payload->size(),
-                       ".", kExportAgain);
+        absl::Status error = invalid("needs ", size, " bytes for those dims, but its data has ",
+                                     payload->size(), ".", kExportAgain);
+        if (payload->size() > 0) return error;
+        payload = MissingPayload(size, error);
+        without_data_.emplace(payload, std::move(error));
       }
     }
     proto.clear_external_data();
     return Tensor(std::move(proto), std::move(payload));
+  }
+
+  // Removes the initializers without data that nothing needs, and refuses any other such tensor.
+  absl::Status SettleTensorsWithoutData(Model& model) const {
+    if (without_data_.empty()) return absl::OkStatus();
+    for (Graph* graph : model.AllGraphs()) {
+      for (Value* value : graph->initializers()) {
+        if (value->is_used() || value->is_shadowed() || !value->initializer() ||
+            !without_data_.contains(value->initializer()->payload()) ||
+            (value->is_input() && graph->parent() != nullptr)) {
+          continue;
+        }
+        model.flaws().push_back(
+            absl::StrCat("the unused initializer ", Quote(value->name()), " has no data"));
+        graph->RemoveInitializer(*value);
+      }
+    }
+    absl::Status status;
+    model.ForEachTensor([&](const Tensor& tensor) {
+      if (const auto found = without_data_.find(tensor.payload()); found != without_data_.end()) {
+        status.Update(found->second);
+      }
+    });
+    return status;
   }
 
  private:
@@ -133,6 +160,7 @@ class TensorReader {
   std::vector<ByteRange> ranges_;
   DataFiles& data_files_;
   Spill& spill_;
+  absl::flat_hash_map<PayloadPtr, absl::Status> without_data_;
 };
 
 absl::StatusOr<onnx::ModelProto> ParseSkeleton(std::string skeleton, std::string_view name) {
@@ -172,7 +200,7 @@ absl::StatusOr<LoadedModel> ReadModel(std::span<const ModelFile> files, Spill& s
     };
     ABSL_ASSIGN_OR_RETURN(loaded.model, ModelFromProto(std::move(proto), decode));
     loaded.data_files = data_files.uses();
-    return absl::OkStatus();
+    return tensors.SettleTensorsWithoutData(loaded.model);
   }));
   return loaded;
 }

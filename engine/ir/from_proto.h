@@ -13,8 +13,8 @@ using TensorDecoder =
     absl::FunctionRef<absl::StatusOr<Tensor>(onnx::TensorProto proto, std::string_view owner)>;
 
 // Accepts what passes can repair, such as dangling outputs and stale value_info, and sorts nodes
-// that are out of order. Refuses what has no single meaning: a name defined twice, and cycles among
-// nodes or functions.
+// that are out of order. Refuses what has no single meaning: a name with two different definitions,
+// and cycles among nodes or functions.
 absl::StatusOr<Model> ModelFromProto(onnx::ModelProto proto, TensorDecoder decode);
 
 }  // namespace onnxmill

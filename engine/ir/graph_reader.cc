@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "engine/ir/attribute_slots.h"
+#include "engine/ir/model.h"
 
 namespace onnxmill {
 namespace {
@@ -19,12 +20,47 @@ std::string TakeName(onnx::ValueInfoProto& info) {
   return name;
 }
 
+absl::Status DefinedTwice(std::string_view name) {
+  return Error(Reason::kInvalidModel, Quote(name),
+               " is defined twice in one graph, so what reads it is ambiguous.", kExportAgain);
+}
+
+// Tensors whose data file is missing, as inspection allows, are given the benefit of the doubt.
+absl::StatusOr<bool> HoldTheSame(const Tensor& a, const Tensor& b) {
+  if (a.type() != b.type() || !std::ranges::equal(a.dims(), b.dims()) ||
+      !std::ranges::equal(a.header().string_data(), b.header().string_data())) {
+    return false;
+  }
+  if (!a.payload()->is_available() || !b.payload()->is_available()) return true;
+  return AreEqual(*a.payload(), *b.payload());
+}
+
 }  // namespace
+
+absl::Status GraphReader::DropSecondCopy(const Value& first, const std::optional<Tensor>& second) {
+  const std::optional<Tensor> content = first.stored();
+  if (!content || !second) return DefinedTwice(first.name());
+  ABSL_ASSIGN_OR_RETURN(const bool is_same, HoldTheSame(*content, *second));
+  if (!is_same) return DefinedTwice(first.name());
+  graph_.model().flaws().push_back(
+      absl::StrCat("the constant ", Quote(first.name()), " has a second, equal definition"));
+  return absl::OkStatus();
+}
 
 absl::Status GraphReader::Read(onnx::GraphProto proto) {
   definitions_.reserve(proto.input_size() + proto.initializer_size() + proto.node_size());
   for (onnx::ValueInfoProto& info : TakeField(proto.mutable_input())) {
-    ABSL_ASSIGN_OR_RETURN(Value * value, Define(TakeName(info), kNoNode));
+    std::string name = TakeName(info);
+    // A function takes its inputs by their places, and so does a subgraph.
+    if (const Value* first = Own(name);
+        first != nullptr && outer_ == nullptr && graph_.function() == nullptr &&
+        first->declaration(Role::kInput)->proto.type().SerializeAsString() ==
+            info.type().SerializeAsString()) {
+      graph_.model().flaws().push_back(
+          absl::StrCat("the input ", Quote(name), " has a second, equal entry"));
+      continue;
+    }
+    ABSL_ASSIGN_OR_RETURN(Value * value, Define(std::move(name), kNoNode));
     graph_.Declare(Role::kInput, *value, std::move(info));
   }
   ABSL_RETURN_IF_ERROR(ReadInitializers(proto));
@@ -44,6 +80,15 @@ absl::Status GraphReader::Read(onnx::GraphProto proto) {
 
 absl::Status GraphReader::ReadInitializers(onnx::GraphProto& proto) {
   for (onnx::TensorProto& tensor : TakeField(proto.mutable_initializer())) {
+    if (tensor.name().empty()) {
+      graph_.model().flaws().emplace_back("an initializer has no name, so nothing can read it");
+      continue;
+    }
+    if (const Value* first = Own(tensor.name()); first != nullptr && first->is_initializer()) {
+      ABSL_ASSIGN_OR_RETURN(const Tensor second, decode_(std::move(tensor), first->name()));
+      ABSL_RETURN_IF_ERROR(DropSecondCopy(*first, second));
+      continue;
+    }
     ABSL_ASSIGN_OR_RETURN(Value * value, DefineInitializer(tensor.name()));
     tensor.clear_name();
     ABSL_ASSIGN_OR_RETURN(value->initializer_, decode_(std::move(tensor), value->name()));
@@ -60,11 +105,16 @@ absl::Status GraphReader::ReadNodes(google::protobuf::RepeatedPtrField<onnx::Nod
   // All outputs come first: an unsorted graph reads a value before the node that makes it.
   std::vector<Node*> nodes;
   nodes.reserve(protos.size());
+  std::vector<Node*> second_constants;
   for (onnx::NodeProto& proto : protos) {
     Node& node = graph_.AdoptNode(nullptr, std::move(proto));
-    for (std::string& name : TakeField(node.header().mutable_output())) {
+    auto outputs = TakeField(node.header().mutable_output());
+    for (std::string& name : outputs) {
       Value* output = nullptr;
-      if (!name.empty()) {
+      if (outputs.size() == 1 && node.is("Constant") && Own(name) != nullptr) {
+        output = &graph_.AdoptValue(std::move(name));
+        second_constants.push_back(&node);
+      } else if (!name.empty()) {
         ABSL_ASSIGN_OR_RETURN(output, Define(std::move(name), static_cast<int>(nodes.size())));
       }
       node.set_output(node.outputs().size(), output);
@@ -90,7 +140,16 @@ absl::Status GraphReader::ReadNodes(google::protobuf::RepeatedPtrField<onnx::Nod
     ++current_node_;
   }
   current_node_ = kAfterAllNodes;
-  return is_sorted_ ? absl::OkStatus() : SortNodes(nodes);
+  if (!is_sorted_) ABSL_RETURN_IF_ERROR(SortNodes(nodes));
+  for (Node* constant : second_constants) {
+    const Value& second = *constant->output();
+    // A default may be overridden, and then the two would differ.
+    const Value& first = *Own(second.name());
+    ABSL_RETURN_IF_ERROR(
+        DropSecondCopy(first, first.is_input() ? std::nullopt : second.constant()));
+    graph_.RemoveNode(*constant);
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Attribute> GraphReader::ReadAttribute(onnx::AttributeProto proto, Node* node) {
@@ -175,15 +234,18 @@ absl::Status GraphReader::SortNodes(const std::vector<Node*>& nodes) {
 absl::StatusOr<Value*> GraphReader::Define(std::string name, int node) {
   Value& value = graph_.AdoptValue(std::move(name));
   if (!definitions_.try_emplace(value.name(), Definition{&value, node}).second) {
-    return Error(Reason::kInvalidModel, Quote(value.name()),
-                 " is defined twice in one graph, so what reads it is ambiguous.", kExportAgain);
+    return DefinedTwice(value.name());
   }
   return &value;
 }
 
+Value* GraphReader::Own(std::string_view name) const {
+  const auto found = definitions_.find(name);
+  return found != definitions_.end() ? found->second.value : nullptr;
+}
+
 absl::StatusOr<Value*> GraphReader::DefineInitializer(const std::string& name) {
-  const auto input = definitions_.find(name);
-  Value* value = input != definitions_.end() ? input->second.value : nullptr;
+  Value* value = Own(name);
   if (value == nullptr || value->is_initializer()) {
     ABSL_ASSIGN_OR_RETURN(value, Define(name, kNoNode));
   }

@@ -51,6 +51,10 @@ class GraphReader {
 
   absl::StatusOr<Value*> Define(std::string name, int node);
   absl::StatusOr<Value*> DefineInitializer(const std::string& name);
+  // What this graph itself defines under that name, or null.
+  Value* Own(std::string_view name) const;
+  // Refuses unless `second` is what `first` holds.
+  absl::Status DropSecondCopy(const Value& first, const std::optional<Tensor>& second);
   // The nearest definition of `name`, and the reader that has it; or nulls.
   std::pair<const Definition*, GraphReader*> Find(std::string_view name);
   // The value that `name` means here. One that nothing defines belongs to this graph.

@@ -38,6 +38,7 @@ Model& Model::operator=(Model&& other) noexcept {
   functions_ = std::move(other.functions_);
   functions_by_key_ = std::move(other.functions_by_key_);
   training_ = std::move(other.training_);
+  flaws_ = std::move(other.flaws_);
   value_names_ = std::move(other.value_names_);
   node_names_ = std::move(other.node_names_);
   if (graph_ != nullptr) {

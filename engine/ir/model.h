@@ -53,6 +53,11 @@ class Model {
   // Imports version 1 of another domain, unless the model imports that at any version.
   void Import(std::string_view domain);
 
+  // What its file had that ONNX forbids and reading left out, such as a second copy of an
+  // initializer. Each is a clause. They count as faults until they are cleared.
+  const std::vector<std::string>& flaws() const { return flaws_; }
+  std::vector<std::string>& flaws() { return flaws_; }
+
   // Replaces any entry of the model's own metadata that has this key.
   void SetMetadata(std::string_view key, std::string_view value);
 
@@ -103,6 +108,7 @@ class Model {
   std::vector<std::unique_ptr<Function>> functions_;
   absl::flat_hash_map<FunctionKey, Function*> functions_by_key_;  // Domain, name, overload.
   std::vector<TrainingInfo> training_;
+  std::vector<std::string> flaws_;
   // Gathered on first use.
   std::optional<NameSet> value_names_;
   std::optional<NameSet> node_names_;

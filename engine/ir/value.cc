@@ -28,6 +28,12 @@ Declaration* Value::declaration(Role role) const {
   return found == declarations_.end() ? nullptr : *found;
 }
 
+bool Value::has_fixed_name() const {
+  const Node* parent = graph_->parent();
+  return (is_input() || is_output()) &&
+         (parent != nullptr ? !IsDefaultDomain(parent->domain()) : !graph_->is_function_body());
+}
+
 void Value::MoveUsesTo(Value& other) {
   for (const Use use : std::vector(uses_.rbegin(), uses_.rend())) {
     use.node->set_input(use.index, &other);

@@ -59,6 +59,9 @@ class Value {
   bool is_input() const { return declaration(Role::kInput) != nullptr; }
   // Of its own graph, or of a subgraph.
   bool is_output() const { return declaration(Role::kOutput) != nullptr; }
+  // Whether something outside the model finds it by its name: a caller, or an operator such as
+  // BeamSearch, for the inputs and outputs of its subgraphs.
+  bool has_fixed_name() const;
   Declaration* declaration(Role role) const;
   void DropValueInfo();
   bool is_defined() const { return producer_ != nullptr || is_initializer() || is_input(); }

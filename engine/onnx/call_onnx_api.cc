@@ -11,6 +11,7 @@
 #include "engine/ir/from_proto.h"
 #include "engine/ir/to_proto.h"
 #include "engine/onnx/exceptions.h"
+#include "engine/onnx/messages.h"
 #include "engine/onnx/proto_walk.h"
 #include "engine/operators/operands.h"
 #include "onnx/defs/schema.h"
@@ -98,7 +99,9 @@ absl::StatusOr<Model> OnnxCopy::Restore(onnx::ModelProto proto) const {
 absl::Status CallOnnxApi(const Model& model, absl::FunctionRef<absl::Status(OnnxCopy&)> call) {
   OnnxCopy copy;
   ABSL_RETURN_IF_ERROR(copy.Fill(model));
-  return Catching([&] { return call(copy); });
+  absl::Status status;
+  const std::optional<std::string> thrown = ThrownBy([&] { status = call(copy); });
+  return thrown ? Error(Reason::kCannotConvert, InPlainWords(*thrown)) : status;
 }
 
 absl::StatusOr<Model> CopyOf(const Model& model) {

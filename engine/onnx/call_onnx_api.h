@@ -31,7 +31,7 @@ class OnnxCopy {
 };
 
 // Runs `call` on a copy of `model`, without reading its big tensors. The model itself is never
-// changed. An exception from `call` becomes a CANNOT_CONVERT error with libonnx's message.
+// changed. An exception from `call` becomes a CANNOT_CONVERT error.
 absl::Status CallOnnxApi(const Model& model, absl::FunctionRef<absl::Status(OnnxCopy&)> call);
 
 // Shares the payloads, so it costs what the graph does.

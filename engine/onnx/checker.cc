@@ -6,26 +6,20 @@
 #include <unordered_map>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "base/text.h"
 #include "engine/onnx/call_onnx_api.h"
 #include "engine/onnx/exceptions.h"
 #include "engine/onnx/guarded_schemas.h"
+#include "engine/onnx/messages.h"
 #include "engine/onnx/run_inference.h"
+#include "engine/onnx/schemas.h"
 #include "onnx/checker.h"
 
 namespace onnxmill {
 namespace {
 
-constexpr size_t kMaxMessageBytes = 600;
-
-std::string OneLine(std::string_view text) {
-  std::string line(text);
-  std::ranges::replace(line, '\n', ' ');
-  absl::RemoveExtraAsciiWhitespace(&line);
-  return Shorten(Printable(line), kMaxMessageBytes);
-}
+constexpr std::string_view kOperatorKind = "operator ";
 
 // The rules on the model's own fields, which libonnx applies only along with its own schemas.
 void CheckHeader(const Model& model) {
@@ -57,21 +51,22 @@ void CheckStructure(const onnx::ModelProto& proto, GuardedSchemas::Mode mode) {
 void AddInferenceFaults(std::string_view errors, std::vector<Fault>& faults) {
   static constexpr std::string_view kStart = "(op_type:";
   const size_t first = errors.find(kStart);
-  if (first == std::string_view::npos) return faults.push_back({"inference", OneLine(errors)});
+  if (first == std::string_view::npos) return faults.push_back({"inference", InPlainWords(errors)});
   errors.remove_prefix(first + kStart.size());
   for (const std::string_view error : absl::StrSplit(errors, absl::StrCat("\n", kStart))) {
-    faults.push_back({absl::StrCat("operator ", error.substr(0, error.find_first_of(",)"))),
-                      OneLine(absl::StrCat(kStart, error))});
+    faults.push_back({absl::StrCat(kOperatorKind, error.substr(0, error.find_first_of(",)"))),
+                      InPlainWords(absl::StrCat(kStart, error))});
   }
 }
 
 }  // namespace
 
 absl::StatusOr<std::vector<Fault>> FindFaults(const Model& model) {
-  static constexpr InferenceOptions kStrict = {.strict = true};
+  static constexpr InferenceOptions kStrict = {.strict = true, .forgets_disputes = false};
   std::vector<Fault> faults;
+  for (const std::string& flaw : model.flaws()) faults.push_back({"flaw", flaw + "."});
   if (const auto error = ThrownBy([&] { CheckHeader(model); })) {
-    faults.push_back({"header", OneLine(*error)});
+    faults.push_back({"header", InPlainWords(*error)});
   }
   bool is_valid = false;
   ABSL_RETURN_IF_ERROR(CallOnnxApi(model, [&](OnnxCopy& copy) {
@@ -87,11 +82,11 @@ absl::StatusOr<std::vector<Fault>> FindFaults(const Model& model) {
   ABSL_RETURN_IF_ERROR(CallOnnxApi(model, [&](OnnxCopy& copy) {
     onnx::ModelProto& proto = copy.proto();
     const auto structure = ThrownBy([&] { CheckStructure(proto, GuardedSchemas::Mode::kFast); });
-    if (structure) faults.push_back({"structure", OneLine(*structure)});
+    if (structure) faults.push_back({"structure", InPlainWords(*structure)});
 
     proto.mutable_graph()->set_name("main");
     const auto scopes = ThrownBy([&] { CheckStructure(proto, GuardedSchemas::Mode::kAllOpaque); });
-    if (scopes) faults.push_back({"scopes", OneLine(*scopes)});
+    if (scopes) faults.push_back({"scopes", InPlainWords(*scopes)});
 
     if (const auto errors =
             ThrownBy([&] { RunInference(proto, kStrict, Verification::kEachNode); })) {
@@ -102,16 +97,35 @@ absl::StatusOr<std::vector<Fault>> FindFaults(const Model& model) {
   return faults;
 }
 
-const Fault* NewFault(std::span<const Fault> before, std::span<const Fault> after) {
+absl::StatusOr<Findings> Examine(const Model& model) {
+  Findings findings;
+  ABSL_ASSIGN_OR_RETURN(findings.faults, FindFaults(model));
+  if (findings.faults.empty()) return findings;
+  for (const Node& node : model.AllNodes()) {
+    const std::optional<Schema> schema = Schema::Of(node);
+    findings.versions[absl::StrCat(kOperatorKind, node.op_type())] =
+        schema ? schema->since_version() : 0;
+  }
+  return findings;
+}
+
+const Fault* NewFault(const Findings& before, const Findings& after) {
   absl::flat_hash_map<std::string_view, int> unmatched;
-  for (const Fault& fault : before) ++unmatched[fault.kind];
-  const Fault* added = nullptr;
-  for (const Fault& fault : after) {
-    if (--unmatched[fault.kind] < 0 && added == nullptr) added = &fault;
+  for (const Fault& fault : before.faults) ++unmatched[fault.kind];
+  std::vector<const Fault*> added;
+  for (const Fault& fault : after.faults) {
+    if (--unmatched[fault.kind] < 0) added.push_back(&fault);
   }
   const bool repaired =
       std::ranges::any_of(unmatched, [](const auto& kind) { return kind.second > 0; });
-  return repaired ? nullptr : added;
+  for (const Fault* fault : added) {
+    const auto now = after.versions.find(fault->kind);
+    const auto then = before.versions.find(fault->kind);
+    const bool has_new_operator = now != after.versions.end() &&
+                                  (then == before.versions.end() || then->second != now->second);
+    if (!repaired || has_new_operator) return fault;
+  }
+  return nullptr;
 }
 
 std::string Summarize(std::span<const Fault> faults) {

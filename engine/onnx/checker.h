@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "base/error.h"
 #include "engine/ir/model.h"
 
@@ -23,9 +24,17 @@ struct Fault {
 // had does not hide one that a pass adds.
 absl::StatusOr<std::vector<Fault>> FindFaults(const Model& model);
 
+// What it takes to tell whose a fault is.
+struct Findings {
+  std::vector<Fault> faults;
+  // If there are any: the version of each of the model's operators, by the kind of its faults.
+  absl::flat_hash_map<std::string, int64_t> versions;
+};
+absl::StatusOr<Findings> Examine(const Model& model);
+
 // A fault of `after` that `before` does not account for, or null. A change that repairs one fault
-// may uncover others, so then there is none.
-const Fault* NewFault(std::span<const Fault> before, std::span<const Fault> after);
+// may uncover others, but not in an operator that the change brought in.
+const Fault* NewFault(const Findings& before, const Findings& after);
 
 // The first fault's message, and how many others there are.
 std::string Summarize(std::span<const Fault> faults);

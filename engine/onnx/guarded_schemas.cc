@@ -10,6 +10,8 @@
 #include <vector>
 
 #include "absl/strings/match.h"
+#include "engine/ir/types.h"
+#include "engine/onnx/disputes.h"
 #include "engine/onnx/proto_walk.h"
 #include "engine/onnx/size_rules.h"
 #include "files/onnx_fields.h"
@@ -154,7 +156,8 @@ void PassDataOn(onnx::DataPropagationContext& context) {
 
 }  // namespace
 
-GuardedSchemas::GuardedSchemas(const onnx::ModelProto& model, Mode mode) : mode_(mode) {
+GuardedSchemas::GuardedSchemas(const onnx::ModelProto& model, Mode mode, bool forgets_disputes)
+    : mode_(mode), forgets_disputes_(forgets_disputes) {
   for (const onnx::FunctionProto& function : model.functions()) {
     functions_.emplace(function.domain(), function.name());
   }
@@ -209,9 +212,18 @@ void GuardedSchemas::Infer(const onnx::OpSchema& schema, onnx::InferenceContext&
     (reads_shape ? ForShapeArithmetic(schema) : schema).GetTypeAndShapeInferenceFunction()(context);
     if (mode_ != Mode::kFast) schema.CheckInputOutputType(context);
     if (mode_ == Mode::kThoroughWithSizes) {
-      if (const auto objection = SizeObjection(schema.Name(), schema.since_version(), context)) {
+      if (const auto objection = SizeObjection(schema.Name(), context)) {
         throw std::runtime_error(*objection);
       }
+    }
+    if (forgets_disputes_ && SchemaForNegativeAxes(schema, context) != nullptr) {
+      for (onnx::TypeProto& output : node.allOutputTypes_) ClearShape(output);
+    }
+    if (forgets_disputes_ && ForgetDisputedSizes(schema, context) &&
+        mode_ == Mode::kThoroughWithSizes && schema.attributes().contains("ceil_mode")) {
+      throw std::runtime_error(
+          "with ceil_mode, ONNX and runtimes disagree on its output's size before opset 22, so put "
+          "convert_opset(version=22) first");
     }
   } catch (const std::bad_alloc&) {
     throw;

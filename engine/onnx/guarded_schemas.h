@@ -33,7 +33,8 @@ class GuardedSchemas final : public onnx::ISchemaRegistry {
     kAllOpaque,
   };
 
-  GuardedSchemas(const onnx::ModelProto& model, Mode mode);
+  // With `forgets_disputes`, inference leaves open the sizes that runtimes do not agree with.
+  GuardedSchemas(const onnx::ModelProto& model, Mode mode, bool forgets_disputes = false);
 
   const onnx::OpSchema* GetSchema(const std::string& op_type, int version,
                                   const std::string& domain) const override;
@@ -42,6 +43,7 @@ class GuardedSchemas final : public onnx::ISchemaRegistry {
   void Infer(const onnx::OpSchema& schema, onnx::InferenceContext& context) const;
 
   Mode mode_;
+  bool forgets_disputes_;
   absl::flat_hash_set<std::pair<std::string, std::string>> functions_;  // Domain and name.
   onnx::OpSchema opaque_;
   mutable absl::flat_hash_map<const onnx::OpSchema*, std::unique_ptr<onnx::OpSchema>> guarded_;

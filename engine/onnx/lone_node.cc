@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/ir/graph.h"
+#include "engine/onnx/disputes.h"
 #include "engine/onnx/exceptions.h"
 #include "onnx/defs/schema.h"
 
@@ -110,18 +111,19 @@ absl::StatusOr<std::optional<LoneNode>> LoneNode::Of(const Node& node, BindAttri
   return lone;
 }
 
-std::optional<std::vector<onnx::TypeProto>> LoneNode::Infer(std::span<const LoneInput> inputs,
-                                                            InferSubgraph infer_subgraph) const {
+std::optional<LoneNode::Inferred> LoneNode::Infer(std::span<const LoneInput> inputs,
+                                                  InferSubgraph infer_subgraph) const {
   const onnx::OpSchema& schema = *schema_.schema_;
   LoneContext context(proto_, inputs, infer_subgraph);
+  const onnx::OpSchema* later = SchemaForNegativeAxes(schema, context);
+  bool is_disputed = later != nullptr;
   const bool suits = !ThrownBy([&] {
-    if (schema.has_type_and_shape_inference_function()) {
-      schema.GetTypeAndShapeInferenceFunction()(context);
-    }
+    (later != nullptr ? *later : schema).GetTypeAndShapeInferenceFunction()(context);
     // This also fills in the element types that follow from the schema alone.
     schema.CheckInputOutputType(context);
+    is_disputed |= ForgetDisputedSizes(schema, context);
   });
-  return suits ? std::optional(context.TakeOutputs()) : std::nullopt;
+  return suits ? std::optional(Inferred{context.TakeOutputs(), is_disputed}) : std::nullopt;
 }
 
 }  // namespace onnxmill

@@ -34,9 +34,14 @@ class LoneNode {
   static absl::StatusOr<std::optional<LoneNode>> Of(
       const Node& node, BindAttribute bind = [](const Attribute& own) { return &own; });
 
-  // The types of its outputs, or empty if the inputs do not suit it.
-  std::optional<std::vector<onnx::TypeProto>> Infer(std::span<const LoneInput> inputs,
-                                                    InferSubgraph infer_subgraph) const;
+  struct Inferred {
+    std::vector<onnx::TypeProto> outputs;
+    // Whether libonnx, left to itself, says otherwise.
+    bool is_disputed;
+  };
+  // Empty if the inputs do not suit it.
+  std::optional<Inferred> Infer(std::span<const LoneInput> inputs,
+                                InferSubgraph infer_subgraph) const;
 
   // Its inputs and outputs are named by their places. Omitted inputs do not count.
   const onnx::NodeProto& proto() const { return proto_; }

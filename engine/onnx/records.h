@@ -20,6 +20,8 @@ struct InferenceOptions {
   bool propagate_data = false;
   // Also fail on sizes that a node cannot run on, where ONNX's inference does not look.
   bool check_sizes = false;
+  // Leave open the sizes that runtimes do not agree with. Only the check wants them as they are.
+  bool forgets_disputes = true;
 };
 
 class Records {

@@ -45,9 +45,11 @@ void RunInference(onnx::ModelProto& model, const InferenceOptions& options,
   const bool thorough = verification == Verification::kEachNode;
   if (thorough) ForEachNode(model, NameForMessages);
   using enum GuardedSchemas::Mode;
-  const GuardedSchemas schemas(model, !thorough             ? kFast
-                                      : options.check_sizes ? kThoroughWithSizes
-                                                            : kThorough);
+  const GuardedSchemas schemas(model,
+                               !thorough             ? kFast
+                               : options.check_sizes ? kThoroughWithSizes
+                                                     : kThorough,
+                               options.forgets_disputes);
   onnx::shape_inference::DataValueMap data;
   // A thorough run checks types itself, where a mismatch does not end the run.
   const onnx::ShapeInferenceOptions settings(options.strict && !thorough, options.strict ? 1 : 0,

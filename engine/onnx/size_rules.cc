@@ -1,7 +1,6 @@
 #include "engine/onnx/size_rules.h"
 
 #include <array>
-#include <limits>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -110,26 +109,6 @@ Objection WindowFits(onnx::InferenceContext& node) {
   return std::nullopt;
 }
 
-// Inference counts a window that starts in the end padding, and runtimes do not.
-Objection WindowsAreCertain(onnx::InferenceContext& node) {
-  const auto at = [&](const char* name, int index, int64_t otherwise) {
-    const onnx::AttributeProto* list = node.getAttribute(name);
-    return list != nullptr && index < list->ints_size() ? list->ints(index) : otherwise;
-  };
-  const DeclaredShape* output = ShapeOf(node.getOutputType(0));
-  for (int axis = 2;
-       IntOf(node, "ceil_mode", 0) != 0 && output != nullptr && axis < output->dim_size(); ++axis) {
-    const std::optional<int64_t> size = DimOf(InputShape(node, 0), axis);
-    const std::optional<int64_t> windows = DimOf(output, axis);
-    if (size && windows &&
-        (*windows - 1) * at("strides", axis - 2, 1) >= *size + at("pads", axis - 2, 0)) {
-      return "with ceil_mode, ONNX and runtimes disagree on its output's size before opset 22, so "
-             "put convert_opset(version=22) first";
-    }
-  }
-  return std::nullopt;
-}
-
 Objection LayerNormalization(onnx::InferenceContext& node) {
   const std::optional<int64_t> scales = DimOf(InputShape(node, 1), -1);
   return scales == 1 ? std::nullopt : Mismatch("features", DimOf(InputShape(node, 0), -1), scales);
@@ -138,12 +117,10 @@ Objection LayerNormalization(onnx::InferenceContext& node) {
 struct Rule {
   std::string_view op_type;
   Objection (*check)(onnx::InferenceContext&);
-  int until_version = std::numeric_limits<int>::max();
 };
 
 constexpr auto kRules = std::to_array<Rule>({
     {"AveragePool", WindowFits},
-    {"AveragePool", WindowsAreCertain, 22},
     {"Conv", Conv},
     {"Conv", WindowFits},
     {"ConvTranspose", ConvTranspose},
@@ -152,9 +129,7 @@ constexpr auto kRules = std::to_array<Rule>({
     {"GRU", Recurrent},
     {"LSTM", Recurrent},
     {"LayerNormalization", LayerNormalization},
-    {"LpPool", WindowsAreCertain, 22},
     {"MaxPool", WindowFits},
-    {"MaxPool", WindowsAreCertain, 22},
     {"Reshape", Reshape},
     {"Resize", Resize},
     {"RNN", Recurrent},
@@ -162,9 +137,9 @@ constexpr auto kRules = std::to_array<Rule>({
 
 }  // namespace
 
-Objection SizeObjection(std::string_view op_type, int since_version, onnx::InferenceContext& node) {
+Objection SizeObjection(std::string_view op_type, onnx::InferenceContext& node) {
   for (const Rule& rule : kRules) {
-    if (rule.op_type != op_type || since_version >= rule.until_version) continue;
+    if (rule.op_type != op_type) continue;
     if (Objection objection = rule.check(node)) return objection;
   }
   return std::nullopt;

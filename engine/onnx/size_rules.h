@@ -10,7 +10,6 @@ namespace onnxmill {
 
 // Why a node that ONNX has just inferred would fail on its input sizes, or run on them to no sense.
 // ONNX's inference takes these operators' constants on trust.
-std::optional<std::string> SizeObjection(std::string_view op_type, int since_version,
-                                         onnx::InferenceContext& node);
+std::optional<std::string> SizeObjection(std::string_view op_type, onnx::InferenceContext& node);
 
 }  // namespace onnxmill

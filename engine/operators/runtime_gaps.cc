@@ -17,6 +17,7 @@ struct RuntimeGap {
 constexpr auto kRuntimeGaps = std::to_array<RuntimeGap>({
     {"Attention", "", 3},
     {"EyeLike"},
+
     {"RandomNormal"},
     {"RandomUniform"},
     {"ScatterElements", "reduction"},

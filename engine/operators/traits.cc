@@ -64,11 +64,11 @@ constexpr auto kTraitRows = std::to_array<TraitRow>({
     {"ConvTranspose", {.flags = kAppliesWeights, .weight = WeightUse::kTransposedFilters}},
     {"Einsum", {kAppliesWeights | kScalesPositions}},
     {"ConvInteger MatMulInteger", {kAppliesWeights | kTotalsIntegers}},
-    {"DeformConv EmbedLayerNormalization FusedConv FusedGemm FusedMatMul GRU GemmFastGelu LSTM MoE "
-     "NhwcConv RNN",
-     {kAppliesWeights}},
-    {"Attention GroupQueryAttention MultiHeadAttention",
-     {.flags = kAppliesWeights, .masks = From(3)}},
+    {"DeformConv EmbedLayerNormalization FusedMatMul", {kAppliesWeights}},
+    {"FusedConv FusedGemm GemmFastGelu MoE NhwcConv", {kAppliesWeights | kKeepsRank}},
+    {"GRU LSTM RNN", {.flags = kAppliesWeights, .weight = WeightUse::kRecurrent}},
+    {"Attention GroupQueryAttention", {.flags = kAppliesWeights | kKeepsRank, .masks = From(3)}},
+    {"MultiHeadAttention", {.flags = kAppliesWeights, .masks = From(3)}},
     {"DecoderAttention DecoderMaskedMultiHeadAttention DecoderMaskedSelfAttention "
      "DisentangledAttention_TRT FlexAttention LinearAttention LongformerAttention PackedAttention "
      "PackedMultiHeadAttention PagedAttention QOrderedAttention QOrderedLongformerAttention "
@@ -76,14 +76,16 @@ constexpr auto kTraitRows = std::to_array<TraitRow>({
      {.masks = From(3)}},
 
     // Reductions, pools and normalizations.
-    {"ReduceMean ReduceSum", {.flags = kSums, .shape = At(1)}},
-    {"ReduceL2 ReduceSumSquare", {.flags = kSquares, .shape = At(1)}},
-    {"ReduceMax", {.flags = kCarriesMask, .shape = At(1)}},
-    {"ReduceProd", {.flags = kTotalsIntegers, .shape = At(1)}},
-    {"ReduceL1 ReduceLogSum ReduceLogSumExp ReduceMin", {.shape = At(1)}},
+    {"ReduceMean", {.flags = kReduces | kSums, .shape = At(1)}},
+    {"ReduceSum", {.flags = kReduces | kSums | kCounts, .shape = At(1)}},
+    {"ReduceL2 ReduceSumSquare", {.flags = kReduces | kSquares, .shape = At(1)}},
+    {"ReduceMax", {.flags = kReduces | kCarriesMask, .shape = At(1)}},
+    {"ReduceProd", {.flags = kReduces | kTotalsIntegers, .shape = At(1)}},
+    {"ReduceL1 ReduceLogSum ReduceLogSumExp ReduceMin", {.flags = kReduces, .shape = At(1)}},
     {"GlobalAveragePool", {kSums}},
     {"MaxPool", {kCarriesMask}},
-    {"ArgMax", {.masks = From(0)}},
+    {"ArgMax", {.flags = kCounts, .masks = From(0)}},
+    {"ArgMin", {kCounts}},
     {"LogSoftmax Softmax", {.flags = kKeepsDims, .masks = From(0)}},
     {"BatchNormalization BiasAdd BiasGelu BiasSoftmax FastGelu GroupNorm GroupNormalization "
      "Hardmax "
@@ -94,20 +96,30 @@ constexpr auto kTraitRows = std::to_array<TraitRow>({
      {kKeepsDims}},
 
     // Shapes, indices and counts.
-    {"Shape", {kReadsOnlyDims}},
-    {"Size", {kReadsOnlyDims | kTotalsIntegers}},
-    {"AffineGrid TopK Upsample", {.shape = At(1)}},
+    {"Shape", {kReadsOnlyDims | kCounts}},
+    {"Size", {kReadsOnlyDims | kCounts | kTotalsIntegers}},
+    {"AffineGrid Upsample", {.shape = At(1)}},
+    {"TopK", {.flags = kCounts, .shape = At(1)}},
     {"Col2Im DFT", {.shape = At(1, 2)}},
     {"STFT", {.shape = At(1, 3)}},
     {"OneHot", {.shape = At(0, 1)}},
-    {"Range", {.shape = At(0, 1, 2)}},
+    {"Range", {.flags = kCounts, .shape = At(0, 1, 2)}},
     {"Resize", {.shape = From(1)}},
     {"MaxUnpool", {.shape = At(2), .steering = At(1)}},
-    {"If NonZero Unique", {.steering = At(0)}},
+    {"If", {.steering = At(0)}},
+    {"NonZero Unique", {.flags = kCounts, .steering = At(0)}},
     {"Loop", {.steering = At(0, 1)}},
-    {"CumProd CumSum MaxRoiPool", {.steering = At(1)}},
-    {"RoiAlign TensorScatter", {.steering = At(2)}},
-    {"NonMaxSuppression", {.steering = From(2)}},
+    {"CumSum", {.flags = kCounts, .steering = At(1)}},
+    {"CropAndResize CumProd MaxRoiPool", {.steering = At(1)}},
+    {"RoiAlign", {.steering = At(1, 2)}},
+    {"TensorScatter", {.steering = At(2)}},
+    // Runtimes want the grid in the type of the image.
+    {"GridSample", {.flags = kTiesTypes, .steering = At(1)}},
+    {"NonMaxSuppression", {.flags = kCounts, .steering = At(0, 2, 3, 4)}},
+    // These compare their input with thresholds or keys.
+    {"Binarizer CategoryMapper Imputer LabelEncoder OneHotEncoder TreeEnsemble "
+     "TreeEnsembleClassifier TreeEnsembleRegressor",
+     {.steering = At(0)}},
 
     // Making values.
     {"ConstantOfShape", {.shape = At(0), .type_attribute = "value"}},
@@ -131,7 +143,8 @@ constexpr auto kTraitRows = std::to_array<TraitRow>({
     {"Optional", {.type_attribute = "type"}},
 
     // Quantization. Scales and zero points steer; what stands between them is an integer.
-    {"DequantizeLinear QuantizeLinear", {.flags = kKeepsDims | kTiesTypes, .steering = From(1)}},
+    {"DequantizeLinear QuantizeLinear",
+     {.flags = kKeepsDims | kTiesTypes | kMarksQuantization, .steering = From(1)}},
     {"DynamicQuantizeLinear", {kTiesTypes}},
     {"QGemm QLinearAdd QLinearAveragePool QLinearConcat QLinearConv QLinearGlobalAveragePool "
      "QLinearLeakyRelu QLinearMatMul QLinearMul QLinearReduceMean QLinearSigmoid QLinearSoftmax "
@@ -142,20 +155,20 @@ constexpr auto kTraitRows = std::to_array<TraitRow>({
     {"MatMulIntegerToFloat", {.steering = At(2, 3, 4, 5)}},
     {"QAttention", {.steering = At(3, 4, 6, 7), .masks = From(3)}},
     {"GatherBlockQuantized", {.flags = kLooksUp | kRestoresWeight, .steering = From(1)}},
-    {"MatMulNBits", {.flags = kAppliesWeights | kRestoresWeight, .steering = At(2, 3, 4)}},
+    {"MatMulNBits",
+     {.flags = kAppliesWeights | kRestoresWeight | kKeepsRank, .steering = At(2, 3, 4)}},
     {"MatMulBnb4", {.flags = kRestoresWeight, .steering = At(2)}},
     {"QMoE", {.flags = kRestoresWeight, .steering = At(3, 6, 9)}},
 
     // Without any trait: ONNX's, those of ai.onnx.ml and of training, and ONNX Runtime's.
-    {"ArgMin AveragePool BitCast CausalConvWithState Constant Det GlobalLpPool GlobalMaxPool "
-     "GridSample ImageDecoder LpPool NegativeLogLikelihoodLoss RegexFullMatch Scan "
+    {"AveragePool BitCast CausalConvWithState Constant Det GlobalLpPool GlobalMaxPool "
+     "ImageDecoder LpPool NegativeLogLikelihoodLoss RegexFullMatch Scan "
      "SoftmaxCrossEntropyLoss StringConcat StringNormalizer StringSplit TfIdfVectorizer"},
-    {"Adagrad Adam ArrayFeatureExtractor Binarizer CastMap CategoryMapper DictVectorizer "
-     "FeatureVectorizer Gradient Imputer LabelEncoder LinearClassifier LinearRegressor Momentum "
-     "Normalizer OneHotEncoder SVMClassifier SVMRegressor Scaler TreeEnsemble "
-     "TreeEnsembleClassifier TreeEnsembleRegressor ZipMap"},
+    {"Adagrad Adam ArrayFeatureExtractor CastMap DictVectorizer "
+     "FeatureVectorizer Gradient LinearClassifier LinearRegressor Momentum "
+     "Normalizer SVMClassifier SVMRegressor Scaler ZipMap"},
     {"AttnLSTM BeamSearch BiasSplitGelu BifurcationDetector CDist ComplexMul ComplexMulConj "
-     "ConvTransposeWithDynamicPads Crop CropAndResize DequantizeBFP DequantizeWithOrder "
+     "ConvTransposeWithDynamicPads Crop DequantizeBFP DequantizeWithOrder "
      "DynamicSlice DynamicTimeWarping EPContext EfficientNMS_TRT ExpandDims FusedMatMulActivation "
      "GRUUnit GatedRelativePositionBias GemmFloat8 GemmaRotaryEmbedding GivenTensorFill "
      "GreedySearch Inverse Irfft IsAllFinite MatMulFpQ4 MatMulInteger16 MaxpoolWithMask "

@@ -17,6 +17,8 @@ enum Trait : uint32_t {
   kElementwise = 1 << 0,
   // The first output has the dims of the first input.
   kKeepsDims = 1 << 1,
+  // The first output has the rank of the first input.
+  kKeepsRank = 1 << 19,
   // It gives its input's elements other dims, and keeps their order.
   kReshapes = 1 << 2,
   kCasts = 1 << 3,
@@ -34,6 +36,13 @@ enum Trait : uint32_t {
   kRestoresWeight = 1 << 9,
   // Its parameters have different type variables, but inference ties one to another.
   kTiesTypes = 1 << 10,
+
+  // It works on the axes that it is given, and keeps them with `keepdims`.
+  kReduces = 1 << 20,
+  // Its place tells a runtime what to compute in integers, so no rule moves or merges it.
+  kMarksQuantization = 1 << 21,
+  // Its integer results are sizes, counts or indices.
+  kCounts = 1 << 22,
 
   // The rest tell what becomes of a number that is too large or too small for float16.
   // A very low input, such as an attention mask, gives a result that is as far from zero.
@@ -58,7 +67,7 @@ struct Operands {
 };
 
 // How an operator reads its weight.
-enum class WeightUse : uint8_t { kNone, kMatrix, kFilters, kTransposedFilters, kTable };
+enum class WeightUse : uint8_t { kNone, kMatrix, kFilters, kTransposedFilters, kTable, kRecurrent };
 
 struct Traits {
   uint32_t flags = 0;  // Of Trait.
@@ -66,7 +75,7 @@ struct Traits {
   Operands moved;
   // Shape inference or ONNX Runtime's loader reads the values of these.
   Operands shape;
-  // These decide an index, a count or a quantization grid.
+  // These decide an index, a count, a key or a quantization grid.
   Operands steering;
   // Of a very low number in these, the operator needs to know only that it is one.
   Operands masks;

@@ -20,6 +20,19 @@ void CopyOperator(const Node& from, Node& to) {
   for (Value* input : from.inputs()) to.set_input(to.inputs().size(), input);
 }
 
+// It looks at the nearest first: the readers of a node with many outputs tend to go in order.
+bool HasNeededSibling(const Value& value, const Liveness& liveness) {
+  const Node& node = *value.producer();
+  const size_t index = value.output_index();
+  for (size_t step = 1; step < node.outputs().size(); ++step) {
+    if (liveness.IsNeeded(node.optional_output(index + step)) ||
+        (step <= index && liveness.IsNeeded(node.outputs()[index - step]))) {
+      return true;
+    }
+  }
+  return false;
+}
+
 void ImportDomainOf(const Node& node) {
   const Graph& graph = node.graph();
   if (graph.opset(node.domain()) != 0) return;
@@ -67,6 +80,18 @@ Value* Builder::NamedOp(std::string_view name, std::string_view op, Inputs input
 
 Node& Builder::Define(Value& output, std::string_view op, Inputs inputs, Attributes attributes) {
   Node& node = Insert(next_, output, op, inputs, attributes);
+  analysis_.Extend(node);
+  return node;
+}
+
+Node& Builder::Add(std::string_view op, std::span<Value* const> inputs, size_t outputs,
+                   Attributes attributes) {
+  const std::string name = NameFor(absl::AsciiStrToLower(op));
+  Node& node = Insert(next_, graph_.NewValue(name), op, {}, attributes);
+  for (Value* input : inputs) node.set_input(node.inputs().size(), input);
+  while (node.outputs().size() < outputs) {
+    node.set_output(node.outputs().size(), &graph_.NewValue(name));
+  }
   analysis_.Extend(node);
   return node;
 }
@@ -138,14 +163,13 @@ void Builder::Erase(Node& node) {
 }
 
 int64_t Builder::Release(std::vector<Value*> values) {
-  const auto is_needed = [&](const Value* value) { return liveness().IsNeeded(value); };
   int64_t removed = 0;
   while (!values.empty()) {
     Value* value = values.back();
     values.pop_back();
-    if (value == nullptr || is_needed(value)) continue;
+    if (value == nullptr || liveness().IsNeeded(value)) continue;
     if (Node* node = value->producer()) {
-      if (std::ranges::any_of(node->outputs(), is_needed)) continue;
+      if (HasNeededSibling(*value, liveness())) continue;
       std::ranges::copy(ReadBy(*node), std::back_inserter(values));
       Erase(*node);
       ++removed;
@@ -177,9 +201,16 @@ bool NodeBuilder::BecomeCopyOf(const Node& other) {
   return true;
 }
 
-Node& NodeBuilder::AddCopyOf(const Node& other) {
-  Node& copy = Insert(&node_, graph().NewValue(other.output()->name()), "", {}, {});
+Node& NodeBuilder::AddCopyOf(const Node& other) { return AddCopyOf(other, other.inputs()); }
+
+Node& NodeBuilder::AddCopyOf(const Node& other, std::span<Value* const> inputs) {
+  Node& copy = graph().InsertNode(&node_, "", {}, {});
   CopyOperator(other, copy);
+  for (size_t i = 0; i < inputs.size(); ++i) copy.set_input(i, inputs[i]);
+  for (const Value* output : other.outputs()) {
+    copy.set_output(copy.outputs().size(),
+                    output != nullptr ? &graph().NewValue(output->name()) : nullptr);
+  }
   analysis().Extend(copy);
   return copy;
 }
@@ -193,6 +224,24 @@ bool NodeBuilder::Forward(Value* value) {
   return true;
 }
 
+std::vector<Node*> NodeBuilder::ForwardAll(std::span<Value* const> values) {
+  // All pass through an Identity at first, since one value may be given twice.
+  std::vector<Node*> links;
+  for (size_t i = 0; i < node_.outputs().size(); ++i) {
+    Value* output = node_.outputs()[i];
+    if (output == nullptr) continue;
+    node_.set_output(i, nullptr);
+    links.push_back(&graph().InsertNode(&node_, "Identity", {values[i]}, {output}));
+  }
+  Remove(node_);
+  for (Node* link : links) {
+    if (!CanReplace(*link->output(), *link->inputs()[0])) continue;
+    Replace(*link->output(), *link->inputs()[0]);
+    Remove(*link);
+  }
+  return links;
+}
+
 Node& NodeBuilder::Then(std::string_view role, std::string_view op, Inputs more,
                         Attributes attributes) {
   Value& output = *node_.output();
@@ -204,12 +253,19 @@ Node& NodeBuilder::Then(std::string_view role, std::string_view op, Inputs more,
   return added;
 }
 
+Value* NodeBuilder::OnAxis(std::string_view op, Value* value, int64_t axis) {
+  const Ints axes = {axis};
+  return opset() >= 13 ? Op(op, {value, Constant("axes", axes)})
+                       : Op(op, {value}, {{"axes", axes}});
+}
+
 absl::StatusOr<Value*> NodeBuilder::Scalar(std::string_view role, float value) {
   // The operators that ask keep their input's type.
   const std::optional<DataType> type = facts(input(0)).type ? facts(input(0)).type : result().type;
   if (!type) return Error(Reason::kCannotConvert, "the type of its input is not known");
-  if (const std::optional<Tensor> scalar = Tensor::Scalar(*type, value))
+  if (const std::optional<Tensor> scalar = Tensor::Scalar(*type, value)) {
     return Constant(role, *scalar);
+  }
   return Error(Reason::kCannotConvert, "there is no rule for ", InfoOf(*type).name);
 }
 

@@ -49,6 +49,10 @@ class Builder {
   // The same, for an output that exists and has no definition.
   Node& Define(Value& output, std::string_view op, Inputs inputs, Attributes attributes = {});
 
+  // For any number of inputs and outputs.
+  Node& Add(std::string_view op, std::span<Value* const> inputs, size_t outputs,
+            Attributes attributes = {});
+
   // `role` ends its name.
   Value* Constant(std::string_view role, Tensor content);
   Value* Constant(std::string_view role, std::span<const int64_t> values);
@@ -105,17 +109,26 @@ class NodeBuilder : public Builder {
   // These give the node another operator, and return true for a rule to pass on.
   bool Become(std::string_view op, Inputs inputs, Attributes attributes = {});
   bool BecomeCopyOf(const Node& other);
-  // Adds a copy of `other`, which has one output. A rule that changes the dims of that output has
-  // to infer it again.
+  // Adds a copy of `other`, which has no subgraph. A rule that then changes the dims of its outputs
+  // has to infer it again.
   Node& AddCopyOf(const Node& other);
+  // The same, on other inputs.
+  Node& AddCopyOf(const Node& other, std::span<Value* const> inputs);
 
   // The first output is `value`, and no other is needed. Says whether that changed anything: an
   // output of the graph may still need an Identity.
   bool Forward(Value* value);
 
+  // Removes the node, whose outputs are `values`. Returns the Identities that it put between them,
+  // most of which it has removed again.
+  std::vector<Node*> ForwardAll(std::span<Value* const> values);
+
   // Adds a node after this one that takes over its first output. Its inputs are what this node now
   // makes in that place, under a name that ends in `role`, then `more`.
   Node& Then(std::string_view role, std::string_view op, Inputs more, Attributes attributes = {});
+
+  // Adds a Squeeze or an Unsqueeze of one axis, as this opset spells it.
+  Value* OnAxis(std::string_view op, Value* value, int64_t axis);
 
   // A constant of the first input's element type. The message of an error is a clause.
   absl::StatusOr<Value*> Scalar(std::string_view role, float value);

@@ -4,6 +4,7 @@
 #include <array>
 #include <numbers>
 #include <numeric>
+#include <string>
 #include <utility>
 
 namespace onnxmill {
@@ -37,13 +38,15 @@ absl::Status Mish(NodeBuilder& b) {
   return EndWith(b, "Mul", b.input(0), b.Op("Tanh", {b.Op("Softplus", {b.input(0)})}));
 }
 
-//   (x - mean) / sqrt(variance + epsilon) * scale + bias
-absl::Status LayerNormalization(NodeBuilder& b) {
+//   LayerNormalization:  (x - mean) / sqrt(variance + epsilon) * scale + bias
+//   RMSNormalization:    x / sqrt(mean(x * x) + epsilon) * scale
+absl::Status Normalization(NodeBuilder& b) {
   const Node& node = b.node();
   Value* x = b.input(0);
-  if (b.facts(x).type != DataType::kFloat || node.Int("stash_type", 1) != 1) {
-    return Error(Reason::kCannotConvert, "it is written out only for float32");
-  }
+  const std::optional<DataType> type = b.facts(x).type;
+  const std::optional<DataType> scale_type =
+      b.facts(b.input(1)).type ? b.facts(b.input(1)).type : type;
+  if (!type) return Error(Reason::kCannotConvert, "the type of its input is not known");
   int64_t first = node.Int("axis", -1);
   const std::optional<int64_t> rank = b.facts(x).rank();
   if (first < 0) first += rank.value_or(0);
@@ -52,13 +55,72 @@ absl::Status LayerNormalization(NodeBuilder& b) {
   }
   Ints axes(rank.value_or(0) - first);
   std::iota(axes.begin(), axes.end(), first);
-  const auto mean = [&](Value* value) { return b.Op("ReduceMean", {value}, {{"axes", axes}}); };
-  ABSL_ASSIGN_OR_RETURN(Value * epsilon, b.Scalar("epsilon", node.Float("epsilon", 1e-5F)));
-  Value* centred = b.Op("Sub", {x, mean(x)});
-  Value* variance = mean(b.Op("Mul", {centred, centred}));
-  Value* normal = b.Op("Div", {centred, b.Op("Sqrt", {b.Op("Add", {variance, epsilon})})});
+  const auto mean = [&](Value* value) {
+    return b.opset() >= 18 ? b.Op("ReduceMean", {value, b.Constant("axes", axes)})
+                           : b.Op("ReduceMean", {value}, {{"axes", axes}});
+  };
+  // Squares leave the range of 16 bits.
+  const DataType wide = type == DataType::kDouble ? *type : DataType::kFloat;
+  Value* epsilon = b.Constant("epsilon", *Tensor::Scalar(wide, node.Float("epsilon", 1e-5F)));
+  if (type != wide) x = b.Op("Cast", {x}, {{"to", wide}});
+  if (node.is("LayerNormalization")) x = b.Op("Sub", {x, mean(x)});
+  Value* variance = mean(b.Op("Mul", {x, x}));
+  Value* normal = b.Op("Div", {x, b.Op("Sqrt", {b.Op("Add", {variance, epsilon})})});
+  if (scale_type != wide) normal = b.Op("Cast", {normal}, {{"to", *scale_type}});
   if (b.input(2) == nullptr) return EndWith(b, "Mul", normal, b.input(1));
   return EndWith(b, "Add", b.Op("Mul", {normal, b.input(1)}), b.input(2));
+}
+
+//   InstanceNormalization(x as [N, groups, -1]) * scale + bias, with a scale for each channel
+absl::Status GroupNormalization(NodeBuilder& b) {
+  Value* x = b.input(0);
+  const std::optional<DataType> type = b.facts(x).type;
+  const int64_t rank = b.facts(x).rank().value_or(0);
+  const int64_t groups = b.node().Int("num_groups", 0);
+  if ((type != DataType::kFloat && type != DataType::kFloat16) || rank < 2 || groups < 1 ||
+      groups > (1 << 20)) {
+    return Error(Reason::kCannotConvert,
+                 "it is written out only for float32 and float16 of a known rank");
+  }
+  const auto filled = [&](std::string_view role, float value) {
+    return b.Constant(role, Tensor::FloatList(Floats(groups, value)).AsFloats(*type));
+  };
+  Value* grouped = b.Op("Reshape", {x, b.Constant("groups", Ints{0, groups, -1})});
+  Value* normal = b.Op("InstanceNormalization", {grouped, filled("ones", 1), filled("zeros", 0)},
+                       {{"epsilon", b.node().Float("epsilon", 1e-5F)}});
+  normal = b.Op("Reshape", {normal, b.Op("Shape", {x})});
+  Ints dims(rank - 1, 1);
+  dims.front() = -1;
+  Value* by_channel = b.Constant("channels", dims);
+  Value* scaled = b.Op("Mul", {normal, b.Op("Reshape", {b.input(1), by_channel})});
+  return EndWith(b, "Add", scaled, b.Op("Reshape", {b.input(2), by_channel}));
+}
+
+//   Where(column - row < k, 0, x), or > k for the lower part
+absl::Status Trilu(NodeBuilder& b) {
+  Value* x = b.input(0);
+  const std::optional<DataType> type = b.facts(x).type;
+  if (!type || type == DataType::kString) {
+    return Error(Reason::kCannotConvert, "its input is not known to hold numbers");
+  }
+  const auto number = [&](std::string_view role, int64_t value) {
+    return b.Constant(role, Tensor::OfInts(std::array{value}, {}));
+  };
+  Value* zero = number("zero", 0);
+  Value* one = number("one", 1);
+  Value* shape = b.Op("Shape", {x});
+  const auto places = [&](int64_t axis) {
+    return b.Op("Range", {zero, b.Op("Gather", {shape, number("axis", axis)}), one});
+  };
+  Value* rows = b.Op("Reshape", {places(-2), b.Constant("column", Ints{-1, 1})});
+  Value* diagonals = b.Op("Sub", {places(-1), rows});
+  Value* goes = b.Op(b.node().Int("upper", 1) != 0 ? "Less" : "Greater",
+                     {diagonals, b.input(1) != nullptr ? b.input(1) : zero});
+  // ONNX Runtime's Where takes no booleans.
+  if (type == DataType::kBool) return EndWith(b, "And", x, b.Op("Not", {goes}));
+  const Tensor nothing(*type, {}, MemoryPayload(std::string(RawSize(*type, 1), '\0')));
+  b.Become("Where", {goes, b.Constant("nothing", nothing), x});
+  return absl::OkStatus();
 }
 
 //   x / 2 * (1 + erf(x / sqrt(2))),  or with tanh(sqrt(2 / pi) * (x + 0.044715 * x^3)) for erf
@@ -89,10 +151,13 @@ constexpr auto kDecompositions = std::to_array<Decomposition>({
     {"CastLike", CastLike},
     {"Gelu", Gelu},
     {"GreaterOrEqual", OrEqual},
+    {"GroupNormalization", GroupNormalization},
     {"HardSwish", HardSwish},
-    {"LayerNormalization", LayerNormalization},
+    {"LayerNormalization", Normalization},
     {"LessOrEqual", OrEqual},
     {"Mish", Mish},
+    {"RMSNormalization", Normalization},
+    {"Trilu", Trilu},
 });
 
 }  // namespace
@@ -100,8 +165,9 @@ constexpr auto kDecompositions = std::to_array<Decomposition>({
 absl::Status Decompose(NodeBuilder& builder) {
   const auto* row =
       std::ranges::find(kDecompositions, builder.node().op_type(), &Decomposition::first);
-  if (row == kDecompositions.end())
+  if (row == kDecompositions.end()) {
     return Error(Reason::kCannotConvert, "the operator is new there");
+  }
   return row->second(builder);
 }
 

@@ -7,8 +7,6 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
-#include "base/text.h"
-#include "engine/ir/types.h"
 
 namespace onnxmill {
 namespace {
@@ -23,7 +21,7 @@ void FindClashes(const Graph& graph, absl::flat_hash_set<std::string_view>& take
     if (!value->is_defined()) continue;
     if (taken.insert(value->name()).second) {
       added.emplace_back(value->name());
-    } else {
+    } else if (!value->has_fixed_name()) {
       renames.emplace_back(value, graph.model().FreshValueName(value->name()));
     }
   }
@@ -43,20 +41,6 @@ void RenameNodes(Graph& graph) {
   }
 }
 
-bool Correct(onnx::TensorShapeProto& shape, const Dims& dims) {
-  bool was_wrong = shape.dim_size() != std::ssize(dims);
-  if (was_wrong) shape.clear_dim();
-  for (int axis = 0; axis < std::ssize(dims); ++axis) {
-    const bool is_new = axis == shape.dim_size();
-    auto& dim = is_new ? *shape.add_dim() : *shape.mutable_dim(axis);
-    const std::optional<int64_t> size = dims[axis].number();
-    if (!size || (!is_new && (!dim.has_dim_value() || dim.dim_value() == size))) continue;
-    dim.set_dim_value(*size);
-    was_wrong = true;
-  }
-  return was_wrong;
-}
-
 }  // namespace
 
 void RenameClashes(Model& model) {
@@ -67,24 +51,6 @@ void RenameClashes(Model& model) {
     RenameNodes(*graph);
   }
   model.RenameValues(renames);
-}
-
-void CorrectDeclarations(Model& model, const Analysis& analysis, EditContext& context) {
-  for (Graph* graph : model.AllGraphs()) {
-    for (const Role role : {Role::kOutput, Role::kValueInfo}) {
-      for (Declaration& entry : graph->declarations(role)) {
-        const std::optional<Dims>& dims = analysis.Of(entry.value).dims;
-        if (!dims || !entry.proto.type().tensor_type().has_shape()) continue;
-        onnx::TensorShapeProto& shape = *MutableShape(*entry.proto.mutable_type());
-        if (!Correct(shape, *dims)) continue;
-        context.Count("shapes_corrected");
-        if (role != Role::kOutput || graph != &model.graph()) continue;
-        context.Warn(absl::StrCat("the output ", Quote(entry.value->name()),
-                                  " was declared with a shape that it cannot have. It is now ",
-                                  Printable(FormatShape(shape)), "."));
-      }
-    }
-  }
 }
 
 bool MakeRangeOperandsScalar(Node& node, Analysis& analysis) {

@@ -4,16 +4,12 @@
 
 #include "engine/analysis/analysis.h"
 #include "engine/rewrite/builder.h"
-#include "engine/rewrite/edit_context.h"
 
 namespace onnxmill {
 
 // Rules move values between scopes without a thought for names. This renames each value whose name
-// is taken in its own graph or an enclosing one; never an input or output of the model.
+// is taken in its own graph or an enclosing one; never one whose name is fixed.
 void RenameClashes(Model& model);
-
-// A wrong declared shape does no harm while inference cannot tell, but in the simpler model it can.
-void CorrectDeclarations(Model& model, const Analysis& analysis, EditContext& context);
 
 // Runtimes let Range take lists of one element. Inference does too, until all three are constants;
 // then this makes scalars of them.

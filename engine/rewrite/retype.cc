@@ -41,6 +41,10 @@ class Retyper {
 
   void Run() && {
     const std::vector<Node*> nodes = model_.graph().NodesInOrder();
+    if (plan_.is_idle()) {
+      for (Node* node : nodes) Finish(*node);
+      return;
+    }
     std::vector<Value*> values;
     for (Graph* graph : model_.AllGraphs()) {
       tops_[graph] = graph->first_node();
@@ -56,6 +60,7 @@ class Retyper {
     for (Graph* graph : model_.AllGraphs()) ReturnReplacements(*graph);
     for (Node* node : nodes) Finish(*node);
     if (!renames_.empty()) model_.RenameValues(renames_);
+    RemoveIdleCasts(model_, analysis_, to_, context_);
   }
 
  private:
@@ -155,7 +160,7 @@ class Retyper {
     return other;
   }
 
-  // The outputs of the main graph keep their names.
+  // Outputs keep their names where those are fixed.
   void ReturnReplacements(Graph& graph) {
     const std::vector<Value*> outputs = graph.outputs();
     if (std::ranges::none_of(outputs, [&](auto* value) { return replacements_.contains(value); })) {
@@ -171,7 +176,7 @@ class Retyper {
       Declaration& declaration = graph.Declare(Role::kOutput, returned, std::move(proto));
       if (&returned == output) continue;
       Redeclare(declaration, analysis_.Of(&returned).value_type()->element);
-      if (graph.parent() == nullptr && renamed.insert(output).second) {
+      if (returned.has_fixed_name() && renamed.insert(output).second) {
         const std::string_view suffix = Suffix(analysis_.Of(output).value_type()->element);
         renames_.emplace_back(output, model_.FreshValueName(absl::StrCat(output->name(), suffix)));
         renames_.emplace_back(&returned, output->name());
@@ -226,10 +231,7 @@ class Retyper {
 }  // namespace
 
 void Retype(Model& model, Analysis& analysis, TypeChange change, EditContext& context) {
-  const DataType to = change.to;
-  RemoveIdleCasts(model, analysis, change.from, context);
   Retyper(model, analysis, std::move(change), context).Run();
-  RemoveIdleCasts(model, analysis, to, context);
 }
 
 void RemoveIdleCasts(Model& model, Analysis& analysis, DataType type, EditContext& context) {

@@ -11,7 +11,7 @@ namespace onnxmill {
 // read in another type than it is made in. The model has no functions. The analysis follows.
 void Retype(Model& model, Analysis& analysis, TypeChange change, EditContext& context);
 
-// Removes each Cast of `type` to `type`.
+// Removes each Cast of `type` to `type`. Before Retype, they would hide who reads what.
 void RemoveIdleCasts(Model& model, Analysis& analysis, DataType type, EditContext& context);
 
 }  // namespace onnxmill

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "engine/rewrite/input_repairs.h"
 #include "engine/rewrite/repairs.h"
 
 namespace onnxmill {
@@ -88,8 +89,9 @@ void Rewriter::Simplify(Node& node) {
 }
 
 void Rewriter::Sweep(Graph& graph) {
-  if (graph.opset() < (graph.takes_initializers() ? kFirstOpset : kFirstOpsetWithAnyConstant))
+  if (graph.opset() < (graph.takes_initializers() ? kFirstOpset : kFirstOpsetWithAnyConstant)) {
     return;
+  }
   analysis_->Enter(graph);
   const size_t outer = pending_.size();
   for (Node& node : graph.nodes()) pending_.push_back(&node);
@@ -104,7 +106,7 @@ void Rewriter::Sweep(Graph& graph) {
 
 void Rewriter::Round() {
   changed_ = false;
-  analysis_.emplace(model_, context_.reader());
+  analysis_.emplace(model_, context_.reader(), limits_.hints, ties_);
   for (const auto& action : before_) action();
   Sweep(model_.graph());
   for (const auto& function : model_.functions()) Sweep(*function->body);
@@ -127,6 +129,11 @@ absl::Status Rewriter::Run() {
   for (int64_t round = 0; changed_ && round < limits_.max_rounds; ++round) {
     Round();
     ABSL_RETURN_IF_ERROR(context_.reader().status());
+    // Only a model at rest shows ties that last: the node that forces one may yet prove unneeded.
+    if (!changed_ && analysis_->has_new_ties()) {
+      ties_ = analysis_->ties();
+      changed_ = true;
+    }
     for (size_t i = 0; !changed_ && i < rest_.size(); ++i) {
       ABSL_ASSIGN_OR_RETURN(changed_, rest_[i]());
     }
@@ -140,7 +147,8 @@ absl::Status Rewriter::Run() {
   if (context_.outcome().changed) {
     for (Graph* graph : model_.AllGraphs()) RemoveDeadAnnotations(*graph);
     RenameClashes(model_);
-    CorrectDeclarations(model_, *analysis_, context_);
+    CorrectRecords(model_, *analysis_, context_);
+    RecordOutputSizes(model_, *analysis_, context_);
   }
   return absl::OkStatus();
 }

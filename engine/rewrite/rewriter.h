@@ -33,6 +33,7 @@ class Rewriter {
     uint64_t max_growth;
     uint64_t max_fold_size;
     int64_t max_rounds;
+    Hints hints;
   };
 
   Rewriter(Model& model, const Limits& limits, EditContext& context)
@@ -73,6 +74,7 @@ class Rewriter {
   Limits limits_;
   EditContext& context_;
   GrowthBudget growth_;
+  AxisTies ties_;
   std::optional<Analysis> analysis_;
   std::vector<Entry> entries_;
   absl::flat_hash_map<std::string, std::vector<const Entry*>> by_operator_;  // Filled on demand.

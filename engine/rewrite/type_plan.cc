@@ -1,6 +1,7 @@
 #include "engine/rewrite/type_plan.h"
 
 #include <algorithm>
+#include <ranges>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -25,6 +26,17 @@ bool HasTiedVariables(const Node& node) {
          !node.subgraphs().empty();
 }
 
+// ONNX Runtime has no kernel for such an Attention, and expands it with a Cast to float32.
+bool HasIntegerMask(const Node& node, const Analysis& analysis) {
+  const std::optional<DataType> mask = analysis.Of(node.optional_input(3)).type;
+  return node.is("Attention") && mask && IsInteger(*mask);
+}
+
+bool Computes(const Node& node) {
+  return !MovesValues(node) && !Has(node, kReadsOnlyDims) && !node.is("ConstantOfShape") &&
+         node.subgraphs().empty();
+}
+
 // A node's own values, and the inputs and outputs of its subgraphs.
 std::vector<const Value*> ValuesAround(const Node& node) {
   std::vector<const Value*> values(node.inputs().begin(), node.inputs().end());
@@ -44,7 +56,9 @@ TypePlan::TypePlan(const Model& model, const Analysis& analysis, TypeChange chan
   for (const Node* node : nodes) Decide(*node);
   KeepWhatSharesAContainer(model, nodes);
   if (!change_.is_narrowing()) return;
+  KeepPlainMoves(nodes);
   for (const Node* node : nodes) FollowInputs(*node);
+  KeepAllWithoutArithmetic(model);
 }
 
 void TypePlan::Decide(const Node& node) {
@@ -66,9 +80,12 @@ void TypePlan::Decide(const Node& node) {
     why = "the type of one of its values is not known";
   } else if (HasWeightsInAttributes(node, change_.from)) {
     why = "it has weights in its attributes";
+  } else if (change_.is_narrowing() && node.is("MeanVarianceNormalization")) {
+    why = "ONNX defines it with float32 constants";
   } else if (node.is("BitCast")) {
     why = "it depends on the bits of its type";
-  } else if (change_.is_narrowing() && LacksFloat16Kernel(node)) {
+  } else if (change_.is_narrowing() &&
+             (LacksFloat16Kernel(node) || HasIntegerMask(node, analysis_))) {
     why = "ONNX Runtime cannot run it in 16 bits";
   } else {
     why = Objection(node, *signature);
@@ -165,12 +182,66 @@ void TypePlan::KeepWhatSharesAContainer(const Model& model, const std::vector<No
   }
 }
 
+// What only moves from a float32 source to a float32 reader would be rounded for nothing.
+void TypePlan::KeepPlainMoves(const std::vector<Node*>& nodes) {
+  const auto is_moved = [&](const Use& use) {
+    const Value* result = use.node->optional_output(0);
+    // A mask's constant has to be clamped on its way.
+    return Converts(*use.node) && TraitsOf(*use.node).moved.contains(use.index) &&
+           analysis_.Of(result).type == change_.from && !change_.masks.contains(result);
+  };
+  ValueSet exact;
+  std::vector<const Node*> movers;
+  for (Node* node : nodes) {
+    for (size_t i = 0; i < node->inputs().size(); ++i) {
+      const Value* input = node->inputs()[i];
+      if (!IsOld(input) || input->is_constant() || !is_moved({node, i})) continue;
+      if (Made(*input) != change_.from && !exact.contains(input)) continue;
+      exact.insert(node->outputs().begin(), node->outputs().end());
+      movers.push_back(node);
+      break;
+    }
+  }
+  const auto reads_old = [&](const Use& use) {
+    if (Has(*use.node, kReadsOnlyDims)) return false;
+    if (use.node->is("Cast")) return ToDataType(use.node->Int("to", 0)) != change_.to;
+    return Wanted(use) == change_.from || FollowsInputs(*use.node);
+  };
+  const auto is_wanted_old = [&](const Value* value) {
+    if (value == nullptr) return false;
+    const Declaration* output = value->declaration(Role::kOutput);
+    return (output != nullptr && WantedAsOutput(*value, *output->graph) == change_.from) ||
+           std::ranges::any_of(value->uses(), reads_old);
+  };
+  for (const Node* node : std::views::reverse(movers)) {
+    if (std::ranges::none_of(node->outputs(), is_wanted_old)) continue;
+    converted_.erase(node);
+    change_.kept.emplace(node, "it only moves values between places that are float32");
+  }
+}
+
+void TypePlan::KeepAllWithoutArithmetic(const Model& model) {
+  if (std::ranges::any_of(converted_, [](const Node* node) { return Computes(*node); })) return;
+  for (const auto& list : {model.graph().inputs(), model.graph().outputs()}) {
+    for (const Value* value : list) {
+      const bool is_stored = value->is_constant() && !value->is_output();
+      if (IsOld(value) && !is_stored && !change_.kept_interface.contains(value)) return;
+    }
+  }
+  for (const Node* node : std::exchange(converted_, {})) {
+    change_.kept.emplace(node, "no arithmetic would run in 16 bits");
+  }
+  is_idle_ = true;
+}
+
+bool TypePlan::FollowsInputs(const Node& node) const {
+  return Converts(node) && !HasTiedVariables(node) &&
+         std::ranges::none_of(node.outputs(), [&](const Value* value) { return IsOld(value); });
+}
+
 // A comparison or an ArgMax gains nothing from rounding what comes to it in float32.
 void TypePlan::FollowInputs(const Node& node) {
-  const auto is_old = [&](const Value* value) { return IsOld(value); };
-  if (!Converts(node) || HasTiedVariables(node) || std::ranges::any_of(node.outputs(), is_old)) {
-    return;
-  }
+  if (!FollowsInputs(node)) return;
   const bool all_arrive_new = std::ranges::all_of(node.inputs(), [&](const Value* input) {
     return !IsOld(input) || input->is_constant() ||
            !analysis_.Of(input).value_type()->is_tensor() || Made(*input) == change_.to;

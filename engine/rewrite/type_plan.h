@@ -22,6 +22,8 @@ struct TypeChange {
   KeptNodes kept;
   // The inputs and outputs of the main graph that stay as they are.
   ValueSet kept_interface;
+  // The values that a clamped constant flows into.
+  ValueSet masks;
 
   bool is_narrowing() const { return from == DataType::kFloat; }
 };
@@ -36,6 +38,8 @@ class TypePlan {
   TypePlan(const Model& model, const Analysis& analysis, TypeChange change);
 
   const TypeChange& change() const { return change_; }
+  // Whether narrowing is left with nothing to gain: no arithmetic, input or output would change.
+  bool is_idle() const { return is_idle_; }
   bool Converts(const Node& node) const { return converted_.contains(&node); }
 
   // For values that had the old type: what a use wants, and what a value is made as. The inputs and
@@ -48,6 +52,9 @@ class TypePlan {
   void Decide(const Node& node);
   std::string Objection(const Node& node, const Signature& signature);
   void KeepWhatSharesAContainer(const Model& model, const std::vector<Node*>& nodes);
+  void KeepPlainMoves(const std::vector<Node*>& nodes);
+  void KeepAllWithoutArithmetic(const Model& model);
+  bool FollowsInputs(const Node& node) const;
   void FollowInputs(const Node& node);
   bool IsOld(const Value* value) const { return analysis_.Of(value).Holds(change_.from); }
   DataType NewIf(bool converts) const { return converts ? change_.to : change_.from; }
@@ -59,6 +66,7 @@ class TypePlan {
   // What stays as it is on a node that converts.
   absl::flat_hash_set<std::pair<const Node*, size_t>> pinned_inputs_;
   ValueSet pinned_outputs_;
+  bool is_idle_ = false;
 };
 
 }  // namespace onnxmill

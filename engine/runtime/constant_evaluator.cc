@@ -75,15 +75,7 @@ absl::StatusOr<PayloadPtr> ConstantEvaluator::Store(const Payload& payload) {
     ABSL_ASSIGN_OR_RETURN(std::string bytes, payload.ReadAll());
     return MemoryPayload(std::move(bytes));
   }
-  return spill_.Store([&](Spill::Append append) -> absl::Status {
-    std::string block;
-    for (uint64_t offset = 0; offset < payload.size(); offset += kBlockBytes) {
-      block.resize(std::min(kBlockBytes, payload.size() - offset));
-      ABSL_RETURN_IF_ERROR(payload.Read(offset, block));
-      ABSL_RETURN_IF_ERROR(append(block));
-    }
-    return absl::OkStatus();
-  });
+  return spill_.Copy(payload);
 }
 
 absl::StatusOr<PayloadPtr> ConstantEvaluator::Describe(const Node& node, const Tensor& input,
@@ -97,8 +89,8 @@ absl::StatusOr<PayloadPtr> ConstantEvaluator::Describe(const Node& node, const T
     ABSL_ASSIGN_OR_RETURN(payload, Store(*payload));
   }
   if (node.is("Transpose")) {
-    payload =
-        permuter_.Permute(payload, WidthOf(input.type()), input.dims(), *PermOf(node, analysis));
+    ABSL_ASSIGN_OR_RETURN(payload, permuter_.Permute(payload, WidthOf(input.type()), input.dims(),
+                                                     *PermOf(node, analysis), spill_));
   } else {
     ABSL_ASSIGN_OR_RETURN(const Kernel cast, kernels_.Load(node, {&input, 1}));
     ABSL_ASSIGN_OR_RETURN(payload, CastPayload(cast, input.With(input.type(), payload),

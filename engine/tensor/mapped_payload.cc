@@ -1,9 +1,13 @@
 #include "engine/tensor/mapped_payload.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <cstring>
 #include <memory>
 #include <utility>
+
+#include "engine/tensor/kernels.h"
 
 namespace onnxmill {
 namespace {
@@ -18,6 +22,7 @@ class Mapped : public Payload {
         map_(std::move(map)) {}
 
   const PayloadPtr& source() const { return source_; }
+  bool prefers_order() const final { return source_->prefers_order(); }
 
   absl::Status Read(uint64_t offset, std::span<char> out) const final {
     // The range may begin or end in the middle of an element.
@@ -46,14 +51,27 @@ class Mapped : public Payload {
   ElementMap map_;
 };
 
+absl::Status CheckRange(std::span<const float> values, std::span<const float> scaled) {
+  if (std::isfinite(std::bit_cast<float>(MaxMagnitudeBits(scaled))) ||
+      std::ranges::equal(values, scaled,
+                         [](float a, float b) { return std::isfinite(a) == std::isfinite(b); })) {
+    return absl::OkStatus();
+  }
+  return Error(Reason::kCannotConvert,
+               "a weight overflows with the scale that was folded into it.\nUse "
+               "simplify(skip=fuse_into_weights).");
+}
+
 class Scaled final : public Mapped {
  public:
   Scaled(PayloadPtr floats, ChannelLayout layout, std::vector<double> factors)
       : Mapped(std::move(floats), sizeof(float), sizeof(float),
                [this](uint64_t first, std::span<const char> from, std::span<char> to) {
-                 Scale(first, reinterpret_cast<const float*>(from.data()),
-                       {reinterpret_cast<float*>(to.data()), to.size() / sizeof(float)});
-                 return absl::OkStatus();
+                 const std::span values(reinterpret_cast<const float*>(from.data()),
+                                        from.size() / sizeof(float));
+                 const std::span scaled(reinterpret_cast<float*>(to.data()), values.size());
+                 Scale(first, values.data(), scaled);
+                 return CheckRange(values, scaled);
                }),
         layout_(layout),
         factors_(std::move(factors)) {}

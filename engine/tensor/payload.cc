@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/size.h"
+#include "files/file.h"
+
 namespace onnxmill {
 namespace {
 
@@ -88,6 +91,18 @@ PayloadPtr JoinedPayload(std::vector<PayloadPtr> parts) {
 
 PayloadPtr MissingPayload(uint64_t size, absl::Status error) {
   return std::make_shared<Missing>(size, std::move(error));
+}
+
+absl::StatusOr<bool> AreEqual(const Payload& a, const Payload& b) {
+  std::string left;
+  std::string right;
+  for (uint64_t offset = 0; &a != &b && left == right && offset < a.size(); offset += kBlockBytes) {
+    left.resize(std::min(kBlockBytes, a.size() - offset));
+    right.resize(left.size());
+    ABSL_RETURN_IF_ERROR(a.Read(offset, left));
+    ABSL_RETURN_IF_ERROR(b.Read(offset, right));
+  }
+  return left == right;
 }
 
 }  // namespace onnxmill

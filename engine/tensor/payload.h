@@ -33,6 +33,9 @@ class Payload {
   // False for a tensor whose data file is missing, which only inspection allows.
   virtual bool is_available() const { return true; }
 
+  // Whether reading it here and there costs far more than reading it from start to end.
+  virtual bool prefers_order() const { return false; }
+
   // For payloads known to be small.
   absl::StatusOr<std::string> ReadAll() const;
 
@@ -50,5 +53,8 @@ PayloadPtr JoinedPayload(std::vector<PayloadPtr> parts);
 
 // Fails with `error` when it is read.
 PayloadPtr MissingPayload(uint64_t size, absl::Status error);
+
+// Of two payloads of one size.
+absl::StatusOr<bool> AreEqual(const Payload& a, const Payload& b);
 
 }  // namespace onnxmill

@@ -1,12 +1,14 @@
 #include "engine/tensor/permuted_payload.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstring>
 #include <deque>
 #include <functional>
 #include <mutex>
 #include <numeric>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -15,6 +17,9 @@ namespace {
 
 // A read this short, such as a look at how a tensor begins, is not worth a whole band.
 constexpr uint64_t kShortRead = 4 * kKiB;
+
+// A band that is gathered in shorter reads than this spends its time in system calls.
+constexpr uint64_t kShortestRun = 256;
 
 // One axis of a box that is copied. The strides are in bytes.
 struct Axis {
@@ -70,6 +75,60 @@ absl::Status ReadBox(const Payload& source, std::span<const Axis> axes, uint64_t
   return absl::OkStatus();
 }
 
+// The transpose of a matrix, from the transposes of its slabs, which lie one after another.
+class Interleaved final : public Payload {
+ public:
+  // The sizes are those of a row of the result, and of the part of it that one whole slab has.
+  Interleaved(PayloadPtr slabs, uint64_t row_bytes, uint64_t piece_bytes)
+      : Payload(slabs->size()),
+        slabs_(std::move(slabs)),
+        row_bytes_(row_bytes),
+        piece_bytes_(piece_bytes) {}
+
+  absl::Status Read(uint64_t offset, std::span<char> out) const override {
+    const uint64_t rows = size() / row_bytes_;
+    while (!out.empty()) {
+      const uint64_t within = offset % row_bytes_ % piece_bytes_;
+      const uint64_t start = (offset % row_bytes_) - within;
+      const uint64_t piece = std::min(piece_bytes_, row_bytes_ - start);
+      const std::span<char> part = out.first(std::min(out.size(), piece - within));
+      ABSL_RETURN_IF_ERROR(
+          slabs_->Read((start * rows) + (offset / row_bytes_ * piece) + within, part));
+      offset += part.size();
+      out = out.subspan(part.size());
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  PayloadPtr slabs_;
+  uint64_t row_bytes_;
+  uint64_t piece_bytes_;
+};
+
+absl::StatusOr<PayloadPtr> TurnInSlabs(const Payload& matrix, uint64_t rows, uint64_t width,
+                                       uint64_t slab_bytes, Spill& spill) {
+  const uint64_t row_bytes = matrix.size() / rows;
+  const uint64_t step = std::max<uint64_t>(1, slab_bytes / row_bytes);
+  const auto turn = [&](Spill::Append append) -> absl::Status {
+    std::string slab;
+    std::string turned;
+    for (uint64_t top = 0; top < rows; top += step) {
+      const uint64_t height = std::min(step, rows - top);
+      slab.resize(height * row_bytes);
+      turned.resize(slab.size());
+      ABSL_RETURN_IF_ERROR(matrix.Read(top * row_bytes, slab));
+      std::array box = {Axis{row_bytes / width, width, height * width},
+                        Axis{height, row_bytes, width}};
+      CopyBox(box, slab.size() / width, slab.data(), turned.data());
+      ABSL_RETURN_IF_ERROR(append(turned));
+    }
+    return absl::OkStatus();
+  };
+  ABSL_ASSIGN_OR_RETURN(PayloadPtr slabs, spill.Store(turn));
+  return std::make_shared<Interleaved>(std::move(slabs), rows * width, step * width);
+}
+
 struct Band {
   uint64_t owner = 0;
   uint64_t offset = 0;
@@ -123,6 +182,8 @@ class Permuter::Permuted final : public Payload {
         axes_(std::move(axes)),
         bands_(std::move(bands)),
         owner_(bands_->NewOwner()) {}
+
+  bool prefers_order() const override { return true; }
 
   absl::Status Read(uint64_t offset, std::span<char> out) const override {
     const bool is_short = out.size() <= kShortRead && kShortRead < bands_->band_bytes();
@@ -198,8 +259,9 @@ class Permuter::Permuted final : public Payload {
 
 Permuter::Permuter(uint64_t band_bytes) : bands_(std::make_shared<Bands>(band_bytes)) {}
 
-PayloadPtr Permuter::Permute(PayloadPtr source, uint64_t width, std::span<const int64_t> dims,
-                             std::span<const int64_t> order) const {
+absl::StatusOr<PayloadPtr> Permuter::Permute(PayloadPtr source, uint64_t width,
+                                             std::span<const int64_t> dims,
+                                             std::span<const int64_t> order, Spill& spill) const {
   if (source->size() == 0) return source;
   std::vector<uint64_t> strides(dims.size());
   std::exclusive_scan(dims.rbegin(), dims.rend(), strides.rbegin(), width, std::multiplies());
@@ -217,6 +279,11 @@ PayloadPtr Permuter::Permute(PayloadPtr source, uint64_t width, std::span<const 
     axes.push_back(axis);
   }
   if (axes.size() <= 1) return source;
+  const uint64_t band = bands_->band_bytes();
+  if (axes.size() == 2 && source->size() > band && axes[1].size * kShortestRun > band &&
+      axes[1].from_stride <= band) {
+    return TurnInSlabs(*source, axes[1].size, width, band, spill);
+  }
   return std::make_shared<Permuted>(std::move(source), std::move(axes), bands_);
 }
 

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "engine/tensor/payload.h"
+#include "engine/tensor/spill.h"
 
 namespace onnxmill {
 
@@ -19,9 +20,11 @@ class Permuter {
   explicit Permuter(uint64_t band_bytes = kBandBytes);
 
   // Axis i of the result is axis `order[i]` of `source`, which has `dims` and elements of `width`
-  // bytes. Each band may read all over `source`.
-  PayloadPtr Permute(PayloadPtr source, uint64_t width, std::span<const int64_t> dims,
-                     std::span<const int64_t> order) const;
+  // bytes. Each band may read all over `source`. A matrix with so many rows that those reads would
+  // be tiny is turned at once, a slab at a time, into `spill`.
+  absl::StatusOr<PayloadPtr> Permute(PayloadPtr source, uint64_t width,
+                                     std::span<const int64_t> dims, std::span<const int64_t> order,
+                                     Spill& spill) const;
 
  private:
   class Bands;

@@ -33,8 +33,12 @@ struct Tile {
   uint64_t columns;
 };
 
+bool IsReadInStrips(const QuantizeJob& job) {
+  return job.layout == CodeLayout::kLines && !job.groups_along_rows;
+}
+
 void AddTiles(size_t index, const QuantizeJob& job, std::vector<Tile>& tiles) {
-  if (job.layout == CodeLayout::kLines && !job.groups_along_rows) {
+  if (IsReadInStrips(job)) {
     const uint64_t most = std::max<uint64_t>(1, 4 * kTileValues / job.rows);
     const uint64_t width = std::min(most, std::max(kMinStripColumns, kTileValues / job.rows));
     for (uint64_t at = 0; at < job.columns; at += width) {
@@ -80,7 +84,7 @@ class TileQuantizer {
 
  private:
   bool is_lines() const { return job_.layout == CodeLayout::kLines; }
-  bool is_transposing() const { return is_lines() && !job_.groups_along_rows; }
+  bool is_transposing() const { return IsReadInStrips(job_); }
   uint64_t chunk_rows() const { return std::max<uint64_t>(1, kChunkValues / tile_.columns); }
   uint8_t middle() const { return 1 << (job_.bits - 1); }
   float max_code() const { return static_cast<float>((1 << job_.bits) - 1); }
@@ -276,10 +280,13 @@ class TileQuantizer {
 }  // namespace
 
 absl::StatusOr<std::vector<std::optional<QuantizedMatrix>>> QuantizeMatrices(
-    std::span<const QuantizeJob> jobs, Spill& spill, const Execution& execution) {
+    std::vector<QuantizeJob> jobs, Spill& spill, const Execution& execution) {
   std::vector<Tile> tiles;
   uint64_t total = 0;
   for (size_t i = 0; i < jobs.size(); ++i) {
+    if (IsReadInStrips(jobs[i]) && jobs[i].matrix->prefers_order()) {
+      ABSL_ASSIGN_OR_RETURN(jobs[i].matrix, spill.Copy(*jobs[i].matrix));
+    }
     AddTiles(i, jobs[i], tiles);
     total += jobs[i].matrix->size();
   }

@@ -53,6 +53,6 @@ struct QuantizedMatrix {
 // near the limit of its type that it might be restored as an infinity. The bytes are the same on
 // any number of threads.
 absl::StatusOr<std::vector<std::optional<QuantizedMatrix>>> QuantizeMatrices(
-    std::span<const QuantizeJob> jobs, Spill& spill, const Execution& execution);
+    std::vector<QuantizeJob> jobs, Spill& spill, const Execution& execution);
 
 }  // namespace onnxmill

@@ -1,5 +1,8 @@
 #include "engine/tensor/spill.h"
 
+#include <algorithm>
+#include <string>
+
 namespace onnxmill {
 
 absl::StatusOr<PayloadPtr> Spill::Store(absl::FunctionRef<absl::Status(Append)> produce) {
@@ -15,6 +18,18 @@ absl::StatusOr<PayloadPtr> Spill::Store(absl::FunctionRef<absl::Status(Append)> 
     });
   }));
   return FilePayload(source_, start, size_ - start);
+}
+
+absl::StatusOr<PayloadPtr> Spill::Copy(const Payload& payload) {
+  return Store([&](Append append) -> absl::Status {
+    std::string block;
+    for (uint64_t offset = 0; offset < payload.size(); offset += kBlockBytes) {
+      block.resize(std::min(kBlockBytes, payload.size() - offset));
+      ABSL_RETURN_IF_ERROR(payload.Read(offset, block));
+      ABSL_RETURN_IF_ERROR(append(block));
+    }
+    return absl::OkStatus();
+  });
 }
 
 }  // namespace onnxmill

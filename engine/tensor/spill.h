@@ -28,6 +28,7 @@ class Spill {
 
   // The payload of all that `produce` appends.
   absl::StatusOr<PayloadPtr> Store(absl::FunctionRef<absl::Status(Append)> produce);
+  absl::StatusOr<PayloadPtr> Copy(const Payload& payload);
 
  private:
   std::filesystem::path path_;

@@ -7,6 +7,7 @@
 #include "engine/ir/value_index.h"
 #include "engine/onnx/records.h"
 #include "engine/operators/operands.h"
+#include "engine/rewrite/input_repairs.h"
 #include "passes/cleanup/cleanup.h"
 #include "passes/cleanup/vacate_names.h"
 
@@ -21,7 +22,8 @@ bool HasRankIfTensor(const onnx::TypeProto* type) {
 }
 
 absl::StatusOr<Entries> FindEntries(const std::vector<std::string>& names, Role role,
-                                    const ValueIndex& values, const Records& types) {
+                                    const ValueIndex& values, const Records& types,
+                                    const Analysis& analysis) {
   Entries entries;
   ValueSet seen;
   for (const std::string& name : names) {
@@ -31,6 +33,12 @@ absl::StatusOr<Entries> FindEntries(const std::vector<std::string>& names, Role 
       entries.emplace_back(value, existing->proto);
     } else if (const onnx::TypeProto* type = types.Of(value); HasRankIfTensor(type)) {
       *entries.emplace_back(value, onnx::ValueInfoProto()).second.mutable_type() = *type;
+    } else if (const Facts& facts = analysis.Of(value); facts.dims) {
+      // ONNX's inference stops at ONNX Runtime's operators.
+      onnx::TypeProto& known =
+          *entries.emplace_back(value, onnx::ValueInfoProto()).second.mutable_type() =
+              ToProto(facts);
+      for (DeclaredDim& dim : *MutableShape(known)->mutable_dim()) dim.clear_dim_param();
     } else {
       return Error(Reason::kCannotConvert, "the type or rank of ", Quote(name),
                    " cannot be inferred, and an input or output needs both.\nCut at another value, "
@@ -72,11 +80,13 @@ absl::Status Extract(Model& model, PassContext& context) {
   std::vector<Value*> defined = graph.values();
   std::erase_if(defined, [](const Value* value) { return !value->is_defined(); });
   const ValueIndex values("value of the main graph", defined);
+  const Analysis analysis = Analysis::OfModel(model, context.reader());
+  CorrectRecords(model, analysis, context);
   ABSL_ASSIGN_OR_RETURN(const Records types, InferRecords(model, {.propagate_data = true}));
-  ABSL_ASSIGN_OR_RETURN(const Entries inputs,
-                        FindEntries(options.Strings("input"), Role::kInput, values, types));
-  ABSL_ASSIGN_OR_RETURN(const Entries outputs,
-                        FindEntries(options.Strings("output"), Role::kOutput, values, types));
+  ABSL_ASSIGN_OR_RETURN(const Entries inputs, FindEntries(options.Strings("input"), Role::kInput,
+                                                          values, types, analysis));
+  ABSL_ASSIGN_OR_RETURN(const Entries outputs, FindEntries(options.Strings("output"), Role::kOutput,
+                                                           values, types, analysis));
 
   const std::vector<Value*> old_inputs = graph.inputs();
   const std::vector<Value*> old_outputs = graph.outputs();

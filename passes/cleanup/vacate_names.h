@@ -19,7 +19,10 @@ inline void VacateNames(Model& model, const absl::flat_hash_set<std::string>& na
   for (const Graph* graph : model.EveryGraph()) {
     if (graph->function() != nullptr) continue;
     for (Value* value : graph->values()) {
-      if (signature.contains(value) || !names.contains(value->name())) continue;
+      if (signature.contains(value) || (graph->parent() != nullptr && value->has_fixed_name()) ||
+          !names.contains(value->name())) {
+        continue;
+      }
       renames.emplace_back(value, model.FreshValueName(value->name()));
     }
   }

@@ -9,25 +9,26 @@
 #include "engine/tensor/float_scan.h"
 #include "engine/tensor/kernels.h"
 #include "passes/pass.h"
+#include "passes/precision/bytes_left.h"
 #include "passes/precision/float16_storage.h"
 
 namespace onnxmill {
 namespace {
 
-// Each of these returns the counter of the reason to leave a tensor alone, or nothing.
+// Each of these returns the reason to leave a tensor alone, or nothing.
 
 std::string_view ObjectionToRole(const Value& value, const ValueSet& steering) {
-  if (value.is_overridable()) return "skipped_overridable";
-  if (value.is_shadowed()) return "skipped_shadowed";
-  if (steering.contains(&value)) return "skipped_steering";
+  if (value.is_overridable()) return "overridable";
+  if (value.is_shadowed()) return "shadowed";
+  if (steering.contains(&value)) return "steering";
   return {};
 }
 
 std::string_view ObjectionToRange(float max_magnitude) {
-  if (!std::isfinite(max_magnitude)) return "skipped_non_finite";
-  if (max_magnitude > kMaxFloat16) return "skipped_out_of_range";
+  if (!std::isfinite(max_magnitude)) return "non_finite";
+  if (max_magnitude > kMaxFloat16) return "out_of_range";
   // An epsilon: as float16 it would keep a few bits at best, and often become zero.
-  if (max_magnitude > 0 && max_magnitude < kMinNormalFloat16) return "skipped_tiny";
+  if (max_magnitude > 0 && max_magnitude < kMinNormalFloat16) return "tiny";
   return {};
 }
 
@@ -54,7 +55,12 @@ std::vector<StorageCandidate> FindWeights(const Model& model, PassContext& conte
   const std::vector<StorageCandidate> constants = BigFloatConstants(model);
   if (context.options().Bool("constants")) {
     weights.insert(weights.end(), constants.begin(), constants.end());
-  } else if (TotalBytes(constants) > TotalBytes(weights)) {
+    return weights;
+  }
+  for (const StorageCandidate& constant : constants) {
+    NoteBytesLeft("in_constants", constant.tensor, context);
+  }
+  if (TotalBytes(constants) > TotalBytes(weights)) {
     context.Warn(absl::StrCat("most of this model's weights (", FormatSize(TotalBytes(constants)),
                               ") are in Constant nodes, which were left alone. Use "
                               "compress_weights(constants=true) to compress them too."));
@@ -68,9 +74,9 @@ absl::Status CompressWeights(Model& model, PassContext& context) {
   std::vector<StorageCandidate> weights = FindWeights(model, context);
   std::erase_if(weights, [&](const StorageCandidate& weight) {
     const std::string_view objection = weight.tensor.byte_size() < min_bytes
-                                           ? "skipped_below_min_bytes"
+                                           ? "below_min_bytes"
                                            : ObjectionToRole(*weight.value, steering);
-    if (!objection.empty()) context.Note(objection);
+    if (!objection.empty()) NoteSkipped(objection, weight.tensor, context);
     return !objection.empty() || !CanCastIn(weight.value->graph(), context);
   });
 
@@ -79,7 +85,7 @@ absl::Status CompressWeights(Model& model, PassContext& context) {
   Float16Storage storage(model, context);
   for (size_t i = 0; i < weights.size(); ++i) {
     if (const std::string_view objection = ObjectionToRange(magnitudes[i]); !objection.empty()) {
-      context.Note(objection);
+      NoteSkipped(objection, weights[i].tensor, context);
       continue;
     }
     context.NoteRounding(Rounding::kFloat16Weights);
@@ -103,7 +109,7 @@ PassDescriptor CompressWeightsPass() {
           "Each initializer w becomes w__fp16_storage and a Cast back to w, rounded to "
           "nearest even. Left alone, and counted by reason, are tensors that are non-finite, "
           "beyond 65504, wholly below float16's normal range without being zero (tiny), "
-          "overridable by an input, or that decide a shape, an index or a quantization grid "
+          "overridable by an input, or that decide a shape, an index, a key or a quantization grid "
           "(steering).",
       .options = {{"min_bytes", OptionType::kSize, "Leave smaller tensors alone.", "0"},
                   {"constants", OptionType::kBool,

@@ -43,6 +43,59 @@ void KeepAngles(const std::vector<Node*>& nodes, const Analysis& analysis, KeptN
   }
 }
 
+// Whether 16 bits are known to hold each element exactly.
+bool IsKnownToBeFew(const Facts& facts, DataType half) {
+  const int64_t most = half == DataType::kFloat16 ? 2048 : 256;
+  const std::optional<Ints> values = facts.ints();
+  return values &&
+         std::ranges::all_of(*values, [&](int64_t it) { return it >= -most && it <= most; });
+}
+
+// Sizes, counts and indices that were cast to float, up to the first node that mixes them with
+// other values.
+void KeepCounts(const Model& model, const std::vector<Node*>& nodes, const Analysis& analysis,
+                TypeChange& change) {
+  const ValueFlow flow(model);
+  ValueSet counts;
+  const auto add = [&](const Value* value) {
+    const std::optional<DataType> type = analysis.Of(value).type;
+    if (!type || type == DataType::kBool || IsKnownToBeFew(analysis.Of(value), change.to)) return;
+    counts.insert(value);
+    if (type != DataType::kFloat || !value->is_output()) return;
+    change.kept_interface.insert(value);
+    if (const Value* outside = flow.Becomes(*value)) {
+      counts.insert(outside);
+      change.kept.emplace(outside->producer(), "it returns a size, a count or an index");
+    }
+  };
+  for (const Node* node : nodes) {
+    const bool moves = MovesValues(*node);
+    bool reads_count = false;
+    bool reads_float_count = false;
+    bool mixes = false;
+    for (size_t i = 0; i < node->inputs().size(); ++i) {
+      const Value* input = node->inputs()[i];
+      if (input == nullptr || (moves && !TraitsOf(*node).moved.contains(i))) continue;
+      const bool is_float = analysis.Of(input).Holds(DataType::kFloat);
+      reads_count |= counts.contains(input);
+      reads_float_count |= is_float && counts.contains(input);
+      mixes |= is_float && !counts.contains(input) && !input->is_constant();
+    }
+    const bool passes_on =
+        reads_count && !mixes &&
+        (moves || Has(*node, kCarriesMask) || (Has(*node, kElementwise) && !reads_float_count));
+    bool makes_float_count = false;
+    for (const Value* output : node->outputs()) {
+      const bool is_float = analysis.Of(output).Holds(DataType::kFloat);
+      if (passes_on || (Has(*node, kCounts) && !is_float)) add(output);
+      makes_float_count |= is_float && counts.contains(output);
+    }
+    if (makes_float_count || (reads_float_count && !Has(*node, kReadsOnlyDims))) {
+      change.kept.emplace(node, "it reads a size, a count or an index that 16 bits may not hold");
+    }
+  }
+}
+
 }  // namespace
 
 void KeepExactArithmetic(const Model& model, const Analysis& analysis, TypeChange& change) {
@@ -60,6 +113,7 @@ void KeepExactArithmetic(const Model& model, const Analysis& analysis, TypeChang
     if (steering.contains(input)) change.kept_interface.insert(input);
   }
   KeepAngles(nodes, analysis, change.kept);
+  KeepCounts(model, nodes, analysis, change);
 }
 
 }  // namespace onnxmill

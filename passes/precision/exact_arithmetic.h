@@ -5,7 +5,7 @@
 namespace onnxmill {
 
 // Keeps what 16 bits are too coarse for: arithmetic that decides a shape, an index or a
-// quantization grid, and the angles that positions are turned into.
+// quantization grid, the angles that positions are turned into, and counts that were cast to float.
 void KeepExactArithmetic(const Model& model, const Analysis& analysis, TypeChange& change);
 
 }  // namespace onnxmill

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "engine/rewrite/retype.h"
+#include "passes/precision/bytes_left.h"
 #include "passes/precision/calibration.h"
 #include "passes/precision/exact_arithmetic.h"
 #include "passes/precision/keep_options.h"
@@ -32,6 +33,39 @@ void WarnOfKeptInterface(const Model& model, const Analysis& analysis,
   }
 }
 
+absl::StatusOr<TypeChange> ChangeAskedFor(const Model& model, DataType half,
+                                          const PassContext& context) {
+  TypeChange change = {.from = DataType::kFloat, .to = half};
+  ABSL_ASSIGN_OR_RETURN(change.kept, NodesToKeep(model, context.options()));
+  ABSL_ASSIGN_OR_RETURN(change.kept_interface, InterfaceToKeep(model, context.options()));
+  return change;
+}
+
+void KeepWhatNeedsItsDigits(const Model& model, const Analysis& analysis, TypeChange& change) {
+  // ONNX Runtime crashes when it optimizes a model that has a default in 16 bits.
+  for (const Value* input : model.graph().inputs()) {
+    if (input->is_overridable()) change.kept_interface.insert(input);
+  }
+  KeepExactArithmetic(model, analysis, change);
+}
+
+bool HasIdleCasts(const Model& model, const Analysis& analysis) {
+  return std::ranges::any_of(model.graph().NodesInOrder(), [&](const Node* node) {
+    return node->is("Cast") && analysis.Of(node->optional_input(0)).type == DataType::kFloat &&
+           analysis.Of(node->optional_output(0)).type == DataType::kFloat;
+  });
+}
+
+void NoteWeightsLeft(const Model& model, PassContext& context) {
+  for (const Graph* graph : model.AllGraphs()) {
+    for (const Value* value : graph->values()) {
+      const std::optional<Tensor> tensor = value->stored();
+      if (!tensor || !tensor->is_big()) continue;
+      NoteBytesLeft(value->is_overridable() ? "overridable" : "kept_readers", *tensor, context);
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<OptionDescriptor> NarrowingOptions() {
@@ -47,25 +81,32 @@ std::vector<OptionDescriptor> NarrowingOptions() {
 
 absl::Status Narrow(Model& model, DataType half, bool calibrate, PassContext& context) {
   ABSL_RETURN_IF_ERROR(PrepareToRetype(model, DataType::kFloat, half, context));
-  TypeChange change = {.from = DataType::kFloat, .to = half};
-  ABSL_ASSIGN_OR_RETURN(change.kept, NodesToKeep(model, context.options()));
-  ABSL_ASSIGN_OR_RETURN(change.kept_interface, InterfaceToKeep(model, context.options()));
   Analysis analysis = Analysis::OfModel(model, context.reader());
-  RemoveIdleCasts(model, analysis, DataType::kFloat, context);  // They would hide who reads what.
+  ABSL_ASSIGN_OR_RETURN(TypeChange change, ChangeAskedFor(model, half, context));
   absl::flat_hash_set<std::string> asked;  // By name: an output may become another value.
   for (const Value* value : change.kept_interface) asked.insert(value->name());
+  KeepWhatNeedsItsDigits(model, analysis, change);
 
-  // ONNX Runtime crashes when it optimizes a model that has a default in 16 bits.
-  for (const Value* input : model.graph().inputs()) {
-    if (input->is_overridable()) change.kept_interface.insert(input);
+  // A model that has nothing to gain keeps even its idle Casts.
+  if (HasIdleCasts(model, analysis) && !TypePlan(model, analysis, change).is_idle()) {
+    ABSL_ASSIGN_OR_RETURN(change, ChangeAskedFor(model, half, context));
+    RemoveIdleCasts(model, analysis, DataType::kFloat, context);
+    KeepWhatNeedsItsDigits(model, analysis, change);
   }
-  KeepExactArithmetic(model, analysis, change);
   if (half == DataType::kFloat16) {
-    ABSL_ASSIGN_OR_RETURN(const ValueSet masks,
+    ABSL_ASSIGN_OR_RETURN(change.masks,
                           KeepOutOfRangeArithmetic(model, analysis, context.execution(), change));
-    if (calibrate) ABSL_RETURN_IF_ERROR(KeepWhatOverflows(model, analysis, masks, change, context));
+    if (calibrate) {
+      ABSL_RETURN_IF_ERROR(KeepWhatOverflows(model, analysis, change.masks, change, context));
+    }
   }
   Retype(model, analysis, std::move(change), context);
+  NoteWeightsLeft(model, context);
+  if (!context.outcome().changed && context.counter("nodes_kept") > 0) {
+    context.Warn(absl::StrCat(
+        "no arithmetic would run in ", InfoOf(half).name,
+        ", so the model is left as it is. To halve only its weights, use compress_weights."));
+  }
   WarnOfKeptInterface(model, analysis, asked, context);
   if (context.outcome().changed) {
     context.NoteRounding(half == DataType::kFloat16 ? Rounding::kFloat16 : Rounding::kBfloat16);

@@ -11,6 +11,7 @@
 
 #include "base/text.h"
 #include "engine/analysis/steering.h"
+#include "passes/precision/bytes_left.h"
 #include "passes/precision/keep_options.h"
 #include "passes/precision/quantized_forms.h"
 #include "passes/versions/versions.h"
@@ -42,14 +43,22 @@ absl::StatusOr<Settings> ReadSettings(const PassOptions& options) {
                   for_runtime};
 }
 
+// The rows and the columns of a weight that has readers.
+std::pair<uint64_t, uint64_t> SidesOf(const Tensor& tensor, const WeightReaders& readers) {
+  const size_t row_axes = readers.readers.front().row_axes;
+  return {*ElementCount(tensor.dims().first(row_axes)),
+          *ElementCount(tensor.dims().subspan(row_axes))};
+}
+
 QuantizedWeight Plan(Value& value, const Tensor& tensor, WeightReaders readers,
                      const Settings& settings) {
   const auto lookup = std::ranges::find(readers.readers, WeightUse::kTable, &WeightReader::use);
   const bool is_table = lookup != readers.readers.end();
+  const auto [rows, columns] = SidesOf(tensor, readers);
   QuantizeJob job = {.matrix = tensor.payload(),
                      .type = tensor.type(),
-                     .rows = static_cast<uint64_t>(tensor.dims().front()),
-                     .columns = *ElementCount(tensor.dims().subspan(1)),
+                     .rows = rows,
+                     .columns = columns,
                      .groups_along_rows =
                          is_table ? lookup->reads_rows
                                   : std::ranges::any_of(readers.readers, &WeightReader::reads_rows),
@@ -57,7 +66,7 @@ QuantizedWeight Plan(Value& value, const Tensor& tensor, WeightReaders readers,
                      .bits = settings.bits,
                      .symmetric = settings.symmetric,
                      .layout = CodeLayout::kPlain};
-  if (settings.for_runtime &&
+  if (settings.for_runtime && tensor.rank() == 2 &&
       FitsMatMulNBits(readers, job.groups_along_rows, job.line_length(), job.group_size)) {
     job.layout = CodeLayout::kLines;
     // GatherBlockQuantized packs zero points across rows, and MatMulNBits does not.
@@ -73,28 +82,42 @@ QuantizedWeight Plan(Value& value, const Tensor& tensor, WeightReaders readers,
   return {&value, tensor, std::move(readers), job, is_per_channel};
 }
 
-// The counter of the reason to leave a weight alone, or nothing.
+// The reason to leave a weight alone, or nothing.
 std::string_view Objection(const Value& value, const Tensor& tensor, const WeightReaders& readers,
                            const KeptNodes& kept, const ValueSet& steering) {
-  if (value.is_overridable()) return "skipped_overridable";
-  if (value.is_shadowed()) return "skipped_shadowed";
-  if (steering.contains(&value)) return "skipped_steering";
-  if (readers.has_other_readers) return "skipped_other_readers";
+  if (value.is_overridable()) return "overridable";
+  if (value.is_shadowed()) return "shadowed";
+  if (steering.contains(&value)) return "steering";
+  if (readers.has_other_readers) return "other_readers";
   // ONNX Runtime would fuse such a node into integer arithmetic that nobody calibrated.
   const auto reads_quantized = [](const WeightReader& reader) {
-    const Node* before = reader.node->inputs().front()->producer();
+    const Node* before = reader.node->inputs()[reader.input == 0 ? 1 : 0]->producer();
     return reader.use != WeightUse::kTable && before != nullptr && before->is("DequantizeLinear");
   };
-  if (std::ranges::any_of(readers.readers, reads_quantized)) return "skipped_quantized_input";
+  if (std::ranges::any_of(readers.readers, reads_quantized)) return "quantized_input";
   if (std::ranges::any_of(readers.readers,
                           [&](const auto& it) { return kept.contains(it.node); })) {
-    return "skipped_kept";
+    return "kept";
   }
-  if (std::max<uint64_t>(tensor.dims().front(), *ElementCount(tensor.dims().subspan(1))) >
-      kMaxQuantizedSide) {
-    return "skipped_too_wide";
-  }
-  return {};
+  const auto [rows, columns] = SidesOf(tensor, readers);
+  return std::max(rows, columns) > kMaxQuantizedSide ? "too_wide" : "";
+}
+
+// Why a tensor that no layer takes as its weight is left.
+std::string_view RoleOf(const Value& value, const Tensor& tensor) {
+  if (!tensor.is_big() || tensor.rank() < 2) return "small_or_vector";
+  const bool is_fused = std::ranges::any_of(
+      value.uses(), [](const Use& use) { return !IsDefaultDomain(use.node->domain()); });
+  return is_fused ? "custom_operators" : "other_operators";
+}
+
+// For the usual weights, an opset that is too old is an error that names the way out. The others
+// are not worth a failed job.
+bool IsUsualWeight(const QuantizedWeight& weight) {
+  return std::ranges::all_of(weight.readers.readers, [&](const WeightReader& it) {
+    return it.use == WeightUse::kFilters || it.use == WeightUse::kTable ||
+           (it.use == WeightUse::kMatrix && it.input == 1 && weight.original.rank() == 2);
+  });
 }
 
 absl::StatusOr<std::vector<QuantizedWeight>> FindWeights(const Model& model,
@@ -106,17 +129,22 @@ absl::StatusOr<std::vector<QuantizedWeight>> FindWeights(const Model& model,
   for (const Graph* graph : model.graph().WithSubgraphs()) {
     for (Value* value : graph->values()) {
       const std::optional<Tensor> tensor = value->stored();
-      if (!tensor || !tensor->is_big() || tensor->rank() < 2 ||
-          (tensor->type() != DataType::kFloat && tensor->type() != DataType::kFloat16)) {
+      if (!tensor || (tensor->type() != DataType::kFloat && tensor->type() != DataType::kFloat16)) {
         continue;
       }
-      WeightReaders readers = FindWeightReaders(*value, tensor->rank());
-      if (readers.readers.empty()) continue;
-      if (const auto objection = Objection(*value, *tensor, readers, kept, steering);
-          !objection.empty()) {
-        context.Note(objection);
+      WeightReaders readers = tensor->is_big() && tensor->rank() >= 2
+                                  ? FindWeightReaders(*value, tensor->rank())
+                                  : WeightReaders();
+      if (readers.readers.empty()) {
+        NoteBytesLeft(RoleOf(*value, *tensor), *tensor, context);
+      } else if (const auto why = Objection(*value, *tensor, readers, kept, steering);
+                 !why.empty()) {
+        NoteSkipped(why, *tensor, context);
+      } else if (QuantizedWeight weight = Plan(*value, *tensor, std::move(readers), settings);
+                 IsUsualWeight(weight) || OpsetNeededFor(weight) <= model.opset()) {
+        weights.push_back(std::move(weight));
       } else {
-        weights.push_back(Plan(*value, *tensor, std::move(readers), settings));
+        NoteSkipped("old_opset", *tensor, context);
       }
     }
   }
@@ -138,11 +166,15 @@ absl::Status CheckOpset(const Model& model, const std::vector<QuantizedWeight>& 
 void WarnOfWhatIsLeft(const Model& model, PassContext& context) {
   if (const int64_t skipped = context.counter("skipped_overridable"); skipped > 0) {
     context.WarnOfOverridable(skipped, "weight");
+  } else if (context.counter("skipped_old_opset") > 0) {
+    context.Warn(absl::StrCat(
+        "left ", Plural(context.counter("skipped_old_opset"), "weight"),
+        " alone that this opset cannot restore. Put convert_opset(version=21) first."));
   } else if (!model.functions().empty()) {
     context.Warn("weights that only functions read are left alone. Put inline_functions first.");
   } else if (context.counter("quantized") == 0 && context.counter("skipped_kept") == 0) {
     context.Warn(
-        "found no float weight of MatMul, Gemm, Conv or Gather to quantize. If they are "
+        "found no float weight of a layer to quantize. If they are "
         "stored behind Casts, put to_float32 first.");
   }
 }
@@ -167,7 +199,7 @@ absl::Status QuantizeWeights(Model& model, PassContext& context) {
     job_of.push_back(entry->second);
   }
   ABSL_ASSIGN_OR_RETURN(const auto matrices,
-                        QuantizeMatrices(jobs, context.spill(), context.execution()));
+                        QuantizeMatrices(std::move(jobs), context.spill(), context.execution()));
 
   Analysis analysis(model, context.reader());
   for (size_t i = 0, stored = 0; i < weights.size(); ++i) {
@@ -176,7 +208,7 @@ absl::Status QuantizeWeights(Model& model, PassContext& context) {
     const bool is_first = job_of[i] == stored;
     stored += is_first ? 1 : 0;
     if (!matrix) {
-      context.Note("skipped_out_of_range");
+      NoteSkipped("out_of_range", weight.original, context);
       continue;
     }
     const QuantizeJob& job = weight.job;
@@ -205,9 +237,11 @@ absl::Status QuantizeWeights(Model& model, PassContext& context) {
 PassDescriptor QuantizeWeightsPass() {
   return {
       .name = "quantize_weights",
-      .summary = "Store the weights of MatMul, Gemm, Conv and Gather in 8 or 4 bits.",
+      .summary = "Store the weights of layers and embeddings in 8 or 4 bits.",
       .details =
-          "Activations stay float: the file shrinks, and a Conv gets no faster. ONNX Runtime's "
+          "It takes the weights of MatMul, of any rank and on either side, and those of Gemm, "
+          "Conv, ConvTranspose, LSTM, GRU, RNN and Gather. Activations stay float: the file "
+          "shrinks, and a Conv gets no faster. ONNX Runtime's "
           "optimizer, which --verify leaves off, may yet turn DequantizeLinear and MatMul into a "
           "kernel that rounds activations to 8 bits; its session option "
           "session.qdq_matmulnbits_accuracy_level=1 stops that, and so does format=matmul_nbits. "

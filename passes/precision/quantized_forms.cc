@@ -29,16 +29,19 @@ class FormWriter {
         builder_(Builder::After(analysis, *weight.value, weight.value->graph().first_node())) {}
 
   void WriteStandard() {
-    // Blocks run along one axis, so a Conv's filters are stored as the rows of a matrix.
-    const bool is_flattened = !weight_.is_per_channel && weight_.original.rank() > 2;
+    // Scales and blocks run along one axis, so a weight is stored as a matrix unless its first axis
+    // will do.
     const std::span<const int64_t> dims = weight_.original.dims();
+    const bool has_scales_on_first_axis =
+        weight_.is_per_channel && job_.groups_along_rows && lines() == dims.front();
+    const bool is_flattened = dims.size() > 2 && !has_scales_on_first_axis;
+    const Ints matrix = job_.groups_along_rows ? Ints{lines(), length()} : Ints{length(), lines()};
     const DataType type = job_.bits == 8 ? (job_.symmetric ? DataType::kInt8 : DataType::kUint8)
                                          : (job_.symmetric ? DataType::kInt4 : DataType::kUint4);
     const Ints grid = weight_.is_per_channel   ? Ints{lines()}
                       : job_.groups_along_rows ? Ints{lines(), groups()}
                                                : Ints{groups(), lines()};
-    Store(type, is_flattened ? Ints{lines(), length()} : Ints(dims.begin(), dims.end()), grid,
-          grid);
+    Store(type, is_flattened ? matrix : Ints(dims.begin(), dims.end()), grid, grid);
     for (const WeightReader& reader : weight_.readers.readers) {
       if (reader.use == WeightUse::kTable) GatherThenRestore(*reader.node);
     }
@@ -169,8 +172,9 @@ bool FitsMatMulNBits(const WeightReaders& readers, bool groups_along_rows, uint6
   return std::ranges::all_of(readers.readers, [&](const WeightReader& reader) {
     const Node& node = *reader.node;
     if (reader.use == WeightUse::kTable) return line_length % block_size == 0;
-    return reader.use == WeightUse::kMatrix && reader.reads_rows == groups_along_rows &&
-           node.Int("transA", 0) == 0 && node.Float("alpha", 1) == 1 && node.Float("beta", 1) == 1;
+    return reader.use == WeightUse::kMatrix && reader.input == 1 &&
+           reader.reads_rows == groups_along_rows && node.Int("transA", 0) == 0 &&
+           node.Float("alpha", 1) == 1 && node.Float("beta", 1) == 1;
   });
 }
 

@@ -69,6 +69,15 @@ bool IsLooseBound(const Use& use, const Magnitude& size) {
   return use.node->is(*size.only_value < 0 ? "Max" : "Min");
 }
 
+// Whether a tiny number in this sum is a bias: the sum goes into layers and other sums, and not
+// into what could tell it from zero, such as a root or a divisor.
+bool IsBiased(const Value* sum) {
+  return sum != nullptr && !sum->is_output() &&
+         std::ranges::all_of(sum->uses(), [](const Use& use) {
+           return Has(*use.node, kAppliesWeights | kReadsOnlyDims | kSums) || use.node->is("Add");
+         });
+}
+
 class RangeAnalysis {
  public:
   RangeAnalysis(const Model& model, const Analysis& analysis, TypeChange& change)
@@ -184,9 +193,10 @@ class RangeAnalysis {
         Keep(node, why);
         return true;
       }
-      if (size.only_value) {
+      const bool adds = node.is("Add") || node.is("Sub");
+      if (size.only_value && !(adds && IsBiased(node.optional_output(0)))) {
         KeepEpsilonReader(node, why);
-      } else if (use.index < 2 && !node.is("Add") && !node.is("Sub")) {
+      } else if (use.index < 2 && !adds) {
         Keep(node, why);  // Any other is a bias that has all but vanished in float32 too.
       }
       return false;

@@ -25,7 +25,8 @@ PassDescriptor ToFloat16Pass() {
       .details =
           "These stay float32, between Casts, and the report says why for each node: operators "
           "that have no float16 at the model's opset or in ONNX Runtime, and unknown ones; what "
-          "decides a shape, an index or a quantization grid; positions on their way into Sin and "
+          "decides a shape, an index, a key or a quantization grid; sizes and counts that were "
+          "cast to float; positions on their way into Sin and "
           "Cos; and the arithmetic around an epsilon or another constant that float16 cannot hold. "
           "A mask's constant becomes -65504. Functions are inlined. Activations may still "
           "overflow: --verify finds that, and calibrate avoids it.",

@@ -18,6 +18,7 @@ absl::Status ToFloat32(Model& model, PassContext& context) {
     TypeChange change = {.from = half, .to = DataType::kFloat};
     ABSL_ASSIGN_OR_RETURN(change.kept_interface, InterfaceToKeep(model, context.options()));
     const int64_t before = context.counter("nodes_converted");
+    RemoveIdleCasts(model, analysis, half, context);
     Retype(model, analysis, std::move(change), context);
     // The original rounds what the result no longer does.
     if (context.counter("nodes_converted") > before) {

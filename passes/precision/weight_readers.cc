@@ -9,17 +9,25 @@ namespace {
 std::optional<WeightReader> AsReader(const Use& use, size_t rank, bool is_transposed) {
   Node& node = *use.node;
   const std::optional<WeightSlot> slot = WeightSlotOf(node);
-  if (!slot || slot->input != use.index || node.optional_input(1 - use.index) == nullptr ||
-      node.optional_output(0) == nullptr) {
+  if (!slot || node.optional_input(0) == nullptr || node.optional_input(1) == nullptr) {
     return std::nullopt;
   }
+  const auto reader = [&](bool fits, bool reads_rows, size_t row_axes) {
+    return fits ? std::optional(WeightReader{&node, slot->use, use.index,
+                                             reads_rows != is_transposed, row_axes})
+                : std::nullopt;
+  };
+  if (slot->use == WeightUse::kRecurrent) {
+    return reader(rank == 3 && (use.index == 1 || use.index == 2), true, 2);
+  }
+  if (node.optional_output(0) == nullptr) return std::nullopt;
+  if (node.is("MatMul")) return reader(true, use.index == 0, rank - 1);
+  if (slot->input != use.index) return std::nullopt;
+  if (slot->use == WeightUse::kFilters || slot->use == WeightUse::kTransposedFilters) {
+    return reader(rank > 2, true, 1);
+  }
   const int64_t axis = node.Int("axis", 0);
-  const bool fits =
-      slot->use == WeightUse::kFilters
-          ? rank > 2
-          : rank == 2 && slot->use != WeightUse::kTransposedFilters && (axis == 0 || axis == -2);
-  if (!fits) return std::nullopt;
-  return WeightReader{&node, slot->use, (slot->channel_axis == 0) != is_transposed};
+  return reader(rank == 2 && (axis == 0 || axis == -2), slot->channel_axis == 0, 1);
 }
 
 }  // namespace
@@ -51,6 +59,9 @@ WeightReaders FindWeightReaders(const Value& weight, size_t rank) {
     });
   };
   found.has_other_readers |= looks_up(true) && looks_up(false);
+  found.has_other_readers |= std::ranges::any_of(found.readers, [&](const WeightReader& it) {
+    return it.row_axes != found.readers.front().row_axes;
+  });
   return found;
 }
 

@@ -14,9 +14,11 @@ namespace onnxmill {
 struct WeightReader {
   Node* node;
   WeightUse use;
-  // Whether the values that go into one result are a row of the weight; otherwise a column. A
-  // Conv's weight counts as a matrix with one row for each filter.
+  size_t input;
+  // Whether the values that share a scale are a row of the weight; otherwise a column.
   bool reads_rows;
+  // A weight of any rank counts as a matrix, whose rows are this many of its first axes.
+  size_t row_axes;
 };
 
 struct WeightReaders {
@@ -26,7 +28,8 @@ struct WeightReaders {
   bool has_other_readers = false;
 };
 
-// Of the right-hand side of MatMul and Gemm, the filters of Conv, and the table of Gather.
+// Of either side of MatMul, the right side of Gemm, the filters of Conv and ConvTranspose, the
+// matrices of a recurrent layer, and the table of Gather.
 WeightReaders FindWeightReaders(const Value& weight, size_t rank);
 
 }  // namespace onnxmill

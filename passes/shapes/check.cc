@@ -24,7 +24,9 @@ PassDescriptor CheckPass() {
       .details =
           "Every result is checked anyway, but a fault that the input already had is then "
           "only a warning. Operators that ONNX does not know, such as ONNX Runtime's own, "
-          "are not faults, and the nodes after them are still checked.",
+          "are not faults, and the nodes after them are still checked. At the start of a chain it "
+          "judges the input as it came, before any repair.",
+      .judges_input = true,
       .run = Check,
   };
 }

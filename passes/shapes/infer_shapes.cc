@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/onnx/records.h"
+#include "engine/rewrite/input_repairs.h"
 #include "passes/pass.h"
 
 namespace onnxmill {
@@ -23,6 +24,7 @@ void Record(Value& value, const onnx::TypeProto& type, PassContext& context) {
 }
 
 absl::Status InferShapes(Model& model, PassContext& context) {
+  CorrectRecords(model, context);
   const InferenceOptions options = {.strict = context.options().Bool("strict"),
                                     .propagate_data = context.options().Bool("propagate_data")};
   ABSL_ASSIGN_OR_RETURN(const Records types, InferRecords(model, options));
@@ -46,7 +48,9 @@ PassDescriptor InferShapesPass() {
       .details =
           "Covers the main graph and its subgraphs, and looks through functions. Unknown "
           "operators keep the types that the model declares for them. The default of an "
-          "input is not taken for its value, and a dimension of -1 counts as unknown.",
+          "input is not taken for its value, and a dimension of -1 counts as unknown. Stale "
+          "records are corrected first, and a size on which ONNX and runtimes disagree is left "
+          "open.",
       .options = {{"strict", OptionType::kBool,
                    "Fail on a node that cannot be inferred, instead of skipping it.", "false"},
                   {"propagate_data", OptionType::kBool,

@@ -4,9 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_replace.h"
 #include "base/text.h"
 #include "engine/onnx/records.h"
 #include "engine/onnx/schemas.h"
@@ -113,13 +111,9 @@ absl::StatusOr<Records> ShapeFixer::Infer() {
   SwapInputTypes();
   if (is_old_fault) return InferRecords(model_, {.propagate_data = true});
 
-  const std::string_view cause = absl::StripTrailingAsciiWhitespace(types.status().message());
-  return Error(Reason::kCannotConvert, "the model cannot take these sizes: ",
-               Shorten(absl::StrReplaceAll(cause, {{"[ShapeInferenceError] ", ""},
-                                                   {"Inference error(s): ", ""},
-                                                   {"\n", " "}}),
-                       700),
-               absl::StrContains(cause, "(op_type:If")
+  const std::string_view cause = types.status().message();
+  return Error(Reason::kCannotConvert, "the model cannot take these sizes: ", cause,
+               absl::StrContains(cause, "If node")
                    ? "\nRuntimes check both branches of an If when they load a model, even one "
                      "that never runs."
                    : "\nExport it again with these sizes, or with dynamic axes.");

@@ -32,7 +32,7 @@ std::string KeyOf(const Value* value, ConstantReader& reader) {
 
 // Equal for two nodes only if they compute the same.
 std::optional<std::string> KeyOf(const Node& node, ConstantReader& reader) {
-  if (Has(node, kRandom) || node.is("Constant")) return std::nullopt;
+  if (Has(node, kRandom | kMarksQuantization) || node.is("Constant")) return std::nullopt;
   std::vector<std::string> inputs;
   for (const Value* input : node.inputs()) inputs.push_back(KeyOf(input, reader));
   if (Has(node, kCommutes)) std::ranges::sort(inputs);
@@ -101,7 +101,8 @@ PassDescriptor EliminateCommonSubexpressionsPass() {
       .name = "eliminate_common_subexpressions",
       .summary = "Merge nodes that have the same operator, attributes and inputs.",
       .details =
-          "Constants under 1 KiB count as the same if they are equal. Random operators, control "
+          "Constants under 1 KiB count as the same if they are equal. Random operators, "
+          "QuantizeLinear, DequantizeLinear, control "
           "flow, calls of functions and custom operators are never merged.",
       .add_rules = EliminateCommonSubexpressions,
   };

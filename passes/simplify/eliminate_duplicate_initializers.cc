@@ -25,18 +25,6 @@ absl::StatusOr<uint64_t> HashOf(const Payload& payload, uint64_t limit) {
   return hash;
 }
 
-absl::StatusOr<bool> AreEqual(const Payload& a, const Payload& b) {
-  std::string left;
-  std::string right;
-  for (uint64_t offset = 0; &a != &b && left == right && offset < a.size(); offset += kBlockBytes) {
-    left.resize(std::min(kBlockBytes, a.size() - offset));
-    right.resize(left.size());
-    ABSL_RETURN_IF_ERROR(a.Read(offset, left));
-    ABSL_RETURN_IF_ERROR(b.Read(offset, right));
-  }
-  return left == right;
-}
-
 class Duplicates {
  public:
   explicit Duplicates(Rewriter& rewriter) : rewriter_(rewriter) {}

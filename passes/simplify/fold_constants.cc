@@ -16,7 +16,6 @@ constexpr int64_t kEntryBytes = 12;
 
 // A weight that is stored in fewer bits than it is used in was made so on purpose.
 bool Decompresses(const Node& node) {
-  if (node.is("DequantizeLinear")) return true;
   if (!Has(node, kCasts)) return false;
   const DataTypeInfo& from = InfoOf(node.inputs()[0]->constant()->type());
   const std::optional<DataType> to =
@@ -32,8 +31,8 @@ bool HasOnlyConstantInputs(const Node& node) {
 
 // Of a sound node.
 bool MayFold(const Node& node) {
-  return HasOnlyConstantInputs(node) && !Has(node, kRandom) && node.subgraphs().empty() &&
-         !Decompresses(node);
+  return HasOnlyConstantInputs(node) && !Has(node, kRandom | kMarksQuantization) &&
+         node.subgraphs().empty() && !Decompresses(node);
 }
 
 uint64_t InputBytes(const Node& node) {
@@ -227,7 +226,8 @@ PassDescriptor FoldConstantsPass() {
       .details =
           "ONNX Runtime evaluates them. Reshapes, casts and transposes of weights are carried out "
           "as the output is written. Never folded: random operators, the defaults of inputs, "
-          "control flow, DequantizeLinear, casts from float16 or narrower to a wider type (so "
+          "control flow, QuantizeLinear, DequantizeLinear, casts from float16 or narrower to a "
+          "wider type (so "
           "compress_weights is not undone), and whatever would copy a shared weight. The counters "
           "that begin with left_ say why other nodes stayed.",
       .options = {MaxGrowthOption(), MaxFoldSizeOption()},

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <string>
 
+#include "absl/strings/substitute.h"
 #include "passes/simplify/rule_sets.h"
 
 namespace onnxmill {
@@ -12,6 +14,7 @@ namespace {
 constexpr int64_t kHardSwishOpset = 14;
 constexpr int64_t kLayerNormalizationOpset = 17;
 constexpr int64_t kGeluOpset = 20;
+constexpr int64_t kRmsNormalizationOpset = 23;
 
 // For other types, runtimes lack these operators or compute them in less precision.
 bool CanUse(int64_t opset, const Match& m) {
@@ -138,6 +141,22 @@ bool LayerNormalizationBias(Match& m) {
   return true;
 }
 
+// x / Sqrt(mean(x * x) + epsilon) * scale -> RMSNormalization(x, scale)
+bool RmsNormalization(Match& m) {
+  const std::optional<int64_t> axes = TrailingAxes(m.producer("mean"), m);
+  return axes && CanUse(kRmsNormalizationOpset, m) && Spans(m["scale"], *axes, m) &&
+         m.reader().ScalarOf(m["epsilon"]) && m.KeepsDimsOf(m["x"]) &&
+         m.Become("RMSNormalization", {m["x"], m["scale"]},
+                  {{"axis", -*axes}, {"epsilon", EpsilonOf(m)}});
+}
+
+bool LogSoftmax(Match& m) {
+  if (!CanUse(0, m)) return false;
+  m.BecomeCopyOf(m.producer("shares"));
+  m.node().header().set_op_type("LogSoftmax");
+  return true;
+}
+
 bool Gelu(Match& m) { return CanUse(kGeluOpset, m) && m.Become("Gelu", {m["x"]}); }
 
 bool ApproximateGelu(Match& m) {
@@ -158,6 +177,12 @@ void FuseDecomposed(Rewriter& rewriter) {
   rewriter.Add("normalizations_fused", kNormalization, InstanceNormalization);
   rewriter.Add("normalization_biases_fused", "Add(normal=LayerNormalization(x, scale), bias)",
                LayerNormalizationBias);
+  const std::string root = "Sqrt(Add(mean=ReduceMean({Pow(x, 2) | Mul(x, x)}), #epsilon))";
+  rewriter.Add("normalizations_fused",
+               absl::Substitute(
+                   "{Mul(Div(x, $0), scale) | Mul(x, {Reciprocal($0) | Div(1, $0)}, scale)}", root),
+               RmsNormalization);
+  rewriter.Add("log_softmaxes_fused", "Log(shares=Softmax(x))", LogSoftmax);
   rewriter.Add("gelus_fused", "Mul(x, 0.5, Add(Erf({Div(x, 1.41421356) | Mul(x, 0.70710678)}), 1))",
                Gelu);
   rewriter.Add("gelus_fused",
@@ -177,10 +202,12 @@ void FuseDecomposed(Rewriter& rewriter) {
 PassDescriptor FuseDecomposedPass() {
   return {
       .name = "fuse_decomposed",
-      .summary = "Turn spelled-out LayerNormalization, Gelu and HardSwish into those operators.",
+      .summary =
+          "Turn spelled-out normalizations, Gelu, HardSwish and LogSoftmax into those operators.",
       .details =
           "For float32 and float16, where the model's opset has the operator: HardSwish from 14, "
-          "LayerNormalization from 17, Gelu from 20. To get them in an older model, put "
+          "LayerNormalization from 17, Gelu from 20, RMSNormalization from 23. To get them in an "
+          "older model, put "
           "convert_opset first. A normalization over spatial axes of unknown size becomes "
           "InstanceNormalization.",
       .add_rules = FuseDecomposed,

@@ -8,6 +8,7 @@
 #include <array>
 #include <cmath>
 
+#include "engine/tensor/float_scan.h"
 #include "engine/tensor/mapped_payload.h"
 #include "passes/simplify/rule_sets.h"
 
@@ -43,7 +44,9 @@ std::optional<Layer> LayerBefore(const Match& m, const Value* result) {
   if (layer.product == nullptr) return std::nullopt;
   const Node& node = *layer.product;
   const std::optional<WeightSlot> slot = WeightSlotOf(node);
-  if (!slot || slot->use == WeightUse::kTable) return std::nullopt;
+  if (!slot || slot->use == WeightUse::kTable || slot->use == WeightUse::kRecurrent) {
+    return std::nullopt;
+  }
   const bool is_matrix = slot->use == WeightUse::kMatrix;
   const Facts& weight = m.facts(node.inputs()[1]);
   const Ints dims = weight.fixed_dims().value_or(Ints());
@@ -86,13 +89,26 @@ bool IsFinite(const Channels& values) {
                              [](double it) { return std::isfinite(static_cast<float>(it)); });
 }
 
+// A big weight is read for this only if the scale is huge. Should it overflow all the same, the job
+// fails when the weight is written.
+bool MayOverflow(const Value* weight, const Channels& scale, const Match& m) {
+  static constexpr double kHugeScale = 0x1p16;
+  double factor = 0;
+  for (const double it : scale) factor = std::max(factor, std::abs(it));
+  if (factor <= 1 || (factor < kHugeScale && weight->constant()->is_big())) return false;
+  const Floats largest =
+      m.reader().Take(MaxFiniteMagnitudes({&weight->constant()->payload(), 1}, Execution()));
+  return largest.empty() || !IsFinite({largest.front() * factor});
+}
+
 // Either of `scale` and `shift` may be empty. `movers` lead from the layer to the node.
 bool Fuse(Match& m, const Layer& layer, const Channels& scale, const Channels& shift,
           std::span<const Node* const> movers = {}) {
   const Node& product = *layer.product;
   Value* weight = product.inputs()[1];
-  if (!scale.empty() && (!weight->is_constant() || !m.liveness().HasOneReader(*weight)))
+  if (!scale.empty() && (!weight->is_constant() || !m.liveness().HasOneReader(*weight))) {
     return false;
+  }
   if (!shift.empty() && product.is("MatMul") && layer.add == nullptr) return false;
 
   const bool has_bias = layer.bias != nullptr || !shift.empty();
@@ -103,7 +119,7 @@ bool Fuse(Match& m, const Layer& layer, const Channels& scale, const Channels& s
     (*bias)[i] *= product.Float("beta", 1) * (scale.empty() ? 1 : scale[i]);
     (*bias)[i] += shift.empty() ? 0 : shift[i];
   }
-  if (!IsFinite(scale) || !IsFinite(*bias)) return false;
+  if (!IsFinite(scale) || !IsFinite(*bias) || MayOverflow(weight, scale, m)) return false;
 
   if (!scale.empty()) {
     const Tensor old = *weight->constant();

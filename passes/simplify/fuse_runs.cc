@@ -92,6 +92,22 @@ bool Reshapes(Match& m) {
   return target && m.Become("Reshape", {m["x"], m.Constant("shape", *target)});
 }
 
+// Unsqueeze(Reduce<keepdims=0>(x)) -> Reduce<keepdims=1>(x), on the same axes
+bool ReductionAndUnsqueeze(Match& m) {
+  const Node* inner = m.PrivateProducer(m["inner"]);
+  if (inner == nullptr || !Has(*inner, kReduces) || inner->Int("keepdims", 1) != 0) return false;
+  const std::optional<int64_t> rank = m.facts(inner->inputs()[0]).rank();
+  const std::optional<Ints> reduced = AxesOf(*inner, 1, rank, m.analysis());
+  const std::optional<Ints> restored = AxesOf(m.node(), 1, rank, m.analysis());
+  if (!rank || !reduced || !restored || reduced->empty() ||
+      !std::ranges::is_permutation(*reduced, *restored)) {
+    return false;
+  }
+  m.BecomeCopyOf(*inner);
+  m.node().SetInt("keepdims", 1);
+  return true;
+}
+
 // The one cut that does `first` and then `second` on an axis, where neither depends on its size.
 std::optional<SliceAxis> Joined(const SliceAxis& first, const SliceAxis& second) {
   const auto places = Numbers(std::array{first.start, first.end, second.start, second.end});
@@ -214,6 +230,7 @@ bool Casts(Match& m) {
 void FuseRuns(Rewriter& rewriter) {
   rewriter.Add("runs_fused", "Transpose(inner=Transpose*(x))", Transposes);
   rewriter.Add("runs_fused", "Reshaping|Transpose(inner=Reshaping|Transpose*(x))", Reshapes);
+  rewriter.Add("runs_fused", "Unsqueeze(inner)", ReductionAndUnsqueeze);
   rewriter.Add("runs_fused", "Slice(inner=Slice*(x))", Slices);
   rewriter.Add("runs_fused", "Concat()", Concats);
   rewriter.Add("runs_fused", "Cast(inner=Cast*(x))", Casts);
@@ -227,7 +244,8 @@ PassDescriptor FuseRunsPass() {
       .summary = "Make one node of a run of Transposes, reshapes, Slices, Concats or Casts.",
       .details =
           "Reshapes are Reshape, Flatten, Squeeze, Unsqueeze and a Transpose that moves only axes "
-          "of size 1. A Cast is skipped only if it loses nothing.",
+          "of size 1. A Cast is skipped only if it loses nothing. A reduction keeps the axes that "
+          "an Unsqueeze would put back.",
       .add_rules = FuseRuns,
   };
 }

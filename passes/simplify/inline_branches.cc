@@ -38,20 +38,7 @@ bool Inline(Match& m, Rewriter& rewriter) {
   std::vector<Node*> moved;
   for (Node& node : branch.nodes()) moved.push_back(&node);
   graph.Absorb(branch, choice);
-  // All pass through an Identity at first, since a branch may return one value twice.
-  std::vector<Node*> links;
-  for (size_t i = 0; i < results.size(); ++i) {
-    Value* output = choice.outputs()[i];
-    choice.set_output(i, nullptr);
-    links.push_back(&graph.InsertNode(&choice, "Identity", {results[i]}, {output}));
-  }
-  m.Remove(choice);
-  for (Node* link : links) {
-    if (!m.CanReplace(*link->output(), *link->inputs()[0])) continue;
-    m.Replace(*link->output(), *link->inputs()[0]);
-    m.Remove(*link);
-  }
-  rewriter.Visit(links);
+  rewriter.Visit(m.ForwardAll(results));
   rewriter.Visit(moved);
   return true;
 }

@@ -101,10 +101,12 @@ PassDescriptor ResolveShapesPass() {
       .name = "resolve_shapes",
       .summary = "Replace arithmetic on shapes by its result, where that holds for every input.",
       .details =
-          "Follows sizes as expressions in the inputs' dimensions, where one name is one size. "
+          "Follows sizes as expressions in the inputs' dimensions. "
           "What comes out as a number becomes a constant, and an expression is computed only "
           "once. The target of a Reshape or an Expand becomes a constant if one is right at every "
-          "size. Sizes in value_info and outputs are not relied on.",
+          "size. Two axes of one name count as equal only where a Concat or a MatMul forces it. "
+          "Sizes in value_info and outputs are not relied on.",
+      .options = {TrustDimNamesOption()},
       .add_rules = ResolveShapes,
   };
 }

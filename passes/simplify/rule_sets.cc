@@ -24,6 +24,13 @@ OptionDescriptor MaxRoundsOption() {
           "Stop with a warning if the model still changes after this many rounds.", kDefaultRounds};
 }
 
+OptionDescriptor TrustDimNamesOption() {
+  return {"trust_dim_names", OptionType::kBool,
+          "Take axes of the inputs that have one name for one size, which leaves fewer nodes. "
+          "Exporters do not always mean that, and runtimes do not check it.",
+          "false"};
+}
+
 absl::Status RunRuleSets(std::span<const PassDescriptor> passes, Model& model,
                          PassContext& context) {
   const PassOptions& options = context.options();
@@ -32,7 +39,9 @@ absl::Status RunRuleSets(std::span<const PassDescriptor> passes, Model& model,
           options.Has("max_growth") ? options.Size("max_growth") : model.tensor_bytes() / 200,
       .max_fold_size = options.Has("max_fold_size") ? options.Size("max_fold_size") : 0,
       .max_rounds =
-          options.Has("max_rounds") ? options.Int("max_rounds") : std::stoll(kDefaultRounds)};
+          options.Has("max_rounds") ? options.Int("max_rounds") : std::stoll(kDefaultRounds),
+      .hints = options.Has("trust_dim_names") && options.Bool("trust_dim_names") ? Hints::kNames
+                                                                                 : Hints::kTypes};
   if (limits.max_rounds < 1) return Error(Reason::kBadOption, "max_rounds must be at least 1.");
   Rewriter rewriter(model, limits, context);
   for (const PassDescriptor& pass : passes) pass.add_rules(rewriter);

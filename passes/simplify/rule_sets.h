@@ -15,6 +15,7 @@ namespace onnxmill {
 OptionDescriptor MaxGrowthOption();
 OptionDescriptor MaxFoldSizeOption();
 OptionDescriptor MaxRoundsOption();
+OptionDescriptor TrustDimNamesOption();
 
 // Applies the rules of all of `passes` together.
 absl::Status RunRuleSets(std::span<const PassDescriptor> passes, Model& model,

@@ -38,7 +38,8 @@ PassDescriptor SimplifyPass() {
                    .choices = parts},
                   MaxGrowthOption(),
                   MaxFoldSizeOption(),
-                  MaxRoundsOption()},
+                  MaxRoundsOption(),
+                  TrustDimNamesOption()},
       .reads_weights = true,
       .run = Simplify,
   };

@@ -35,11 +35,13 @@ absl::Status ReportProblems(const Model& model, PassContext& context) {
   return absl::OkStatus();
 }
 
-Tensor SwapFirstAxes(const Tensor& weight, const Permuter& permuter) {
+Tensor SwapFirstAxes(const Tensor& weight, const Permuter& permuter, PassContext& context) {
   const std::span<const int64_t> dims = weight.dims();
-  return {weight.type(), std::array{dims[1], dims[0], dims[2], dims[3]},
-          permuter.Permute(weight.payload(), RawSize(weight.type(), 1), dims,
-                           std::array<int64_t, 4>{1, 0, 2, 3})};
+  const PayloadPtr swapped = context.reader().Take(permuter.Permute(
+      weight.payload(), RawSize(weight.type(), 1), dims, Ints{1, 0, 2, 3}, context.spill()));
+  return swapped != nullptr
+             ? Tensor(weight.type(), Ints{dims[1], dims[0], dims[2], dims[3]}, swapped)
+             : weight;
 }
 
 void TransposeDepthwiseWeights(Model& model, PassContext& context) {
@@ -54,11 +56,11 @@ void TransposeDepthwiseWeights(Model& model, PassContext& context) {
       if (convs.empty() || !tensor) continue;
       context.Count("weights_transposed");
       if (convs.size() == weight->uses().size() && !weight->is_output()) {
-        graph->SetInitializer(*weight, SwapFirstAxes(*tensor, permuter));
+        graph->SetInitializer(*weight, SwapFirstAxes(*tensor, permuter, context));
         continue;
       }
       Value& copy = graph->NewValue(weight->name() + "_depthwise");
-      graph->SetInitializer(copy, SwapFirstAxes(*tensor, permuter));
+      graph->SetInitializer(copy, SwapFirstAxes(*tensor, permuter, context));
       for (Node* conv : convs) conv->set_input(1, &copy);
       context.Count("weights_copied");
     }

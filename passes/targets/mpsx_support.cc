@@ -211,7 +211,12 @@ constexpr auto kSupported = std::to_array<Support>({
     {" Gather ", Gather},
     {" LeakyRelu ", [](Review& it) { it.Rejects(!it.Has("alpha"), "it has no alpha"); }},
     {" Pad ", Pad},
-    {" ReduceL2 ReduceMean ReduceSum Unsqueeze ", NeedsAxes},
+    {" ReduceL2 ",
+     [](Review& it) {
+       NeedsAxes(it);
+       it.Misreads(true, "it does not square its input");
+     }},
+    {" ReduceMean ReduceSum Unsqueeze ", NeedsAxes},
     {" Reshape ",
      [](Review& it) {
        const Ints shape = it.analysis.reader().IntsOf(it.input(1)).value_or(Ints());

@@ -87,6 +87,26 @@ bool IsLastAxis(const Crossing& c, int64_t axis) {
   return axis == -1 || c.facts(c.input(0)).rank() == axis + 1;
 }
 
+// Without allowzero, a 0 in a Reshape's target copies a size, which is wrong for an empty result of
+// `dims`. So a 0 goes in as -1, and any further one as a 1 that is expanded to 0 afterwards.
+void TakeZerosAsSizes(Crossing& c, Node& reshape, const std::optional<Dims>& dims) {
+  Value* shape = reshape.inputs()[1];
+  const auto may_be_zero = [](Dim dim) { return !dim.is_positive_number(); };
+  const int64_t doubts = dims ? std::ranges::count_if(*dims, may_be_zero) : kMaxDims;
+  if (doubts == 0) return;
+  if (doubts == 1) {
+    Ints target;
+    for (const Dim dim : *dims) target.push_back(may_be_zero(dim) ? -1 : *dim.number());
+    reshape.set_input(1, c.Constant("shape", target));
+    c.Release({shape});
+    return;
+  }
+  Value* least = c.Op("ArgMin", {c.Op("Cast", {shape}, {{"to", DataType::kFloat}})});
+  Value* positive = c.Op("Max", {shape, c.Constant("one", Ints{1})});
+  reshape.set_input(1, c.Op("ScatterElements", {positive, least, c.Constant("rest", Ints{-1})}));
+  NodeBuilder(c.analysis(), reshape).Then("reshaped", "Expand", {shape});
+}
+
 // It worked on everything from `axis` on, and now works on that axis alone.
 //
 //   Softmax(x)  ->  Reshape(Softmax(Flatten(x)), Shape(x))
@@ -97,11 +117,16 @@ absl::Status SoftmaxUp(Crossing& c) {
     node.SetInt("axis", axis);
     return absl::OkStatus();
   }
+  const std::optional<Dims> dims = c.facts(c.input(0)).dims;
   Value* shape = c.Op("Shape", {c.input(0)});
   node.set_input(0, c.Op("Flatten", {c.input(0)}, {{"axis", axis}}));
   node.SetInt("axis", -1);
   Node& reshape = c.Then(node.op_type(), "Reshape", {shape});
-  if (c.conversion().target >= 14) reshape.SetInt("allowzero", 1);  // For an empty input.
+  if (c.conversion().target >= 14) {
+    reshape.SetInt("allowzero", 1);
+  } else {
+    TakeZerosAsSizes(c, reshape, dims);
+  }
   return absl::OkStatus();
 }
 
@@ -165,7 +190,7 @@ constexpr auto kAxisRules = std::to_array<OpsetRule>({
     {11, "TopK", nullptr, PositiveOrLastAxis},
     {13, "Hardmax LogSoftmax Softmax", SoftmaxUp, SoftmaxDown},
     {15, "Shape", nullptr, WholeShape},
-    {21, "GroupNormalization", GroupNormalizationUp, Incompatible},
+    {21, "GroupNormalization", GroupNormalizationUp, WrittenOut},
 });
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "engine/ir/opsets.h"
 #include "engine/onnx/call_onnx_api.h"
 #include "engine/onnx/checker.h"
+#include "engine/rewrite/input_repairs.h"
 #include "passes/versions/opset_converter.h"
 #include "passes/versions/versions.h"
 
@@ -51,14 +52,22 @@ absl::Status ApplyRules(Model& model, int64_t version, PassContext& context) {
 
 // The rules see to meaning. Whether the target has a node's types is the checker's to say. The
 // original is checked only if there are faults to account for.
-absl::Status CheckResult(const Model& model, OnnxCopy& original, PassContext& context) {
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Fault> after, FindFaults(model));
-  if (after.empty()) {
+absl::Status CheckResult(Model& model, OnnxCopy& original, PassContext& context) {
+  ABSL_ASSIGN_OR_RETURN(Findings after, Examine(model));
+  if (after.faults.empty()) {
     context.NoteProvedValid();
     return absl::OkStatus();
   }
-  ABSL_ASSIGN_OR_RETURN(const Model unconverted, original.Restore(original.proto()));
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Fault> before, FindFaults(unconverted));
+  ABSL_ASSIGN_OR_RETURN(Model unconverted, original.Restore(original.proto()));
+  // Another opset's inference may see that a record was wrong all along.
+  EditContext unreported(context.execution(), context.spill());
+  CorrectRecords(unconverted, unreported);
+  ABSL_RETURN_IF_ERROR(unreported.reader().status());
+  if (unreported.outcome().changed) {
+    CorrectRecords(model, context);
+    ABSL_ASSIGN_OR_RETURN(after, Examine(model));
+  }
+  ABSL_ASSIGN_OR_RETURN(const Findings before, Examine(unconverted));
   const Fault* fault = NewFault(before, after);
   if (fault == nullptr) return absl::OkStatus();
   return Error(Reason::kCannotConvert, "opset ", model.opset(),
@@ -90,7 +99,9 @@ PassDescriptor ConvertOpsetPass() {
       .name = "convert_opset",
       .summary = "Convert to another opset, up or down, computing the same.",
       .details =
-          "What cannot be converted exactly is refused, naming the node. The IR version rises "
+          "An operator that the target lacks is written out in simpler ones. What cannot be "
+          "converted is refused, naming the node; what differs only for empty tensors or in one "
+          "runtime gets a warning. The IR version rises "
           "as far as the opset needs. Operators that ONNX does not know pass through, as does "
           "a model that does not import the default domain. Functions stay functions unless "
           "their conversion depends on the caller; then all are inlined. It does not know which "

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/container/flat_hash_set.h"
 #include "engine/rewrite/builder.h"
@@ -18,7 +20,12 @@ struct Conversion {
   EditContext& context;
   // The Resizes that were Upsamples, and so never shrink.
   absl::flat_hash_set<const Node*> upsamples;
+  absl::flat_hash_set<std::string> doubts;  // Those that were warned of.
+  bool names_may_clash = false;
 };
+
+// Of the default domain.
+void SetOpset(Graph& graph, int64_t version);
 
 // Why a node cannot cross, as a clause. The converter puts the node and the opset before it.
 template <typename... Pieces>
@@ -34,6 +41,7 @@ class Crossing : public NodeBuilder {
       : NodeBuilder(conversion.analysis, node), version_(version), conversion_(conversion) {}
 
   Conversion& conversion() const { return conversion_; }
+  // Each doubt is told of the first node that it concerns, and counted for all.
   void Warn(std::string_view doubt) const;
 
   absl::StatusOr<int64_t> Rank(size_t input_index = 0) const;
@@ -46,9 +54,15 @@ class Crossing : public NodeBuilder {
   // Refuses if a further output is needed.
   absl::Status KeepOutputs(size_t count) const;
 
+  // Going down: puts ONNX's definition of the operator in the node's place, or returns `refusal`
+  // if there is none. The new nodes have yet to cross, and are `uncrossed`.
+  absl::Status UseDefinition(absl::Status refusal);
+  const std::vector<Node*>& uncrossed() const { return uncrossed_; }
+
  private:
   int64_t version_;
   Conversion& conversion_;
+  std::vector<Node*> uncrossed_;
 };
 
 }  // namespace onnxmill

@@ -73,11 +73,19 @@ absl::Status WithoutOutputSequence(Crossing& c) {
   return absl::OkStatus();
 }
 
+// With spatial=0 it has statistics for each position, and is written out.
 absl::Status WithoutSpatial(Crossing& c) {
-  if (c.node().Int("spatial", 1) == 0) {
-    return Refuse("it has statistics for each position");
+  if (c.node().Int("spatial", 1) != 0 || c.facts(c.input(0)).rank() == 2) {
+    c.node().RemoveAttribute("spatial");
+    return absl::OkStatus();
   }
-  c.node().RemoveAttribute("spatial");
+  if (c.node().outputs().size() > 1) return Refuse("it is in training mode");
+  if (c.facts(c.input(1)).rank() == 1) {
+    return Refuse("it has statistics for each position, but in a flat list");
+  }
+  ABSL_ASSIGN_OR_RETURN(Value * epsilon, c.Scalar("epsilon", c.node().Float("epsilon", 1e-5F)));
+  Value* factor = c.Op("Div", {c.input(1), c.Op("Sqrt", {c.Op("Add", {c.input(4), epsilon})})});
+  c.Become("Add", {c.Op("Mul", {c.Op("Sub", {c.input(0), c.input(3)}), factor}), c.input(2)});
   return absl::OkStatus();
 }
 
@@ -123,10 +131,6 @@ absl::Status SplitWithOneInput(Crossing& c) {
   return c.input(1) != nullptr ? Incompatible(c) : absl::OkStatus();
 }
 
-absl::Status Withdrawn(Crossing& /*c*/) {
-  return Refuse("the operator was experimental, and ended there");
-}
-
 absl::Status WithEqualBranches(Crossing& c) {
   const std::vector<Graph*> branches = c.node().subgraphs();
   const auto has_same_shape = [&](const Value* a, const Value* b) {
@@ -154,10 +158,6 @@ constexpr auto kLegacyRules = std::to_array<OpsetRule>({
     {9, "BatchNormalization", WithoutSpatial, nullptr},
     {9, "Constant", nullptr, ConstantToInitializer},
     {9, "Scan", Incompatible, Incompatible},  // It lost its batch axis.
-    {10,
-     "Affine ConstantFill Crop DynamicSlice GRUUnit GivenTensorFill ImageScaler ParametricSoftplus "
-     "Scale ScaledTanh",
-     Withdrawn, nullptr},
     {10, "ThresholdedRelu", BecameStandard, nullptr},
     {11, "If", nullptr, WithEqualBranches},
     {11, "Scatter", ScatterToElements, nullptr},

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cfloat>
+#include <utility>
+#include <vector>
 
 #include "passes/versions/opset_rules.h"
 
@@ -50,8 +52,26 @@ absl::Status ReshapeUp(Crossing& c) {
 
 absl::Status ReshapeWithoutAllowZero(Crossing& c) {
   if (c.node().Int("allowzero", 0) == 0) return absl::OkStatus();
-  ABSL_ASSIGN_OR_RETURN(const Ints shape, c.ConstantInts(1, "shape, with allowzero,"));
-  if (std::ranges::count(shape, 0) == 0) c.node().RemoveAttribute("allowzero");
+  c.node().RemoveAttribute("allowzero");
+  const std::optional<Dims>& target = c.facts(c.input(1)).content;
+  const std::optional<Dims>& dims = c.facts(c.input(0)).dims;
+  bool is_same = target.has_value();
+  bool is_empty = false;
+  for (size_t axis = 0; target && axis < target->size(); ++axis) {
+    const Dim size = (*target)[axis];
+    // A 0 now copies the input's size on its axis.
+    if (dims && axis < dims->size() && size == (*dims)[axis]) continue;
+    is_same &= size.is_number() && size != 0;
+    is_empty |= size == 0;
+  }
+  if (is_empty) {
+    const std::optional<Ints> sizes = Numbers(*target);
+    const std::optional<DataType> type = c.facts(c.input(0)).type;
+    if (!sizes || !type || std::ranges::min(*sizes) < 0) return Refuse("its shape has a size of 0");
+    c.Forward(c.Constant("empty", Tensor(*type, *sizes, MemoryPayload(""))));
+  } else if (!is_same) {
+    c.Warn("without allowzero, it computes the same unless its result is empty");
+  }
   return absl::OkStatus();
 }
 
@@ -182,7 +202,19 @@ absl::Status SplitUp(Crossing& c) {
   return absl::OkStatus();
 }
 
-absl::Status SplitDown(Crossing& c) { return IntsToAttribute(c, 1, "split"); }
+// Sizes that are known only at run time take a Slice for each part.
+absl::Status SplitDown(Crossing& c) {
+  if (IntsToAttribute(c, 1, "split").ok()) return absl::OkStatus();
+  Value* axis = c.Constant("axis", Ints{c.node().Int("axis", 0)});
+  Value* start = c.Constant("start", Ints{0});
+  std::vector<Value*> parts;
+  for (int64_t i = 0; i < std::ssize(c.node().outputs()); ++i) {
+    Value* end = c.Op("Add", {start, c.Op("Gather", {c.input(1), c.Constant("part", Ints{i})})});
+    parts.push_back(c.Op("Slice", {c.input(0), std::exchange(start, end), end, axis}));
+  }
+  c.ForwardAll(parts);
+  return absl::OkStatus();
+}
 
 absl::Status SplitWithCount(Crossing& c) {
   Node& node = c.node();
@@ -196,10 +228,16 @@ absl::Status SplitWithoutCount(Crossing& c) {
   if (node.attribute("num_outputs") == nullptr) return absl::OkStatus();
   node.RemoveAttribute("num_outputs");
   const std::optional<int64_t> size = c.facts(c.input(0)).size(node.Int("axis", 0));
-  if (!size) {
-    return Refuse("the size that it splits is not known, and may not divide evenly");
-  }
   const int64_t count = std::ssize(node.outputs());
+  if (!size) {
+    const auto number = [&](int64_t value) { return c.Constant("number", Ints{value}); };
+    Value* whole = c.Op("Gather", {c.Op("Shape", {c.input(0)}), number(node.Int("axis", 0))});
+    Value* others = number(count - 1);
+    std::vector<Value*> parts(count, c.Op("Div", {c.Op("Add", {whole, others}), number(count)}));
+    parts.back() = c.Op("Sub", {whole, c.Op("Mul", {parts.front(), others})});
+    node.set_input(1, c.Add("Concat", parts, 1, {{"axis", 0}}).output());
+    return absl::OkStatus();
+  }
   if (*size % count == 0) return absl::OkStatus();
   Ints parts(count, (*size / count) + 1);
   parts.back() = *size - (parts.front() * (count - 1));

@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "base/text.h"
 #include "engine/onnx/schemas.h"
+#include "engine/rewrite/repairs.h"
 #include "passes/versions/opset_rules.h"
 
 namespace onnxmill {
@@ -58,48 +59,57 @@ absl::Status CrossNode(Crossing& c, int64_t version, Direction direction) {
     return absl::OkStatus();
   }
   const std::optional<Schema> newer = Schema::Find(op_type, version);
-  if (!older || !newer) return Refuse("the operator is new there");
-  return DropUnusedAdditions(c, *older, *newer);
+  if (!older || !newer) return c.UseDefinition(Refuse("the operator is new there"));
+  absl::Status dropped = DropUnusedAdditions(c, *older, *newer);
+  return dropped.ok() || rule != nullptr ? dropped : c.UseDefinition(std::move(dropped));
 }
 
 // Crosses the line between opsets `version - 1` and `version`.
 absl::Status CrossGraphs(Graph& root, int64_t version, Direction direction,
                          Conversion& conversion) {
   const bool is_up = direction == Direction::kUp;
-  for (onnx::OperatorSetIdProto& import : root.imports()) {
-    if (IsDefaultDomain(import.domain())) import.set_version(is_up ? version : version - 1);
-  }
+  SetOpset(root, is_up ? version : version - 1);
   absl::flat_hash_map<std::string, bool> changes_here;
+  std::vector<Node*> pending;  // The next one is last.
   for (Graph* graph : root.WithSubgraphs()) {
-    for (Node& node : graph->nodes()) {
-      if (!IsDefaultDomain(node.domain()) || root.model().callee(node) != nullptr) continue;
-      const auto [entry, is_new] = changes_here.try_emplace(node.op_type());
-      if (is_new) {
-        const std::optional<Schema> schema = Schema::Find(node.op_type(), version);
-        entry->second = (schema && schema->since_version() == version) ||
-                        FindOpsetRule(node.op_type(), version, direction) != nullptr;
-      }
-      if (!entry->second) continue;
-      Crossing c(node, version, conversion);
-      if (const absl::Status refusal = CrossNode(c, version, direction); !refusal.ok()) {
-        return Error(Reason::kCannotConvert, node.Describe(), " cannot go ",
-                     is_up ? "up to" : "below", " opset ", version, ": ", refusal.message(), ".");
-      }
-      conversion.context.Count("nodes_added", c.nodes_added());
-      conversion.context.Count("constants_added", c.constants_added());
+    for (Node& node : graph->nodes()) pending.push_back(&node);
+  }
+  std::ranges::reverse(pending);
+  while (!pending.empty()) {
+    Node& node = *pending.back();
+    pending.pop_back();
+    if (node.is_removed() || !IsDefaultDomain(node.domain()) ||
+        root.model().callee(node) != nullptr) {
+      continue;
     }
+    const auto [entry, is_new] = changes_here.try_emplace(node.op_type());
+    if (is_new) {
+      const std::optional<Schema> schema = Schema::Find(node.op_type(), version);
+      entry->second = (schema && schema->since_version() == version) ||
+                      FindOpsetRule(node.op_type(), version, direction) != nullptr;
+    }
+    if (!entry->second) continue;
+    Crossing c(node, version, conversion);
+    if (const absl::Status refusal = CrossNode(c, version, direction); !refusal.ok()) {
+      return Error(Reason::kCannotConvert, node.Describe(), " cannot go ",
+                   is_up ? "up to" : "below", " opset ", version, ": ", refusal.message(), ".");
+    }
+    conversion.context.Count("nodes_added", c.nodes_added());
+    conversion.context.Count("constants_added", c.constants_added());
+    pending.insert(pending.end(), c.uncrossed().rbegin(), c.uncrossed().rend());
   }
   return absl::OkStatus();
 }
 
+// Any operator that goes down may need its definition.
 bool NeedsARule(Graph& root, int64_t version) {
+  if (version < root.opset()) return true;
   absl::flat_hash_set<std::string_view> op_types;
   for (const Node* node : root.NodesInOrder()) op_types.insert(node->op_type());
-  const Direction direction = version > root.opset() ? Direction::kUp : Direction::kDown;
-  const auto [lowest, highest] = std::minmax({root.opset(), version});
+
   for (const std::string_view op_type : op_types) {
-    for (int64_t step = lowest + 1; step <= highest; ++step) {
-      if (FindOpsetRule(op_type, step, direction) != nullptr) return true;
+    for (int64_t step = root.opset() + 1; step <= version; ++step) {
+      if (FindOpsetRule(op_type, step, Direction::kUp) != nullptr) return true;
     }
   }
   return false;
@@ -114,6 +124,7 @@ absl::Status ConvertGraphs(Graph& root, Conversion& conversion) {
   for (int64_t step = from; step > conversion.target; --step) {
     ABSL_RETURN_IF_ERROR(CrossGraphs(root, step, Direction::kDown, conversion));
   }
+  if (std::exchange(conversion.names_may_clash, false)) RenameClashes(root.model());
   return absl::OkStatus();
 }
 

@@ -32,7 +32,11 @@ std::span<const OpsetRule> AxisRules();
 std::span<const OpsetRule> SamplingRules();
 std::span<const OpsetRule> PoolingRules();
 std::span<const OpsetRule> LegacyRules();
+std::span<const OpsetRule> WithdrawnOperatorRules();
 std::span<const OpsetRule> NewOperatorRules();
+
+// Going down, in simpler operators.
+absl::Status WrittenOut(Crossing& c);
 
 // For an operator that runtimes had before ONNX did, with the same meaning.
 inline absl::Status BecameStandard(Crossing& /*c*/) { return absl::OkStatus(); }

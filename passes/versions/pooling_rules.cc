@@ -59,7 +59,9 @@ absl::Status WithoutDilations(Crossing& c) {
 absl::Status SameDivisor(Crossing& c) {
   if (c.node().Int("count_include_pad", 0) != 0 &&
       std::ranges::any_of(CeilingSweeps(c), [](const Sweep& it) { return it.Overhang() > 0; })) {
-    return Refuse("with ceil_mode and count_include_pad, its last window may get another divisor");
+    c.Warn(
+        "with ceil_mode and count_include_pad, ONNX Runtime may divide its last window by another "
+        "count on the other side");
   }
   return absl::OkStatus();
 }

@@ -106,7 +106,16 @@ absl::Status ResizeDown(Crossing& c) {
 
 absl::Status ResizeWithOptionalInputs(Crossing& c) {
   if (c.node().String(kCoordinates, "") == "tf_half_pixel_for_nn") {
-    return Refuse("tf_half_pixel_for_nn no longer exists");
+    // Its coordinates are those of half_pixel plus a half, which another rounding makes up for.
+    const std::string_view rounding = c.node().String("nearest_mode", "round_prefer_floor");
+    if (c.node().String("mode", "nearest") != "nearest" ||
+        (rounding != "floor" && rounding != "round_prefer_floor")) {
+      return Refuse(
+          "tf_half_pixel_for_nn no longer exists, and only nearest neighbours that round down can "
+          "do without");
+    }
+    c.node().SetString("nearest_mode", rounding == "floor" ? "round_prefer_ceil" : "ceil");
+    c.node().SetString(kCoordinates, "half_pixel");
   }
   for (const size_t i : {1, 2}) {
     if (c.IsEmpty(i)) c.node().set_input(i, nullptr);

@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tests.bench import engine, load, precision, simplify
+from tests.bench import awkward, engine, load, precision, simplify
 from tests.bench.harness import Bench
 from tests.support.commands import BUILD
 
@@ -21,6 +21,7 @@ SECTIONS = (
     simplify.simplify,
     simplify.simplify_slow,
     simplify.simplify_scale,
+    awkward.awkward,
 )
 
 

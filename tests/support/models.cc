@@ -11,12 +11,15 @@ namespace onnxmill {
 Model ModelOf(std::string_view text) {
   return Must(ModelFromProto(ParseModel(text), [](onnx::TensorProto tensor, std::string_view) {
     std::string bytes;
-    if (tensor.data_type() == onnx::TensorProto::FLOAT)
+    if (tensor.data_type() == onnx::TensorProto::FLOAT) {
       bytes = BytesOf(std::vector(tensor.float_data().begin(), tensor.float_data().end()));
-    if (tensor.data_type() == onnx::TensorProto::INT64)
+    }
+    if (tensor.data_type() == onnx::TensorProto::INT64) {
       bytes = BytesOf(std::vector(tensor.int64_data().begin(), tensor.int64_data().end()));
-    if (tensor.data_type() == onnx::TensorProto::BOOL)
+    }
+    if (tensor.data_type() == onnx::TensorProto::BOOL) {
       bytes.assign(tensor.int32_data().begin(), tensor.int32_data().end());
+    }
     return Tensor(std::move(tensor), MemoryPayload(std::move(bytes)));
   }));
 }

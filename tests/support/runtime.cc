@@ -132,14 +132,17 @@ absl::StatusOr<RuntimeOutputs> RunInRuntime(const std::filesystem::path& model,
     if (got == actual.end() || got->second.type != want.type || got->second.shape != want.shape) {
       return ::testing::AssertionFailure() << name << " is missing, or has another type or shape";
     }
-    if (got->second.strings != want.strings)
+    if (got->second.strings != want.strings) {
       return ::testing::AssertionFailure() << name << " has other strings";
+    }
     for (size_t i = 0; i < want.values.size(); ++i) {
       const long double a = got->second.values[i];
       const long double b = want.values[i];
       if (a == b || (std::isnan(a) && std::isnan(b))) continue;
-      if (IsReal(want.type) && std::isfinite(b) && std::abs(a - b) <= tolerance * (1 + std::abs(b)))
+      if (IsReal(want.type) && std::isfinite(b) &&
+          std::abs(a - b) <= tolerance * (1 + std::abs(b))) {
         continue;
+      }
       return ::testing::AssertionFailure() << name << "[" << i << "] is " << a << ", not " << b;
     }
   }

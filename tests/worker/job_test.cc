@@ -40,9 +40,16 @@ TEST_F(NeverWorseTest, NamesThePassThatBrokeTheModelAndWritesNothing) {
 
 TEST_F(NeverWorseTest, OnlyWarnsOfAFaultThatTheInputHad) {
   const auto model =
-      ParseModel("g (float[1] x) => (float[5] y) <float[1] w = {2}> { y = Mul(x, w) }");
+      ParseModel("g (float[1] x) => (int64[1] y) <float[1] w = {2}> { y = Mul(x, w) }");
   EXPECT_THAT(Must(Convert(model, {"compress_weights"})).warnings(),
               ElementsAre(HasSubstr("the input fails ONNX's full check")));
+}
+
+TEST_F(NeverWorseTest, CorrectsAnOutputThatIsDeclaredWrongly) {
+  const auto model =
+      ParseModel("g (float[1] x) => (float[5] y) <float[1] w = {2}> { y = Mul(x, w) }");
+  EXPECT_THAT(Must(Convert(model, {"compress_weights"})).warnings(),
+              ElementsAre(HasSubstr("It is now [1]")));
 }
 
 TEST_F(NeverWorseTest, SeesANewFaultBehindAnOldOne) {

@@ -18,8 +18,9 @@ std::string Bound(std::string_view pattern, std::string_view nodes) {
   Must(Pattern::Parse(pattern))
       .Match(*ValueNamed(model, "y").producer(), analysis, [&](const Bindings& bindings) {
         names.clear();
-        for (const auto& [name, value] : bindings)
+        for (const auto& [name, value] : bindings) {
           absl::StrAppend(&names, name, "=", value->name(), " ");
+        }
         return true;
       });
   return names;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <random>
 
@@ -7,6 +8,7 @@
 #include "engine/tensor/permuted_payload.h"
 #include "gtest/gtest.h"
 #include "tests/support/protos.h"
+#include "tests/support/sandbox.h"
 #include "tests/support/status.h"
 
 namespace onnxmill {
@@ -25,6 +27,8 @@ std::string ReadInPieces(const Payload& payload, size_t piece) {
 }
 
 TEST(PermutedPayload, IsTheTransposeAtAnyBandSize) {
+  const Sandbox sandbox;
+  Spill spill(sandbox / "spill");
   for (unsigned seed = 0; seed < 200; ++seed) {
     std::mt19937 random(seed);
     std::vector<int64_t> dims(1 + (random() % 4));
@@ -48,9 +52,19 @@ TEST(PermutedPayload, IsTheTransposeAtAnyBandSize) {
       expected += source.substr(from * width, width);
     }
     const Permuter permuter(uint64_t{4} << (random() % 14));
-    const PayloadPtr payload = permuter.Permute(MemoryPayload(source), width, dims, order);
+    const PayloadPtr payload =
+        Must(permuter.Permute(MemoryPayload(source), width, dims, order, spill));
     ASSERT_TRUE(ReadInPieces(*payload, seed % 2 == 0 ? 37 : 5001) == expected) << seed;
   }
+}
+
+TEST(ScaledPayload, FailsWhereAFiniteValueOverflows) {
+  const auto scaled = [](float value) {
+    return ScaledPayload(MemoryPayload(BytesOf(std::vector{1.0F, value})), {2, 1, 2}, {100})
+        ->ReadAll();
+  };
+  EXPECT_THAT(scaled(1e37F), Fails(Reason::kCannotConvert, "overflows"));
+  EXPECT_EQ(scaled(INFINITY).status(), absl::OkStatus());
 }
 
 TEST(ScaledPayload, MultipliesEachElementByTheFactorOfItsChannel) {

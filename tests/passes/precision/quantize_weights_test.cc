@@ -160,5 +160,43 @@ TEST(QuantizeWeights, RefusesWithTheWayOut) {
   }
 }
 
+TEST(QuantizeWeights, TakesRecurrentTransposedStackedAndLeftWeights) {
+  const std::vector<onnx::ModelProto> models = {
+      WithWeight(
+          R"(g (float[2,1,8] x) => (float[2,2,1,8] y) { y = LSTM <hidden_size = 8, direction = "bidirectional"> (x, w, w) })",
+          {2, 32, 8}),
+      WithWeight(
+          "g (float[2,1,12] x) => (float[1,1,12] h) { _, h = GRU <hidden_size = 12> (x, w, w) }",
+          {1, 36, 12}),
+      WithWeight("g (float[1,6,2,2] x) => (float[1,5,4,4] y) { y = ConvTranspose(x, w) }",
+                 {6, 5, 3, 3}),
+      WithWeight("g (float[2,20] x) => (float[3,2,9] y) { y = MatMul(x, w) }", {3, 20, 9}),
+      WithWeight("g (float[20,2] x) => (float[3,9,2] y) { y = MatMul(w, x) }", {3, 9, 20}),
+      WithWeight("g (float[40,2] x) => (float[9,2] y) { y = MatMul(w, x) }", {9, 40})};
+  for (const char* form : {"block_size=0", "block_size=16", "symmetric", "format=matmul_nbits"}) {
+    for (const onnx::ModelProto& model : models) {
+      SCOPED_TRACE(absl::StrCat(form, " ", GraphText(model).substr(0, 90)));
+      EXPECT_THAT(RunPass(absl::StrCat("quantize_weights(", form, ")"), model,
+                          {.tolerance = 0.04, .idempotent = false}),
+                  Counts("quantized", 1));
+    }
+  }
+}
+
+TEST(QuantizeWeights, SaysHowManyBytesItLeftAndWhy) {
+  const auto left = [](std::string_view node, int opset = 21) {
+    onnx::ModelProto model = WithWeight(
+        absl::StrCat("g (float[32,32] x) => (float[32,32] y) { y = ", node, "}"), {32, 32}, opset);
+    onnx::OperatorSetIdProto& import = *model.add_opset_import();
+    import.set_domain("com.microsoft");
+    import.set_version(1);
+    return RunPass("quantize_weights", model);
+  };
+  EXPECT_THAT(left("Add(x, w)"), Counts("bytes_left_other_operators", 4096));
+  EXPECT_THAT(left("com.microsoft.FusedMatMul(x, w)"), Counts("bytes_left_custom_operators", 4096));
+  EXPECT_THAT(left("MatMul(w, x)", 11),
+              AllOf(Counts("bytes_left_old_opset", 4096), Warns("convert_opset")));
+}
+
 }  // namespace
 }  // namespace onnxmill

@@ -270,5 +270,81 @@ TEST(ToFloat16, AnyGraphComputesNearlyTheSameAndCanGoBack) {
   }
 }
 
+TEST(ToFloat16, KeepsASizeThatWasCastToFloatUnlessItIsKnownToBeSmall) {
+  const auto mean = [](std::string_view length) {
+    return absl::StrCat("g (float[", length, R"(] x) => (float[?] y) {
+      s = Shape(x)  n = Cast <to = 1> (s)  t = ReduceSum(x)  m = Div(t, n)  y = Sub(x, m) })");
+  };
+  EXPECT_THAT(KeptIn(mean("samples")), ElementsAre("Div"));
+  EXPECT_THAT(KeptIn(mean("2049")), ElementsAre("Div"));
+  EXPECT_THAT(KeptIn(mean("64")), ElementsAre());
+  EXPECT_THAT(KeptIn(mean("300"), "to_bfloat16", kNotRun), ElementsAre("Div"));
+}
+
+TEST(ToFloat16, KeepsGridsAndBoxes) {
+  EXPECT_THAT(KeptIn(R"(g (float[1,1,4,4] x, float[1,2,2,2] flow) => (float[1,1,2,2] y) {
+      f = Tanh(x)  grid = Neg(flow)  y = GridSample(f, grid) })"),
+              ElementsAre("Neg", "GridSample"));
+  EXPECT_THAT(
+      KeptIn(
+          R"(g (float[1,3,4] x, float[1,1,3] s) => (int64[?,3] y, float[1,1,3] t) <int64[1] most = {3}> {
+      boxes = Abs(x)  t = Tanh(s)  y = NonMaxSuppression(boxes, s, most) })"),
+      ElementsAre("Abs", "NonMaxSuppression"));
+}
+
+TEST(ToFloat16, DoesNotRoundWhatOnlyMovesBetweenFloat32Places) {
+  EXPECT_THAT(KeptIn("g (float[2,3] x) => (float[3,2] y, float[3,2] z) { t = Transpose(x)  y = "
+                     "Identity(t)  z = Tanh(t) }"),
+              ElementsAre("Transpose", "Identity"));
+  EXPECT_THAT(KeptIn("g (float[2,3] x) => (float[3,2] z) { t = Transpose(x)  z = Tanh(t) }"),
+              ElementsAre());
+}
+
+TEST(ToFloat16, ChangesNothingWhereNoArithmeticWouldRunInFloat16) {
+  const std::string_view text = R"(<ir_version: 8, opset_import: ["" : 17, "ai.onnx.ml" : 1]>
+    g (float[1,2] x) => (float[1,4] y) {
+      c = Cast <to = 1> (x)  d = Add(c, c)  row = Concat <axis = 1> (d, x)  y = ai.onnx.ml.Binarizer(row) })";
+  EXPECT_THAT(RunPass("to_float16", text), ::testing::AllOf(IsUnchanged(), Warns("no arithmetic")));
+  EXPECT_THAT(RunPass("to_float16(keep_io=false)", text, kNotRun), Counts("outputs_converted", 1));
+}
+
+TEST(ToFloat16, TakesATinyBiasForNoEpsilon) {
+  const auto shifted = [](std::string_view reader) {
+    return absl::StrCat(
+        "g (float[2,2] x) => (float[2,2] y) <float b = {1e-7}> { a = Abs(x)  s = Add(a, b)  y = ",
+        reader, "}");
+  };
+  EXPECT_THAT(KeptIn(shifted("MatMul(s, x)")), ElementsAre());
+  EXPECT_THAT(KeptIn(shifted("Div(x, s)")), ElementsAre("Add", "Div"));
+}
+
+TEST(ToFloat16, KeepsMeanVarianceNormalization) {
+  EXPECT_THAT(KeptIn("g (float[2,2,2,2] x) => (float[2,2,2,2] y) { t = Tanh(x)  y = "
+                     "MeanVarianceNormalization <axes = [2,3]> (t) }"),
+              ElementsAre("MeanVarianceNormalization"));
+}
+
+TEST(ToFloat16, TakesASparseInitializer) {
+  onnx::ModelProto model =
+      ParseModel("g (float[4] x) => (float[4] y) { s = Add(x, w)  y = Tanh(s) }");
+  onnx::SparseTensorProto& sparse = *model.mutable_graph()->add_sparse_initializer();
+  sparse.add_dims(4);
+  *sparse.mutable_values() = FloatTensor("w", {0.5F});
+  *sparse.mutable_indices() =
+      RawTensor("", onnx::TensorProto::INT64, {1}, BytesOf(std::vector<int64_t>{2}));
+  const PassRun run =
+      RunPass("to_float16", model, {.valid = false, .tolerance = 1e-2, .idempotent = false});
+  EXPECT_EQ(run.status, absl::OkStatus());
+  EXPECT_TRUE(run.changed);
+}
+
+TEST(ToFloat16, SaysHowManyBytesItLeft) {
+  onnx::ModelProto model =
+      ParseModel("g (float[1,32] x) => (float[1,32] y) { p = MatMul(x, w)  y = Tanh(p) }");
+  *model.mutable_graph()->add_initializer() = NoiseTensor("w", {32, 32});
+  EXPECT_THAT(RunPass("to_float16(keep_op=MatMul)", model, kHalved),
+              Counts("bytes_left_kept_readers", 4096));
+}
+
 }  // namespace
 }  // namespace onnxmill

@@ -15,9 +15,9 @@ TEST(Check, FindsFaultsOfStructureTypeAndShape) {
   EXPECT_THAT(RunPass("check", "g (float[2] x) => (float[2] y) { y = Neg <bogus = 1> (x) }"),
               Fails(Reason::kCheckFailed, "bogus"));
   EXPECT_THAT(RunPass("check", "g (float[2] x, int64[2] i) => (float[2] y) { y = Add(x, i) }"),
-              Fails(Reason::kCheckFailed, "inconsistent type"));
+              Fails(Reason::kCheckFailed, "call for another type"));
   EXPECT_THAT(RunPass("check", "g (float[2] x) => (float[3] y) { y = Neg(x) }"),
-              Fails(Reason::kCheckFailed, "differ in dimension"));
+              Fails(Reason::kCheckFailed, "has the size 2, and is declared with 3"));
   EXPECT_THAT(RunPass("check", "g (float[2] x) => (float[2] y) { y = Neg(nothing) }"),
               Fails(Reason::kCheckFailed, "nothing"));
 }

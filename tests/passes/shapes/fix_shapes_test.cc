@@ -76,7 +76,7 @@ TEST(FixShapes, NamesTheNodeWhoseConstantContradictsTheSizes) {
   const auto refuses = [](const char* text) { return Fails(Reason::kCannotConvert, text); };
   const char* one = "int64[3] s = {1, 2, 2}";
   EXPECT_THAT(fix(one, "[flat] y = Reshape(x, s)"),
-              refuses("flat): it cannot reshape [3,2,2] to [1,2,2]"));
+              refuses("\"flat\": it cannot reshape [3,2,2] to [1,2,2]"));
   EXPECT_THAT(fix(one, "same = Identity(s)  y = Reshape(x, same)"), refuses("cannot reshape"));
   EXPECT_THAT(fix(one, "y = MaxPool <kernel_shape = [1], strides = [2], ceil_mode = 1> (x)"),
               refuses("ceil_mode"));
@@ -86,7 +86,7 @@ TEST(FixShapes, NamesTheNodeWhoseConstantContradictsTheSizes) {
   EXPECT_THAT(fix(one,
                   "y = If(c) <then_branch = a () => (t) { t = Reshape(x, s) }, else_branch = b () "
                   "=> (e) { e = Neg(x) }>"),
-              refuses("the one that makes t"));
+              refuses("the Reshape node that makes \"t\""));
   EXPECT_THAT(fix(one, R"(y = Resize(x, "", "", s))"), refuses("3 samples"));
   EXPECT_THAT(fix("float[1, 3, 1] f = {1, 2, 3}", "y = Conv(x, f)"), refuses("2 channels"));
   EXPECT_THAT(fix("float[1, 2, 3] f = {1, 2, 3, 4, 5, 6}", "y = Conv(x, f)"),

@@ -182,5 +182,26 @@ TEST(FuseDecomposed, HardSwish) {
       {.tolerance = 1e-5});
 }
 
+TEST(FuseDecomposed, FindsRmsNormalizationFromOpset23) {
+  const auto norm = [](int opset, std::string_view end) {
+    return AtOpset(opset, absl::StrCat(R"(g (float[n,8] x, float[8] w) => (float[n,8] y)
+        <float two = {2}, float e = {0.001}, int64[1] last = {-1}> {
+        p = Pow(x, two)  m = ReduceMean(p, last)  a = Add(m, e)  r = Sqrt(a) )",
+                                       end, " y = Mul(w, u) }"));
+  };
+  ExpectAll("fuse_decomposed",
+            {{norm(23, "u = Div(x, r)"), "RMSNormalization"},
+             {norm(23, "i = Reciprocal(r)  u = Mul(x, i)"), "RMSNormalization"},
+             {norm(22, "u = Div(x, r)"), kStays}},
+            {.tolerance = 1e-6});
+}
+
+TEST(FuseDecomposed, FindsLogSoftmax) {
+  const std::string text =
+      "g (float[2,3,4] x) => (float[2,3,4] y) { s = Softmax <axis = 1> (x)  y = Log(s) }";
+  ExpectAll("fuse_decomposed", {{text, "LogSoftmax"}, {AtOpset(11, text), "LogSoftmax"}},
+            {.tolerance = 1e-6});
+}
+
 }  // namespace
 }  // namespace onnxmill

@@ -9,7 +9,7 @@ TEST(FuseGemm, FusesBiasesAndTransposes) {
                 {R"(g (float[n,4] x, float[4,4] w, float[4] c) => (float[?,?] y) {
                       a = MatMul(x, w)  y = Add(a, c) })",
                  "Gemm"},
-                {R"(g (float[n,4] x, float[4,4] w, float[n,1] c) => (float[?,?] y) {
+                {R"(g (float[3,4] x, float[4,4] w, float[3,1] c) => (float[?,?] y) {
                       a = MatMul(x, w)  y = Add(a, c) })",
                  "Gemm"},
                 {R"(g (float[n,4] x, float[4,4] w, float[4] c) => (float[?,?] y) {

@@ -142,5 +142,12 @@ TEST(FuseIntoWeights, KeepsTrainingEmptyLayersAndInfiniteFactors) {
             {.tolerance = 1e-5});
 }
 
+TEST(FuseIntoWeights, KeepsAScaleThatWouldOverflowTheWeight) {
+  EXPECT_THAT(RunPass("fuse_into_weights", R"(g (float[1,1] x) => (float[1,1] y)
+      <float[1,1] w = {1e30}, float c = {1e10}> { p = MatMul(x, w)  y = Mul(p, c) })",
+                      {.same_outputs = false}),
+              IsUnchanged());
+}
+
 }  // namespace
 }  // namespace onnxmill

@@ -117,5 +117,13 @@ TEST(FuseRuns, Casts) {
       });
 }
 
+TEST(FuseRuns, LetsAReductionKeepTheAxesThatAreUnsqueezed) {
+  const auto reduced = [](std::string_view axes) {
+    return absl::StrCat("g (float[n,3,4] x) => (float[?,?,?] y) <int64[1] a = {", axes,
+                        "}> { r = ReduceMax <axes = [2], keepdims = 0> (x)  y = Unsqueeze(r, a) }");
+  };
+  ExpectAll("fuse_runs", {{reduced("-1"), "ReduceMax"}, {reduced("1"), kStays}});
+}
+
 }  // namespace
 }  // namespace onnxmill

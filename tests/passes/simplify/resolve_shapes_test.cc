@@ -69,13 +69,14 @@ TEST(ResolveShapes, HoldsForEmptyInputs) {
 }
 
 TEST(ResolveShapes, ComputesEachSizeOnce) {
-  ExpectAll("resolve_shapes", {
-                                  {R"(g (float[n,3] x, float[n,5] z) => (int64[2] y) <int64 i = {0},
+  ExpectAll("resolve_shapes(trust_dim_names)",
+            {
+                {R"(g (float[n,3] x, float[n,5] z) => (int64[2] y) <int64 i = {0},
                       int64[1] a = {0}> {
                       s = Shape(x)  n = Gather(s, i)  p = Unsqueeze(n, a)  r = Relu(z)
                       q = Shape <end = 1> (r)  y = Concat <axis = 0> (p, q) })",
-                                   "Shape Gather Concat"},
-                              });
+                 "Shape Gather Concat"},
+            });
 }
 
 TEST(ResolveShapes, KeepsWhatDependsOnTheInput) {

@@ -71,7 +71,7 @@ TEST(Simplify, WorksInFunctionsButNotOnTheirAttributes) {
 
 TEST(Simplify, ALoopsInputDoesNotCaptureAnOuterValueOfItsName) {
   EXPECT_THAT(RunPass("simplify", R"(
-    g (float[2] x) => (float[2] y) <int64 trips = {3}> {
+    g (float[2] x) => (float[2] y) <int64 trips = {30}> {
       outer = Identity(x)
       y = Loop(trips, , x) <body = b (int64 i, bool go, float[2] x) => (bool more, float[2] next) {
         more = Identity(go)  next = Add(x, outer)
@@ -144,6 +144,52 @@ TEST_P(RandomMotifsTest, SimplifyReachesAFixedPointWithTheSameOutputs) {
         "runs_fused", "subexpressions_merged", "targets_made_constant"}) {
     EXPECT_TRUE(counters.contains(counter)) << "no graph was a case for " << counter;
   }
+}
+
+TEST(Simplify, LeavesQuantizeAndDequantizeWhereTheyStand) {
+  ExpectAll("simplify",
+            {
+                {R"(g (float[2,4] x, float[4,4] w) => (float[2,4] y) <float s = {0.01}> {
+            q = QuantizeLinear(w, s)  d = DequantizeLinear(q, s)  y = MatMul(x, d) })",
+                 kStays},
+                {R"(g (float[4] x) => (float[4] y, float[4] z) <float s = {0.01}> {
+            q = QuantizeLinear(x, s)  a = DequantizeLinear(q, s)  b = DequantizeLinear(q, s)
+            y = Tanh(a)  z = Sigmoid(b) })",
+                 kStays},
+            });
+}
+
+TEST(Simplify, TakesOneNameForOneSizeOnlyWhereThatIsForcedOrAsked) {
+  const auto sized_by = [](std::string_view link) {
+    return absl::StrCat(
+        "g (float[n,2] x, float[n,2] z) => (float[?,?] y, float[?,?] both) { s = Shape(z)  e = "
+        "Expand(x, s)  y = Neg(e) both = ",
+        link, "}");
+  };
+  ExpectAll("simplify", {{sized_by("Concat <axis = 0> (x, z)"), kStays},
+                         {sized_by("Concat <axis = 1> (x, z)"), "Neg Concat"}});
+  ExpectAll("simplify(trust_dim_names)", {{sized_by("Concat <axis = 0> (x, z)"), "Neg Concat"}});
+}
+
+TEST(Simplify, DoesNotFoldTheShapesThatOnnxInfersWrongly) {
+  for (
+      const std::string& text :
+      {std::string(
+           R"(g (float[10] x) => (int64[1] y) <float[1] s = {0.7}> { r = Resize(x, "", s)  y = Shape(r) })"),
+       std::string(R"(g (float[1,1,12] x) => (int64[3] y) {
+               p = MaxPool <kernel_shape = [1], strides = [2], ceil_mode = 1> (x)  y = Shape(p) })"),
+       AtOpset(
+           10,
+           "g (float[3] x) => (int64[?] y) { u = Unsqueeze <axes = [-1]> (x)  y = Shape(u) }")}) {
+    EXPECT_EQ(RunPass("simplify", text).status, absl::OkStatus()) << text;
+  }
+}
+
+TEST(Simplify, RecordsTheOutputSizesThatItHasLearned) {
+  const PassRun run =
+      RunPass("simplify",
+              "g (float[2,3] x) => (float[a,b] y) { s = Shape(x)  r = Reshape(x, s)  y = Neg(r) }");
+  EXPECT_THAT(run, Gives("g (float[2,3] x) => (float[2,3] y) { y = Neg(x) }"));
 }
 
 }  // namespace

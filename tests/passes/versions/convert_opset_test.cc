@@ -147,6 +147,45 @@ const std::vector<Case> kCases = {
      {11},
      "(float[8] a, int64[8] i) => (bool[8] p, bool[8] q) { b = CastLike(i, a)  p = "
      "GreaterOrEqual(a, b)  q = LessOrEqual(b, b) }"},
+    {"DynamicSplit",
+     18,
+     {17, 11},
+     "(float[2,n] x) => (float[2,?] a, float[2,?] b) { l = Concat <axis = 1> (x, x, x, x)  a, b, c "
+     "= Split <num_outputs = 3, axis = -1> (l) }"},
+    {"Trilu",
+     14,
+     {13, 11},
+     R"((float[2,n,5] x, bool[4,3] m) => (float[2,n,5] y, bool[4,3] z) <int64 k = {-1}> { y = Trilu(x)  z = Trilu <upper = 0> (m, k) })"},
+    {"GroupNormalization",
+     21,
+     {20, 13},
+     "(float[n,4,3] x, float[4] s, float[4] b) => (float[n,4,3] y) { y = GroupNormalization "
+     "<num_groups = 2> (x, s, b) }"},
+    {"RmsNormalization",
+     23,
+     {21, 13},
+     "(float[n,3,4] x, float[4] s) => (float[n,3,4] y) { y = RMSNormalization(x, s) }"},
+    {"LayerNormalizationInFloat64",
+     17,
+     {13},
+     "(double[n,4] x, double[4] s) => (double[n,4] y) { y = LayerNormalization(x, s) }"},
+    {"LayerNormalizationWithItsMean",
+     17,
+     {16},
+     "(float[n,4] x, float[4] s) => (float[n,4] y, float[n,1] m) { y, m = LayerNormalization(x, s) "
+     "}"},
+    {"Attention",
+     23,
+     {21, 17},
+     "(float[1,2,n,4] q, float[1,2,n,4] k) => (float[1,2,n,4] y) { a = Attention <is_causal = 1> "
+     "(q, k, k)  y = Attention(a, k, k) }"},
+    {"Celu", 12, {11}, "(float[9] x) => (float[9] y) { y = Celu <alpha = 0.5> (x) }"},
+    {"TensorFlowsNearest",
+     11,
+     {13},
+     R"((float[5] x) => (float[8] y, float[8] z) <float[0] r = {}, float[1] s = {1.75}> {
+        y = Resize <nearest_mode = "floor", coordinate_transformation_mode = "tf_half_pixel_for_nn"> (x, r, s)
+        z = Resize <coordinate_transformation_mode = "tf_half_pixel_for_nn"> (x, r, s) })"},
     {"Branches", 13, {9, 21}, R"((bool c, float[1,2] x) => (float[2] y) <int64[1] axes = {0}> {
         y = If(c) <then_branch = a () => (float[2] t) { t = Squeeze(x, axes) },
                    else_branch = b () => (float[2] e) { e = ReduceSum <keepdims = 0> (x, axes) }> })"},
@@ -165,6 +204,67 @@ TEST_P(RoundTripTest, ComputesTheSame) {
     EXPECT_EQ(there.model.opset_import(0).version(), target);
     EXPECT_EQ(RunPass(To(test.opset), there.model, {.tolerance = 1e-5}).status, absl::OkStatus());
   }
+}
+
+TEST(ConvertOpset, WritesOutWhatWasWithdrawn) {
+  for (const char* node :
+       {"ImageScaler <scale = 2.0, bias = [1.0, -1.0]> (x)", "Affine <alpha = 2.0, beta = 0.5> (x)",
+        "Scale <scale = 3.0> (x)", "ScaledTanh <alpha = 2.0, beta = 0.5> (x)",
+        "ParametricSoftplus <alpha = 2.0, beta = 0.5> (x)", "Crop <border = [1, 0, 0, 2]> (x)",
+        "Crop <border = [1, 2, 0, 0], scale = [1, 2]> (x)", "DynamicSlice(x, from, to)",
+        "MeanVarianceNormalization <across_channels = 1> (x)",
+        "MeanVarianceNormalization <normalize_variance = 0> (x)",
+        "BatchNormalization <spatial = 0> (x, k, k, k, k)"}) {
+    const std::string graph = absl::StrCat(
+        "(float[2,2,4,3] x, float[2,4,3] v) => (float[?,?,?,?] y) <int64[1] from = {1}, int64[1] "
+        "to = {2}> { k = Exp(v)  y = ",
+        node, "}");
+    EXPECT_THAT(RunPass(To(13), At(8, graph), {.tolerance = 1e-5}), Counts("opset_changed", 1))
+        << node;
+  }
+}
+
+TEST(ConvertOpset, GivesTheRuntimesOwnLayerNormalizationOneType) {
+  EXPECT_THAT(
+      OpTypes(
+          RunPass(
+              To(17),
+              At(13,
+                 "(float16[2,4] x, float[4] s) => (float[2,4] y) { y = LayerNormalization(x, s) }"),
+              {.same_outputs = false})
+              .model.graph()),
+      ElementsAre("Cast", "LayerNormalization"));
+}
+
+TEST(ConvertOpset, DropsAllowZeroAndWarnsOnlyWhereThatMayMatter) {
+  const auto reshaped = [](std::string_view target) {
+    return At(15,
+              absl::StrCat(
+                  "(float[n,m] x) => (float[?,?] y) <int64[2] swap = {1, 0}> { s = Shape(x)  t = ",
+                  target, " y = Reshape <allowzero = 1> (x, t) }"));
+  };
+  EXPECT_THAT(RunPass(To(13), reshaped("Identity(s)")).warnings, ElementsAre());
+  EXPECT_THAT(RunPass(To(13), reshaped("Gather(s, swap)")), Warns("unless its result is empty"));
+  EXPECT_THAT(RunPass(To(13), At(14,
+                                 "(float[0,3] x) => (float[3,0] y) <int64[2] t = {3, 0}> { y = "
+                                 "Reshape <allowzero = 1> (x, t) }")),
+              Counts("opset_changed", 1));
+}
+
+TEST(ConvertOpset, WarnsOfAPoolThatARuntimeDividesOtherwise) {
+  EXPECT_THAT(RunPass(To(19), At(17, R"((float[1,1,6] x) => (float[1,1,3] y) {
+    y = AveragePool <kernel_shape = [3], strides = [2], ceil_mode = 1, count_include_pad = 1> (x) })"),
+                      {.same_outputs = false}),
+              Warns("its last window"));
+}
+
+TEST(ConvertOpset, DoesNotBelieveAStaleRank) {
+  EXPECT_THAT(RunPass(To(21),
+                      At(11,
+                         "(float[2,3,4] x) => (float[2,3,4] y) <float[2,12] t> { t = Tanh(x)  y = "
+                         "Softmax(t) }"),
+                      {.tolerance = 1e-6}),
+              Warns("stale"));
 }
 
 TEST(ConvertOpset, ResizesInTwoStepsWhereOneAxisGrowsAndAnotherShrinks) {
@@ -255,9 +355,16 @@ TEST(ConvertOpset, InlinesAFunctionWhoseCallOmitsAnInput) {
 }
 
 TEST(ConvertOpset, KeepsASoftmaxWorkingOnAnEmptyInput) {
-  EXPECT_TRUE(RunPass(To(14), At(11, "(float[2,3,m] x) => (float[2,3,m] y) { y = Softmax(x) }"),
-                      {.dynamic_size = 0})
-                  .changed);
+  for (const int target : {13, 14}) {
+    for (const char* dims : {"[2,3,m]", "[2,m,m]", "[m,3,m]"}) {
+      const std::string text =
+          At(11, absl::StrCat("(float", dims, " x) => (float", dims, " y) { y = Softmax(x) }"));
+      for (const int64_t size : {0, 2}) {
+        EXPECT_TRUE(RunPass(To(target), text, {.tolerance = 1e-6, .dynamic_size = size}).changed)
+            << dims;
+      }
+    }
+  }
 }
 
 TEST(ConvertOpset, RefusesWhatTheTargetCannotExpressAndNamesTheNode) {
@@ -276,28 +383,20 @@ TEST(ConvertOpset, RefusesWhatTheTargetCannotExpressAndNamesTheNode) {
        "(int8[2] x) => (float[2] y) <float[2] s = {1, 2}> { [n] y = DequantizeLinear <axis = 0> "
        "(x, s) }",
        "each channel"},
-      {18, 17,
-       "(float[k] x) => (float[?] y, float[?] z) { [n] y, z = Split <num_outputs = 2> (x) }",
-       "divide evenly"},
       {19, 18,
        R"((float[2] x) => (float[4] y) <int64[2] p = {1, 1}> { [n] y = Pad <mode = "wrap"> (x, p) })",
        "wrap"},
-      {14, 13, "(float[2,2] x) => (float[2,2] y) { [n] y = Trilu(x) }", "operator is new"},
+      {18, 17, "(int32[2] x) => (int32[2] y) { [n] y = BitwiseNot(x) }", "operator is new"},
       {9, 10, "(float[2] x) => (float[2] y, float[2] m) { [n] y, m = Dropout(x) }",
        "output 1 is used"},
       {17, 20, "(float[2] x) => (float[2] y) { [n] y = Gelu(x) }", "may differ"},
-      {17, 19,
-       "(float[1,1,6] x) => (float[1,1,3] y) { [n] y = AveragePool <kernel_shape = [3], strides = "
-       "[2], ceil_mode = 1, count_include_pad = 1> (x) }",
-       "another divisor"},
       {22, 21,
        "(float[1,1,5] x) => (float[1,1,3] y) { [n] y = MaxPool <kernel_shape = [2], strides = [2], "
        "pads = [1, 1], ceil_mode = 1> (x) }",
        "one more window"},
-      {9, 13,
-       "(float[1,1,2,2] x) => (float[1,1,2,2] y) { [n] y = ImageScaler <scale = 2.0, bias = [1.0]> "
-       "(x) }",
-       "experimental"},
+      {11, 13, R"((float[2] x) => (float[4] y) <float[0] r = {}, float[1] s = {2}> {
+          [n] y = Resize <mode = "linear", coordinate_transformation_mode = "tf_half_pixel_for_nn"> (x, r, s) })",
+       "no longer exists"},
       {11, 10,
        "(bool c, float[1] x, float[k] z) => (float[?] y) { [n] y = If(c) <then_branch = a () => "
        "(t) { t = Neg(x) }, else_branch = b () => (e) { e = Neg(z) }> }",

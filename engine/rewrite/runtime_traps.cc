@@ -1,0 +1,137 @@
+#include "engine/rewrite/runtime_traps.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "engine/analysis/parameters.h"
+#include "engine/rewrite/match.h"
+
+namespace onnxmill {
+namespace {
+
+bool IsHalf(const Match& m) { return m.facts(m["it"]).type == DataType::kFloat16; }
+
+// The first axis moves to the last place, or to the one before.
+bool MovesTheBatchBehind(const Match& m) {
+  Ints perm = PermOf(m.producer("it"), m.analysis()).value_or(Ints());
+  const int64_t rank = std::ssize(perm);
+  if (!IsHalf(m) || rank < 3 || m.facts(m["other"]).rank() == rank ||
+      (perm[rank - 1] != 0 && perm[rank - 2] != 0)) {
+    return false;
+  }
+  std::erase(perm, 0);
+  return std::ranges::is_sorted(perm);
+}
+
+bool IsCastIntoANorm(const Match& m) {
+  const std::optional<DataType> from = m.facts(m["source"]).type;
+  const std::optional<DataType> to = m.facts(m["it"]).type;
+  return from != to && to && IsFloat(*to) && (m.opset() >= 17 || (from && !IsFloat(*from)));
+}
+
+bool MovesOffASignedGrid(const Match& m) {
+  const Facts& zero = m.facts(m["zero"]);
+  const std::span<const Use> uses = m.node().output()->uses();
+  return m.opset() >= 21 && zero.type == DataType::kInt8 && ElementCount(*zero.fixed_dims()) == 1 &&
+         !m["codes"]->is_constant() &&
+         std::ranges::none_of(uses, [](const Use& use) { return use.node->is("QuantizeLinear"); });
+}
+
+// A Sum of one input is the one copy that no optimizer of ONNX Runtime's sees through.
+void PassThroughASum(Match& m) {
+  Value& value = *m["it"];
+  const std::vector<Use> uses(value.uses().begin(), value.uses().end());
+  Value* copy = Builder::After(m.analysis(), value, nullptr).Op("Sum", {&value});
+  for (const Use& use : uses) use.node->set_input(use.index, copy);
+}
+
+// The optimizer would add this pair itself, and then contradict it. The values are on its grid.
+void QuantizeAgain(Match& m) {
+  Value& output = *m.node().output();
+  Builder after = Builder::After(m.analysis(), output, nullptr);
+  Value& moved = m.graph().NewValue(output.name() + "_moved");
+  m.analysis().Set(moved, m.result());
+  m.node().set_output(0, &moved);
+  Value* codes = after.Op("QuantizeLinear", {&moved, m["scale"], m["zero"]});
+  after.Define(output, "DequantizeLinear", {codes, m["scale"], m["zero"]});
+}
+
+struct Trap {
+  std::string_view what;
+  std::string_view versions;  // Those in which it was seen.
+  std::string_view pattern;
+  bool (*applies)(const Match&);
+  void (*avoid)(Match&);
+};
+
+constexpr auto kTraps = std::to_array<Trap>({
+    {"a float16 Transpose of the batch before a MatMul", "1.24 to 1.32",
+     "{MatMul(Cast*?(it=Transpose*()), other) | MatMul(other, Cast*?(it=Transpose*()))}",
+     MovesTheBatchBehind, PassThroughASum},
+    {"a float16 mask in BERT's attention", "1.24 to 1.32",
+     "Softmax(Add*(Div|Where|Sum*(), it=Mul*(Sub*(#one), #low)))", IsHalf, PassThroughASum},
+    {"a float16 mask in GPT-2's attention", "1.24 to 1.32",
+     "Softmax(Add*?(it=Where*(seen, Div*(), #low), mask))", IsHalf, PassThroughASum},
+    {"a float16 spelled-out normalization", "1.24",
+     "Sqrt(Add*(ReduceMean*(it=Pow*(x, #two)), #epsilon))", IsHalf, PassThroughASum},
+    {"a Cast before a spelled-out normalization", "1.24 to 1.32",
+     "Pow(Sub*(it=Cast*(source), ReduceMean*(it)))", IsCastIntoANorm, PassThroughASum},
+    {"signed 8-bit values that are moved after their DequantizeLinear", "1.32",
+     "MaxPool|Reshape|Slice|Squeeze|Transpose|Unsqueeze(DequantizeLinear*(codes, #scale, #zero))",
+     MovesOffASignedGrid, QuantizeAgain},
+});
+
+// Most models have no trap, so the analysis waits for a first node that has the pattern of one.
+absl::Status ForEachTrap(Model& model, ConstantReader& reader,
+                         absl::FunctionRef<void(const Trap&, Match&)> visit) {
+  std::vector<Pattern> patterns;
+  for (const Trap& trap : kTraps) {
+    ABSL_ASSIGN_OR_RETURN(Pattern pattern, Pattern::Parse(trap.pattern));
+    patterns.push_back(std::move(pattern));
+  }
+  const Analysis blank(model, reader);
+  std::optional<Analysis> analysis;
+  GrowthBudget no_growth(0);
+  for (Node& node : model.AllNodes()) {
+    for (size_t i = 0; i < patterns.size(); ++i) {
+      if (!patterns[i].Match(node, blank, [](const Bindings&) { return true; })) continue;
+      if (!analysis) analysis = Analysis::OfModel(model, reader);
+      if (!analysis->IsSound(node) || node.graph().function() != nullptr) continue;
+      patterns[i].Match(node, *analysis, [&](const Bindings& bindings) {
+        Match match(*analysis, node, bindings, no_growth);
+        if (!kTraps[i].applies(match)) return false;
+        visit(kTraps[i], match);
+        return true;
+      });
+    }
+  }
+  return reader.status();
+}
+
+}  // namespace
+
+absl::StatusOr<Traps> FindTraps(Model& model, ConstantReader& reader) {
+  Traps traps;
+  ABSL_RETURN_IF_ERROR(
+      ForEachTrap(model, reader, [&](const Trap& trap, Match&) { traps.insert(trap.what); }));
+  return traps;
+}
+
+absl::Status AvoidTraps(Model& model, const Traps& traps, EditContext& context) {
+  std::map<const Trap*, size_t> places;
+  ABSL_RETURN_IF_ERROR(ForEachTrap(model, context.reader(), [&](const Trap& trap, Match& match) {
+    if (!traps.contains(trap.what)) return;
+    trap.avoid(match);
+    ++places[&trap];
+  }));
+  for (const auto& [trap, count] : places) {
+    context.Count("traps_avoided", count);
+    context.Warn(absl::StrCat("the optimizer of ONNX Runtime ", trap->versions, " fails on ",
+                              trap->what, ", so nodes that change no value were added in ",
+                              Plural(count, "place"), "."));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace onnxmill
