@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "base/text.h"
 #include "engine/onnx/call_onnx_api.h"
@@ -54,7 +55,12 @@ void AddInferenceFaults(std::string_view errors, std::vector<Fault>& faults) {
   if (first == std::string_view::npos) return faults.push_back({"inference", InPlainWords(errors)});
   errors.remove_prefix(first + kStart.size());
   for (const std::string_view error : absl::StrSplit(errors, absl::StrCat("\n", kStart))) {
-    faults.push_back({absl::StrCat(kOperatorKind, error.substr(0, error.find_first_of(",)"))),
+    // A record stays as wrong as it was when another node comes to make its value.
+    const bool is_of_a_record =
+        absl::StrContains(error, "Inferred shape and existing shape differ");
+    faults.push_back({is_of_a_record
+                          ? "record"
+                          : absl::StrCat(kOperatorKind, error.substr(0, error.find_first_of(",)"))),
                       InPlainWords(absl::StrCat(kStart, error))});
   }
 }

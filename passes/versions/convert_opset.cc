@@ -63,11 +63,11 @@ absl::Status CheckResult(Model& model, OnnxCopy& original, PassContext& context)
   EditContext unreported(context.execution(), context.spill());
   CorrectRecords(unconverted, unreported);
   ABSL_RETURN_IF_ERROR(unreported.reader().status());
-  if (unreported.outcome().changed) {
+  ABSL_ASSIGN_OR_RETURN(const Findings before, Examine(unconverted));
+  if (unreported.outcome().changed || !before.faults.empty()) {
     CorrectRecords(model, context);
     ABSL_ASSIGN_OR_RETURN(after, Examine(model));
   }
-  ABSL_ASSIGN_OR_RETURN(const Findings before, Examine(unconverted));
   const Fault* fault = NewFault(before, after);
   if (fault == nullptr) return absl::OkStatus();
   return Error(Reason::kCannotConvert, "opset ", model.opset(),

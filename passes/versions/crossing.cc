@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/onnx/definitions.h"
+#include "engine/operators/traits.h"
 
 namespace onnxmill {
 
@@ -81,9 +82,14 @@ absl::Status Crossing::UseDefinition(absl::Status refusal) {
 
   SetOpset(graph(), version_);
   std::vector<Value*> made;
-  for (const Node* added : uncrossed_) {
+  for (Node* added : uncrossed_) {
     if (&added->graph() != &graph()) continue;
     analysis().Extend(*added);
+    // ONNX Runtime does not load a Cast of float16 to float16.
+    const std::optional<DataType> type = facts(added->optional_input(0)).type;
+    if (Has(*added, kCasts) && type && type == facts(added->output()).type) {
+      Become(*added, "Identity", {added->inputs().front()});
+    }
     made.insert(made.end(), added->outputs().begin(), added->outputs().end());
   }
   SetOpset(graph(), version_ - 1);

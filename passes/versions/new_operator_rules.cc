@@ -2,9 +2,11 @@
 // ONNX's own definitions, which serve all others, are longer and suit runtimes less.
 
 #include <array>
+#include <cfloat>
 #include <utility>
 
 #include "engine/rewrite/decomposition.h"
+#include "engine/tensor/kernels.h"
 #include "passes/versions/opset_rules.h"
 
 namespace onnxmill {
@@ -24,6 +26,27 @@ absl::Status LayerNormalizationInOneType(Crossing& c) {
   return absl::OkStatus();
 }
 
+// By ONNX's definition, a row that a boolean mask hides altogether comes out as NaN. Runtimes give
+// numbers, because they add the lowest finite number for the mask, and so does this.
+absl::Status AttentionByDefinition(Crossing& c) {
+  Node& node = c.node();
+  const bool is_causal = node.Int("is_causal", 0) != 0;
+  const bool has_mask = c.input(3) != nullptr;
+  if ((node.Float("softcap", 0) != 0 && (has_mask || is_causal)) ||
+      (is_causal && c.input(4) != nullptr)) {
+    c.Warn(
+        "it is written out as ONNX defines it, and some versions of ONNX Runtime apply its mask "
+        "otherwise");
+  }
+  if (c.facts(c.input(3)).type == DataType::kBool) {
+    const bool is_half = c.facts(c.input(0)).type == DataType::kFloat16;
+    ABSL_ASSIGN_OR_RETURN(Value * lowest, c.Scalar("hidden", is_half ? -kMaxFloat16 : -FLT_MAX));
+    ABSL_ASSIGN_OR_RETURN(Value * zero, c.Scalar("seen", 0));
+    node.set_input(3, c.Op("Where", {c.input(3), zero, lowest}));
+  }
+  return c.UseDefinition(Refuse("the operator is new there"));
+}
+
 constexpr auto kNewOperatorRules = std::to_array<OpsetRule>({
     {12, "GreaterOrEqual LessOrEqual", nullptr, WrittenOut},
     {14, "HardSwish Trilu", nullptr, WrittenOut},
@@ -31,6 +54,7 @@ constexpr auto kNewOperatorRules = std::to_array<OpsetRule>({
     {17, "LayerNormalization", LayerNormalizationInOneType, WrittenOut},
     {18, "Mish", nullptr, WrittenOut},
     {20, "Gelu", nullptr, WrittenOut},
+    {23, "Attention", nullptr, AttentionByDefinition},
     {23, "RMSNormalization", nullptr, WrittenOut},
 });
 

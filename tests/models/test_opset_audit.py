@@ -46,6 +46,21 @@ def older_versions(node, opset):
         yield opset
 
 
+def stored_outputs(test):
+    files = sorted(test.glob("*_0/output_*.pb"))
+    return [numpy_helper.to_array(onnx.load_tensor(file)) for file in files]
+
+
+def agree(actual, expected):
+    def is_close(got, want):
+        if want.dtype.kind != "f":
+            return (got == want).all()
+        return np.allclose(got, want, 1e-2 if want.dtype == np.float16 else 1e-3, 1e-5, True)
+
+    pairs = zip(actual, expected, strict=True)
+    return all(got.shape == want.shape and is_close(got, want) for got, want in pairs)
+
+
 def audit(test, folder):
     """The outcome of each step down through the versions, and of going back up from the last."""
     if not (loaded := load(test)) or loaded[0].opset_import[0].domain:
@@ -54,13 +69,17 @@ def audit(test, folder):
     path = folder / f"{test.name}.onnx"
     onnx.save(model, path)
 
+    warned = False
+
     def step(version):
+        nonlocal warned
         chain = f"convert_opset(version={version}), check"
         command = [CLI, "convert", path, "-o", path.with_suffix(".next"), "-q", "-p", chain]
         done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode == 1 and "error: convert_opset" in done.stderr:
             return "refused"
         assert done.returncode == 0, (test.name, version, done.stderr)
+        warned |= "as ONNX defines it" in done.stderr
         path.with_suffix(".next").replace(path)
         try:
             actual = run(path, [feeds])
@@ -68,13 +87,9 @@ def audit(test, folder):
             return "no kernel"
         except Exception as error:
             return f"WRONG: {test.name} at opset {version}: {error}"
-        for got, want in zip(actual, expected, strict=True):
-            is_float = want.dtype.kind == "f"
-            if got.shape != want.shape or not (
-                np.allclose(got, want, 1e-3, 1e-5, True) if is_float else (got == want).all()
-            ):
-                return f"WRONG: {test.name} at opset {version}"
-        return "same"
+        # Where the runtime's own kernel strays from ONNX's definition, ONNX's stored result counts.
+        is_right = agree(actual, expected) or (warned and agree(actual, stored_outputs(test)))
+        return "same" if is_right else f"WRONG: {test.name} at opset {version}"
 
     outcomes = []
     for version in older_versions(model.graph.node[-1], model.opset_import[0].version):

@@ -45,9 +45,9 @@ Ort::Value MakeInput(const std::string& name, const Ort::TypeInfo& type,
         const int least = std::is_signed_v<Element> ? settings.integers.first
                                                     : std::max(0, settings.integers.first);
         const int count = settings.integers.second - least + 1;
-        *out++ = static_cast<Element>(
-            least +
-            std::min(count - 1, static_cast<int>((value + 1) / 2 * static_cast<float>(count))));
+        const int64_t step =
+            std::min(count - 1, static_cast<int>((value + 1) / 2 * static_cast<float>(count)));
+        *out++ = static_cast<Element>(least + step);
       } else {
         *out++ = Element(value);
       }

@@ -45,6 +45,13 @@ TEST_F(NeverWorseTest, OnlyWarnsOfAFaultThatTheInputHad) {
               ElementsAre(HasSubstr("the input fails ONNX's full check")));
 }
 
+TEST_F(NeverWorseTest, FollowsARecordThatOnnxDisputesToAnotherNode) {
+  const auto model = ParseModel(R"(g (float[1,3,1] a, float[2,2,4] b) => (float[2,3,4] y) {
+    y = Einsum <equation = "bik,bkj->bij"> (a, b) })");
+  EXPECT_THAT(Must(Convert(model, {"to_float16"})).warnings(),
+              ElementsAre(HasSubstr("the input fails")));
+}
+
 TEST_F(NeverWorseTest, CorrectsAnOutputThatIsDeclaredWrongly) {
   const auto model =
       ParseModel("g (float[1] x) => (float[5] y) <float[1] w = {2}> { y = Mul(x, w) }");

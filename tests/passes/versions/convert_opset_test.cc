@@ -179,6 +179,11 @@ const std::vector<Case> kCases = {
      {21, 17},
      "(float[1,2,n,4] q, float[1,2,n,4] k) => (float[1,2,n,4] y) { a = Attention <is_causal = 1> "
      "(q, k, k)  y = Attention(a, k, k) }"},
+    {"AttentionWithAHiddenRow",
+     23,
+     {21},
+     "(float[1,1,2,4] q) => (float[1,1,2,4] y) <bool[2,2] m = {0, 0, 1, 0}> { y = Attention(q, q, "
+     "q, m) }"},
     {"Celu", 12, {11}, "(float[9] x) => (float[9] y) { y = Celu <alpha = 0.5> (x) }"},
     {"TensorFlowsNearest",
      11,
