@@ -164,12 +164,14 @@ void Builder::Erase(Node& node) {
 
 int64_t Builder::Release(std::vector<Value*> values) {
   int64_t removed = 0;
+  const Node* staying = nullptr;  // So that a node with many outputs is not searched for each.
   while (!values.empty()) {
     Value* value = values.back();
     values.pop_back();
     if (value == nullptr || liveness().IsNeeded(value)) continue;
     if (Node* node = value->producer()) {
-      if (HasNeededSibling(*value, liveness())) continue;
+      staying = node == staying || HasNeededSibling(*value, liveness()) ? node : nullptr;
+      if (staying != nullptr) continue;
       std::ranges::copy(ReadBy(*node), std::back_inserter(values));
       Erase(*node);
       ++removed;

@@ -31,7 +31,7 @@ def dead_readers(path: Path, count: int) -> Path:
 
 
 def long_chain(path: Path, count: int) -> Path:
-    nodes = [helper.make_node("Tanh", [f"h{i}"], [f"h{i + 1}"]) for i in range(count)]
+    nodes = [helper.make_node("Sigmoid", [f"h{i}"], [f"h{i + 1}"]) for i in range(count)]
     return save(path, nodes, [], (4, 4))
 
 
