@@ -68,7 +68,7 @@ _onnxmill_forward(passes/wire files byte_range file file_kind location model_fil
   scanner splicer staged_output temp_folder wire_reader)
 _onnxmill_forward(proto protocol access certificates chain_parser chain_validation chunks
   input_files message_parts output_settings transport verification)
-install(DIRECTORY ${PROJECT_BINARY_DIR}/proto/onnxmill/v1 DESTINATION include/onnxmill/onnxmill
+install(DIRECTORY ${PROJECT_BINARY_DIR}/proto/onnxmill DESTINATION include/onnxmill
   COMPONENT development FILES_MATCHING PATTERN *.h)
 install(DIRECTORY proto/onnxmill/v1 DESTINATION share/onnxmill/proto/onnxmill COMPONENT development)
 install(FILES environment.yml DESTINATION share/onnxmill COMPONENT development)

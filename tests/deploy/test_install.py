@@ -11,7 +11,15 @@ from tests.support.commands import BUILD, SOURCE, run
 from tests.support.service import Service
 
 PROGRAMS = ["onnxmill", "onnxmill-server", "onnxmill-worker"]
-FIRST_RELEASE = "2c27d06"
+RELEASED_HEADERS = {
+    "base": "duration error parallel process size text version",
+    "client": "client conversion_files converter local_copies remote_job retry rpc "
+    "sample_files withholding",
+    "passes/wire": "byte_range file file_kind location model_files onnx_fields scanner "
+    "splicer staged_output temp_folder wire_reader",
+    "proto": "access certificates chain_parser chain_validation chunks input_files "
+    "message_parts output_settings transport verification",
+}
 TOOLCHAIN = SOURCE / ".deps" / "toolchain"
 READELF = TOOLCHAIN / "bin" / "x86_64-conda-linux-gnu-readelf"
 
@@ -59,10 +67,11 @@ def test_the_example_builds_against_the_tree_and_converts(tree, model, expected,
 
 
 def test_the_headers_of_the_first_release_are_where_they_were(tree):
-    listing = run("git", "-C", SOURCE, "ls-tree", "-r", "--name-only", FIRST_RELEASE)
-    headers = re.findall(r"^(?:base|client|passes/wire|proto)/\w+\.h$", listing, re.MULTILINE)
-    assert len(headers) > 30
-    includes = [f"-include{header}" for header in headers]
+    includes = [
+        f"-include{folder}/{name}.h"
+        for folder, names in RELEASED_HEADERS.items()
+        for name in names.split()
+    ]
     folder = tree / "include" / "onnxmill"
     flags = ["-std=c++20", "-fsyntax-only", f"-I{folder}", f"-isystem{TOOLCHAIN / 'include'}"]
     run("env", "-C", tree, TOOLCHAIN / "bin" / "g++", *flags, *includes, "-xc++", "/dev/null")
