@@ -83,7 +83,7 @@ absl::Status GroupNormalization(NodeBuilder& b) {
                  "it is written out only for float32 and float16 of a known rank");
   }
   const auto filled = [&](std::string_view role, float value) {
-    return b.Constant(role, Tensor::FloatList(Floats(groups, value)).AsFloats(*type));
+    return b.Constant(role, Filled(value, *type, {groups}));
   };
   Value* grouped = b.Op("Reshape", {x, b.Constant("groups", Ints{0, groups, -1})});
   Value* normal = b.Op("InstanceNormalization", {grouped, filled("ones", 1), filled("zeros", 0)},
@@ -161,6 +161,10 @@ constexpr auto kDecompositions = std::to_array<Decomposition>({
 });
 
 }  // namespace
+
+Tensor Filled(float value, DataType type, const Ints& dims) {
+  return Tensor::OfFloats(std::vector<float>(*ElementCount(dims), value), dims).AsFloats(type);
+}
 
 absl::Status Decompose(NodeBuilder& builder) {
   const auto* row =

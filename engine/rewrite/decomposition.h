@@ -7,6 +7,9 @@
 
 namespace onnxmill {
 
+// A parameter that an operator needs where the model has none.
+Tensor Filled(float value, DataType type, const Ints& dims);
+
 // Rewrites the builder's node, which does the last step and so keeps its name and its output. The
 // message of a CANNOT_CONVERT error is a clause that says why not, such as "its axes are not
 // known".

@@ -28,6 +28,10 @@ bool IsCast(const Node* node) {
 
 bool CastsTo(const Node& cast, DataType type) { return ToDataType(cast.Int("to", 0)) == type; }
 
+bool IsIdleCast(const Node& node, const Analysis& analysis, DataType type) {
+  return IsCast(&node) && CastsTo(node, type) && analysis.Of(node.inputs().front()).Holds(type);
+}
+
 class Retyper {
  public:
   Retyper(Model& model, Analysis& analysis, TypeChange change, EditContext& context)
@@ -234,12 +238,15 @@ void Retype(Model& model, Analysis& analysis, TypeChange change, EditContext& co
   Retyper(model, analysis, std::move(change), context).Run();
 }
 
+bool HasIdleCasts(const Model& model, const Analysis& analysis, DataType type) {
+  return std::ranges::any_of(model.graph().NodesInOrder(),
+                             [&](const Node* node) { return IsIdleCast(*node, analysis, type); });
+}
+
 void RemoveIdleCasts(Model& model, Analysis& analysis, DataType type, EditContext& context) {
   NewNames renames;
   for (Node& cast : model.AllNodes("Cast")) {
-    if (!IsCast(&cast) || !CastsTo(cast, type) || !analysis.Of(cast.inputs().front()).Holds(type)) {
-      continue;
-    }
+    if (!IsIdleCast(cast, analysis, type)) continue;
     Value& input = *cast.inputs().front();
     Value& output = *cast.output();
     context.Count("casts_removed");

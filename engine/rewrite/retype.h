@@ -11,7 +11,8 @@ namespace onnxmill {
 // read in another type than it is made in. The model has no functions. The analysis follows.
 void Retype(Model& model, Analysis& analysis, TypeChange change, EditContext& context);
 
-// Removes each Cast of `type` to `type`. Before Retype, they would hide who reads what.
+// An idle Cast is one of `type` to `type`. Before Retype, it would hide who reads what.
+bool HasIdleCasts(const Model& model, const Analysis& analysis, DataType type);
 void RemoveIdleCasts(Model& model, Analysis& analysis, DataType type, EditContext& context);
 
 }  // namespace onnxmill

@@ -49,13 +49,6 @@ void KeepWhatNeedsItsDigits(const Model& model, const Analysis& analysis, TypeCh
   KeepExactArithmetic(model, analysis, change);
 }
 
-bool HasIdleCasts(const Model& model, const Analysis& analysis) {
-  return std::ranges::any_of(model.graph().NodesInOrder(), [&](const Node* node) {
-    return node->is("Cast") && analysis.Of(node->optional_input(0)).type == DataType::kFloat &&
-           analysis.Of(node->optional_output(0)).type == DataType::kFloat;
-  });
-}
-
 void NoteWeightsLeft(const Model& model, PassContext& context) {
   for (const Graph* graph : model.AllGraphs()) {
     for (const Value* value : graph->values()) {
@@ -88,7 +81,8 @@ absl::Status Narrow(Model& model, DataType half, bool calibrate, PassContext& co
   KeepWhatNeedsItsDigits(model, analysis, change);
 
   // A model that has nothing to gain keeps even its idle Casts.
-  if (HasIdleCasts(model, analysis) && !TypePlan(model, analysis, change).is_idle()) {
+  if (HasIdleCasts(model, analysis, DataType::kFloat) &&
+      !TypePlan(model, analysis, change).is_idle()) {
     ABSL_ASSIGN_OR_RETURN(change, ChangeAskedFor(model, half, context));
     RemoveIdleCasts(model, analysis, DataType::kFloat, context);
     KeepWhatNeedsItsDigits(model, analysis, change);

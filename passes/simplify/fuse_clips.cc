@@ -3,10 +3,9 @@
 //   Max(Min(x, 6), 0)  ->  Clip(x, 0, 6)
 
 #include <algorithm>
-#include <cfloat>
 #include <cmath>
 
-#include "engine/tensor/kernels.h"
+#include "engine/tensor/float_cast.h"
 #include "passes/simplify/rule_sets.h"
 
 namespace onnxmill {
@@ -22,9 +21,7 @@ struct Bounds {
 };
 
 // A Clip that omits a bound has its type's largest number there.
-float LargestOf(const Facts& facts) {
-  return facts.type == DataType::kFloat ? FLT_MAX : kMaxFloat16;
-}
+float LargestOf(const Facts& facts) { return FloatFormat::Of(*facts.type)->max; }
 
 std::optional<Bounds> BoundsOf(const Node& node, const Match& m) {
   Bounds bounds = {node.optional_input(0)};

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/strings/substitute.h"
+#include "engine/rewrite/decomposition.h"
 #include "passes/simplify/rule_sets.h"
 
 namespace onnxmill {
@@ -39,11 +40,6 @@ bool Spans(const Value* value, int64_t axes, const Match& m) {
   const std::optional<Dims>& dims = m.facts(m["x"]).dims;
   return own && dims && axes <= std::ssize(*dims) &&
          std::ranges::equal(*own, std::span(*dims).last(axes));
-}
-
-// A parameter that an operator needs where the model has none.
-Tensor Filled(float value, DataType type, const Ints& dims) {
-  return Tensor::OfFloats(std::vector<float>(*ElementCount(dims), value), dims).AsFloats(type);
 }
 
 // Whether the model may grow by `copies` such parameters. If so, it is counted as grown.
