@@ -47,7 +47,7 @@ test-models: build $(TOOLS)/.ready
 	$(PYTHON) -m pytest tests/models
 
 test-python: build wheel
-	$(PYTHON) -m pytest tests/client/python tests/tools
+	$(PYTHON) -m pytest tests/client tests/tools
 
 # Needs root, and Debian's buildah, podman, runc and debootstrap. The quick part needs none of them.
 test-deploy: build $(TOOLS)/.ready $(DEPLOY)/.ready

@@ -21,6 +21,7 @@ dependencies:
   - libhwy=1.4
   - libcrc32c=1.1
   - mimalloc=3.2
+  - libzip=1.11
   - cli11=2.7
   - indicators=2.3
   - gtest=1.17

@@ -1,11 +1,18 @@
-// Process-wide settings, for the programs' main functions. The libraries never touch these.
+// The process as a whole. Only the programs' main functions change its settings.
 
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <thread>
 
 namespace onnxmill {
+
+// How a worker exits when an allocation fails. It could not build a message any more.
+inline constexpr int kOutOfMemoryExit = 12;
+
+// The least of the machine's memory, its control groups' limits and its own.
+uint64_t UsableMemory();
 
 // Turns a closed pipe and a file size limit into errors, and tunes the allocator for streaming.
 void SetUpProcess();

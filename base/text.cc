@@ -10,6 +10,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "utf8_validity.h"
 
 namespace onnxmill {
@@ -94,6 +96,25 @@ std::string QuoteList(std::span<const std::string> names, size_t shown) {
   }
   if (names.size() > shown) absl::StrAppend(&list, " and ", names.size() - shown, " more");
   return list;
+}
+
+bool MatchesPattern(std::string_view pattern, std::string_view name) {
+  const std::vector<std::string_view> pieces = absl::StrSplit(pattern, '*');
+  if (pieces.size() == 1) return name == pattern;
+  if (!absl::ConsumePrefix(&name, pieces.front()) || !absl::ConsumeSuffix(&name, pieces.back())) {
+    return false;
+  }
+  for (const std::string_view piece : std::span(pieces).subspan(1, pieces.size() - 2)) {
+    const size_t found = name.find(piece);
+    if (found == std::string_view::npos) return false;
+    name.remove_prefix(found + piece.size());
+  }
+  return true;
+}
+
+bool Mentions(std::string_view name, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(words,
+                             [&](auto word) { return absl::StrContainsIgnoreCase(name, word); });
 }
 
 std::optional<std::string> NearestName(std::string_view typed,

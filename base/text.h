@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <initializer_list>
 #include <optional>
 #include <span>
 #include <string>
@@ -26,6 +27,12 @@ std::string Plural(size_t count, std::string_view noun);
 
 // The first few names, quoted, then how many more there are.
 std::string QuoteList(std::span<const std::string> names, size_t shown = 8);
+
+// Whether `name` is `pattern`, in which * stands for any text.
+bool MatchesPattern(std::string_view pattern, std::string_view name);
+
+// Whether one of `words` is part of `name`, in any letter case.
+bool Mentions(std::string_view name, std::initializer_list<std::string_view> words);
 
 // The candidate that `typed` is most likely a slip for, if there is any candidate.
 std::optional<std::string> NearestName(std::string_view typed,

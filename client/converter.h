@@ -13,6 +13,7 @@
 #include "onnxmill/v1/report.pb.h"
 #include "onnxmill/v1/verification.pb.h"
 #include "protocol/chain_parser.h"
+#include "protocol/failed_report.h"  // IWYU pragma: export
 
 namespace onnxmill::client {
 
@@ -36,10 +37,9 @@ struct Conversion {
 
   // With it, the output is written only if it computes what the input does.
   std::optional<v1::Verify> verify;
-  // What to verify and calibrate on: folders that each hold one set of NAME.npy or input_N.pb
-  // files.
+  // What to verify and calibrate on. FindSampleFiles says what each path may be.
   std::vector<std::filesystem::path> samples;
-  // How inputs are made up without them.
+  // How models are run, and how inputs are made up without samples.
   v1::Trials trials;
 };
 
@@ -51,7 +51,8 @@ inline absl::Status TimedOut() {
   return Error(Reason::kTimeout, "the job ran out of time.\nAllow it a longer timeout.");
 }
 
-// Something that runs jobs. An error's reason is ReasonName(status).
+// Something that runs jobs. An error's reason is ReasonName(status), and after a failed
+// verification ReportOf(status) has the figures.
 class Converter {
  public:
   Converter() = default;

@@ -9,6 +9,7 @@
 #include "client/local_copies.h"
 #include "files/onnx_fields.h"
 #include "protocol/chunks.h"
+#include "protocol/failed_report.h"
 #include "protocol/message_parts.h"
 #include "protocol/verification.h"
 
@@ -47,7 +48,7 @@ class RemoteJob {
     }
     const absl::Status theirs = rpc_.Outcome(stream_->Finish());
     // When the server ended the call, its status says why.
-    if (stream_ended_) ABSL_RETURN_IF_ERROR(theirs);
+    if (stream_ended_ && !theirs.ok()) return report_ ? WithReport(theirs, *report_) : theirs;
     ABSL_RETURN_IF_ERROR(ours);
 
     if (!receiver_ || !report_) return OutOfTurn("it ended without an output or a report.");
@@ -82,15 +83,16 @@ class RemoteJob {
     }
   }
 
-  // A server that predates verification ignores the request for it.
+  // A server that predates verification, or a limit, ignores the request for it.
   absl::Status CheckVerification() {
     if (!conversion_.verify) return absl::OkStatus();
-    if (!report_->has_verification()) {
+    if (!report_->has_verification() || IsTooOldFor(report_->verification(), *conversion_.verify)) {
       report_->mutable_verification()->set_verdict(v1::VERDICT_NOT_VERIFIED);
-      report_->mutable_verification()->set_reason("the server is too old to verify.");
+      report_->mutable_verification()->set_reason("the server is too old to verify as asked.");
       report_->add_warnings("not verified: " + report_->verification().reason());
     }
-    return CheckVerdict(report_->verification(), *conversion_.verify);
+    const absl::Status verdict = CheckVerdict(report_->verification(), *conversion_.verify);
+    return verdict.ok() ? verdict : WithReport(verdict, *report_);
   }
 
   absl::Status Exchange() {

@@ -1,5 +1,6 @@
 #include "client/sample_files.h"
 
+#include <algorithm>
 #include <set>
 #include <string>
 #include <system_error>
@@ -12,37 +13,83 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// macOS leaves a hidden ._NAME.npy beside each file that it copies to another system.
-bool IsSampleName(const std::string& name) {
-  return (absl::EndsWithIgnoreCase(name, ".npy") && !name.starts_with("._")) ||
-         (absl::StartsWithIgnoreCase(name, "input_") && absl::EndsWithIgnoreCase(name, ".pb"));
+bool HasEnding(const fs::path& path, std::string_view ending) {
+  return absl::EndsWithIgnoreCase(path.native(), ending);
 }
+
+bool IsPartOfASet(const fs::path& file) {
+  return HasEnding(file, ".npy") ||
+         (absl::StartsWithIgnoreCase(file.filename().native(), "input_") && HasEnding(file, ".pb"));
+}
+
+class SampleFinder {
+ public:
+  absl::Status Add(const fs::path& path) {
+    std::error_code error;
+    if (!fs::is_directory(path, error)) {
+      ABSL_RETURN_IF_ERROR(StampOf(path).status());
+      if (IsSamplePath(path)) return AddSet(path.filename(), {&path, 1});
+      return Error(Reason::kBadSample, Quote(path.native()),
+                   " is no .npy or .npz file, and no folder.\nGive `samples` only those.");
+    }
+    const size_t before = files_.size();
+    ABSL_RETURN_IF_ERROR(AddFolder(path, /*may_hold_folders=*/true));
+    if (files_.size() > before) return absl::OkStatus();
+    return Error(Reason::kBadSample, Quote(path.native()),
+                 " holds no NAME.npy, input_N.pb or .npz file, and no folder of those.\nSave each "
+                 "sample with numpy.savez.");
+  }
+
+  std::vector<ModelFile> Take() && { return std::move(files_); }
+
+ private:
+  absl::Status AddFolder(const fs::path& folder, bool may_hold_folders) {
+    std::error_code error;
+    std::set<fs::path> entries;
+    for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+      // macOS leaves a hidden ._NAME.npy beside each file that it copies to another system.
+      if (!entry->path().filename().native().starts_with("._")) entries.insert(entry->path());
+    }
+    if (error) return FileError(error.value(), "list the samples in", folder.native());
+    std::vector<fs::path> set;
+    std::ranges::copy_if(entries, std::back_inserter(set), IsPartOfASet);
+    if (!set.empty()) return AddSet(fs::weakly_canonical(folder, error).filename(), set);
+    for (const fs::path& entry : entries) {
+      if (HasEnding(entry, ".npz")) {
+        ABSL_RETURN_IF_ERROR(AddSet(entry.filename(), {&entry, 1}));
+      } else if (may_hold_folders && !entry.filename().native().starts_with('.') &&
+                 fs::is_directory(entry, error)) {
+        ABSL_RETURN_IF_ERROR(AddFolder(entry, /*may_hold_folders=*/false));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status AddSet(const std::string& name, std::span<const fs::path> paths) {
+    std::string set = Printable(name);
+    if (!sets_.insert(set).second) absl::StrAppend(&set, " (", files_.size(), ")");
+    for (const fs::path& path : paths) {
+      ABSL_ASSIGN_OR_RETURN(const FileStamp stamp, StampOf(path));
+      files_.push_back({absl::StrCat(set, "/", Printable(path.filename().native())), path, stamp});
+    }
+    return absl::OkStatus();
+  }
+
+  std::vector<ModelFile> files_;
+  std::set<std::string> sets_;
+};
 
 }  // namespace
 
-absl::StatusOr<std::vector<ModelFile>> FindSampleFiles(std::span<const fs::path> folders) {
-  std::vector<ModelFile> files;
-  std::set<std::string> sets;
-  for (const fs::path& folder : folders) {
-    std::error_code error;
-    std::set<std::string> names;
-    for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-      if (IsSampleName(entry->path().filename())) names.insert(entry->path().filename());
-    }
-    if (error) return FileError(error.value(), "list the samples in", folder.native());
-    if (names.empty()) {
-      return Error(Reason::kBadSample, Quote(folder.native()),
-                   " holds no NAME.npy and no input_N.pb.\nGive `samples` once for each folder "
-                   "that holds one set of inputs.");
-    }
-    std::string set = Printable(fs::weakly_canonical(folder, error).filename().native());
-    if (!sets.insert(set).second) absl::StrAppend(&set, " (", files.size(), ")");
-    for (const std::string& name : names) {
-      ABSL_ASSIGN_OR_RETURN(const FileStamp stamp, StampOf(folder / name));
-      files.push_back({absl::StrCat(set, "/", Printable(name)), folder / name, stamp});
-    }
-  }
-  return files;
+absl::StatusOr<std::vector<ModelFile>> FindSampleFiles(std::span<const fs::path> paths) {
+  SampleFinder finder;
+  for (const fs::path& path : paths) ABSL_RETURN_IF_ERROR(finder.Add(path));
+  return std::move(finder).Take();
+}
+
+bool IsSamplePath(const fs::path& path) {
+  std::error_code error;
+  return HasEnding(path, ".npy") || HasEnding(path, ".npz") || fs::is_directory(path, error);
 }
 
 }  // namespace onnxmill::client

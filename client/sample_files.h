@@ -9,8 +9,15 @@
 
 namespace onnxmill::client {
 
-// The *.npy and input_N.pb files in each folder, named SET/FILE. Refuses a folder that has none.
+// The files of each set, named SET/FILE. A path is one of these, or it is refused:
+//
+//   an .npz or an .npy file
+//   a folder of NAME.npy or input_N.pb files
+//   a folder of such folders, or of .npz files
 absl::StatusOr<std::vector<ModelFile>> FindSampleFiles(
-    std::span<const std::filesystem::path> folders);
+    std::span<const std::filesystem::path> paths);
+
+// Whether it has the form of one, so that it is no model.
+bool IsSamplePath(const std::filesystem::path& path);
 
 }  // namespace onnxmill::client

@@ -6,7 +6,8 @@ onnxmill_library(operators FOLDERS operators USES onnxmill::ir)
 onnxmill_library(io FOLDERS io USES onnxmill::operators)
 onnxmill_library(onnx FOLDERS onnx USES onnxmill::io re2::re2)
 onnxmill_library(analysis FOLDERS analysis USES onnxmill::onnx)
-onnxmill_library(runtime COLD FOLDERS runtime USES onnxmill::analysis onnxruntime::onnxruntime)
+onnxmill_library(runtime COLD FOLDERS runtime 
+  USES onnxmill::analysis onnxruntime::onnxruntime libzip::zip)
 onnxmill_library(rewrite COLD FOLDERS rewrite USES onnxmill::runtime)
 onnxmill_library(verify FOLDERS verify USES onnxmill::rewrite onnxmill::proto)
 

@@ -1,6 +1,7 @@
 #include "files/file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -70,6 +71,18 @@ absl::StatusOr<File> File::Open(const std::filesystem::path& path, std::string n
 
 absl::StatusOr<File> File::Create(const std::filesystem::path& path, std::string name) {
   Descriptor fd(open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (fd.get() < 0) return FileError(errno, "create", name);
+  return File(std::move(fd), std::move(name));
+}
+
+absl::StatusOr<File> File::CreateUnlinked(const std::filesystem::path& path, std::string name) {
+  ABSL_ASSIGN_OR_RETURN(File file, Create(path, std::move(name)));
+  if (unlink(path.c_str()) != 0) return FileError(errno, "unlink", file.name());
+  return file;
+}
+
+absl::StatusOr<File> File::InMemory(std::string name) {
+  Descriptor fd(memfd_create("onnxmill", MFD_CLOEXEC));
   if (fd.get() < 0) return FileError(errno, "create", name);
   return File(std::move(fd), std::move(name));
 }

@@ -63,6 +63,11 @@ class File {
   // Creates a file that must not exist yet, for writing and reading.
   static absl::StatusOr<File> Create(const std::filesystem::path& path, std::string name);
 
+  // The same, but it has no name in its folder, so it is gone however the process ends.
+  static absl::StatusOr<File> CreateUnlinked(const std::filesystem::path& path, std::string name);
+  // One that is on no disk. A forked process shares it.
+  static absl::StatusOr<File> InMemory(std::string name);
+
   // Opens one that Create made, to write more of it.
   static absl::StatusOr<File> Reopen(const std::filesystem::path& path, std::string name);
 

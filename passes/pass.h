@@ -95,6 +95,8 @@ struct PassDescriptor {
   bool leaves_onnx = false;
   // At the start of a chain, it sees the input as it came, before that is repaired.
   bool judges_input = false;
+  // Whether it runs the model with these options. A chain that does is run only once.
+  bool (*runs_model)(const PassOptions&) = [](const PassOptions&) { return false; };
   // After an error the model is dropped, so it may be left half-edited.
   std::function<absl::Status(Model&, PassContext&)> run;
   // A pass that is a set of rules has this in place of `run`, and is a part of simplify.

@@ -1,6 +1,7 @@
 #include "protocol/message_parts.h"
 
 #include <algorithm>
+#include <array>
 #include <string>
 #include <utility>
 
@@ -12,6 +13,12 @@ namespace {
 constexpr uint64_t kPartBytes = 256 * kKiB;
 // A tag and a length.
 constexpr uint64_t kFieldOverhead = 6;
+
+using ComparisonList =
+    google::protobuf::RepeatedPtrField<v1::OutputComparison>* (v1::Verification::*)();
+constexpr auto kComparisonLists = std::to_array<ComparisonList>(
+    {&v1::Verification::mutable_outputs, &v1::Verification::mutable_emulated_outputs,
+     &v1::Verification::mutable_optimized_outputs});
 
 template <typename Message>
 class Parts {
@@ -53,9 +60,9 @@ std::vector<v1::Report> SplitReport(v1::Report report) {
   auto kept = take(report.mutable_kept_nodes());
   v1::Verification lists;
   if (report.has_verification()) {
-    *lists.mutable_outputs() = take(report.mutable_verification()->mutable_outputs());
-    *lists.mutable_emulated_outputs() =
-        take(report.mutable_verification()->mutable_emulated_outputs());
+    v1::Verification& verification = *report.mutable_verification();
+    for (const auto list : kComparisonLists) *(lists.*list)() = take((verification.*list)());
+    *lists.mutable_layers() = take(verification.mutable_layers());
   }
 
   Parts<v1::Report> parts(std::move(report));
@@ -63,12 +70,13 @@ std::vector<v1::Report> SplitReport(v1::Report report) {
   for (const v1::PassReport& pass : passes) *part_for(pass)->add_passes() = pass;
   for (const v1::TensorLoss& loss : losses) *part_for(loss)->add_losses() = loss;
   for (const v1::KeptNode& node : kept) *part_for(node)->add_kept_nodes() = node;
-  for (const v1::OutputComparison& output : lists.outputs()) {
-    *part_for(output)->mutable_verification()->add_outputs() = output;
+  for (const auto list : kComparisonLists) {
+    for (const v1::OutputComparison& output : *(lists.*list)()) {
+      *(part_for(output)->mutable_verification()->*list)()->Add() = output;
+    }
   }
-  for (const v1::OutputComparison& output : lists.emulated_outputs()) {
-    *part_for(output)->mutable_verification()->add_emulated_outputs() = output;
-  }
+  for (const v1::LayerError& layer : lists.layers())
+    *part_for(layer)->mutable_verification()->add_layers() = layer;
   for (const std::string& warning : warnings) parts.For(warning.size()).add_warnings(warning);
   return std::move(parts).Take();
 }

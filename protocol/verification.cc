@@ -16,14 +16,24 @@ absl::Status ValidateTrials(const v1::Trials& trials) {
 absl::Status ValidateVerify(const v1::Verify& verify) {
   const v1::Tolerance& given = verify.tolerance();
   const auto is_size = [](double number) { return std::isfinite(number) && number >= 0; };
-  if (is_size(given.max_error()) && is_size(given.abs_error()) &&
-      std::abs(given.min_cosine()) <= 1 && is_size(given.max_mismatch()) &&
-      given.max_mismatch() <= 1) {
+  const auto is_share = [&](double number) { return is_size(number) && number <= 1; };
+  if (is_size(given.max_error()) && is_size(given.abs_error()) && is_size(given.max_kl()) &&
+      is_size(given.max_rms_error()) && std::abs(given.min_cosine()) <= 1 &&
+      is_share(given.max_mismatch()) && is_share(given.min_agreement()) &&
+      is_share(given.min_confident_agreement())) {
     return absl::OkStatus();
   }
   return Error(Reason::kBadUsage,
-               "a tolerance is out of range.\n`max_error` and `abs_error` are 0 or more, "
-               "`min_cosine` is from -1 to 1, and `max_mismatch` from 0 to 1.");
+               "a tolerance is out of range.\nErrors and `max_kl` are 0 or more, `min_cosine` is "
+               "from -1 to 1, "
+               "and `max_mismatch` and agreements are from 0 to 1.");
+}
+
+bool IsTooOldFor(const v1::Verification& verification, const v1::Verify& verify) {
+  const v1::Tolerance& given = verify.tolerance();
+  return verification.standard() == v1::STANDARD_UNSPECIFIED &&
+         (given.has_max_kl() || given.has_min_agreement() || given.has_min_confident_agreement() ||
+          given.has_max_rms_error() || !verify.outputs().empty());
 }
 
 absl::Status CheckVerdict(const v1::Verification& verification, const v1::Verify& verify) {

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "files/staged_output.h"
 #include "protocol/chunks.h"
+#include "protocol/failed_report.h"
 #include "protocol/message_parts.h"
 
 namespace onnxmill {
@@ -45,7 +46,11 @@ absl::Status ConvertCall::Run() {
   ABSL_RETURN_IF_ERROR(stream_.Write(acceptance));
 
   ABSL_RETURN_IF_ERROR(ReceiveInputs(folder));
-  ABSL_ASSIGN_OR_RETURN(worker::v1::JobResult result, Work(folder, ticket));
+  absl::StatusOr<worker::v1::JobResult> worked = Work(folder, ticket);
+  if (std::optional<v1::Report> failed = ReportOf(worked.status())) {
+    ABSL_RETURN_IF_ERROR(SendReport(*std::move(failed)));
+  }
+  ABSL_ASSIGN_OR_RETURN(worker::v1::JobResult result, std::move(worked));
   for (const v1::PassReport& pass : result.report().passes()) {
     server_.metrics.CountPass(pass.name(), pass.seconds());
   }
@@ -137,8 +142,13 @@ absl::Status ConvertCall::SendOutputs(const JobFolder& folder, worker::v1::JobRe
         SendChunks(i, files[i], NumberedFile(folder.outputs(), i), send, copies.first(count)));
     copies = copies.subspan(count);
   }
-  result.mutable_report()->set_job_id(entry_.job_id());
-  for (v1::Report& part : SplitReport(std::move(*result.mutable_report()))) {
+  return SendReport(std::move(*result.mutable_report()));
+}
+
+absl::Status ConvertCall::SendReport(v1::Report report) {
+  report.set_job_id(entry_.job_id());
+  v1::ConvertResponse response;
+  for (v1::Report& part : SplitReport(std::move(report))) {
     *response.mutable_report() = std::move(part);
     ABSL_RETURN_IF_ERROR(stream_.Write(response));
   }

@@ -26,6 +26,7 @@ class ConvertCall {
   absl::Status ReceiveInputs(const JobFolder& folder);
   absl::StatusOr<worker::v1::JobResult> Work(const JobFolder& folder, Admission::Ticket& ticket);
   absl::Status SendOutputs(const JobFolder& folder, worker::v1::JobResult result);
+  absl::Status SendReport(v1::Report report);
 
   ServerState& server_;
   ClientStream stream_;

@@ -87,15 +87,6 @@ absl::Status JobRequest::AddFile(v1::File file) {
     return Error(Reason::kLimitExceeded, "the input has more than the limit of ", FormatSize(limit),
                  ".\nConvert it locally, or have the server's --max-upload raised.");
   }
-  // The worker judges more closely, once it has read the model.
-  if (const uint64_t limit = capabilities_.limits().worker_memory_bytes();
-      job_.has_verify() && limit > 0 && file_bytes_ > limit) {
-    return Error(Reason::kLimitExceeded,
-                 "verifying takes memory for the whole model, and a worker may use ",
-                 FormatSize(limit),
-                 ".\nConvert it without `verify` and verify it locally, or have the server's "
-                 "--worker-memory raised.");
-  }
   if (file.role() == v1::FILE_ROLE_MODEL) {
     if (model_index_) return Error(Reason::kProtocolMisuse, "the list has more than one model.");
     model_index_ = files_.size();

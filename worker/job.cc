@@ -13,7 +13,9 @@
 #include "engine/onnx/checker.h"
 #include "engine/rewrite/input_repairs.h"
 #include "engine/rewrite/runtime_traps.h"
+#include "engine/runtime/samples.h"
 #include "files/staged_output.h"
+#include "protocol/failed_report.h"
 #include "protocol/output_settings.h"
 #include "protocol/verification.h"
 #include "worker/copies.h"
@@ -73,11 +75,22 @@ class JobRunner {
       return Error(Reason::kBadUsage, steps_.back().pass->name,
                    " writes one file, so it cannot go with `external_data` always.");
     }
-    ABSL_ASSIGN_OR_RETURN(trials_, TrialSettingsOf(job_));
+    ABSL_ASSIGN_OR_RETURN(trials_, TrialSettingsOf(job_, [this](const v1::RunProgress& run) {
+                            v1::Progress progress = progress_;
+                            *progress.mutable_run() = run;
+                            on_progress_(progress);
+                          }));
     ABSL_ASSIGN_OR_RETURN(Model model, Read());
-    for (const Step& step : standard_steps()) ABSL_RETURN_IF_ERROR(RunStep(step, model));
-    ABSL_RETURN_IF_ERROR(Finish(model));
-    ABSL_RETURN_IF_ERROR(Check(model));
+    ABSL_RETURN_IF_ERROR(CheckSamples(model));
+    const bool is_costly =
+        std::ranges::any_of(steps_, [](const Step& it) { return it.pass->runs_model(it.options); });
+    ABSL_ASSIGN_OR_RETURN(const std::vector<Fault> faults,
+                          is_costly ? RunWithChecks(model) : RunThenCheck(model));
+    if (!faults.empty()) {
+      AddWarning(absl::StrCat("the input fails ONNX's full check, and so does the output: ",
+                              Summarize(faults)),
+                 report());
+    }
     if (leaves_onnx()) ABSL_RETURN_IF_ERROR(RunStep(steps_.back(), model));
     ABSL_RETURN_IF_ERROR(Write(model, settings));
     for (const auto& [pass, meter] : meters_) AddLoss(pass, *meter, report());
@@ -85,9 +98,13 @@ class JobRunner {
     if (job_.has_verify()) ABSL_RETURN_IF_ERROR(VerifyOutput());
     WarnOfUnusedTrials();
     for (const ModelFile& file : inputs_) ABSL_RETURN_IF_ERROR(CheckUnchanged(file));
-    report().set_ok(true);
     report().set_version(Version());
     report().set_seconds(SecondsSince(start));
+    if (job_.has_verify()) {
+      const absl::Status verdict = CheckVerdict(report().verification(), job_.verify());
+      if (!verdict.ok()) return WithReport(verdict, report());
+    }
+    report().set_ok(true);
     return absl::OkStatus();
   }
 
@@ -123,6 +140,14 @@ class JobRunner {
     return std::move(loaded.model);
   }
 
+  // Before the work, not after it. A model whose inputs cannot be fed gets its verdict later.
+  absl::Status CheckSamples(const Model& model) {
+    if (!job_.has_verify() || trials_.samples.empty()) return absl::OkStatus();
+    absl::StatusOr<std::vector<ModelInput>> inputs = InputsOf(model);
+    return inputs.ok() ? Samples::OfFiles(*std::move(inputs), trials_, spill_).status()
+                       : absl::OkStatus();
+  }
+
   // An edit of the job's own, whose warnings belong to no pass.
   absl::Status Edit(absl::FunctionRef<absl::Status(EditContext&)> edit) {
     EditContext context(execution_, spill_);
@@ -149,6 +174,7 @@ class JobRunner {
     AddPass(step.pass->name, outcome, SecondsSince(start), report());
     for (const auto& meter : outcome.losses) meters_.emplace_back(step.pass->name, meter);
     AccountFor(step, outcome, verify_options_);
+    trials_.renamed = verify_options_.renamed;
     used_trials_ |= outcome.ran_the_model;
     changed_ |= outcome.changed;
     proved_valid_ = outcome.proved_valid || (proved_valid_ && !outcome.changed);
@@ -171,30 +197,31 @@ class JobRunner {
     });
   }
 
-  // The result is never worse than the input.
-  absl::Status Check(Model& model) {
-    if (proved_valid_) return absl::OkStatus();
+  // The result is never worse than the input. These two return the faults that it has all the same.
+  // Most have none, so one check will do, and only after a fault does the chain start over.
+  absl::StatusOr<std::vector<Fault>> RunThenCheck(Model& model) {
+    for (const Step& step : standard_steps()) ABSL_RETURN_IF_ERROR(RunStep(step, model));
+    ABSL_RETURN_IF_ERROR(Finish(model));
+    if (proved_valid_) return std::vector<Fault>();
     Enter(v1::STAGE_CHECKING);
     ABSL_ASSIGN_OR_RETURN(std::vector<Fault> faults, FindFaults(model));
-    if (!faults.empty() && changed_) {
-      model = Model();
-      ABSL_ASSIGN_OR_RETURN(faults, Replay(model));
-    }
-    if (faults.empty()) return absl::OkStatus();
-    AddWarning(absl::StrCat("the input fails ONNX's full check, and so does the output: ",
-                            Summarize(faults)),
-               report());
-    return absl::OkStatus();
-  }
-
-  // Starts over from an input whose stale records are corrected, with a check after each pass, and
-  // fails at one that adds a fault. Returns the faults that are left.
-  absl::StatusOr<std::vector<Fault>> Replay(Model& model) {
+    if (faults.empty() || !changed_) return faults;
+    model = Model();
     result_.Clear();
     meters_.clear();
     verify_options_ = {};
+    trials_.renamed.clear();
     repaired_ = false;
     ABSL_ASSIGN_OR_RETURN(model, Read());
+    return RunWithChecks(model);
+  }
+
+  // Corrects the input's stale records, checks after each pass, and fails at one that adds a fault.
+  absl::StatusOr<std::vector<Fault>> RunWithChecks(Model& model) {
+    std::span<const Step> steps = standard_steps();
+    for (; !steps.empty() && steps.front().pass->judges_input; steps = steps.subspan(1)) {
+      ABSL_RETURN_IF_ERROR(RunStep(steps.front(), model));
+    }
     ABSL_RETURN_IF_ERROR(Repair(model));
     ABSL_RETURN_IF_ERROR(Edit([&](EditContext& context) {
       CorrectRecords(model, context);
@@ -217,7 +244,7 @@ class JobRunner {
       before = std::move(after);
       return absl::OkStatus();
     };
-    for (const Step& step : standard_steps()) {
+    for (const Step& step : steps) {
       ABSL_RETURN_IF_ERROR(RunStep(step, model));
       ABSL_RETURN_IF_ERROR(blame(step.pass->name));
     }
@@ -275,6 +302,7 @@ class JobRunner {
     v1::Verification& verification = *report().mutable_verification();
     if (leaves_onnx()) {
       verification.set_verdict(v1::VERDICT_NOT_VERIFIED);
+      verification.set_standard(v1::STANDARD_LOSSLESS);
       verification.set_reason(
           absl::StrCat("what ", steps_.back().pass->name, " writes is not for ONNX Runtime."));
     } else {
@@ -284,12 +312,13 @@ class JobRunner {
         ABSL_ASSIGN_OR_RETURN(const FileStamp stamp, StampOf(path));
         outputs.push_back({file.name(), path, stamp});
       }
-      verify_options_.tolerance = job_.verify().tolerance();
+      verify_options_.request = job_.verify();
+      trials_.renamed.clear();
       ABSL_ASSIGN_OR_RETURN(verification,
                             VerifyFiles(inputs_, outputs, verify_options_, trials_, spill_));
     }
-    ABSL_RETURN_IF_ERROR(CheckVerdict(verification, job_.verify()));
-    if (verification.verdict() != v1::VERDICT_PASSED) {
+    for (const std::string& warning : verification.warnings()) AddWarning(warning, report());
+    if (verification.verdict() == v1::VERDICT_NOT_VERIFIED && job_.verify().allow_unverified()) {
       AddWarning("not verified: " + absl::StrReplaceAll(verification.reason(), {{"\n", " "}}),
                  report());
     }

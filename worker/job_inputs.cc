@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/parallel.h"
+#include "base/process.h"
 #include "engine/io/upload.h"
 #include "protocol/verification.h"
 
@@ -29,14 +30,29 @@ int ThreadsOf(const worker::v1::Job& job) {
   return job.threads() > 0 ? static_cast<int>(job.threads()) : DefaultThreads();
 }
 
-absl::StatusOr<TrialSettings> TrialSettingsOf(const worker::v1::Job& job) {
+absl::StatusOr<TrialSettings> TrialSettingsOf(
+    const worker::v1::Job& job, std::function<void(const v1::RunProgress&)> on_progress) {
   ABSL_RETURN_IF_ERROR(ValidateTrials(job.trials()));
   ABSL_RETURN_IF_ERROR(ValidateVerify(job.verify()));
   const std::map<std::string, int64_t> dims(job.trials().dims().begin(), job.trials().dims().end());
+  const auto show = [on_progress = std::move(on_progress)](const RunPlace& place, double fraction,
+                                                           std::optional<double> seconds_left) {
+    v1::RunProgress run;
+    run.set_sample(place.sample + 1);
+    run.set_samples(place.samples);
+    run.set_piece(place.piece + 1);
+    run.set_pieces(place.pieces);
+    run.set_fraction(fraction);
+    if (seconds_left) run.set_seconds_left(*seconds_left);
+    on_progress(run);
+  };
+  const uint64_t limit = job.limits().worker_memory_bytes();
+  const uint64_t usable = limit > 0 ? std::min(limit, UsableMemory()) : UsableMemory();
   TrialSettings settings = {.dims = {dims.begin(), dims.end()},
                             .seed = job.trials().seed(),
                             .threads = ThreadsOf(job),
-                            .memory_bytes = job.limits().worker_memory_bytes()};
+                            .budget = RunBudget::Of(job.trials().run_memory_bytes(), usable),
+                            .meter = std::make_shared<RunMeter>(show)};
   ABSL_ASSIGN_OR_RETURN(std::vector<ModelFile> files, FindFiles(job.samples()));
   std::map<std::string, size_t> sets;
   for (ModelFile& file : files) {

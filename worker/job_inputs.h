@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "base/error.h"
@@ -16,6 +17,7 @@ absl::StatusOr<std::vector<ModelFile>> FindFiles(
 
 int ThreadsOf(const worker::v1::Job& job);
 
-absl::StatusOr<TrialSettings> TrialSettingsOf(const worker::v1::Job& job);
+absl::StatusOr<TrialSettings> TrialSettingsOf(
+    const worker::v1::Job& job, std::function<void(const v1::RunProgress&)> on_progress);
 
 }  // namespace onnxmill

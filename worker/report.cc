@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <ranges>
 #include <span>
 
 #include "base/text.h"
@@ -12,6 +14,7 @@ namespace {
 
 constexpr size_t kMaxWarningBytes = 1000;
 constexpr size_t kMaxWarningsOfAPass = 200;
+constexpr size_t kMaxOperators = 1000;
 
 std::vector<std::string> WarningsOf(const PassOutcome& outcome) {
   std::vector<std::string> warnings;
@@ -33,6 +36,11 @@ v1::ModelSummary Summarize(const Model& model) {
   summary.set_ir_version(model.ir_version());
   summary.set_opset(model.opset());
   summary.set_nodes(model.node_count());
+  std::map<std::string_view, uint64_t> operators;
+  for (const Node& node : model.AllNodes()) ++operators[node.op_type()];
+  for (const auto& [op_type, count] : operators | std::views::take(kMaxOperators)) {
+    (*summary.mutable_operators())[Shorten(Printable(op_type), 100)] += count;
+  }
   model.ForEachTensor([&](const Tensor& tensor) {
     summary.set_tensors(summary.tensors() + 1);
     uint64_t& bytes = (*summary.mutable_tensor_bytes())[InfoOf(tensor.type()).name];

@@ -7,7 +7,7 @@
 #include "base/duration.h"
 #include "base/version.h"
 #include "engine/io/reader.h"
-#include "engine/verify/tolerance.h"
+#include "engine/verify/rounding.h"
 #include "worker/job_inputs.h"
 #include "worker/report.h"
 
@@ -15,7 +15,11 @@ namespace onnxmill {
 
 void AccountFor(const Step& step, const PassOutcome& outcome, VerifyOptions& options) {
   options.rounding = std::max(options.rounding, outcome.rounding);
-  options.may_round_weights_again |= outcome.changed && step.pass->reads_weights;
+  options.origin.was_calibrated |= outcome.ran_the_model;
+  if (outcome.rounding != Rounding::kNone &&
+      std::ranges::count(step.pass->options, "keep_node", &OptionDescriptor::key) > 0) {
+    options.origin.keeping_pass = step.pass->name;
+  }
 
   const OriginalNames before = options.renamed;
   for (const auto& [from, to] : outcome.renames) {
@@ -29,18 +33,20 @@ absl::StatusOr<v1::Verification> VerifyFiles(std::span<const ModelFile> original
                                              Spill& spill) {
   ABSL_ASSIGN_OR_RETURN(LoadedModel first, ReadModel(original, spill));
   ABSL_ASSIGN_OR_RETURN(const LoadedModel second, ReadModel(converted, spill));
-  // A weight that is scaled in 16 bits is rounded anew, though no pass set out to lose anything.
-  if (const Rounding stored = RoundingOf(first.model);
-      options.may_round_weights_again &&
-      (stored == Rounding::kFloat16 || stored == Rounding::kBfloat16)) {
-    options.rounding = std::max(options.rounding, Rounding::kFloat16Weights);
-  }
+  options.origin.is_chain = true;
   return Verify(std::move(first.model), second.model, options, trials, spill);
 }
 
-absl::StatusOr<worker::v1::JobResult> CompareModels(const worker::v1::Job& job) {
+absl::StatusOr<worker::v1::JobResult> CompareModels(const worker::v1::Job& job,
+                                                    const ProgressSink& on_progress) {
   const Clock::time_point start = Clock::now();
-  ABSL_ASSIGN_OR_RETURN(const TrialSettings trials, TrialSettingsOf(job));
+  ABSL_ASSIGN_OR_RETURN(const TrialSettings trials,
+                        TrialSettingsOf(job, [&](const v1::RunProgress& run) {
+                          v1::Progress progress;
+                          progress.set_stage(v1::STAGE_VERIFYING);
+                          *progress.mutable_run() = run;
+                          on_progress(progress);
+                        }));
   ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> first_files, FindFiles(job.inputs()));
   ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> second_files, FindFiles(job.other()));
   Spill spill(std::filesystem::path(job.output_folder()) / "spill");
@@ -51,10 +57,8 @@ absl::StatusOr<worker::v1::JobResult> CompareModels(const worker::v1::Job& job) 
   v1::Report& report = *result.mutable_report();
   *report.mutable_input() = Summarize(first, first_files);
   *report.mutable_output() = Summarize(second, second_files);
-  const auto [finer, coarser] = std::minmax({RoundingOf(first.model), RoundingOf(second.model)});
-  const VerifyOptions options = {.tolerance = job.verify().tolerance(),
-                                 .rounding = finer == coarser ? Rounding::kNone : coarser,
-                                 .expects_every_output = true};
+  VerifyOptions options = {.request = job.verify()};
+  ABSL_ASSIGN_OR_RETURN(options.rounding, RoundingBetween(first.model, second.model));
   ABSL_ASSIGN_OR_RETURN(*report.mutable_verification(),
                         Verify(std::move(first.model), second.model, options, trials, spill));
   report.set_version(Version());

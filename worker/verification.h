@@ -6,6 +6,7 @@
 
 #include "engine/verify/verifier.h"
 #include "onnxmill/worker/v1/worker.pb.h"
+#include "worker/job.h"
 #include "worker/step.h"
 
 namespace onnxmill {
@@ -20,6 +21,7 @@ absl::StatusOr<v1::Verification> VerifyFiles(std::span<const ModelFile> original
                                              Spill& spill);
 
 // Compares a job's inputs with its `other` model. Any verdict is a result.
-absl::StatusOr<worker::v1::JobResult> CompareModels(const worker::v1::Job& job);
+absl::StatusOr<worker::v1::JobResult> CompareModels(const worker::v1::Job& job,
+                                                    const ProgressSink& on_progress);
 
 }  // namespace onnxmill

@@ -48,8 +48,10 @@ absl::StatusOr<v1::Report> Convert(const ConvertFlags& flags, std::stop_token st
   conversion.samples = flags.trials.samples;
   if (flags.verify) {
     conversion.verify = flags.trials.verify;
+    if (!flags.html.empty()) conversion.verify->set_explain(true);
   } else if (flags.trials.verify.ByteSizeLong() > 0) {
-    return Error(Reason::kBadUsage, "tolerances and --allow-unverified go with --verify.");
+    return Error(Reason::kBadUsage,
+                 "tolerances, --outputs, --explain and --allow-unverified go with --verify.");
   }
   if (flags.timeout_seconds > 0) {
     conversion.timeout =
@@ -57,35 +59,47 @@ absl::StatusOr<v1::Report> Convert(const ConvertFlags& flags, std::stop_token st
   }
   ABSL_ASSIGN_OR_RETURN(const auto converter, Connect(flags.connection));
 
-  ProgressDisplay display;
+  ProgressDisplay display("convert");
   if (!flags.quiet) conversion.on_progress = [&](const v1::Progress& now) { display.Show(now); };
   absl::StatusOr<v1::Report> report = converter->Convert(conversion);
   if (report.ok()) display.Complete();
   return report;
 }
 
+JobPaths PathsOf(const ConvertFlags& flags) {
+  const std::string data_name =
+      flags.data_name.empty() ? flags.output.filename().native() + ".data" : flags.data_name;
+  return {
+      {flags.input}, flags.trials.samples, {flags.output, flags.output.parent_path() / data_name}};
+}
+
 }  // namespace
 
 absl::Status RunConvert(const ConvertFlags& flags, std::stop_token stop) {
   const auto start = Clock::now();
-  ABSL_ASSIGN_OR_RETURN(ReportFile report_file, ReportFile::Open(flags));
-  const absl::StatusOr<v1::Report> report = Convert(flags, std::move(stop));
-  if (!report.ok()) {
-    if (const absl::Status written = report_file.Write(report.status()); !written.ok()) {
-      PrintWarning(written.message());
-    }
-    return report.status();
+  JobPaths paths = PathsOf(flags);
+  ABSL_ASSIGN_OR_RETURN(ReportFile json, ReportFile::Open("--report", flags.report, paths));
+  paths.others.push_back(flags.report);
+  absl::StatusOr<ReportFile> page = ReportFile::Open("--html", flags.html, paths);
+  const absl::StatusOr<v1::Report> result =
+      page.ok() ? Convert(flags, std::move(stop)) : page.status();
+  const v1::Report report = result.ok() ? *result : ReportOfFailure(result.status());
+
+  for (const std::string& warning : report.warnings()) PrintWarning(warning);
+  if (report.has_output() && !flags.quiet && !json.is_stdout() && !page->is_stdout()) {
+    std::cout << FormatSummary(report, flags.output, SecondsSince(start)) << std::flush;
   }
-  for (const std::string& warning : report->warnings()) PrintWarning(warning);
-  if (!flags.quiet && !report_file.is_stdout()) {
-    std::cout << FormatSummary(*report, flags.output, SecondsSince(start));
-  }
-  return report_file.Write(*report);
+  absl::Status written = json.WriteJson(report);
+  if (page.ok()) written.Update(page->WriteHtml(report, flags.input, flags.output));
+  if (result.ok()) return written;
+  if (!written.ok()) PrintWarning(written.message());
+  return result.status();
 }
 
 absl::Status ReportFailure(const ConvertFlags& flags, const absl::Status& error) {
-  ABSL_ASSIGN_OR_RETURN(ReportFile report_file, ReportFile::Open(flags));
-  return report_file.Write(error);
+  ABSL_ASSIGN_OR_RETURN(ReportFile json,
+                        ReportFile::Open("--report", flags.report, PathsOf(flags)));
+  return json.WriteJson(ReportOfFailure(error));
 }
 
 }  // namespace onnxmill::cli

@@ -19,6 +19,7 @@ struct ConvertFlags {
   std::string data_name;
   std::string max_data_file;
   std::filesystem::path report;
+  std::filesystem::path html;
   double timeout_seconds = 0;
   bool quiet = false;
   bool verify = false;

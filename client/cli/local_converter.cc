@@ -59,15 +59,17 @@ absl::StatusOr<v1::Capabilities> LocalConverter::GetCapabilities(std::stop_token
   return worker->GetCapabilities();
 }
 
-absl::StatusOr<worker::v1::JobResult> RunWithoutOutput(worker::v1::Job job,
-                                                       const std::stop_token& stop) {
+absl::StatusOr<worker::v1::JobResult> RunWithoutOutput(
+    worker::v1::Job job, const std::stop_token& stop,
+    absl::FunctionRef<void(const v1::Progress&)> on_progress) {
   std::error_code unset;
   const std::filesystem::path temporary = std::filesystem::temp_directory_path(unset);
   ABSL_ASSIGN_OR_RETURN(const TempFolder spills,
                         TempFolder::Create(unset ? "." : temporary, "onnxmill-spill-"));
   job.set_output_folder(spills.path().native());
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Worker> worker, StartWorker());
-  return worker->Run(job, [&](const v1::Progress&) {
+  return worker->Run(job, [&](const v1::Progress& progress) {
+    on_progress(progress);
     return stop.stop_requested() ? client::Cancelled() : absl::OkStatus();
   });
 }
@@ -79,7 +81,8 @@ absl::StatusOr<v1::Inspection> InspectLocally(const std::filesystem::path& model
   worker::v1::Job job;
   *job.mutable_inputs() = AsInputFiles(files);
   job.set_inspect(true);
-  ABSL_ASSIGN_OR_RETURN(worker::v1::JobResult result, RunWithoutOutput(std::move(job), stop));
+  ABSL_ASSIGN_OR_RETURN(worker::v1::JobResult result,
+                        RunWithoutOutput(std::move(job), stop, [](const v1::Progress&) {}));
   return std::move(*result.mutable_inspection());
 }
 

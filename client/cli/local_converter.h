@@ -1,5 +1,6 @@
 #pragma once
 
+#include "absl/functional/function_ref.h"
 #include "client/converter.h"
 #include "onnxmill/v1/inspection.pb.h"
 #include "onnxmill/worker/v1/worker.pb.h"
@@ -24,7 +25,8 @@ absl::StatusOr<v1::Inspection> InspectLocally(const std::filesystem::path& model
                                               const std::stop_token& stop);
 
 // For a job that only reads. What it spills goes into a temporary folder.
-absl::StatusOr<worker::v1::JobResult> RunWithoutOutput(worker::v1::Job job,
-                                                       const std::stop_token& stop);
+absl::StatusOr<worker::v1::JobResult> RunWithoutOutput(
+    worker::v1::Job job, const std::stop_token& stop,
+    absl::FunctionRef<void(const v1::Progress&)> on_progress);
 
 }  // namespace onnxmill::cli

@@ -20,6 +20,7 @@
 #include "client/cli/passes_command.h"
 #include "client/cli/terminal.h"
 #include "client/cli/verify_command.h"
+#include "client/sample_files.h"
 
 namespace onnxmill::cli {
 namespace {
@@ -87,6 +88,11 @@ void DefineThreads(CLI::App& command, int& threads) {
       ->envname("ONNXMILL_THREADS");
 }
 
+void DefineHtml(CLI::App& command, std::filesystem::path& html) {
+  command.add_option("--html", html, "Write a report as one web page, on failure too")
+      ->type_name("FILE");
+}
+
 // The flags of every command that writes a model.
 void DefineJob(CLI::App& command, ConvertFlags& flags) {
   // Set as soon as it is seen, so that a later bad flag still gets a report.
@@ -106,8 +112,8 @@ void DefineTrials(CLI::App& command, TrialFlags& flags) {
   const std::string group = "Verification";
   command
       .add_option("--samples", flags.samples,
-                  "A folder of NAME.npy or input_N.pb files, one set of inputs; may be repeated")
-      ->option_text("DIR")
+                  "Inputs to run on: .npz or .npy files, folders of NAME.npy, or folders of those")
+      ->option_text("PATH...")
       ->allow_extra_args(false)
       ->group(group);
   command.add_option("--dim", flags.dims, "The size of a dynamic dimension in made-up inputs")
@@ -117,6 +123,30 @@ void DefineTrials(CLI::App& command, TrialFlags& flags) {
   command.add_option("--seed", flags.seed, "For other made-up inputs")
       ->option_text("N")
       ->group(group);
+  command
+      .add_option("--run-memory", flags.run_memory,
+                  "Run a model that needs more in pieces; default half of memory, up to 4GiB")
+      ->option_text("SIZE")
+      ->transform(SizeToNumber)
+      ->check(CLI::PositiveNumber)
+      ->envname("ONNXMILL_RUN_MEMORY")
+      ->group(group);
+  const auto add_outputs = [&flags](const std::vector<std::string>& names) {
+    flags.verify.mutable_outputs()->Assign(names.begin(), names.end());
+  };
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--outputs", add_outputs,
+          "An output that decides; * stands for any text; may be repeated")
+      ->option_text("NAME")
+      ->allow_extra_args(false)
+      ->check([](const std::string& name) { return IsUtf8(name) ? "" : "it is not UTF-8"; })
+      ->group(group);
+  command
+      .add_flag_callback(
+          "--explain", [&flags] { flags.verify.set_explain(true); },
+          "List the layers where the error grows, on success too")
+      ->group(group);
   const auto add_limit = [&](const char* name, void (v1::Tolerance::*set)(double),
                              const char* help) {
     const auto store = [&flags, set](double limit) {
@@ -124,7 +154,15 @@ void DefineTrials(CLI::App& command, TrialFlags& flags) {
     };
     command.add_option_function<double>(name, store, help)->option_text("X")->group(group);
   };
-  add_limit("--max-error", &v1::Tolerance::set_max_error, "The largest relative error to allow");
+  add_limit("--min-agreement", &v1::Tolerance::set_min_agreement,
+            "The least share of positions that keep their top class");
+  add_limit("--min-confident-agreement", &v1::Tolerance::set_min_confident_agreement,
+            "The same, where the original is confident");
+  add_limit("--max-kl", &v1::Tolerance::set_max_kl, "The largest mean KL divergence of scores");
+  add_limit("--max-rms-error", &v1::Tolerance::set_max_rms_error,
+            "The largest relative error of an output as a whole");
+  add_limit("--max-error", &v1::Tolerance::set_max_error,
+            "The largest relative error of any one value");
   add_limit("--min-cosine", &v1::Tolerance::set_min_cosine, "The least cosine similarity");
   add_limit("--max-mismatch", &v1::Tolerance::set_max_mismatch,
             "The share of labels that may differ");
@@ -166,6 +204,7 @@ CLI::App* DefineConvert(CLI::App& app, ConvertFlags& flags) {
                  "Run both models in ONNX Runtime, and write the output only if they agree")
       ->group("Verification");
   DefineTrials(*command, flags.trials);
+  DefineHtml(*command, flags.html);
   DefineJob(*command, flags);
   command->footer(
       "Examples:\n"
@@ -212,11 +251,12 @@ CLI::App* DefineVerify(CLI::App& app, VerifyFlags& flags) {
       ->type_name("FILE")
       ->required();
   command->add_flag("--json", flags.json, "Print JSON");
+  DefineHtml(*command, flags.html);
   DefineThreads(*command, flags.threads);
   DefineTrials(*command, flags.trials);
   command->footer(
       "Examples:\n  onnxmill verify model.onnx half.onnx --dim sequence_length=128\n"
-      "  onnxmill verify model.onnx small.onnx --samples cat --samples dog --min-cosine 0.999");
+      "  onnxmill verify model.onnx small.onnx --samples photos/*.npy --min-agreement 0.98");
   return command;
 }
 
@@ -228,6 +268,23 @@ CLI::App* DefinePasses(CLI::App& app, PassesFlags& flags) {
   DefineConnection(*command, flags.connection);
   command->footer("Examples:\n  onnxmill passes\n  onnxmill passes compress_weights");
   return command;
+}
+
+// A shell's * puts many paths after one --samples, and a model may follow them. Each sample gets a
+// flag of its own. CLI11 takes the result in reverse.
+std::vector<std::string> Arguments(std::span<char*> typed) {
+  std::vector<std::string> arguments;
+  bool follows_a_sample = false;
+  for (const std::string argument : typed) {
+    const bool is_value = !arguments.empty() && arguments.back() == "--samples";
+    const bool is_further =
+        follows_a_sample && !argument.starts_with('-') && client::IsSamplePath(argument);
+    if (is_further) arguments.emplace_back("--samples");
+    follows_a_sample = is_value || is_further || argument.starts_with("--samples=");
+    arguments.push_back(argument);
+  }
+  std::ranges::reverse(arguments);
+  return arguments;
 }
 
 absl::Status Run(int argc, char** argv) {
@@ -253,7 +310,7 @@ absl::Status Run(int argc, char** argv) {
   const CLI::App* verify = DefineVerify(app, verify_flags);
   const CLI::App* passes = DefinePasses(app, passes_flags);
   try {
-    app.parse(argc, argv);
+    app.parse(Arguments(std::span(argv, argc).subspan(1)));
   } catch (const CLI::Success& help) {
     app.exit(help);
     return absl::OkStatus();

@@ -1,6 +1,7 @@
 #include "client/cli/progress_display.h"
 
 #include <algorithm>
+#include <cmath>
 #include <iostream>
 #include <string>
 
@@ -18,12 +19,20 @@ namespace option = indicators::option;
 constexpr std::chrono::milliseconds kRedrawInterval{50};
 constexpr std::chrono::seconds kLogInterval{10};
 
-std::string_view PhaseOf(v1::Stage stage) {
-  if (stage == v1::STAGE_UPLOADING) return "upload";
-  return stage == v1::STAGE_DOWNLOADING ? "download" : "convert";
+bool IsTransfer(v1::Stage stage) {
+  return stage == v1::STAGE_UPLOADING || stage == v1::STAGE_DOWNLOADING;
+}
+
+std::string RunPlace(const v1::RunProgress& run) {
+  std::string text = absl::StrFormat("sample %d/%d", run.sample(), run.samples());
+  if (run.pieces() > 1) absl::StrAppendFormat(&text, ", piece %d/%d", run.piece(), run.pieces());
+  if (run.seconds_left() >= 1)
+    absl::StrAppend(&text, ", ", FormatSeconds(std::ceil(run.seconds_left())), " left");
+  return text;
 }
 
 std::string Activity(const v1::Progress& progress) {
+  if (progress.has_run()) return RunPlace(progress.run());
   switch (progress.stage()) {
     case v1::STAGE_UPLOADING:
     case v1::STAGE_DOWNLOADING:
@@ -46,20 +55,28 @@ std::string Activity(const v1::Progress& progress) {
   }
 }
 
-// Each pass is one share of the conversion, and so is writing.
+// Each pass is one share of the conversion, and so is writing. Verifying starts over.
 size_t Percent(const v1::Progress& progress) {
   double fraction = static_cast<double>(progress.bytes_done()) /
                     static_cast<double>(std::max<uint64_t>(progress.bytes_total(), 1));
-  if (PhaseOf(progress.stage()) == "convert") {
+  if (progress.has_run()) fraction = progress.run().fraction();
+  if (!IsTransfer(progress.stage()) && progress.stage() != v1::STAGE_VERIFYING) {
     fraction = (progress.passes_done() + fraction) / (progress.passes_total() + 1.0);
   }
   // At 100, a bar ends its line.
-  return static_cast<size_t>(std::min(100 * fraction, 99.0));
+  return static_cast<size_t>(100 * fraction < 99 ? std::max(100 * fraction, 0.0) : 99);
 }
 
 }  // namespace
 
-ProgressDisplay::ProgressDisplay() : has_bars_(StderrIsTerminal()) {}
+ProgressDisplay::ProgressDisplay(std::string_view work)
+    : has_bars_(StderrIsTerminal()), work_(work) {}
+
+std::string_view ProgressDisplay::PhaseOf(v1::Stage stage) const {
+  if (stage == v1::STAGE_UPLOADING) return "upload";
+  if (stage == v1::STAGE_DOWNLOADING) return "download";
+  return stage == v1::STAGE_VERIFYING ? "verify" : work_;
+}
 
 ProgressDisplay::~ProgressDisplay() {
   if (bar_ != nullptr) bar_->mark_as_completed();
@@ -96,7 +113,7 @@ void ProgressDisplay::Draw(const v1::Progress& progress) {
 void ProgressDisplay::Complete() {
   if (bar_ == nullptr) return;
   bar_->set_option(
-      option::PostfixText{phase_ == "convert" ? "" : FormatSize(latest_.bytes_total())});
+      option::PostfixText{IsTransfer(latest_.stage()) ? FormatSize(latest_.bytes_total()) : ""});
   bar_->set_progress(100);
   bar_.reset();
 }

@@ -17,7 +17,8 @@ namespace onnxmill::cli {
 // a line now and then, and nothing for a quick job.
 class ProgressDisplay {
  public:
-  ProgressDisplay();
+  // `work` names the phase between upload and download.
+  explicit ProgressDisplay(std::string_view work);
   ProgressDisplay(const ProgressDisplay&) = delete;
   ProgressDisplay& operator=(const ProgressDisplay&) = delete;
   ~ProgressDisplay();
@@ -27,9 +28,11 @@ class ProgressDisplay {
   void Complete();
 
  private:
+  std::string_view PhaseOf(v1::Stage stage) const;
   void Draw(const v1::Progress& progress);
 
   const bool has_bars_;
+  const std::string_view work_;
   std::unique_ptr<indicators::ProgressBar> bar_;
   std::string_view phase_;
   v1::Progress latest_;

@@ -8,7 +8,10 @@
 
 #include "base/text.h"
 #include "base/version.h"
+#include "client/cli/page.h"
 #include "client/cli/terminal.h"
+#include "client/client.h"
+#include "client/sample_files.h"
 #include "files/model_files.h"
 
 namespace onnxmill::cli {
@@ -24,52 +27,63 @@ bool IsSamePlace(const fs::path& a, const fs::path& b) {
   return fs::equivalent(a, b, error) || (!resolved(a).empty() && resolved(a) == resolved(b));
 }
 
-std::vector<fs::path> FilesOfJob(const ConvertFlags& flags) {
-  const std::string data_name =
-      flags.data_name.empty() ? flags.output.filename().native() + ".data" : flags.data_name;
-  std::vector<fs::path> files = {flags.input, flags.output, flags.output.parent_path() / data_name};
-  // Only a file that exists can be one of the input's, and finding those takes a scan.
-  if (StampOf(flags.report).ok()) {
-    const auto inputs = FindModelFiles(flags.input, MissingData::kLeaveOut);
-    for (const ModelFile& file : inputs.value_or(std::vector<ModelFile>())) {
-      files.push_back(file.path);
-    }
-  }
-  return files;
+std::vector<fs::path> FilesOfJob(const JobPaths& job, const fs::path& report) {
+  std::vector<fs::path> paths = job.others;
+  std::ranges::copy(job.models, std::back_inserter(paths));
+  // Only a file that exists can be one of the others, and finding those takes a scan.
+  if (!StampOf(report).ok()) return paths;
+  const auto add = [&](const absl::StatusOr<std::vector<ModelFile>>& files) {
+    if (files.ok()) std::ranges::transform(*files, std::back_inserter(paths), &ModelFile::path);
+  };
+  for (const fs::path& model : job.models) add(FindModelFiles(model, MissingData::kLeaveOut));
+  add(client::FindSampleFiles(job.samples));
+  return paths;
 }
 
 }  // namespace
 
-absl::StatusOr<ReportFile> ReportFile::Open(const ConvertFlags& flags) {
+absl::StatusOr<ReportFile> ReportFile::Open(std::string_view flag, const fs::path& path,
+                                            const JobPaths& job) {
   ReportFile report;
-  report.path_ = flags.report;
-  if (flags.report.empty() || report.is_stdout()) return report;
-  if (std::ranges::any_of(FilesOfJob(flags),
-                          [&](const fs::path& file) { return IsSamePlace(file, flags.report); })) {
-    return Error(Reason::kBadUsage, "--report would overwrite ", Quote(flags.report.native()),
-                 ", which is part of a model.\nGive it a file of its own.");
+  report.path_ = path;
+  if (path.empty() || report.is_stdout()) return report;
+  if (std::ranges::any_of(FilesOfJob(job, path),
+                          [&](const fs::path& file) { return IsSamePlace(file, path); })) {
+    return Error(Reason::kBadUsage, flag, " would overwrite ", Quote(path.native()),
+                 ", which is part of a model, a sample or a report.\nGive it a file of its own.");
   }
-  report.file_.open(flags.report);
-  if (!report.file_) return FileError(errno, "write the report", flags.report.native());
+  report.file_.open(path);
+  if (!report.file_) return FileError(errno, "write the report", path.native());
   return report;
 }
 
-absl::Status ReportFile::Write(const v1::Report& report) {
+absl::Status ReportFile::WriteJson(const v1::Report& report) {
   if (path_.empty()) return absl::OkStatus();
   ABSL_ASSIGN_OR_RETURN(const std::string json, ToJson(report));
+  return Write(json);
+}
+
+absl::Status ReportFile::WriteHtml(const v1::Report& report, const fs::path& before,
+                                   const fs::path& after) {
+  return path_.empty() ? absl::OkStatus()
+                       : Write(FormatPage(report, before.native(), after.native()));
+}
+
+absl::Status ReportFile::Write(std::string_view text) {
   std::ostream& out = is_stdout() ? std::cout : file_;
-  if (out << json << std::flush) return absl::OkStatus();
+  if (out << text << std::flush) return absl::OkStatus();
   return FileError(errno, "write the report", path_.native());
 }
 
-absl::Status ReportFile::Write(const absl::Status& error) {
-  v1::Report report;
-  report.set_version(Version());
+v1::Report ReportOfFailure(const absl::Status& error) {
+  v1::Report report = ReportOf(error).value_or(v1::Report());
+  report.set_ok(false);
+  if (report.version().empty()) report.set_version(Version());
   report.set_job_id(client::JobIdOf(error));
   report.mutable_error()->set_code(absl::StatusCodeToString(error.code()));
   report.mutable_error()->set_reason(ReasonName(error));
   report.mutable_error()->set_message(error.message());
-  return Write(report);
+  return report;
 }
 
 }  // namespace onnxmill::cli

@@ -2,27 +2,42 @@
 
 #include <filesystem>
 #include <fstream>
+#include <string_view>
+#include <vector>
 
 #include "base/error.h"
-#include "client/cli/convert_command.h"
+#include "onnxmill/v1/report.pb.h"
 
 namespace onnxmill::cli {
 
-// Where --report goes: a file, stdout for "-", or nowhere.
+// What a report must not overwrite.
+struct JobPaths {
+  std::vector<std::filesystem::path> models;  // With their data files.
+  std::vector<std::filesystem::path> samples;
+  std::vector<std::filesystem::path> others;
+};
+
+// Where --report or --html goes: a file, stdout for "-", or nowhere.
 class ReportFile {
  public:
-  // Opens it before the job, so that a wrong path costs no work. Refuses a path that is one of the
-  // input's or the output's files.
-  static absl::StatusOr<ReportFile> Open(const ConvertFlags& flags);
+  // Opens it before the job, so that a wrong path costs no work.
+  static absl::StatusOr<ReportFile> Open(std::string_view flag, const std::filesystem::path& path,
+                                         const JobPaths& job);
 
   bool is_stdout() const { return path_ == "-"; }
 
-  absl::Status Write(const v1::Report& report);
-  absl::Status Write(const absl::Status& error);
+  absl::Status WriteJson(const v1::Report& report);
+  absl::Status WriteHtml(const v1::Report& report, const std::filesystem::path& before,
+                         const std::filesystem::path& after);
 
  private:
+  absl::Status Write(std::string_view text);
+
   std::filesystem::path path_;
   std::ofstream file_;
 };
+
+// The error, with whatever the job had found by then.
+v1::Report ReportOfFailure(const absl::Status& error);
 
 }  // namespace onnxmill::cli

@@ -11,7 +11,7 @@ namespace onnxmill::cli {
 std::string FormatSummary(const v1::Report& report, const std::filesystem::path& output,
                           double seconds);
 
-// A table of the outputs, the worst few if there are many, and a line with the verdict.
+// The worst few outputs and layers, and what was run.
 std::string FormatVerification(const v1::Verification& verification);
 
 }  // namespace onnxmill::cli

@@ -6,6 +6,8 @@
 #include "absl/strings/numbers.h"
 #include "base/text.h"
 #include "client/cli/local_converter.h"
+#include "client/cli/progress_display.h"
+#include "client/cli/report_file.h"
 #include "client/cli/summary.h"
 #include "client/cli/terminal.h"
 #include "client/sample_files.h"
@@ -21,6 +23,7 @@ absl::StatusOr<v1::Trials> ToTrials(const TrialFlags& flags) {
   }
   v1::Trials trials;
   trials.set_seed(flags.seed);
+  trials.set_run_memory_bytes(flags.run_memory);
   for (const std::string_view text : flags.dims) {
     const size_t split = text.rfind('=');
     int64_t size = 0;
@@ -34,10 +37,13 @@ absl::StatusOr<v1::Trials> ToTrials(const TrialFlags& flags) {
   return trials;
 }
 
-absl::Status RunVerify(const VerifyFlags& flags, const std::stop_token& stop) {
+namespace {
+
+absl::StatusOr<v1::Report> CompareFiles(const VerifyFlags& flags, const std::stop_token& stop) {
   worker::v1::Job job;
   ABSL_ASSIGN_OR_RETURN(*job.mutable_trials(), ToTrials(flags.trials));
   *job.mutable_verify() = flags.trials.verify;
+  if (!flags.html.empty()) job.mutable_verify()->set_explain(true);
   job.set_threads(flags.threads);
   ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> first, FindModelFiles(flags.first));
   ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> second, FindModelFiles(flags.second));
@@ -46,9 +52,27 @@ absl::Status RunVerify(const VerifyFlags& flags, const std::stop_token& stop) {
   *job.mutable_inputs() = AsInputFiles(first);
   *job.mutable_other() = AsInputFiles(second);
   *job.mutable_samples() = AsInputFiles(samples);
-  ABSL_ASSIGN_OR_RETURN(const worker::v1::JobResult result, RunWithoutOutput(std::move(job), stop));
+  ProgressDisplay display("verify");
+  ABSL_ASSIGN_OR_RETURN(
+      worker::v1::JobResult result,
+      RunWithoutOutput(std::move(job), stop, [&](const v1::Progress& now) { display.Show(now); }));
+  display.Complete();
+  return std::move(*result.mutable_report());
+}
 
-  const v1::Verification& verification = result.report().verification();
+}  // namespace
+
+absl::Status RunVerify(const VerifyFlags& flags, const std::stop_token& stop) {
+  ABSL_ASSIGN_OR_RETURN(ReportFile page, ReportFile::Open("--html", flags.html,
+                                                          {.models = {flags.first, flags.second},
+                                                           .samples = flags.trials.samples}));
+  const absl::StatusOr<v1::Report> report = CompareFiles(flags, stop);
+  ABSL_RETURN_IF_ERROR(page.WriteHtml(report.ok() ? *report : ReportOfFailure(report.status()),
+                                      flags.first, flags.second));
+  ABSL_RETURN_IF_ERROR(report.status());
+
+  const v1::Verification& verification = report->verification();
+  for (const std::string& warning : verification.warnings()) PrintWarning(warning);
   if (flags.json) {
     ABSL_ASSIGN_OR_RETURN(const std::string json, ToJson(verification));
     std::cout << json;

@@ -16,6 +16,7 @@ struct TrialFlags {
   std::vector<std::filesystem::path> samples;
   std::vector<std::string> dims;
   uint64_t seed = 0;
+  uint64_t run_memory = 0;
   v1::Verify verify;
 };
 
@@ -25,6 +26,7 @@ struct VerifyFlags {
   std::filesystem::path first;
   std::filesystem::path second;
   TrialFlags trials;
+  std::filesystem::path html;
   int threads = 0;
   bool json = false;
 };

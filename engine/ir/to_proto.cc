@@ -48,6 +48,21 @@ class ProtoWriter {
     return absl::OkStatus();
   }
 
+  absl::Status WritePart(std::span<const Node* const> nodes,
+                         std::span<const Value* const> initializers,
+                         onnx::GraphProto& proto) const {
+    for (const Value* value : initializers) ABSL_RETURN_IF_ERROR(WriteInitializer(*value, proto));
+    for (const Node* node : nodes) {
+      ABSL_RETURN_IF_ERROR(WriteNode(*node, *proto.add_node()));
+      for (const Value* output : node->outputs()) {
+        const Declaration* info =
+            output != nullptr ? output->declaration(Role::kValueInfo) : nullptr;
+        if (info != nullptr) (*proto.add_value_info() = info->proto).set_name(output->name());
+      }
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status WriteFunction(const Function& function, onnx::FunctionProto& proto) const {
     proto = function.header;
     const Graph& body = *function.body;
@@ -146,6 +161,18 @@ absl::Status ModelToProto(const Model& model, TensorEncoder encode, onnx::ModelP
     }
   }
   return absl::OkStatus();
+}
+
+absl::Status PartToProto(const Model& model, std::span<const Node* const> nodes,
+                         std::span<const Value* const> initializers, TensorEncoder encode,
+                         onnx::ModelProto& proto) {
+  proto = model.header();
+  *proto.mutable_graph() = model.graph().header();
+  const ProtoWriter writer(encode, true);
+  for (const auto& function : model.functions()) {
+    ABSL_RETURN_IF_ERROR(writer.WriteFunction(*function, *proto.add_functions()));
+  }
+  return writer.WritePart(nodes, initializers, *proto.mutable_graph());
 }
 
 }  // namespace onnxmill

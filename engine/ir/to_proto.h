@@ -23,4 +23,10 @@ using TensorEncoder =
 // Fills in an empty ModelProto. Its nodes, declarations and initializers are in the model's order.
 absl::Status ModelToProto(const Model& model, TensorEncoder encode, onnx::ModelProto& proto);
 
+// The same for some nodes and initializers of the main graph, with the value_info of what those
+// nodes make. The result has the model's functions, and no inputs, outputs or training graphs.
+absl::Status PartToProto(const Model& model, std::span<const Node* const> nodes,
+                         std::span<const Value* const> initializers, TensorEncoder encode,
+                         onnx::ModelProto& proto);
+
 }  // namespace onnxmill

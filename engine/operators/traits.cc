@@ -90,7 +90,7 @@ constexpr auto kTraitRows = std::to_array<TraitRow>({
     {"BatchNormalization BiasAdd BiasGelu BiasSoftmax FastGelu GroupNorm GroupNormalization "
      "Hardmax "
      "ImageScaler InstanceNormalization LRN LayerNormalization LpNormalization "
-     "MeanVarianceNormalization PRelu RMSNormalization RotaryEmbedding "
+     "MeanVarianceNormalization PRelu Probe RMSNormalization RotaryEmbedding "
      "SimplifiedLayerNormalization "
      "SkipGroupNorm SkipLayerNormalization SkipSimplifiedLayerNormalization",
      {kKeepsDims}},

@@ -6,25 +6,32 @@
 
 namespace onnxmill {
 
-std::vector<Value*> Activations(const Model& model, const Analysis& analysis, DataType type) {
+std::vector<Value*> Activations(const Model& model, const Analysis& analysis,
+                                std::initializer_list<DataType> types) {
   std::vector<Value*> values;
   for (const Node* node : model.graph().NodesInOrder()) {
     if (node->is("Constant")) continue;
     std::ranges::copy_if(node->outputs(), std::back_inserter(values), [&](const Value* output) {
-      return analysis.Of(output).type == type && output->is_used();
+      return std::ranges::count(types, analysis.Of(output).type) > 0 && output->is_used();
     });
   }
   return values;
 }
 
-void AddProbes(std::span<Value* const> values, Analysis& analysis, size_t first_id) {
-  for (auto id = static_cast<int64_t>(first_id); Value* value : values) {
-    Builder builder = Builder::After(analysis, *value, nullptr);
+void AddProbes(std::span<Value* const> values, Analysis& analysis) {
+  for (int64_t id = 0; Value* value : values) {
+    const std::string probe = absl::StrCat(kProbeDomain, ".", kProbeOperator);
+    Builder builder = Builder::After(analysis, *value, value->graph().first_node());
+    if (value->producer() == nullptr) {
+      const std::vector<Use> uses(value->uses().begin(), value->uses().end());
+      Value* seen = builder.Op(probe, {value}, {{"id", id++}});
+      for (const Use& use : uses) use.node->set_input(use.index, seen);
+      continue;
+    }
     Value& unseen = value->graph().NewValue(value->name());
     analysis.Set(unseen, analysis.Of(value));
     value->producer()->set_output(value->output_index(), &unseen);
-    builder.Define(*value, absl::StrCat(kProbeDomain, ".", kProbeOperator), {&unseen},
-                   {{"id", id++}});
+    builder.Define(*value, probe, {&unseen}, {{"id", id++}});
   }
 }
 

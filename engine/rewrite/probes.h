@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <initializer_list>
 #include <span>
 #include <vector>
 
@@ -9,11 +10,12 @@
 
 namespace onnxmill {
 
-// The tensors of `type` that nodes compute, each after those that it depends on.
-std::vector<Value*> Activations(const Model& model, const Analysis& analysis, DataType type);
+// The tensors of these types that nodes compute, each after those that it depends on.
+std::vector<Value*> Activations(const Model& model, const Analysis& analysis,
+                                std::initializer_list<DataType> types);
 
-// Puts a probe between each value and the node that made it. Its id is the value's index. By the
-// time the model runs, each has to be float32.
-void AddProbes(std::span<Value* const> values, Analysis& analysis, size_t first_id = 0);
+// Puts a probe between each value and the node that made it, or else at the top of its graph. Its
+// id is the value's index. By the time the model runs, each has to be float32.
+void AddProbes(std::span<Value* const> values, Analysis& analysis);
 
 }  // namespace onnxmill

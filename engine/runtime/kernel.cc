@@ -17,12 +17,12 @@ constexpr size_t kMaxKernels = 128;
 }  // namespace
 
 absl::StatusOr<std::vector<Tensor>> Kernel::Run(std::span<const Tensor> inputs) const {
-  std::vector<NamedTensor> named;
-  for (const Tensor& input : inputs) named.push_back({LoneNode::InputName(named.size()), input});
-  ABSL_ASSIGN_OR_RETURN(std::vector<RuntimeOutput> results, session_->Run(named));
+  std::vector<NamedValue> named;
+  for (const Tensor& input : inputs) named.push_back({LoneNode::InputName(named.size()), {input}});
+  ABSL_ASSIGN_OR_RETURN(std::vector<NamedValue> results, session_->Run(named));
   std::vector<Tensor> outputs;
   outputs.reserve(results.size());
-  for (RuntimeOutput& result : results) {
+  for (NamedValue& result : results) {
     if (result.parts.size() != 1) return Error(Reason::kCannotConvert, "a result is not a tensor.");
     outputs.push_back(std::move(result.parts.front()));
   }

@@ -22,13 +22,7 @@ namespace {
 constexpr uint64_t kMaxElements = uint64_t{1} << 28;
 // Each combination of this many is tried. Any more follow the first ones.
 constexpr int64_t kMaxSwitches = 3;
-constexpr int64_t kPastLength = 4;
-constexpr int64_t kImageSide = 224;
-
-bool Mentions(std::string_view name, std::initializer_list<std::string_view> words) {
-  return std::ranges::any_of(words,
-                             [&](auto word) { return absl::StrContainsIgnoreCase(name, word); });
-}
+constexpr int kSequenceLength = 3;
 
 std::string WithoutSpaces(std::string_view name) { return absl::StrReplaceAll(name, {{" ", ""}}); }
 
@@ -82,11 +76,12 @@ class Sizes {
   int64_t ByName(std::string_view name, const ModelInput& input, int axis) const {
     if (Mentions(name, {"batch"})) return guess_.batch;
     if (Mentions(name, {"total"})) {
-      return Given("past", kPastLength) + Given("sequence_length", guess_.length);
+      return Given("past", guess_.past) + Given("sequence_length", guess_.length);
     }
-    if (Mentions(name, {"past"})) return kPastLength;
+    if (Mentions(name, {"past"})) return guess_.past;
     if (Mentions(name, {"channel"})) return 3;
-    if (Mentions(name, {"height", "width"})) return kImageSide;
+    if (Mentions(name, {"height"})) return guess_.height;
+    if (Mentions(name, {"width"})) return guess_.width;
     return Mentions(name, {"seq", "len"}) ? guess_.length : ByPlace(input, axis);
   }
 
@@ -95,9 +90,9 @@ class Sizes {
     const auto is_colours = [&](int at) {
       return input.shape->dim(at).dim_value() == 3 || input.shape->dim(at).dim_value() == 1;
     };
-    if (rank == 4 && ((axis >= 2 && is_colours(1)) || (axis > 0 && is_colours(3)))) {
-      return kImageSide;
-    }
+    if (input.role() == InputRole::kCache && axis > 0 && axis == rank - 2) return guess_.past;
+    if (rank == 4 && axis >= 2 && is_colours(1)) return axis == 2 ? guess_.height : guess_.width;
+    if (rank == 4 && axis > 0 && is_colours(3)) return axis == 1 ? guess_.height : guess_.width;
     // A recurrent state has its layers first.
     const bool is_state_batch = axis == 1 && rank == 3 && Mentions(input.name, {"state"}) &&
                                 input.shape->dim(0).has_dim_value();
@@ -123,6 +118,7 @@ class Filler {
   Filler(const ModelInput& input, std::vector<int64_t> dims, uint64_t seed, int64_t past,
          int64_t length)
       : input_(input),
+        role_(input.role()),
         dims_(std::move(dims)),
         count_(*ElementCount(dims_)),
         past_(past),
@@ -133,9 +129,19 @@ class Filler {
     random_.seed(sequence);
   }
 
-  bool is_switch() const { return input_.type == DataType::kBool && !is_mask(); }
+  bool is_switch() const { return input_.type == DataType::kBool && role_ != InputRole::kMask; }
 
-  Tensor Make(bool switch_is_on) {
+  NamedValue Make(bool switch_is_on) {
+    NamedValue value = {input_.name};
+    if (input_.keys) value.parts.push_back(*input_.keys);
+    for (int i = 0; i < (input_.is_sequence ? kSequenceLength : 1); ++i) {
+      value.parts.push_back(MakeTensor(switch_is_on));
+    }
+    return value;
+  }
+
+ private:
+  Tensor MakeTensor(bool switch_is_on) {
     if (input_.type == DataType::kString) return Words();
     const FloatFormat* format = FloatFormat::Of(input_.type);
     std::string bytes(RawSize(input_.type, count_), '\0');
@@ -154,11 +160,8 @@ class Filler {
     return {input_.type, dims_, MemoryPayload(std::move(bytes))};
   }
 
- private:
-  bool is_mask() const { return Mentions(input_.name, {"mask"}); }
-
   float Real() {
-    if (is_mask()) return 1;
+    if (role_ == InputRole::kMask) return 1;
     const float unit = static_cast<float>(random_() >> 40) * 0x1p-24F;
     // A handful of numbers are settings, such as a speed or a scale.
     return dims_.size() <= 1 && count_ <= 4 ? 0.5F + unit : (2 * unit) - 1;
@@ -166,12 +169,12 @@ class Filler {
 
   int64_t Whole(uint64_t index) {
     const std::string name = absl::AsciiStrToLower(input_.name);
-    if (is_mask()) return 1;
+    if (role_ == InputRole::kMask) return 1;
     if (name == "sr" || Mentions(name, {"sample_rate", "sampling_rate"})) return 16'000;
-    if (Mentions(name, {"position"}) && !dims_.empty()) {
+    if (role_ == InputRole::kPositions && !dims_.empty()) {
       return past_ + static_cast<int64_t>(index % dims_.back());
     }
-    if (Mentions(name, {"token_type", "segment"})) return 0;
+    if (role_ == InputRole::kTokenTypes) return 0;
     if (Mentions(name, {"length", "_len"})) return length_;
     if (input_.type == DataType::kUint8 && dims_.size() > 2) {
       return static_cast<int64_t>(random_() % 256);
@@ -191,6 +194,7 @@ class Filler {
   }
 
   const ModelInput& input_;
+  InputRole role_;
   std::vector<int64_t> dims_;
   uint64_t count_;
   int64_t past_;
@@ -208,7 +212,8 @@ absl::StatusOr<MadeUpInputs> MakeUpInputs(std::span<const ModelInput> inputs,
   for (const ModelInput& input : inputs) {
     if (input.has_default) continue;
     std::vector<int64_t>& dims = shapes.emplace_back(&input, std::vector<int64_t>()).second;
-    for (int axis = 0; input.shape && axis < input.shape->dim_size(); ++axis) {
+    if (input.keys) dims = {input.keys->dims().front()};
+    for (int axis = 0; !input.keys && input.shape && axis < input.shape->dim_size(); ++axis) {
       dims.push_back(sizes.Of(input, axis));
     }
     if (dims.size() > 1 && !length) length = dims[1];
@@ -229,14 +234,13 @@ absl::StatusOr<MadeUpInputs> MakeUpInputs(std::span<const ModelInput> inputs,
   const int64_t switches =
       std::min(std::ranges::count_if(fillers, &Filler::is_switch), kMaxSwitches);
   MadeUpInputs made = {.sets = std::vector<Feeds>(1 << switches), .dims = sizes.all()};
-  for (int64_t bit = 0, index = 0; Filler& filler : fillers) {
-    const Tensor on = filler.Make(true);
-    const Tensor off = filler.is_switch() ? filler.Make(false) : on;
+  for (int64_t bit = 0; Filler& filler : fillers) {
+    const NamedValue on = filler.Make(true);
+    const NamedValue off = filler.is_switch() ? filler.Make(false) : on;
     for (size_t set = 0; set < made.sets.size(); ++set) {
-      made.sets[set].push_back({shapes[index].first->name, ((set >> bit) & 1) == 0 ? on : off});
+      made.sets[set].push_back(((set >> bit) & 1) == 0 ? on : off);
     }
     if (filler.is_switch()) bit = (bit + 1) % kMaxSwitches;
-    ++index;
   }
   return made;
 }

@@ -17,6 +17,9 @@ namespace onnxmill {
 struct SizeGuess {
   int64_t batch;
   int64_t length;
+  int64_t past = 0;  // How many tokens a decoder's cache holds.
+  int64_t height = 224;
+  int64_t width = 224;
 };
 
 struct MadeUpInputs {

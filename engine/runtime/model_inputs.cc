@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "engine/ir/types.h"
 #include "engine/operators/traits.h"
+#include "re2/re2.h"
 
 namespace onnxmill {
 namespace {
@@ -32,7 +33,35 @@ std::optional<int64_t> ShortestTable(const Value& ids) {
   return shortest;
 }
 
+Tensor KeysFor(const Value& map, bool are_strings) {
+  onnx::AttributeProto keys;
+  for (const char* word : {"0", "1", "2"}) {
+    keys.add_ints(keys.strings_size());
+    keys.add_strings(word);
+  }
+  for (const Use& use : map.uses()) {
+    const Attribute* known =
+        use.node->attribute(are_strings ? "string_vocabulary" : "int64_vocabulary");
+    if (known != nullptr) keys = known->proto;
+  }
+  if (!are_strings) return Tensor::IntList(keys.ints());
+  onnx::TensorProto header = Tensor(DataType::kString, Ints{keys.strings_size()}, nullptr).header();
+  *header.mutable_string_data() = keys.strings();
+  return {std::move(header), MemoryPayload("")};
+}
+
 }  // namespace
+
+InputRole ModelInput::role() const {
+  if (is_sequence || keys || type == DataType::kString) return InputRole::kOther;
+  if (Mentions(name, {"mask"})) return InputRole::kMask;
+  if (Mentions(name, {"position"}) && IsInteger(type)) return InputRole::kPositions;
+  if (Mentions(name, {"token_type", "segment_id"})) return InputRole::kTokenTypes;
+  const bool is_cache = IsFloat(type) ? Mentions(name, {"past_key", "cache"}) || name == "past" ||
+                                            RE2::PartialMatch(name, R"(^past[_.]?(\d|value|kv))")
+                                      : name == "use_cache_branch";
+  return is_cache ? InputRole::kCache : InputRole::kOther;
+}
 
 absl::StatusOr<std::vector<ModelInput>> InputsOf(const Model& model) {
   std::vector<ModelInput> inputs;
@@ -40,17 +69,23 @@ absl::StatusOr<std::vector<ModelInput>> InputsOf(const Model& model) {
     const Value& value = *entry.value;
     if (value.is_initializer() && !value.is_overridable()) continue;
     const onnx::TypeProto& declared = entry.proto.type();
-    const onnx::TypeProto::Tensor& tensor =
-        (declared.has_optional_type() ? declared.optional_type().elem_type() : declared)
-            .tensor_type();
+    const onnx::TypeProto& held =
+        declared.has_optional_type() ? declared.optional_type().elem_type() : declared;
+    const onnx::TypeProto& element =
+        held.has_map_type() ? held.map_type().value_type()
+                            : (held.has_sequence_type() ? held.sequence_type().elem_type() : held);
+    const onnx::TypeProto::Tensor& tensor = element.tensor_type();
     const std::optional<DataType> type = ToDataType(tensor.elem_type());
     if (!type) {
       return Error(Reason::kCannotConvert, "the input ", Quote(value.name()), " is a ",
-                   Shorten(Printable(FormatType(declared)), 100), ", and only tensors can be fed.");
+                   Shorten(Printable(FormatType(declared)), 100), ", which cannot be fed.");
     }
     inputs.push_back({value.name(), *type,
                       tensor.has_shape() ? std::optional(tensor.shape()) : std::nullopt,
-                      value.is_initializer(), ShortestTable(value)});
+                      value.is_initializer(), ShortestTable(value), held.has_sequence_type()});
+    if (held.has_map_type()) {
+      inputs.back().keys = KeysFor(value, held.map_type().key_type() == onnx::TensorProto::STRING);
+    }
   }
   return inputs;
 }

@@ -12,19 +12,28 @@
 namespace onnxmill {
 
 // The values for one run, by name.
-using Feeds = std::vector<NamedTensor>;
+using Feeds = std::vector<NamedValue>;
+
+// What an input is for, as its name tells. All but the last follow from a sample's other inputs.
+enum class InputRole : uint8_t { kMask, kCache, kPositions, kTokenTypes, kOther };
 
 // An input of a model.
 struct ModelInput {
   std::string name;
-  DataType type;
+  DataType type;                                // Of its tensors, or of a map's values.
   std::optional<onnx::TensorShapeProto> shape;  // Empty if not even the rank is known.
   bool has_default = false;
   // The length of the shortest table that it is looked up in.
   std::optional<int64_t> table_rows;
+  bool is_sequence = false;
+  // For a map: keys that the model knows, or else any.
+  std::optional<Tensor> keys;
+
+  InputRole role() const;
 };
 
-// Fails on an input that takes no tensor.
+// Fails on an input that is neither a tensor, a sequence of tensors nor a map of numbers or
+// strings.
 absl::StatusOr<std::vector<ModelInput>> InputsOf(const Model& model);
 
 }  // namespace onnxmill

@@ -88,46 +88,51 @@ Tensor Strings(std::string_view bytes, const Header& header) {
 
 }  // namespace
 
-absl::StatusOr<Tensor> ReadNpy(const ModelFile& file) {
+absl::StatusOr<Tensor> ReadNpy(const PayloadPtr& file, std::string_view name) {
+  constexpr uint64_t kMostHeaderBytes = 16 * kKiB;
   const auto bad = [&](std::string_view problem) {
-    return Error(Reason::kBadSample, Quote(file.name), " ", problem);
+    return Error(Reason::kBadSample, Quote(name), " ", problem);
   };
-  ABSL_ASSIGN_OR_RETURN(const File opened, File::Open(file.path, file.name));
-  std::string bytes(file.stamp.size, '\0');
-  ABSL_RETURN_IF_ERROR(opened.Read(0, bytes));
-  if (bytes.size() < 12 || !bytes.starts_with(kMagic)) return bad("is not what numpy.save writes.");
+  std::string start(std::min(file->size(), kMostHeaderBytes), '\0');
+  ABSL_RETURN_IF_ERROR(file->Read(0, start));
+  if (start.size() < 12 || !start.starts_with(kMagic)) return bad("is not what numpy.save writes.");
 
-  const size_t length_bytes = bytes[kMagic.size()] == 1 ? 2 : 4;
+  const size_t length_bytes = start[kMagic.size()] == 1 ? 2 : 4;
   uint32_t length = 0;
-  std::memcpy(&length, &bytes[8], length_bytes);
+  std::memcpy(&length, &start[8], length_bytes);
+  const uint64_t offset = 8 + length_bytes + length;
+  if (offset > start.size()) return bad("has a damaged header.\nSave it again.");
   const std::optional<Header> header =
-      ParseHeader(std::string_view(bytes).substr(8 + length_bytes, length));
+      ParseHeader(std::string_view(start).substr(8 + length_bytes, length));
   if (!header || header->size == 0) {
     return bad(
-        "holds objects, records or complex numbers.\nSave a plain array; for text, use "
+        "holds pickled objects, records or complex numbers.\nSave a plain array; for text, use "
         "array.astype(str).");
   }
-  bytes.erase(0, 8 + length_bytes + length);
-  if (bytes.size() % header->width() != 0 ||
-      ElementCount(header->dims) != bytes.size() / header->width()) {
+  PayloadPtr content = TailPayload(file, offset);
+  if (content->size() % header->width() != 0 ||
+      ElementCount(header->dims) != content->size() / header->width()) {
     return bad("has another size than its header says.\nIt may be cut short: save it again.");
   }
+  const bool is_text = header->kind == "U" || header->kind == "S";
+  const auto* type = std::ranges::find(kTypes, absl::StrCat(header->kind, header->size),
+                                       [](const auto& row) { return row.first; });
+  if (!is_text && type == kTypes.end()) return bad("has a type of number that ONNX lacks.");
+  if (!is_text && header->order != ">" && !header->is_fortran) {
+    return Tensor(type->second, header->dims, std::move(content));
+  }
+
+  ABSL_ASSIGN_OR_RETURN(std::string bytes, content->ReadAll());
   for (size_t at = 0; header->order == ">" && at < bytes.size(); at += header->unit()) {
     std::ranges::reverse(std::span(bytes).subspan(at, header->unit()));
   }
   if (header->is_fortran) bytes = InRowMajorOrder(bytes, *header);
-
-  if (header->kind == "U" || header->kind == "S") {
-    try {
-      return Strings(bytes, *header);
-    } catch (const std::filesystem::filesystem_error&) {
-      return bad("holds text that is not Unicode.");
-    }
+  if (!is_text) return Tensor(type->second, header->dims, MemoryPayload(std::move(bytes)));
+  try {
+    return Strings(bytes, *header);
+  } catch (const std::filesystem::filesystem_error&) {
+    return bad("holds text that is not Unicode.");
   }
-  const auto* type = std::ranges::find(kTypes, absl::StrCat(header->kind, header->size),
-                                       [](const auto& row) { return row.first; });
-  if (type == kTypes.end()) return bad("has a type of number that ONNX lacks.");
-  return Tensor(type->second, header->dims, MemoryPayload(std::move(bytes)));
 }
 
 }  // namespace onnxmill

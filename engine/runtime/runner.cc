@@ -1,109 +1,214 @@
 #include "engine/runtime/runner.h"
 
-#include <algorithm>
+#include <malloc.h>
 
-#include "absl/container/flat_hash_set.h"
-#include "base/size.h"
-#include "engine/ir/to_proto.h"
+#include <algorithm>
+#include <utility>
+
 #include "engine/ir/types.h"
+#include "engine/runtime/piece_session.h"
 #include "engine/tensor/float_cast.h"
-#include "files/onnx_fields.h"
 
 namespace onnxmill {
 namespace {
 
-// Anything smaller may be a shape or a setting, which ONNX Runtime wants to see at load.
-constexpr uint64_t kMinFedBytes = 4 * kKiB;
-// ONNX Runtime itself, and the least that activations take.
-constexpr uint64_t kRuntimeBytes = 128 * kMiB;
+// Ours, the runtime's, and what it folds that into and then packs.
+constexpr uint64_t kOptimizedCopies = 4;
 
-// Makes `value` come from a new input of the main graph, and returns that.
-Value& FeedFromOutside(Model& model, Value& value, const Tensor& content) {
-  Graph& graph = value.graph();
-  Value& input = model.graph().NewValue(value.name());
-  model.graph().Declare(Role::kInput, input, InfoFor(content));
-  value.MoveUsesTo(input);
-  if (Node* constant = value.producer()) {
-    graph.RemoveNode(*constant);
-  } else {
-    graph.RemoveInitializer(value);
-  }
-  if (value.is_output()) graph.InsertNode(nullptr, "Identity", {&input}, {&value});
-  return input;
+std::vector<Piece> PiecesFor(const Model& model, const Footprints& footprints, uint64_t budget,
+                             const RunOptions& options) {
+  return CutIntoPieces(model, footprints,
+                       {.budget = budget,
+                        .weight_copies = options.optimize ? kOptimizedCopies : 1,
+                        .observer_bytes = options.observer_bytes});
 }
 
-Feeds TakeWeights(Model& model) {
-  Feeds weights;
-  for (Graph* graph : model.graph().WithSubgraphs()) {
-    for (Value* value : graph->values()) {
-      const std::optional<Tensor> content =
-          value->is_overridable() ? value->initializer() : value->constant();
-      if (!content || content->byte_size() < kMinFedBytes || value->is_trained()) continue;
-      if (value->is_overridable()) {  // It stays an input, under its own name.
-        onnx::ValueInfoProto declared = value->declaration(Role::kInput)->proto;
-        graph->RemoveInitializer(*value);
-        graph->Declare(Role::kInput, *value, std::move(declared));
-        weights.push_back({value->name(), *content});
-      } else {
-        weights.push_back({FeedFromOutside(model, *value, *content).name(), *content});
-      }
+RunNeeds NeedsOf(std::span<const Piece> pieces, const Footprints& footprints, uint64_t budget) {
+  RunNeeds needs;
+  uint64_t crossing = 0;
+  for (const Piece& piece : pieces) {
+    if (piece.bytes > std::max(budget, needs.least_memory)) {
+      needs.least_memory = piece.bytes;
+      needs.heaviest = piece.nodes.back();
+    }
+    for (const Value* output : piece.outputs) crossing += footprints.Of(output);
+    needs.scratch_bytes = std::max(needs.scratch_bytes, crossing);
+    for (const Value* input : piece.last_read) {
+      if (!input->is_output()) crossing -= footprints.Of(input);
     }
   }
-  return weights;
+  return needs;
 }
 
-absl::Status CheckMemory(const Model& model, uint64_t limit) {
-  const uint64_t bytes = kRuntimeBytes + model.tensor_bytes();
-  if (limit == 0 || bytes <= limit) return absl::OkStatus();
-  return Error(Reason::kLimitExceeded, "running the model takes at least ", FormatSize(bytes),
-               " of memory, and a worker may use ", FormatSize(limit),
-               ".\nVerify or calibrate it locally, or have the server's --worker-memory raised.");
-}
-
-absl::StatusOr<std::string> Serialize(const Model& model) {
-  if (const uint64_t bytes = model.tensor_bytes(); bytes > kMaxMessageBytes / 2) {
-    return Error(Reason::kCannotConvert, "its functions and attributes hold ", FormatSize(bytes),
-                 " of tensors, too much to hand over with the graph.\nPut inline_functions first.");
+NamedValue AsDeclared(NamedValue feed, const Value& input) {
+  const std::optional<ValueType> type = ValueTypeOf(input.declaration(Role::kInput)->proto.type());
+  if (!type || FloatFormat::Of(type->element) == nullptr) return feed;
+  for (Tensor& part : feed.parts) {
+    if (FloatFormat::Of(part.type()) != nullptr) part = part.AsFloats(type->element);
   }
-  onnx::ModelProto proto;
-  const auto encode = [](const Tensor& tensor, const TensorSite&, onnx::TensorProto& out) {
-    return tensor.WriteInline(out);
-  };
-  ABSL_RETURN_IF_ERROR(ModelToProto(model, encode, proto));
-  return proto.SerializeAsString();
+  return feed;
 }
+
+// All samples on their way through a model.
+class Passage {
+ public:
+  Passage(const Model& model, const Footprints& footprints, const Selection& samples,
+          const RunOptions& options, const TrialSettings& settings, Spill& spill)
+      : model_(model),
+        footprints_(footprints),
+        samples_(samples),
+        options_(options),
+        settings_(settings),
+        spill_(spill) {}
+
+  absl::StatusOr<RunSummary> Through(std::span<const Piece> pieces) && {
+    for (const Piece& piece : pieces) {
+      for (const Value* input : piece.inputs) {
+        if (input->producer() != nullptr) waiting_[input];
+      }
+    }
+    for (const Piece& piece : pieces) {
+      ABSL_RETURN_IF_ERROR(RunPiece(piece, pieces.size()));
+      for (const Value* input : piece.last_read) waiting_.erase(input);
+
+      if (options_.after_piece) ABSL_RETURN_IF_ERROR(options_.after_piece(piece.nodes));
+      ++summary_.pieces;
+    }
+    // The next run may want its memory in blocks of other sizes.
+    malloc_trim(0);
+    return summary_;
+  }
+
+ private:
+  absl::Status RunPiece(const Piece& piece, size_t pieces) {
+    // A node that fits only without the optimizer's copies is run without the optimizer.
+    const bool optimize = options_.optimize && piece.bytes <= settings_.budget.ceiling;
+    ABSL_ASSIGN_OR_RETURN(const RuntimeSession session, LoadPiece(model_, piece, TypesOfCut(piece),
+                                                                  {.threads = settings_.threads,
+                                                                   .optimize = optimize,
+                                                                   .observer = options_.observer,
+                                                                   .memory = &memory_}));
+    for (size_t sample = 0; sample < samples_.indices.size(); ++sample) {
+      settings_.meter->Enter({sample, samples_.indices.size(), summary_.pieces, pieces});
+      ABSL_ASSIGN_OR_RETURN(const Feeds feeds, FeedsFor(piece, sample));
+      ABSL_RETURN_IF_ERROR(RunSample(session, piece, feeds, sample));
+      if (options_.optimize && sample == 0) {
+        ABSL_ASSIGN_OR_RETURN(const double seconds, session.Time(feeds));
+        summary_.seconds += seconds;
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status RunSample(const RuntimeSession& session, const Piece& piece, const Feeds& feeds,
+                         size_t sample) {
+    ABSL_ASSIGN_OR_RETURN(const std::vector<NamedValue> outputs, session.Run(feeds));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const Value* value = piece.outputs[i];
+      if (value->is_output() && options_.on_output) {
+        ABSL_RETURN_IF_ERROR(options_.on_output(sample, outputs[i]));
+      }
+      if (const auto later = waiting_.find(value); later != waiting_.end()) {
+        ABSL_ASSIGN_OR_RETURN(later->second.emplace_back(), SetAside(outputs[i], spill_));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // From the values themselves, so that a cut can be anywhere.
+  CutTypes TypesOfCut(const Piece& piece) const {
+    CutTypes types;
+    for (const Value* input : piece.inputs) {
+      if (input->producer() == nullptr) continue;
+      const std::vector<NamedValue>& values = waiting_.at(input);
+      const auto container = footprints_.containers.find(input);
+      if (container != footprints_.containers.end()) {
+        types[input] = container->second;
+      } else if (values.front().parts.size() == 1) {
+        const Tensor& first = values.front().parts.front();
+        onnx::TypeProto& type = types[input] = InfoFor(first).type();
+        for (DeclaredDim& dim : *MutableShape(type)->mutable_dim()) dim.Clear();
+        const auto has_other_rank = [&](const NamedValue& it) {
+          return it.parts.size() != 1 || it.parts.front().rank() != first.rank();
+        };
+        if (std::ranges::any_of(values, has_other_rank)) ClearShape(type);
+      }
+    }
+    return types;
+  }
+
+  absl::StatusOr<Feeds> FeedsFor(const Piece& piece, size_t sample) const {
+    Feeds feeds;
+    absl::flat_hash_map<std::string_view, const Value*> wanted;
+    for (const Value* input : piece.inputs) {
+      if (input->producer() != nullptr) {
+        feeds.push_back(waiting_.at(input)[sample]);
+      } else if (input->is_input()) {
+        wanted[input->name()] = input;
+      }
+    }
+    if (wanted.empty()) return feeds;
+    ABSL_ASSIGN_OR_RETURN(Feeds given, samples_.read(samples_.indices[sample]));
+    for (NamedValue& feed : given) {
+      const auto input = wanted.find(feed.name);
+      if (input != wanted.end()) feeds.push_back(AsDeclared(std::move(feed), *input->second));
+    }
+    return feeds;
+  }
+
+  const Model& model_;
+  const Footprints& footprints_;
+  const Selection& samples_;
+  const RunOptions& options_;
+  const TrialSettings& settings_;
+  Spill& spill_;
+  // What later pieces read, for each sample.
+  absl::flat_hash_map<const Value*, std::vector<NamedValue>> waiting_;
+  WeightMemory memory_;
+  RunSummary summary_;
+};
 
 }  // namespace
 
-absl::StatusOr<Runner> Runner::Load(Model model, const TrialSettings& settings, Probe probe) {
-  ABSL_RETURN_IF_ERROR(CheckMemory(model, settings.memory_bytes));
-  InputTypes inputs;
-  for (const Declaration& input : model.graph().declarations(Role::kInput)) {
-    const std::optional<ValueType> type = ValueTypeOf(input.proto.type());
-    if (type && !input.value->is_constant()) inputs[input.value->name()] = type->element;
-  }
-  Feeds weights = TakeWeights(model);
-  ABSL_ASSIGN_OR_RETURN(const std::string bytes, Serialize(model));
-  ABSL_ASSIGN_OR_RETURN(RuntimeSession session,
-                        RuntimeSession::Load(bytes, settings.threads, std::move(probe)));
-  return Runner(std::move(session), std::move(weights), std::move(inputs));
+Runner::Runner(Model model, const TrialSettings& settings, Spill& spill)
+    : model_(std::move(model)), settings_(settings), spill_(spill) {
+  LiftWeights(model_);
 }
 
-absl::StatusOr<std::vector<RuntimeOutput>> Runner::Run(const Feeds& feeds) const {
-  Feeds all;
-  absl::flat_hash_set<std::string_view> given;
-  for (const auto& [name, tensor] : feeds) {
-    const auto input = inputs_.find(name);
-    if (input == inputs_.end()) continue;
-    given.insert(name);
-    const DataType type = input->second;
-    const bool casts = type != tensor.type() && FloatFormat::Of(type) != nullptr &&
-                       FloatFormat::Of(tensor.type()) != nullptr;
-    all.push_back({name, casts ? tensor.AsFloats(type) : tensor});
+absl::StatusOr<RunNeeds> Runner::Needs(const Feeds& feeds, const RunOptions& options) const {
+  ABSL_ASSIGN_OR_RETURN(const Footprints footprints, EstimateFootprints(model_, feeds));
+  const uint64_t budget = settings_.budget.bytes;
+  return NeedsOf(PiecesFor(model_, footprints, budget, options), footprints, budget);
+}
+
+absl::Status Runner::CheckFits(const RunNeeds& needs) const {
+  if (needs.least_memory <= settings_.budget.ceiling) return absl::OkStatus();
+  return Error(Reason::kLimitExceeded, needs.heaviest->Describe(), " needs ",
+               FormatSize(needs.least_memory), " to run, and there are ",
+               FormatSize(settings_.budget.ceiling), ".\nGive `run_memory` ",
+               (needs.least_memory / kMiB) + 1,
+               "MiB. On a server, its --worker-memory has to be 128 MiB above that.");
+}
+
+absl::StatusOr<RunSummary> Runner::Run(const Selection& samples, const RunOptions& options) const {
+  Footprints footprints;
+  {
+    ABSL_ASSIGN_OR_RETURN(const Feeds largest, samples.read(samples.largest));
+    ABSL_ASSIGN_OR_RETURN(footprints, EstimateFootprints(model_, largest));
   }
-  std::ranges::copy_if(weights_, std::back_inserter(all),
-                       [&](const NamedTensor& weight) { return !given.contains(weight.name); });
-  return session_.Run(all);
+  const uint64_t budget = settings_.budget.bytes;
+  const std::vector<Piece> pieces = PiecesFor(model_, footprints, budget, options);
+  if (!options.optimize) ABSL_RETURN_IF_ERROR(CheckFits(NeedsOf(pieces, footprints, budget)));
+  return Passage(model_, footprints, samples, options, settings_, spill_).Through(pieces);
+}
+
+absl::StatusOr<NamedValue> SetAside(const NamedValue& value, Spill& spill) {
+  NamedValue copy = {value.name};
+  for (const Tensor& part : value.parts) {
+    ABSL_ASSIGN_OR_RETURN(PayloadPtr payload, spill.Lend(*part.payload()));
+    copy.parts.emplace_back(part.header(), std::move(payload));
+  }
+  return copy;
 }
 
 }  // namespace onnxmill

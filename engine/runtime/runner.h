@@ -1,37 +1,71 @@
+// Runs a model of any size in bounded memory.
+//
+//   samples -> piece 1 -> live values -> piece 2 -> ... -> outputs
+//
+// A piece is loaded once, all samples go through it, and it is dropped. The values between two
+// pieces wait in scratch space. A model that fits the budget is one piece.
+
 #pragma once
 
-#include <string>
-#include <utility>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
-#include "engine/runtime/model_inputs.h"
-#include "engine/runtime/session.h"
+#include "engine/runtime/pieces.h"
+#include "engine/runtime/samples.h"
 #include "engine/runtime/settings.h"
+#include "engine/tensor/spill.h"
 
 namespace onnxmill {
 
-// A model of any size in ONNX Runtime.
-//
-// Its weights become inputs, and are fed with each run. So the graph stays far from 2 GiB, the
-// weights are in memory once and only during a run, and ONNX Runtime is given no path at all.
+struct RunOptions {
+  // With ONNX Runtime's default optimizations. The first sample is then timed too.
+  bool optimize = false;
+  // For the model's Probe nodes. Each sees the samples in order.
+  Observer observer;
+  std::function<uint64_t(const Node&)> observer_bytes;
+  // Gets each sample's outputs as the pieces make them, with the sample's place in the selection.
+  std::function<absl::Status(size_t, const NamedValue&)> on_output;
+  // Called once all samples have been through these nodes.
+  std::function<absl::Status(std::span<const Node* const>)> after_piece;
+};
+
+struct RunSummary {
+  size_t pieces = 0;
+  double seconds = 0;  // Of the first sample, if it was timed.
+};
+
+// What it takes to run one sample.
+struct RunNeeds {
+  uint64_t least_memory = 0;
+  const Node* heaviest = nullptr;  // The node that needs that much, if it is over the budget.
+  uint64_t scratch_bytes = 0;      // For its outputs, and for the values between pieces.
+};
+
 class Runner {
  public:
-  // What ONNX Runtime refuses is CANNOT_CONVERT; weights that would not fit, LIMIT_EXCEEDED.
-  static absl::StatusOr<Runner> Load(Model model, const TrialSettings& settings, Probe probe = {});
+  // Values of `model` stay valid. `settings` and `spill` have to outlive the runner.
+  Runner(Model model, const TrialSettings& settings, Spill& spill);
 
-  // Skips feeds that the model has no input for, and casts floats to the input's own type.
-  absl::StatusOr<std::vector<RuntimeOutput>> Run(const Feeds& feeds) const;
+  const Model& model() const { return model_; }
+
+  absl::StatusOr<RunNeeds> Needs(const Feeds& feeds, const RunOptions& options = {}) const;
+  // LIMIT_EXCEEDED unless the heaviest node fits.
+  absl::Status CheckFits(const RunNeeds& needs) const;
+
+  // Skips feeds that the model has no input for, and casts floats to the input's own type. What
+  // ONNX Runtime refuses is CANNOT_CONVERT.
+  absl::StatusOr<RunSummary> Run(const Selection& samples, const RunOptions& options) const;
 
  private:
-  using InputTypes = absl::flat_hash_map<std::string, DataType>;
-
-  Runner(RuntimeSession session, Feeds weights, InputTypes inputs)
-      : session_(std::move(session)), weights_(std::move(weights)), inputs_(std::move(inputs)) {}
-
-  RuntimeSession session_;
-  Feeds weights_;
-  InputTypes inputs_;
+  Model model_;
+  const TrialSettings& settings_;
+  Spill& spill_;
 };
+
+// A copy in scratch space, which is freed with it.
+absl::StatusOr<NamedValue> SetAside(const NamedValue& value, Spill& spill);
 
 }  // namespace onnxmill

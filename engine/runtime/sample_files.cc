@@ -11,12 +11,16 @@
 #include "base/text.h"
 #include "engine/io/reader.h"
 #include "engine/ir/types.h"
+#include "engine/runtime/filled_inputs.h"
 #include "engine/runtime/npy.h"
+#include "engine/runtime/npz.h"
+#include "engine/runtime/sample_types.h"
 
 namespace onnxmill {
 namespace {
 
 std::string Describe(const ModelInput& input) {
+  if (input.is_sequence || input.keys) return "a sequence or a map, which can only be made up";
   return Shorten(Printable(absl::StrCat(InfoOf(input.type).name,
                                         input.shape ? FormatShape(*input.shape) : "")),
                  200);
@@ -38,16 +42,6 @@ std::string Loosely(std::string name) {
   return name;
 }
 
-// Null unless exactly one fits.
-const ModelInput* ByName(std::span<const ModelInput> inputs, const std::string& name) {
-  if (const auto exact = std::ranges::find(inputs, name, &ModelInput::name);
-      exact != inputs.end()) {
-    return &*exact;
-  }
-  const auto fits = [&](const ModelInput& input) { return Loosely(input.name) == Loosely(name); };
-  return std::ranges::count_if(inputs, fits) == 1 ? &*std::ranges::find_if(inputs, fits) : nullptr;
-}
-
 const ModelInput* ByPlace(std::span<const ModelInput> inputs, std::string_view stem) {
   size_t place = 0;
   if (!absl::SimpleAtoi(stem.substr(stem.find('_') + 1), &place)) return nullptr;
@@ -56,47 +50,145 @@ const ModelInput* ByPlace(std::span<const ModelInput> inputs, std::string_view s
   return found == inputs.end() ? nullptr : &*found;
 }
 
-bool Fits(const Tensor& tensor, const ModelInput& input) {
+bool IsNpy(const ModelFile& file) { return absl::EndsWithIgnoreCase(file.name, ".npy"); }
+bool IsNpz(const ModelFile& file) { return absl::EndsWithIgnoreCase(file.name, ".npz"); }
+std::string StemOf(const ModelFile& file) { return std::filesystem::path(file.name).stem(); }
+
+// A file that was given by itself is a set of its own name.
+ModelFile AsTheUserNamedIt(ModelFile file) {
+  const std::filesystem::path path = file.name;
+  if (path.parent_path().filename() == path.filename()) file.name = path.parent_path();
+  return file;
+}
+
+absl::StatusOr<Tensor> Fitted(const Tensor& tensor, std::string_view source,
+                              const ModelInput& input) {
   const auto fits = [](int64_t size, const DeclaredDim& dim) {
     return FixedSize(dim).value_or(size) == size;
   };
-  return tensor.type() == input.type &&
-         (!input.shape || std::ranges::equal(tensor.dims(), input.shape->dim(), fits));
+  std::optional<Tensor> converted = WithNumberType(tensor, input.type);
+  if (!converted || !AreOfOneKind(tensor.type(), input.type) || input.is_sequence || input.keys ||
+      (input.shape && !std::ranges::equal(tensor.dims(), input.shape->dim(), fits))) {
+    return Error(Reason::kBadSample, Quote(source), " is ", FormatType(tensor), ", but the input ",
+                 Quote(input.name), " takes ", Describe(input), ".");
+  }
+  if (tensor.type() == input.type) return tensor;
+  const absl::Status read =
+      ForEachBlock(*converted->payload(), [](std::string_view) { return absl::OkStatus(); });
+  if (absl::IsOutOfRange(read)) {
+    return Error(Reason::kBadSample, Quote(source), " holds ", read.message(), ", but the input ",
+                 Quote(input.name), " takes ", InfoOf(input.type).name, ", which cannot.");
+  }
+  ABSL_RETURN_IF_ERROR(read);
+  return *std::move(converted);
 }
 
 }  // namespace
 
-absl::StatusOr<Feeds> ReadSampleSet(std::span<const ModelFile> files,
-                                    std::span<const ModelInput> inputs, Spill& spill) {
-  Feeds feeds;
-  std::map<const ModelInput*, std::string> given;
+struct SampleReader::Array {
+  std::string source;
+  Tensor tensor;
+  const ModelInput* input;
+};
+
+SampleReader::SampleReader(std::vector<ModelInput> inputs, const TrialSettings& settings,
+                           Spill& spill)
+    : inputs_(std::move(inputs)), settings_(&settings), spill_(&spill) {}
+
+const ModelInput* SampleReader::ByName(const std::string& name) const {
+  const auto first_name = [&](const ModelInput& input) {
+    const auto renamed = settings_->renamed.find(input.name);
+    return renamed != settings_->renamed.end() ? renamed->second : input.name;
+  };
+  auto found = std::ranges::find(inputs_, name, first_name);
+  if (found == inputs_.end()) found = std::ranges::find(inputs_, name, &ModelInput::name);
+  if (found != inputs_.end()) return &*found;
+  const auto fits = [&](const ModelInput& it) { return Loosely(first_name(it)) == Loosely(name); };
+  return std::ranges::count_if(inputs_, fits) == 1 ? &*std::ranges::find_if(inputs_, fits)
+                                                   : nullptr;
+}
+
+const ModelInput* SampleReader::OnlyNeeded() const {
+  for (const bool counts_any_role : {true, false}) {
+    const auto is_needed = [&](const ModelInput& input) {
+      return !input.has_default && (counts_any_role || input.role() == InputRole::kOther);
+    };
+    if (std::ranges::count_if(inputs_, is_needed) == 1)
+      return &*std::ranges::find_if(inputs_, is_needed);
+  }
+  return nullptr;
+}
+
+bool SampleReader::AreSeparate(std::span<const ModelFile> files) const {
+  return OnlyNeeded() != nullptr && std::ranges::all_of(files, [&](const ModelFile& file) {
+           return IsNpy(file) && ByName(StemOf(file)) == nullptr;
+         });
+}
+
+absl::StatusOr<std::vector<SampleReader::Array>> SampleReader::ReadArrays(
+    const ModelFile& file) const {
+  std::vector<Array> arrays;
+  if (IsNpz(file)) {
+    ABSL_ASSIGN_OR_RETURN(const Feeds named,
+                          ReadNpz(file, std::min(kMaxNpzBytes, settings_->budget.ceiling)));
+    for (const auto& [name, parts] : named) {
+      arrays.push_back({absl::StrCat(file.name, "/", name), parts.front(), ByName(name)});
+    }
+  } else if (IsNpy(file)) {
+    const PayloadPtr bytes =
+        FilePayload(std::make_shared<Source>(file.path, file.name), 0, file.stamp.size);
+    ABSL_ASSIGN_OR_RETURN(Tensor tensor, ReadNpy(bytes, file.name));
+    arrays.push_back({file.name, std::move(tensor), ByName(StemOf(file))});
+  } else {
+    ABSL_ASSIGN_OR_RETURN(const Tensor tensor, ReadTensorFile(file, *spill_));
+    const ModelInput* input = ByName(tensor.header().name());
+    arrays.push_back(
+        {file.name, tensor, input != nullptr ? input : ByPlace(inputs_, StemOf(file))});
+  }
+  return arrays;
+}
+
+absl::StatusOr<SampleSet> SampleReader::Read(std::span<const ModelFile> files) const {
+  std::vector<Array> arrays;
   for (const ModelFile& file : files) {
-    const std::string stem = std::filesystem::path(file.name).stem();
-    const bool is_npy = absl::EndsWithIgnoreCase(file.name, ".npy");
-    ABSL_ASSIGN_OR_RETURN(Tensor tensor, is_npy ? ReadNpy(file) : ReadTensorFile(file, spill));
-    const ModelInput* input = ByName(inputs, is_npy ? stem : tensor.header().name());
-    if (input == nullptr && !is_npy) input = ByPlace(inputs, stem);
+    ABSL_ASSIGN_OR_RETURN(std::vector<Array> more, ReadArrays(AsTheUserNamedIt(file)));
+    std::ranges::move(more, std::back_inserter(arrays));
+  }
+  if (arrays.size() == 1 && arrays.front().input == nullptr) arrays.front().input = OnlyNeeded();
+
+  SampleSet set;
+  std::map<const ModelInput*, std::string> given;
+  for (const auto& [source, tensor, input] : arrays) {
     if (input == nullptr) {
-      return Error(Reason::kBadSample, Quote(file.name), " is for no input of the model.",
-                   Expected(inputs));
+      set.unused.push_back(source);
+      continue;
     }
-    if (!Fits(tensor, *input)) {
-      return Error(Reason::kBadSample, Quote(file.name), " is ", FormatType(tensor),
-                   ", but the input ", Quote(input->name), " takes ", Describe(*input), ".");
-    }
-    if (const auto [first, is_new] = given.emplace(input, file.name); !is_new) {
-      return Error(Reason::kBadSample, Quote(first->second), " and ", Quote(file.name),
+    if (const auto [first, is_new] = given.emplace(input, source); !is_new) {
+      return Error(Reason::kBadSample, Quote(first->second), " and ", Quote(source),
                    " are both for the input ", Quote(input->name), ".\nRemove one.");
     }
-    feeds.push_back({input->name, std::move(tensor)});
+    ABSL_ASSIGN_OR_RETURN(Tensor fitted, Fitted(tensor, source, *input));
+    set.feeds.push_back({input->name, {std::move(fitted)}});
   }
-  for (const ModelInput& input : inputs) {
+  const Feeds own = set.feeds;
+  for (const ModelInput& input : inputs_) {
     if (input.has_default || given.contains(&input)) continue;
-    return Error(Reason::kBadSample, "the sample ",
-                 Quote(std::filesystem::path(files.front().name).parent_path().native()),
-                 " has no file for the input ", Quote(input.name), ".", Expected(inputs));
+    std::optional<Tensor> filled = FillIn(input, inputs_, own);
+    if (!filled) {
+      return Error(Reason::kBadSample, "the sample ", Quote(SampleName(files)),
+                   " has no file for the input ", Quote(input.name),
+                   set.unused.empty() ? "" : ", and no input takes " + QuoteList(set.unused, 3),
+                   ".", Expected(inputs_));
+    }
+    set.feeds.push_back({input.name, {*std::move(filled)}});
+    set.filled.push_back(input.name);
   }
-  return feeds;
+  return set;
+}
+
+std::string SampleName(std::span<const ModelFile> files) {
+  if (files.size() == 1) return AsTheUserNamedIt(files.front()).name;
+  return std::filesystem::path(files.front().name).parent_path();
 }
 
 }  // namespace onnxmill

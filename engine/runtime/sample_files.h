@@ -1,19 +1,54 @@
+// Matches the user's files with a model's inputs.
+
 #pragma once
 
 #include <span>
+#include <string>
+#include <vector>
 
 #include "engine/runtime/model_inputs.h"
+#include "engine/runtime/settings.h"
 #include "engine/tensor/spill.h"
-#include "files/model_files.h"
 
 namespace onnxmill {
 
-// Reads one set of the user's own inputs, and refuses it, with what was expected, unless it has a
-// value of the right type and shape for each input that needs one.
-//
-// NAME.npy is for the input NAME; any character but a letter or a digit may be written as _.
-// input_N.pb is for the input that its tensor names, or else for the Nth that has no default.
-absl::StatusOr<Feeds> ReadSampleSet(std::span<const ModelFile> files,
-                                    std::span<const ModelInput> inputs, Spill& spill);
+struct SampleSet {
+  Feeds feeds;
+  std::vector<std::string> filled;  // The inputs that it has no file for.
+  std::vector<std::string> unused;  // The arrays that are for no input.
+};
+
+class SampleReader {
+ public:
+  // The arguments but `inputs` have to outlive it.
+  SampleReader(std::vector<ModelInput> inputs, const TrialSettings& settings, Spill& spill);
+
+  // Whether each of these files is a sample of its own: they are .npy files that name no input, and
+  // the model needs only one.
+  bool AreSeparate(std::span<const ModelFile> files) const;
+
+  // Refuses the set, with what was expected, unless each input that needs a value gets one of its
+  // shape and its kind of type.
+  //
+  // NAME.npy, alone or in an .npz, is for the input NAME; any character but a letter or a digit may
+  // be written as _. input_N.pb is for the input that its tensor names, or else for the Nth that
+  // has no default.
+  absl::StatusOr<SampleSet> Read(std::span<const ModelFile> files) const;
+
+ private:
+  struct Array;
+
+  absl::StatusOr<std::vector<Array>> ReadArrays(const ModelFile& file) const;
+  // These are null unless exactly one fits.
+  const ModelInput* ByName(const std::string& name) const;
+  const ModelInput* OnlyNeeded() const;
+
+  std::vector<ModelInput> inputs_;
+  const TrialSettings* settings_;
+  Spill* spill_;
+};
+
+// What messages call the sample that is made of `files`.
+std::string SampleName(std::span<const ModelFile> files);
 
 }  // namespace onnxmill

@@ -1,16 +1,24 @@
 #include "engine/runtime/session.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <exception>
 #include <new>
 #include <utility>
 
 #include "absl/base/no_destructor.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
+#include "base/duration.h"
+#include "base/parallel.h"
 #include "base/text.h"
 #include "engine/onnx/exceptions.h"
 #include "engine/operators/signatures.h"
 #include "onnxruntime/core/session/onnxruntime_cxx_api.h"
+#include "re2/re2.h"
 
 namespace onnxmill {
 namespace {
@@ -79,7 +87,7 @@ absl::StatusOr<Tensor> FromRuntime(Ort::Value value, std::string_view name) {
   return Tensor(std::move(header), MemoryPayload(""));
 }
 
-absl::Status Flatten(Ort::Value value, RuntimeOutput& output) {
+absl::Status Flatten(Ort::Value value, NamedValue& output) {
   if (value == nullptr || !value.HasValue()) return absl::OkStatus();
   if (value.IsTensor() || value.IsSparseTensor()) {
     ABSL_ASSIGN_OR_RETURN(Tensor tensor, FromRuntime(std::move(value), output.name));
@@ -92,43 +100,104 @@ absl::Status Flatten(Ort::Value value, RuntimeOutput& output) {
   return absl::OkStatus();
 }
 
-// Every output, in the order of `names`.
-absl::StatusOr<std::vector<Ort::Value>> Evaluate(Ort::Session& session,
-                                                 std::span<const NamedTensor> inputs,
-                                                 const std::vector<std::string>& names) {
-  std::vector<const char*> input_names;
-  std::vector<Ort::Value> input_values;
-  for (const NamedTensor& input : inputs) {
-    input_names.push_back(input.name.c_str());
-    ABSL_ASSIGN_OR_RETURN(input_values.emplace_back(nullptr), ToRuntime(input.tensor));
+absl::StatusOr<Ort::Value> ToRuntime(const NamedValue& value, ONNXType kind) {
+  std::vector<Ort::Value> parts;
+  for (const Tensor& part : value.parts) {
+    ABSL_ASSIGN_OR_RETURN(parts.emplace_back(nullptr), ToRuntime(part));
   }
-  std::vector<const char*> output_names;
-  output_names.reserve(names.size());
-  for (const std::string& name : names) output_names.push_back(name.c_str());
-  return session.Run(Ort::RunOptions(), input_names.data(), input_values.data(), inputs.size(),
-                     output_names.data(), output_names.size());
+  if (kind == ONNX_TYPE_SEQUENCE) return Ort::Value::CreateSequence(parts);
+  if (kind == ONNX_TYPE_MAP) return Ort::Value::CreateMap(parts.at(0), parts.at(1));
+  return std::move(parts.front());
+}
+
+// Those that are fed, and then the initializers.
+absl::StatusOr<std::vector<Ort::Value>> ReadWeights(const SessionSettings& settings) {
+  constexpr size_t kAlignment = 64;
+  std::vector<const Tensor*> weights;
+  std::vector<size_t> offsets = {0};
+  for (const auto* list : {&settings.fed_weights, &settings.initializers}) {
+    for (const NamedValue& weight : *list) {
+      weights.push_back(&weight.parts.front());
+      offsets.push_back((offsets.back() + weights.back()->byte_size() + kAlignment - 1) /
+                        kAlignment * kAlignment);
+    }
+  }
+  std::vector<Ort::Value> values;
+  if (settings.memory == nullptr) return values;
+  const std::span<char> block = settings.memory->Resize(offsets.back());
+  ABSL_RETURN_IF_ERROR(ParallelFor(settings.threads, weights.size(), [&](size_t i) {
+    return weights[i]->payload()->Read(0, block.subspan(offsets[i], weights[i]->byte_size()));
+  }));
+  const auto cpu = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault);
+  for (size_t i = 0; const Tensor* weight : weights) {
+    values.push_back(Ort::Value::CreateTensor(
+        cpu, &block[offsets[i++]], weight->byte_size(), weight->dims().data(), weight->rank(),
+        static_cast<ONNXTensorElementDataType>(weight->type())));
+  }
+  return values;
+}
+
+std::vector<std::string> NamesOf(std::span<const NamedValue> values) {
+  std::vector<std::string> names;
+  for (const NamedValue& value : values) names.push_back(value.name);
+  return names;
+}
+
+Ort::SessionOptions OptionsFor(const SessionSettings& settings, size_t model_bytes) {
+  Ort::SessionOptions options;
+  options.SetIntraOpNumThreads(settings.threads)
+      .SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL)
+      // A second run would take one more block for all the activations.
+      .DisableMemPattern()
+      .AddConfigEntry("session.load_model_format", "ONNX");
+  if (settings.optimize) return options;
+  options
+      .SetGraphOptimizationLevel(ORT_DISABLE_ALL)
+      // An arena would keep the memory of every value until the last result is dropped.
+      .DisableCpuMemArena()
+      // Packed weights are a second copy, and sum in another order than the rest.
+      .AddConfigEntry("session.disable_prepacking", "1")
+      // Other workers need the cores.
+      .AddConfigEntry("session.intra_op.allow_spinning", "0");
+  if (model_bytes > kLargeGraphBytes) {
+    // The nodes still run one by one, but ONNX Runtime skips its search for buffers to reuse,
+    // which is quadratic in values of unknown shape.
+    options.SetExecutionMode(ORT_PARALLEL)
+        .SetInterOpNumThreads(2)
+        .AddConfigEntry("session.inter_op.allow_spinning", "0");
+  }
+  return options;
+}
+
+template <typename Call>
+auto CallRuntime(Call call) -> decltype(call()) {
+  decltype(call()) result;
+  if (const auto thrown = ThrownBy([&] { result = call(); })) {
+    return Error(Reason::kCannotConvert, WithoutSourcePlaces(*thrown));
+  }
+  return result;
 }
 
 struct ProbeKernel {
-  const Probe& probe;
+  const Observer& observer;
   size_t id;
 
   void Compute(OrtKernelContext* raw) const {
     const Ort::KernelContext context(raw);
     const Ort::ConstValue input = context.GetInput(0);
     const auto info = input.GetTensorTypeAndShapeInfo();
-    const std::span<float> values(
-        context.GetOutput(0, info.GetShape()).GetTensorMutableData<float>(),
-        info.GetElementCount());
+    const std::vector<int64_t> dims = info.GetShape();
+    const std::span<float> values(context.GetOutput(0, dims).GetTensorMutableData<float>(),
+                                  info.GetElementCount());
     if (values.empty()) return;
     std::copy_n(input.GetTensorData<float>(), values.size(), values.begin());
-    probe(id, values);
+    observer({id, dims, values});
   }
 };
 
 struct ProbeOperator : Ort::CustomOpBase<ProbeOperator, ProbeKernel> {
   void* CreateKernel(const OrtApi& /*api*/, const OrtKernelInfo* info) const {
-    return new ProbeKernel(probe, Ort::ConstKernelInfo(info).GetAttribute<int64_t>("id"));
+    return new ProbeKernel(observer, Ort::ConstKernelInfo(info).GetAttribute<int64_t>("id"));
   }
   static const char* GetName() { return kProbeOperator; }
   static size_t GetInputTypeCount() { return 1; }
@@ -140,16 +209,56 @@ struct ProbeOperator : Ort::CustomOpBase<ProbeOperator, ProbeKernel> {
     return ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT;
   }
 
-  Probe probe;
+  Observer observer;
 };
 
 }  // namespace
 
-// In this order, the session goes before the operator that it uses.
+// In this order, the session goes before what it uses.
 struct RuntimeSession::State {
   ProbeOperator probe_operator;
   Ort::CustomOpDomain domain{kProbeDomain};
+  std::vector<std::string> weight_names;
+  std::vector<Ort::Value> weights;
+  absl::flat_hash_map<std::string, ONNXType> input_kinds;
   Ort::Session session{nullptr};
+
+  // Binds the inputs, and calls `use` with a function that runs the model on them.
+  template <typename Use>
+  auto WithInputs(std::span<const NamedValue> inputs, Use use) {
+    using Result = decltype(use(std::function<std::vector<Ort::Value>()>()));
+    return CallRuntime([&]() -> Result {
+      std::vector<const char*> names;
+      std::vector<Ort::Value> owned;
+      absl::flat_hash_set<std::string_view> given;
+      for (const NamedValue& input : inputs) {
+        const ONNXType kind = input_kinds[input.name];
+        if (input.parts.empty() && kind != ONNX_TYPE_SEQUENCE) continue;
+        ABSL_ASSIGN_OR_RETURN(owned.emplace_back(nullptr), ToRuntime(input, kind));
+        names.push_back(input.name.c_str());
+        given.insert(input.name);
+      }
+      std::vector<const OrtValue*> values(owned.begin(), owned.end());
+      for (size_t i = 0; i < weight_names.size(); ++i) {
+        if (given.contains(weight_names[i])) continue;
+        names.push_back(weight_names[i].c_str());
+        values.push_back(weights[i]);
+      }
+      return use([&] { return Evaluate(names, values); });
+    });
+  }
+
+  std::vector<Ort::Value> Evaluate(std::span<const char* const> names,
+                                   std::span<const OrtValue* const> values) {
+    const std::vector<std::string> wanted = session.GetOutputNames();
+    if (wanted.empty()) return {};
+    std::vector<const char*> wanted_names(wanted.size());
+    std::ranges::transform(wanted, wanted_names.begin(), &std::string::c_str);
+    std::vector<OrtValue*> outputs(wanted.size());
+    Ort::ThrowOnError(Ort::GetApi().Run(session, nullptr, names.data(), values.data(), names.size(),
+                                        wanted_names.data(), wanted.size(), outputs.data()));
+    return {outputs.begin(), outputs.end()};
+  }
 };
 
 RuntimeSession::RuntimeSession(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -157,51 +266,76 @@ RuntimeSession::RuntimeSession(RuntimeSession&&) noexcept = default;
 RuntimeSession& RuntimeSession::operator=(RuntimeSession&&) noexcept = default;
 RuntimeSession::~RuntimeSession() = default;
 
-absl::StatusOr<RuntimeSession> RuntimeSession::Load(std::string_view model, int threads,
-                                                    Probe probe) {
-  return Catching([&]() -> absl::StatusOr<RuntimeSession> {
+absl::StatusOr<RuntimeSession> RuntimeSession::Load(std::string_view model,
+                                                    SessionSettings settings) {
+  return CallRuntime([&]() -> absl::StatusOr<RuntimeSession> {
     const Ort::Env& environment = Environment();
-    Ort::SessionOptions options;
-    // An arena would keep the memory of every value until the last result is dropped.
-    options.SetIntraOpNumThreads(threads)
-        .SetGraphOptimizationLevel(ORT_DISABLE_ALL)
-        .SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL)
-        .DisableCpuMemArena()
-        .DisableMemPattern()
-        // Packed weights are a second copy, and sum in another order than the rest.
-        .AddConfigEntry("session.disable_prepacking", "1")
-        // Other workers need the cores.
-        .AddConfigEntry("session.intra_op.allow_spinning", "0")
-        .AddConfigEntry("session.load_model_format", "ONNX");
-    if (model.size() > kLargeGraphBytes) {
-      // The nodes still run one by one, but ONNX Runtime skips its search for buffers to reuse,
-      // which is quadratic in values of unknown shape.
-      options.SetExecutionMode(ORT_PARALLEL)
-          .SetInterOpNumThreads(2)
-          .AddConfigEntry("session.inter_op.allow_spinning", "0");
-    }
+    Ort::SessionOptions options = OptionsFor(settings, model.size());
     auto state = std::make_unique<State>();
-    if (probe) {
-      state->probe_operator.probe = std::move(probe);
+    if (settings.observer) {
+      state->probe_operator.observer = std::move(settings.observer);
       state->domain.Add(&state->probe_operator);
       options.Add(state->domain);
     }
+    ABSL_ASSIGN_OR_RETURN(state->weights, ReadWeights(settings));
+    state->weight_names = NamesOf(settings.fed_weights);
+    std::vector<Ort::Value> initializers;
+    std::ranges::move(std::span(state->weights).subspan(settings.fed_weights.size()),
+                      std::back_inserter(initializers));
+    if (!initializers.empty())
+      options.AddExternalInitializers(NamesOf(settings.initializers), initializers);
     state->session = Ort::Session(environment, model.data(), model.size(), options);
+
+    for (size_t i = 0; const std::string& name : state->session.GetInputNames()) {
+      const Ort::TypeInfo type = state->session.GetInputTypeInfo(i++);
+      state->input_kinds[name] =
+          type.GetONNXType() == ONNX_TYPE_OPTIONAL
+              ? type.GetOptionalTypeInfo().GetOptionalElementType().GetONNXType()
+              : type.GetONNXType();
+    }
+
     return RuntimeSession(std::move(state));
   });
 }
 
-absl::StatusOr<std::vector<RuntimeOutput>> RuntimeSession::Run(
-    std::span<const NamedTensor> inputs) const {
-  return Catching([&]() -> absl::StatusOr<std::vector<RuntimeOutput>> {
-    const std::vector<std::string> names = state_->session.GetOutputNames();
-    ABSL_ASSIGN_OR_RETURN(std::vector<Ort::Value> values, Evaluate(state_->session, inputs, names));
-    std::vector<RuntimeOutput> outputs;
-    for (size_t i = 0; i < names.size(); ++i) {
-      ABSL_RETURN_IF_ERROR(Flatten(std::move(values[i]), outputs.emplace_back(names[i])));
+absl::StatusOr<std::vector<NamedValue>> RuntimeSession::Run(
+    std::span<const NamedValue> inputs) const {
+  return state_->WithInputs(
+      inputs, [&](const auto& run) -> absl::StatusOr<std::vector<NamedValue>> {
+        std::vector<Ort::Value> values = run();
+        std::vector<NamedValue> outputs;
+        for (size_t i = 0; const std::string& name : state_->session.GetOutputNames()) {
+          ABSL_RETURN_IF_ERROR(Flatten(std::move(values[i++]), outputs.emplace_back(name)));
+        }
+        return outputs;
+      });
+}
+
+absl::StatusOr<double> RuntimeSession::Time(std::span<const NamedValue> inputs) const {
+  constexpr int kMostRuns = 8;
+  constexpr double kEnoughSeconds = 0.4;
+  return state_->WithInputs(inputs, [&](const auto& run) -> absl::StatusOr<double> {
+    const Clock::time_point first = Clock::now();
+    double best = HUGE_VAL;
+    for (int i = 0; i < kMostRuns && SecondsSince(first) < kEnoughSeconds; ++i) {
+      const Clock::time_point start = Clock::now();
+      run();
+      best = std::min(best, SecondsSince(start));
     }
-    return outputs;
+    return best;
   });
+}
+
+std::string WithoutSourcePlaces(std::string_view message) {
+  // A file and a line, and then perhaps the signature of a function.
+  static const LazyRE2 kPlace = {
+      R"re([\w./+-]*\w\.(?:cc|cpp|h):\d+:? *(?:[^()]*\w::[^()]*)re"
+      R"re((?:\((?:[^()]|\([^()]*\))*\)(?:::[^( ]*|>)?)+(?: const)?(?: \[with [^\]]*\])? *)?)re"};
+  std::string text(message);
+  RE2::GlobalReplace(&text, *kPlace, "");
+  absl::StrReplaceAll({{"\n", " "}}, &text);
+  absl::RemoveExtraAsciiWhitespace(&text);
+  return text;
 }
 
 }  // namespace onnxmill

@@ -1,7 +1,8 @@
-// The way into ONNX Runtime. It runs on the CPU, without graph optimizations, and prints nothing.
+// The way into ONNX Runtime. It runs on the CPU, and prints nothing.
 
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <span>
@@ -11,38 +12,56 @@
 
 #include "base/error.h"
 #include "engine/ir/tensor.h"
+#include "engine/runtime/weight_memory.h"
 
 namespace onnxmill {
 
-struct NamedTensor {
-  std::string name;
-  Tensor tensor;
-};
+// The newest opset that it loads.
+inline constexpr int64_t kMaxRuntimeOpset = 25;
 
-// An output of any type, as the tensors in it: a sequence's in order, and a map's keys, then its
-// values.
-struct RuntimeOutput {
+// An input or an output of any type, as the tensors in it: a sequence's in order, and a map's keys,
+// then its values. An empty optional has none.
+struct NamedValue {
   std::string name;
   std::vector<Tensor> parts;
 };
 
-// Sees the float32 values that pass through a Probe node, with the node's attribute "id". It may
-// change them.
-using Probe = std::function<void(size_t id, std::span<float> values)>;
+// A float32 tensor as it passes through a Probe node.
+struct Observed {
+  size_t id;  // The node's attribute of that name.
+  std::span<const int64_t> dims;
+  std::span<float> values;  // Never empty. The observer may change them.
+};
+using Observer = std::function<void(const Observed&)>;
+
+struct SessionSettings {
+  int threads = 1;
+  // As users run a model. Otherwise each node computes what its definition says.
+  bool optimize = false;
+  Observer observer;
+  // Tensors that are read once, and fed to every run that has no other value for them.
+  std::vector<NamedValue> fed_weights;
+  // The contents of the initializers that the model marks as external.
+  std::vector<NamedValue> initializers;
+  // Holds both. It has to outlive the session, and to serve no other meanwhile.
+  WeightMemory* memory = nullptr;
+};
 
 // One loaded model. What ONNX Runtime refuses is a CANNOT_CONVERT error with its message.
 class RuntimeSession {
  public:
-  // `model` is a serialized ModelProto without external data. It is not needed after the call.
-  static absl::StatusOr<RuntimeSession> Load(std::string_view model, int threads = 1,
-                                             Probe probe = {});
+  // `model` is a serialized ModelProto. It is not needed after the call.
+  static absl::StatusOr<RuntimeSession> Load(std::string_view model, SessionSettings settings = {});
 
   RuntimeSession(RuntimeSession&&) noexcept;
   RuntimeSession& operator=(RuntimeSession&&) noexcept;
   ~RuntimeSession();
 
   // Reads the inputs into memory, and returns every output, in order. They may outlive the session.
-  absl::StatusOr<std::vector<RuntimeOutput>> Run(std::span<const NamedTensor> inputs) const;
+  absl::StatusOr<std::vector<NamedValue>> Run(std::span<const NamedValue> inputs) const;
+
+  // The seconds of the fastest of a few runs.
+  absl::StatusOr<double> Time(std::span<const NamedValue> inputs) const;
 
  private:
   struct State;
@@ -51,5 +70,8 @@ class RuntimeSession {
 
   std::unique_ptr<State> state_;
 };
+
+// A message of ONNX Runtime's on one line, without the places in its source code.
+std::string WithoutSourcePlaces(std::string_view message);
 
 }  // namespace onnxmill

@@ -1,24 +1,43 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "base/size.h"
+#include "engine/runtime/run_meter.h"
 #include "files/model_files.h"
 
 namespace onnxmill {
 
+// From a name in a converted model to the name in the original, where they differ.
+using OriginalNames = std::map<std::string, std::string>;
+
+// The memory for the weights and activations of a running model.
+struct RunBudget {
+  uint64_t bytes = 4 * kGiB;  // What pieces are cut to.
+  // What a single node may take. It is more than `bytes` only where the user set no budget.
+  uint64_t ceiling = 4 * kGiB;
+
+  // `asked` is the user's budget, or 0, and `usable` all the memory of the process.
+  static RunBudget Of(uint64_t asked, uint64_t usable);
+};
+
 // What a job runs its models on, to verify or to calibrate.
 struct TrialSettings {
-  // The user's own inputs: sets of files named NAME.npy or input_N.pb, each under SET/. Without
-  // them, inputs are made up.
+  // The user's own inputs: sets of files, each named SET/FILE. Without them, inputs are made up.
   std::vector<std::vector<ModelFile>> samples;
+  // Samples name the inputs as the job's own input does.
+  OriginalNames renamed;
   // The sizes of dynamic dimensions in made-up inputs.
   std::vector<std::pair<std::string, int64_t>> dims;
   uint64_t seed = 0;
   int threads = 1;
-  uint64_t memory_bytes = 0;  // 0 means no limit.
+  RunBudget budget;
+  std::shared_ptr<RunMeter> meter = std::make_shared<RunMeter>();
 };
 
 }  // namespace onnxmill

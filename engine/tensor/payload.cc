@@ -67,6 +67,20 @@ class Missing final : public Payload {
   absl::Status error_;
 };
 
+class Tail final : public Payload {
+ public:
+  Tail(PayloadPtr whole, uint64_t start)
+      : Payload(whole->size() - start), whole_(std::move(whole)), start_(start) {}
+
+  absl::Status Read(uint64_t offset, std::span<char> out) const override {
+    return whole_->Read(start_ + offset, out);
+  }
+
+ private:
+  PayloadPtr whole_;
+  uint64_t start_;
+};
+
 }  // namespace
 
 absl::StatusOr<std::string> Payload::ReadAll() const {
@@ -91,6 +105,21 @@ PayloadPtr JoinedPayload(std::vector<PayloadPtr> parts) {
 
 PayloadPtr MissingPayload(uint64_t size, absl::Status error) {
   return std::make_shared<Missing>(size, std::move(error));
+}
+
+PayloadPtr TailPayload(PayloadPtr whole, uint64_t offset) {
+  return std::make_shared<Tail>(std::move(whole), offset);
+}
+
+absl::Status ForEachBlock(const Payload& payload,
+                          absl::FunctionRef<absl::Status(std::string_view)> visit) {
+  std::string block;
+  for (uint64_t offset = 0; offset < payload.size(); offset += kBlockBytes) {
+    block.resize(std::min(kBlockBytes, payload.size() - offset));
+    ABSL_RETURN_IF_ERROR(payload.Read(offset, block));
+    ABSL_RETURN_IF_ERROR(visit(block));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<bool> AreEqual(const Payload& a, const Payload& b) {

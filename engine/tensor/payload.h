@@ -54,6 +54,13 @@ PayloadPtr JoinedPayload(std::vector<PayloadPtr> parts);
 // Fails with `error` when it is read.
 PayloadPtr MissingPayload(uint64_t size, absl::Status error);
 
+// The bytes of `whole` from `offset` on.
+PayloadPtr TailPayload(PayloadPtr whole, uint64_t offset);
+
+// Reads all of it, in order.
+absl::Status ForEachBlock(const Payload& payload,
+                          absl::FunctionRef<absl::Status(std::string_view)> visit);
+
 // Of two payloads of one size.
 absl::StatusOr<bool> AreEqual(const Payload& a, const Payload& b);
 

@@ -1,13 +1,76 @@
 #include "engine/tensor/spill.h"
 
 #include <algorithm>
-#include <string>
+#include <map>
+#include <set>
 
 namespace onnxmill {
 
+// A second file, and the ranges of it that are free.
+class Spill::Pool {
+ public:
+  explicit Pool(File file) : file_(std::move(file)) {}
+
+  const File& file() const { return file_; }
+
+  // Returns the offset of the smallest free range that will do, or else of new space.
+  absl::StatusOr<uint64_t> Take(uint64_t size, const ReserveSpace& reserve) {
+    const auto found = by_size_.lower_bound({size, 0});
+    if (found == by_size_.end()) {
+      ABSL_RETURN_IF_ERROR(reserve(size));
+      return std::exchange(end_, end_ + size);
+    }
+    const auto [length, offset] = *found;
+    Remove(by_offset_.find(offset));
+    if (length > size) Release(offset + size, length - size);
+    return offset;
+  }
+
+  void Release(uint64_t offset, uint64_t size) {
+    if (const auto next = by_offset_.find(offset + size); next != by_offset_.end()) {
+      size += Remove(next);
+    }
+    if (auto before = by_offset_.lower_bound(offset);
+        before != by_offset_.begin() && (--before, before->first + before->second == offset)) {
+      offset = before->first;
+      size += Remove(before);
+    }
+    by_offset_[offset] = size;
+    by_size_.emplace(size, offset);
+  }
+
+ private:
+  uint64_t Remove(std::map<uint64_t, uint64_t>::iterator range) {
+    const auto [offset, size] = *range;
+    by_offset_.erase(range);
+    by_size_.erase({size, offset});
+    return size;
+  }
+
+  File file_;
+  uint64_t end_ = 0;
+  std::map<uint64_t, uint64_t> by_offset_;
+  std::set<std::pair<uint64_t, uint64_t>> by_size_;
+};
+
+class Spill::Loan final : public Payload {
+ public:
+  Loan(std::shared_ptr<Pool> pool, uint64_t offset, uint64_t size)
+      : Payload(size), pool_(std::move(pool)), offset_(offset) {}
+  ~Loan() override { pool_->Release(offset_, size()); }
+
+  absl::Status Read(uint64_t offset, std::span<char> out) const override {
+    return pool_->file().Read(offset_ + offset, out);
+  }
+
+ private:
+  std::shared_ptr<Pool> pool_;
+  uint64_t offset_;
+};
+
 absl::StatusOr<PayloadPtr> Spill::Store(absl::FunctionRef<absl::Status(Append)> produce) {
   if (source_ == nullptr) {
-    ABSL_ASSIGN_OR_RETURN(File file, File::Create(path_, "the scratch file"));
+    ABSL_ASSIGN_OR_RETURN(File file, File::CreateUnlinked(path_, "the scratch file"));
     source_ = std::make_shared<Source>(std::move(file));
   }
   const uint64_t start = size_;
@@ -21,15 +84,22 @@ absl::StatusOr<PayloadPtr> Spill::Store(absl::FunctionRef<absl::Status(Append)> 
 }
 
 absl::StatusOr<PayloadPtr> Spill::Copy(const Payload& payload) {
-  return Store([&](Append append) -> absl::Status {
-    std::string block;
-    for (uint64_t offset = 0; offset < payload.size(); offset += kBlockBytes) {
-      block.resize(std::min(kBlockBytes, payload.size() - offset));
-      ABSL_RETURN_IF_ERROR(payload.Read(offset, block));
-      ABSL_RETURN_IF_ERROR(append(block));
-    }
-    return absl::OkStatus();
-  });
+  return Store([&](Append append) { return ForEachBlock(payload, append); });
+}
+
+absl::StatusOr<PayloadPtr> Spill::Lend(const Payload& payload) {
+  if (payload.size() == 0) return MemoryPayload("");
+  if (pool_ == nullptr) {
+    ABSL_ASSIGN_OR_RETURN(File file, File::CreateUnlinked(path_, "the scratch file"));
+    pool_ = std::make_shared<Pool>(std::move(file));
+  }
+  ABSL_ASSIGN_OR_RETURN(const uint64_t start, pool_->Take(payload.size(), reserve_));
+  PayloadPtr loan = std::make_shared<Loan>(pool_, start, payload.size());
+  uint64_t offset = start;
+  ABSL_RETURN_IF_ERROR(ForEachBlock(payload, [&](std::string_view block) {
+    return pool_->file().Write(std::exchange(offset, offset + block.size()), block);
+  }));
+  return loan;
 }
 
 }  // namespace onnxmill

@@ -18,7 +18,7 @@ using ReserveSpace = std::function<absl::Status(uint64_t)>;
 inline absl::Status AlwaysGrant(uint64_t /*bytes*/) { return absl::OkStatus(); }
 
 // Scratch space for content that has no cheap random access, so that it is worked out only once.
-// The file is made on first use; whoever owns its folder removes it. One thread at a time.
+// The file is made on first use, and goes with the last payload in it. One thread at a time.
 class Spill {
  public:
   using Append = absl::FunctionRef<absl::Status(std::string_view)>;
@@ -29,12 +29,18 @@ class Spill {
   // The payload of all that `produce` appends.
   absl::StatusOr<PayloadPtr> Store(absl::FunctionRef<absl::Status(Append)> produce);
   absl::StatusOr<PayloadPtr> Copy(const Payload& payload);
+  // A copy whose space is used again once the result is dropped.
+  absl::StatusOr<PayloadPtr> Lend(const Payload& payload);
 
  private:
+  class Pool;
+  class Loan;
+
   std::filesystem::path path_;
   ReserveSpace reserve_;
   std::shared_ptr<const Source> source_;
   uint64_t size_ = 0;
+  std::shared_ptr<Pool> pool_;
 };
 
 }  // namespace onnxmill

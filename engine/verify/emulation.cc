@@ -1,10 +1,13 @@
 #include "engine/verify/emulation.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <utility>
 
+#include "engine/analysis/steering.h"
 #include "engine/onnx/call_onnx_api.h"
+#include "engine/operators/traits.h"
 #include "engine/rewrite/inlining.h"
 #include "engine/rewrite/probes.h"
 #include "engine/rewrite/retype.h"
@@ -12,56 +15,65 @@
 #include "engine/tensor/kernels.h"
 
 namespace onnxmill {
-namespace {
 
-// Halfway from 65504 to the next power of two.
-constexpr float kRoundsToInfinity = 65520;
-
-void RoundAsADeviceWould(std::span<float> values, HalfValue& record) {
-  if (record.type == DataType::kFloat16 && LargestBelow(values, INFINITY) >= kRoundsToInfinity) {
-    for (float& value : values) {
-      if (!std::isfinite(value) || std::abs(value) < kRoundsToInfinity) continue;
-      record.peak = std::max(record.peak, std::abs(value));
-      record.went_past_masks |= value > 0 || value < -3.5F * kMaxFloat16;
-      value = std::copysign(INFINITY, value);
-    }
-  }
-  FloatFormat::Of(record.type)->Round(values);
-}
-
-}  // namespace
-
-absl::StatusOr<std::optional<Emulation>> Emulate(const Model& model, const TrialSettings& settings,
-                                                 Spill& spill) {
-  ABSL_ASSIGN_OR_RETURN(Model copy, CopyOf(model));
+absl::StatusOr<ProbedModel> WithProbes(const Model& model, std::initializer_list<DataType> types,
+                                       Spill& spill) {
+  ProbedModel probed;
+  ABSL_ASSIGN_OR_RETURN(probed.model, CopyOf(model));
+  Model& copy = probed.model;
   const Execution execution;
   EditContext unreported(execution, spill);
   copy.RemoveTraining();
   ABSL_RETURN_IF_ERROR(InlineCalls(copy, unreported));
   Analysis analysis = Analysis::OfModel(copy, unreported.reader());
 
-  const auto records = std::make_shared<std::vector<HalfValue>>();
-  Rounding rounding = Rounding::kFloat16;
+  const std::vector<Value*> values = Activations(copy, analysis, types);
+  const ValueSet steering = FindSteeringValues(copy);
+  for (const Value* value : values) {
+    const Node& node = *value->producer();
+    probed.values.push_back({value->name(), node.name().empty() ? value->name() : node.name(),
+                             node.op_type(), node.Describe(), *analysis.Of(value).type,
+                             !MovesValues(node) && !steering.contains(value)});
+  }
+  AddProbes(values, analysis);
   for (const DataType half : {DataType::kFloat16, DataType::kBfloat16}) {
-    const std::vector<Value*> values = Activations(copy, analysis, half);
-    if (values.empty()) continue;
-    if (half == DataType::kBfloat16) rounding = Rounding::kBfloat16;
-    const size_t first_id = records->size();
-    for (const Value* value : values) records->push_back({value->producer()->Describe(), half});
-    AddProbes(values, analysis, first_id);
-
+    if (std::ranges::count(probed.values, half, &ProbedValue::type) == 0) continue;
     TypeChange change = {.from = half, .to = DataType::kFloat};
     for (const Value* input : copy.graph().inputs()) change.kept_interface.insert(input);
     Retype(copy, analysis, std::move(change), unreported);
   }
   ABSL_RETURN_IF_ERROR(unreported.reader().status());
-  if (records->empty()) return std::nullopt;
+  return probed;
+}
 
-  const auto probe = [records](size_t id, std::span<float> values) {
-    RoundAsADeviceWould(values, records->at(id));
-  };
-  ABSL_ASSIGN_OR_RETURN(Runner runner, Runner::Load(std::move(copy), settings, probe));
-  return Emulation{std::move(runner), records, rounding};
+void RoundAsADeviceWould(std::span<float> values, DataType type, Overflow& overflow) {
+  // Halfway from 65504 to the next power of two.
+  constexpr float kRoundsToInfinity = 65520;
+  constexpr size_t kCachedValues = 8192;
+  for (size_t at = 0; type != DataType::kFloat && at < values.size(); at += kCachedValues) {
+    const std::span<float> block = values.subspan(at, std::min(kCachedValues, values.size() - at));
+    if (type == DataType::kFloat16 && LargestBelow(block, INFINITY) >= kRoundsToInfinity) {
+      for (float& value : block) {
+        if (!std::isfinite(value) || std::abs(value) < kRoundsToInfinity) continue;
+        overflow.peak = std::max(overflow.peak, std::abs(value));
+        overflow.went_past_masks |= value > 0 || value < -3.5F * kMaxFloat16;
+        value = std::copysign(INFINITY, value);
+      }
+    }
+    FloatFormat::Of(type)->Round(block);
+  }
+}
+
+void Dither(std::span<float> values, DataType type, uint32_t& random_state) {
+  constexpr uint32_t kLowBits = 0xFF;
+  const float most =
+      type == DataType::kFloat ? 0x1p-21F : (type == DataType::kFloat16 ? 0x1p-11F : 0x1p-8F);
+  for (float& value : values) {
+    random_state = (random_state * 1'664'525) + 1'013'904'223;
+    const float noise = static_cast<float>(static_cast<int32_t>(random_state)) * 0x1p-31F;
+    if ((std::bit_cast<uint32_t>(value) & kLowBits) != 0 && std::abs(value) < 1e30F)
+      value += value * most * noise;
+  }
 }
 
 }  // namespace onnxmill

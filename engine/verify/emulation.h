@@ -1,36 +1,49 @@
+// Runs a model in float32, with each activation rounded in some other way as it is made.
+//
 // ONNX Runtime's CPU provider computes most float16 in float32, and rounds only now and then. So it
-// hides an overflow that a GPU would hit. Here a model runs in float32 with every 16-bit value
-// rounded as it is made, infinities included.
+// hides an overflow that a GPU would hit.
 
 #pragma once
 
-#include <memory>
-#include <optional>
+#include <cstdint>
 #include <string>
 #include <vector>
 
-#include "engine/rewrite/edit_context.h"
-#include "engine/runtime/runner.h"
+#include "engine/ir/model.h"
+#include "engine/runtime/session.h"
+#include "engine/tensor/spill.h"
 
 namespace onnxmill {
 
-struct HalfValue {
-  std::string node;  // That makes it, described.
-  DataType type;
+struct ProbedValue {
+  std::string name;
+  std::string node;  // That makes it, as the option keep_node takes it.
+  std::string op_type;
+  std::string description;  // Of that node.
+  DataType type;            // As the model had it.
+  bool is_rounded;          // Not if it was only moved, or decides an index.
+};
+
+struct ProbedModel {
+  Model model;
+  std::vector<ProbedValue> values;  // By id, in the order of the graph.
+};
+
+// A copy without functions that computes in float32, with a probe on each activation of `types`.
+absl::StatusOr<ProbedModel> WithProbes(const Model& model, std::initializer_list<DataType> types,
+                                       Spill& spill);
+
+struct Overflow {
   float peak = 0;  // The largest magnitude that overflowed, or 0.
-  // Whether an overflow was more than a few masks of -65504 add up to.
+  // Whether that was more than a few masks of -65504 add up to.
   bool went_past_masks = false;
 };
 
-struct Emulation {
-  Runner runner;
-  // In the order of the graph. They are updated as the runner runs.
-  std::shared_ptr<std::vector<HalfValue>> values;
-  Rounding rounding;
-};
+// Rounds to `type`, infinities included.
+void RoundAsADeviceWould(std::span<float> values, DataType type, Overflow& overflow);
 
-// Empty for a model that computes nothing in 16 bits.
-absl::StatusOr<std::optional<Emulation>> Emulate(const Model& model, const TrialSettings& settings,
-                                                 Spill& spill);
+// Moves each value by a few units in the last place of its type, as another order of arithmetic
+// would. Numbers of few digits stay, since arithmetic on those is exact.
+void Dither(std::span<float> values, DataType type, uint32_t& random_state);
 
 }  // namespace onnxmill

@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "base/text.h"
+#include "engine/verify/output_roles.h"
 
 namespace onnxmill {
 namespace {
@@ -60,9 +61,17 @@ absl::StatusOr<Pairing> Pair(Model& original, const Model& converted,
         output.proto.type().has_tensor_type()) {
       source = producer->optional_input(0);
     }
-    pairing.outputs.emplace_back(output.value->name(), source != nullptr ? expose(*source) : "");
+    pairing.outputs.push_back({output.value->name(), source != nullptr ? expose(*source) : "",
+                               source != nullptr ? ScoreKindOf(*source) : ScoreKind::kNone});
   }
   return pairing;
+}
+
+Pairing Pairing::WithItself() const {
+  Pairing same = {.outputs = outputs};
+  for (const ModelInput& input : original_inputs) same.sources[input.name] = input.name;
+  for (PairedOutput& output : same.outputs) output.name = output.original;
+  return same;
 }
 
 }  // namespace onnxmill

@@ -2,24 +2,32 @@
 
 #pragma once
 
-#include <map>
 #include <string>
 #include <vector>
 
 #include "engine/runtime/model_inputs.h"
+#include "engine/runtime/settings.h"
+#include "engine/verify/scores.h"
 
 namespace onnxmill {
 
-// From a name in the converted model to the name in the original, where they differ.
-using OriginalNames = std::map<std::string, std::string>;
+struct PairedOutput {
+  std::string name;
+  std::string original;  // Empty if it has no counterpart.
+  ScoreKind kind = ScoreKind::kNone;
+  bool decides = true;
+};
 
 struct Pairing {
   // The original's inputs, with the sizes that the converted model has fixed.
   std::vector<ModelInput> original_inputs;
   // For each input of the converted model: the input or the output of the original that feeds it.
   OriginalNames sources;
-  // For each of its outputs, in order: its name, and that of the original's; empty if it has none.
-  std::vector<std::pair<std::string, std::string>> outputs;
+  // Its outputs, in order.
+  std::vector<PairedOutput> outputs;
+
+  // For the original against another run of itself.
+  Pairing WithItself() const;
 };
 
 // Makes outputs of the values inside `original` that `converted` begins or ends at.

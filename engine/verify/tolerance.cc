@@ -2,57 +2,183 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
+#include <string>
+
+#include "absl/strings/str_format.h"
+#include "base/text.h"
 
 namespace onnxmill {
 namespace {
 
-struct Row {
+// docs/performance.md says how these were chosen, and what they make of real models.
+constexpr double kMinConfidentAgreement = 0.94;
+constexpr double kMaxKl = 0.6;
+// A share of fewer positions says too little.
+constexpr uint64_t kEnoughPositions = 20;
+constexpr double kGrossKl = 3;
+
+struct LossyDefaults {
   Rounding rounding;
-  double max_error;
-  double min_cosine;
+  double max_rms_error;
+  double gross_rms_error;  // An output of zeros has 1.
   double max_mismatch;
 };
 
-// Several times what sound conversions of real models give: docs/performance.md has those figures.
-constexpr auto kDefaults = std::to_array<Row>({
-    {Rounding::kNone, 1e-4, 0.9999999, 0},
-    {Rounding::kFloat16Weights, 0.1, 0.9999, 0.01},
-    {Rounding::kFloat16, 0.3, 0.999, 0.02},
-    {Rounding::kInt8, 2, 0.98, 0.1},
-    {Rounding::kBfloat16, 2, 0.98, 0.1},
-    {Rounding::kInt4, 10, 0.8, 0.5},
+constexpr auto kLossyDefaults = std::to_array<LossyDefaults>({
+    {Rounding::kFloat16Weights, 0.15, 0.15, 0.02},
+    {Rounding::kFloat16, 0.15, 0.15, 0.02},
+    {Rounding::kInt8, 0.4, 0.9, 0.1},
+    {Rounding::kBfloat16, 0.4, 0.9, 0.1},
+    {Rounding::kInt4, 0.4, 0.9, 0.3},
 });
 
-Rounding RoundingOf(DataType type) {
-  if (type == DataType::kFloat16) return Rounding::kFloat16;
-  if (type == DataType::kBfloat16) return Rounding::kBfloat16;
-  if (type == DataType::kBool || InfoOf(type).bits > 8) return Rounding::kNone;
-  return InfoOf(type).bits == 8 ? Rounding::kInt8 : Rounding::kInt4;
+const LossyDefaults& DefaultsFor(Rounding rounding) {
+  return *std::ranges::find(kLossyDefaults, rounding, &LossyDefaults::rounding);
+}
+
+// Another order of arithmetic errs by a few times what one draw of noise does.
+v1::Tolerance LosslessLimits(const v1::OutputComparison& wobble) {
+  const double bend = wobble.has_cosine() ? 1 - wobble.cosine() : 0;
+  v1::Tolerance limits;
+  limits.set_max_error(std::max(1e-4, 8 * wobble.max_rel_error()));
+  limits.set_min_cosine(1 - std::max(1e-7, std::min(64 * bend, (4 * bend) + 1e-4)));
+  limits.set_max_mismatch(std::min(4 * wobble.mismatch(), 1.0));
+  return limits;
+}
+
+v1::Tolerance GrossLimits(const OutputTally& tally, Rounding rounding) {
+  v1::Tolerance limits;
+  // On noise, a sound classifier may well move all of its probability to another class.
+  if (tally.kind() == ScoreKind::kProbabilities && rounding > Rounding::kFloat16) {
+    limits.set_max_kl(kGrossKl);
+  } else {
+    limits.set_max_rms_error(DefaultsFor(rounding).gross_rms_error);
+  }
+  if (tally.labels() >= kEnoughPositions) limits.set_max_mismatch(0.5);
+  return limits;
+}
+
+v1::Tolerance AccuracyLimits(const OutputTally& tally, const v1::OutputComparison& figures,
+                             Rounding rounding) {
+  const LossyDefaults& row = DefaultsFor(rounding);
+  const bool ranks =
+      tally.kind() >= ScoreKind::kLikelyLogits && figures.confident_positions() >= kEnoughPositions;
+  const bool is_sure = tally.kind() >= ScoreKind::kLogits && figures.has_kl();
+  v1::Tolerance limits;
+  if (ranks) limits.set_min_confident_agreement(kMinConfidentAgreement);
+  if (is_sure) limits.set_max_kl(kMaxKl);
+  if (!ranks || !is_sure) limits.set_max_rms_error(row.max_rms_error);
+  limits.set_max_mismatch(row.max_mismatch);
+  return limits;
+}
+
+v1::Tolerance LimitsFor(const OutputTally& tally, const v1::OutputComparison& figures,
+                        const Criteria& criteria, const v1::OutputComparison& wobble) {
+  const v1::Tolerance& given = criteria.given;
+  const bool is_lossless = criteria.rounding == Rounding::kNone;
+  v1::Tolerance limits = LosslessLimits(wobble);
+  if (!is_lossless) {
+    limits = criteria.inputs_are_made_up ? GrossLimits(tally, criteria.rounding)
+                                         : AccuracyLimits(tally, figures, criteria.rounding);
+  }
+  // A measure of the user's takes the place of ours.
+  if (given.has_max_rms_error() || (given.has_min_cosine() && !is_lossless) ||
+      (figures.has_kl() && criteria.names_a_score_limit())) {
+    const v1::Tolerance ours = std::exchange(limits, {});
+    if (ours.has_max_mismatch()) limits.set_max_mismatch(ours.max_mismatch());
+  }
+  if (given.has_min_agreement()) limits.clear_max_mismatch();
+  limits.MergeFrom(given);
+  return limits;
+}
+
+std::string Percent(double share) { return absl::StrFormat("%.4g%%", 100 * share); }
+
+// Empty if there is none.
+std::string Excess(const v1::Tolerance& limits, const v1::OutputComparison& it) {
+  const auto past = [](const std::string& figure, const char* name, double limit) {
+    return absl::StrFormat("%s, and `%s` is %.7g", figure, name, limit);
+  };
+  if (it.new_non_finite() > 0) {
+    return absl::StrCat("has ", Plural(it.new_non_finite(), "value"),
+                        " that only one model gives as NaN or infinity");
+  }
+  if (limits.has_max_mismatch() && it.mismatch() > limits.max_mismatch()) {
+    return past("differs in " + Percent(it.mismatch()) + " of its values", "max_mismatch",
+                limits.max_mismatch());
+  }
+  if (it.has_cosine() && it.max_abs_error() <= limits.abs_error()) return "";
+  if (it.has_agreement() && it.agreement() < limits.min_agreement()) {
+    return past("keeps its top class at " + Percent(it.agreement()) + " of positions",
+                "min_agreement", limits.min_agreement());
+  }
+  if (it.has_confident_agreement() && it.confident_agreement() < limits.min_confident_agreement()) {
+    return past(absl::StrCat("keeps its top class at ", Percent(it.confident_agreement()),
+                             " of the ", Plural(it.confident_positions(), "position"),
+                             " where the original is confident"),
+                "min_confident_agreement", limits.min_confident_agreement());
+  }
+  if (limits.has_max_kl() && it.kl() > limits.max_kl()) {
+    return past(absl::StrFormat("has a KL divergence of %.3g", it.kl()), "max_kl", limits.max_kl());
+  }
+  if (limits.has_max_error() && it.max_rel_error() > limits.max_error()) {
+    return past(absl::StrFormat("has a relative error of %.3g (%.3g absolute, cosine %.7f)",
+                                it.max_rel_error(), it.max_abs_error(), it.cosine()),
+                "max_error", limits.max_error());
+  }
+  if (limits.has_max_rms_error() && it.rms_error() > limits.max_rms_error()) {
+    return past(absl::StrFormat("has an RMS error of %.3g", it.rms_error()), "max_rms_error",
+                limits.max_rms_error());
+  }
+  if (limits.has_min_cosine() && it.has_cosine() && it.cosine() < limits.min_cosine()) {
+    return past(absl::StrFormat("has a cosine similarity of %.7f", it.cosine()), "min_cosine",
+                limits.min_cosine());
+  }
+  return "";
 }
 
 }  // namespace
 
-v1::Tolerance CompleteTolerance(const v1::Tolerance& given, Rounding rounding) {
-  const Row& row = *std::ranges::find(kDefaults, rounding, &Row::rounding);
-  v1::Tolerance tolerance;
-  tolerance.set_max_error(row.max_error);
-  tolerance.set_min_cosine(row.min_cosine);
-  tolerance.set_max_mismatch(row.max_mismatch);
-  tolerance.set_abs_error(0);
-  tolerance.MergeFrom(given);
-  return tolerance;
+v1::Standard Criteria::standard() const {
+  if (rounding == Rounding::kNone) return v1::STANDARD_LOSSLESS;
+  return inputs_are_made_up ? v1::STANDARD_GROSS_ERRORS : v1::STANDARD_ACCURACY;
 }
 
-Rounding RoundingOf(const Model& model) {
-  Rounding coarsest = Rounding::kNone;
-  model.ForEachTensor([&](const Tensor& tensor) {
-    const bool is_weight = tensor.is_big() || InfoOf(tensor.type()).bits == 16;
-    if (is_weight) coarsest = std::max(coarsest, RoundingOf(tensor.type()));
-  });
-  for (const Node& node : model.AllNodes()) {
-    if (node.op_type() == "MatMulNBits" && node.Int("bits", 4) < 8) return Rounding::kInt4;
+bool Criteria::names_a_score_limit() const {
+  return given.has_max_kl() || given.has_min_agreement() || given.has_min_confident_agreement();
+}
+
+bool Criteria::names_a_measure() const {
+  return given.has_min_cosine() || given.has_max_rms_error() || names_a_score_limit();
+}
+
+v1::Tolerance Criteria::Complete() const {
+  v1::Tolerance limits = LosslessLimits({});
+  if (rounding != Rounding::kNone) {
+    const LossyDefaults& row = DefaultsFor(rounding);
+    // Programs read these two, so they say "no limit" with a number.
+    limits.set_max_error(std::numeric_limits<float>::max());
+    limits.set_min_cosine(-1);
+    limits.set_max_mismatch(inputs_are_made_up ? 0.5 : row.max_mismatch);
+    if (!names_a_measure()) {
+      limits.set_max_rms_error(inputs_are_made_up ? row.gross_rms_error : row.max_rms_error);
+      limits.set_max_kl(inputs_are_made_up ? kGrossKl : kMaxKl);
+      if (!inputs_are_made_up) limits.set_min_confident_agreement(kMinConfidentAgreement);
+    }
   }
-  return coarsest;
+  limits.set_abs_error(0);
+  limits.MergeFrom(given);
+  return limits;
+}
+
+v1::OutputComparison Judge(const OutputTally& tally, const Criteria& criteria,
+                           const v1::OutputComparison& wobble) {
+  v1::OutputComparison figures = tally.Figures();
+  if (figures.verdict() != v1::VERDICT_UNSPECIFIED) return figures;
+  figures.set_reason(Excess(LimitsFor(tally, figures, criteria, wobble), figures));
+  figures.set_verdict(figures.reason().empty() ? v1::VERDICT_PASSED : v1::VERDICT_DIFFERS);
+  return figures;
 }
 
 }  // namespace onnxmill

@@ -1,247 +1,340 @@
 #include "engine/verify/verifier.h"
 
 #include <algorithm>
+#include <random>
+#include <set>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
-#include "absl/strings/str_format.h"
 #include "base/text.h"
 #include "engine/onnx/call_onnx_api.h"
 #include "engine/operators/traits.h"
-#include "engine/runtime/trial.h"
-#include "engine/verify/comparison.h"
-#include "engine/verify/emulation.h"
-#include "engine/verify/tolerance.h"
+#include "engine/runtime/isolation.h"
+#include "engine/verify/evidence.h"
+#include "engine/verify/layers.h"
+#include "engine/verify/output_roles.h"
+#include "engine/verify/rounding.h"
 
 namespace onnxmill {
 namespace {
 
-constexpr int kMaxOverflows = 100;
+// For the runs that only have to show what kind of model it is.
+constexpr size_t kFewSamples = 4;
 
-using Comparisons = google::protobuf::RepeatedPtrField<v1::OutputComparison>;
-using OutputsByName = absl::flat_hash_map<std::string_view, std::span<const Tensor>>;
-
-OutputsByName ByName(const std::vector<RuntimeOutput>& outputs) {
-  OutputsByName by_name;
-  for (const RuntimeOutput& output : outputs) by_name[output.name] = output.parts;
-  return by_name;
-}
-
-bool HasValues(std::span<const Tensor> parts) {
-  return std::ranges::any_of(parts,
-                             [](const Tensor& part) { return ElementCount(part.dims()) > 0; });
-}
-
-void MarkUnverified(v1::OutputComparison& output, std::string_view reason) {
-  output.set_verdict(v1::VERDICT_NOT_VERIFIED);
-  output.set_reason(reason);
-}
-
-const v1::OutputComparison* First(const Comparisons& outputs, v1::Verdict verdict) {
-  const auto found = std::ranges::find(outputs, verdict, &v1::OutputComparison::verdict);
-  return found == outputs.end() ? nullptr : &*found;
-}
-
-std::string Sentence(const v1::OutputComparison& output) {
-  return absl::StrCat("the output ", Quote(output.name()), " ", output.reason(), ".");
-}
-
+// Decides which runs to make, and makes them. It lives in a process that ONNX Runtime may crash, so
+// before each run it hands over the result that then holds.
 class Verifier {
  public:
-  Verifier(const Model& converted, const VerifyOptions& options, const TrialSettings& trials,
-           Spill& spill)
-      : converted_(converted), options_(options), trials_(trials), spill_(spill) {
-    *result_.mutable_tolerance() = CompleteTolerance(options.tolerance, options.rounding);
+  Verifier(const VerifyOptions& options, const TrialSettings& trials, Spill& spill, bool optimize,
+           Keep keep)
+      : options_(options), trials_(trials), spill_(spill), optimize_(optimize), keep_(keep) {
+    evidence_.circumstances = {
+        .criteria = {options.request.tolerance(), options.rounding, trials.samples.empty()},
+        .origin = options.origin};
   }
 
-  absl::StatusOr<v1::Verification> Run(Model original) && {
-    ABSL_RETURN_IF_ERROR(Attempt("the original cannot be run", RunOriginal(std::move(original))));
-    if (obstacle_.empty()) {
-      ABSL_RETURN_IF_ERROR(Attempt("the converted model cannot be run", RunConverted()));
-      ABSL_RETURN_IF_ERROR(Attempt("its 16-bit arithmetic cannot be emulated", RunEmulation()));
+  absl::Status Run(Model original, const Model& converted) && {
+    ABSL_RETURN_IF_ERROR(
+        Attempt({v1::VERDICT_NOT_VERIFIED, "the original cannot be run"}, [&]() -> absl::Status {
+          ABSL_RETURN_IF_ERROR(Prepare(std::move(original), converted));
+          return RunOriginal();
+        }).status());
+    if (!evidence_.circumstances.obstacle) {
+      ABSL_RETURN_IF_ERROR(TimeOriginal());
+      ABSL_RETURN_IF_ERROR(ForEachRound(std::bind_front(&Verifier::RunConverted, this)));
+      ABSL_RETURN_IF_ERROR(SettleWhichAreScores());
+      if (options_.rounding == Rounding::kNone && Differs())
+        ABSL_RETURN_IF_ERROR(IfPossible(&Verifier::MeasureWobble));
+      if (options_.request.explain() || Differs())
+        ABSL_RETURN_IF_ERROR(IfPossible(&Verifier::FindLayers));
     }
-    Conclude();
-    return std::move(result_);
+    return keep_(Weigh(evidence_).SerializeAsString());
   }
 
  private:
-  // Turns a refusal by ONNX Runtime into a reason.
-  absl::Status Attempt(std::string_view what, const absl::Status& status) {
+  const Samples& samples() const { return *evidence_.samples; }
+  bool Differs() const { return Weigh(evidence_).verdict() == v1::VERDICT_DIFFERS; }
+
+  // Whether the run could be made. If not, `obstacle` applies, with the cause added to its reason.
+  absl::StatusOr<bool> Attempt(const Obstacle& obstacle, absl::FunctionRef<absl::Status()> run) {
+    std::optional<Obstacle>& standing = evidence_.circumstances.obstacle;
+    const std::optional<Obstacle> before = standing;
+    const auto blame = [&](std::string_view cause) {
+      if (!before)
+        standing = {obstacle.verdict, absl::StrCat(obstacle.reason, ": ", Shorten(cause, 800))};
+    };
+    blame("it crashes ONNX Runtime.");
+    ABSL_RETURN_IF_ERROR(keep_(Weigh(evidence_).SerializeAsString()));
+    standing = before;
+    const absl::Status status = run();
+    if (status.ok()) return true;
     if (!HasReason(status, Reason::kCannotConvert)) return status;
-    if (obstacle_.empty()) obstacle_ = WithContext(status, what).message();
+    blame(status.message());
+    return false;
+  }
+
+  // For runs without which the verdict stands as it is.
+  absl::Status IfPossible(absl::Status (Verifier::*run)()) {
+    ABSL_RETURN_IF_ERROR(keep_(Weigh(evidence_).SerializeAsString()));
+    const absl::Status status = (this->*run)();
+    const bool is_refusal =
+        HasReason(status, Reason::kCannotConvert) || HasReason(status, Reason::kLimitExceeded);
+    return is_refusal ? absl::OkStatus() : status;
+  }
+
+  absl::Status Prepare(Model original, const Model& converted) {
+    const std::vector<std::string> patterns(options_.request.outputs().begin(),
+                                            options_.request.outputs().end());
+    if (!options_.origin.is_chain && patterns.empty()) NoteLostOutputs(original, converted);
+    ABSL_ASSIGN_OR_RETURN(evidence_.pairing, Pair(original, converted, options_.renamed));
+    ABSL_RETURN_IF_ERROR(ChooseDecidingOutputs(patterns, evidence_.pairing));
+    for (PairedOutput& output : evidence_.pairing.outputs) {
+      if (!output.decides) output.kind = ScoreKind::kNone;
+    }
+    ABSL_ASSIGN_OR_RETURN(evidence_.own_rounding, RoundingOf(converted));
+    original_.emplace(std::move(original), trials_, spill_);
+    ABSL_ASSIGN_OR_RETURN(Model copy, CopyOf(converted));
+    converted_.emplace(std::move(copy), trials_, spill_);
+    if (evidence_.own_rounding < Rounding::kFloat16) return absl::OkStatus();
+    ABSL_ASSIGN_OR_RETURN(ProbedModel probed,
+                          WithProbes(converted, {DataType::kFloat16, DataType::kBfloat16}, spill_));
+    if (!probed.values.empty()) emulated_.emplace(std::move(probed.model), trials_, spill_);
+    evidence_.overflows.resize(probed.values.size());
+    evidence_.halves = std::move(probed.values);
     return absl::OkStatus();
   }
 
-  absl::Status RunOriginal(Model original) {
-    if (options_.expects_every_output) NoteMissingOutputs(original);
-    ABSL_ASSIGN_OR_RETURN(pairing_, Pair(original, converted_, options_.renamed));
-    const bool may_be_random = std::ranges::any_of(
-        original.AllNodes(), [](const Node& node) { return Has(node, kRandom); });
-    ABSL_ASSIGN_OR_RETURN(const Runner runner, Runner::Load(std::move(original), trials_));
-    ABSL_ASSIGN_OR_RETURN(trial_, RunTrial(runner, pairing_.original_inputs, trials_, spill_));
-    result_.set_samples(trial_.inputs.size());
-    for (const auto& [name, size] : trial_.dims) {
-      (*result_.mutable_dims())[Shorten(Printable(name), 200)] = size;
-    }
-    return may_be_random ? FindRandomOutputs(runner) : absl::OkStatus();
-  }
-
-  void NoteMissingOutputs(const Model& original) {
+  void NoteLostOutputs(const Model& original, const Model& converted) {
     absl::flat_hash_set<std::string_view> names;
-    for (const Value* output : converted_.graph().outputs()) names.insert(output->name());
+    for (const Value* output : converted.graph().outputs()) names.insert(output->name());
     for (const Value* output : original.graph().outputs()) {
-      if (names.contains(output->name())) continue;
-      v1::OutputComparison& entry = *result_.add_outputs();
-      entry.set_name(Printable(output->name()));
-      MarkUnverified(entry, "is only in the first model");
+      if (!names.contains(output->name())) evidence_.lost_outputs.push_back(output->name());
     }
   }
 
-  // By running again: noise that is scaled by zero leaves an output as good as any.
-  absl::Status FindRandomOutputs(const Runner& runner) {
-    for (size_t sample = 0; sample < trial_.inputs.size(); ++sample) {
-      ABSL_ASSIGN_OR_RETURN(const std::vector<RuntimeOutput> again,
-                            runner.Run(trial_.inputs[sample]));
-      for (size_t i = 0; i < again.size(); ++i) {
-        v1::OutputComparison comparison;
-        ABSL_RETURN_IF_ERROR(Compare(trial_.outputs[sample][i].parts, again[i].parts, comparison));
-        Judge({}, comparison);
-        if (comparison.verdict() != v1::VERDICT_PASSED) random_.insert(again[i].name);
-      }
+  // Refuses at once what could not be run later, with a size that does for every run.
+  absl::Status PlanFor(const Samples& candidates) {
+    const Selection all = candidates.All();
+    ABSL_ASSIGN_OR_RETURN(const Feeds feeds, all.read(all.largest));
+    ABSL_ASSIGN_OR_RETURN(const Feeds renamed,
+                          Reference().InputsFor(evidence_.pairing, all).read(all.largest));
+    ABSL_ASSIGN_OR_RETURN(RunNeeds most, original_->Needs(feeds));
+    round_ = RoundSize(most);
+    for (const std::optional<Runner>* runner : {&converted_, &emulated_}) {
+      if (!*runner) continue;
+      ABSL_ASSIGN_OR_RETURN(const RunNeeds needs, (*runner)->Needs(renamed));
+      if (needs.least_memory > most.least_memory) most = needs;
     }
-    return absl::OkStatus();
+    trials_.meter->Expect(candidates.size() * (emulated_ ? 4 : 3) + 1);
+    return original_->CheckFits(most);
   }
 
-  absl::Status RunConverted() {
-    ABSL_ASSIGN_OR_RETURN(Model copy, CopyOf(converted_));
-    ABSL_ASSIGN_OR_RETURN(const Runner runner, Runner::Load(std::move(copy), trials_));
-    return CompareRuns(runner, result_.tolerance(), *result_.mutable_outputs());
-  }
+  // On the first round of samples.
+  absl::Status RunOriginal() {
+    ABSL_ASSIGN_OR_RETURN(
+        evidence_.samples,
+        RunOnSamples(evidence_.pairing.original_inputs, trials_, spill_,
+                     [&](const Samples& candidates) -> absl::Status {
+                       ABSL_RETURN_IF_ERROR(PlanFor(candidates));
+                       ABSL_ASSIGN_OR_RETURN(
+                           first_, Reference::Of(*original_, candidates.Range(0, round_), spill_));
+                       return absl::OkStatus();
+                     }));
+    v1::Verification& facts = evidence_.facts;
+    facts.set_samples(samples().size());
+    facts.set_pieces(first_.pieces());
+    for (const auto& [name, size] : samples().dims())
+      (*facts.mutable_dims())[Shorten(Printable(name), 200)] = size;
+    for (const std::string& warning : samples().warnings()) facts.add_warnings(warning);
 
-  absl::Status RunEmulation() {
-    ABSL_ASSIGN_OR_RETURN(const std::optional<Emulation> emulation,
-                          Emulate(converted_, trials_, spill_));
-    if (!emulation) return absl::OkStatus();
-    // The original was not emulated, even if it has 16 bits itself.
-    const v1::Tolerance tolerance =
-        CompleteTolerance(options_.tolerance, std::max(options_.rounding, emulation->rounding));
+    if (std::ranges::none_of(original_->model().AllNodes(),
+                             [](const Node& it) { return Has(it, kRandom); })) {
+      return absl::OkStatus();
+    }
+    // Noise that is scaled by zero leaves an output as good as any, so only another run tells. A
+    // new session may start from the same seed.
+    const Pairing itself = evidence_.pairing.WithItself();
+    Tallies repeated(itself.outputs.size());
+    const Selection few = samples().Range(0, std::min(round_, 2 * kFewSamples));
     ABSL_RETURN_IF_ERROR(
-        CompareRuns(emulation->runner, tolerance, *result_.mutable_emulated_outputs()));
+        first_.Compare(*original_, itself, Repeated(few, 2 * few.indices.size()), {}, repeated)
+            .status());
+    evidence_.repeated = std::move(repeated);
+    return absl::OkStatus();
+  }
 
-    std::vector<HalfValue> values = *emulation->values;
-    std::ranges::stable_partition(values, &HalfValue::went_past_masks);
-    for (const HalfValue& value : values) {
-      if (value.peak == 0 || result_.overflows_size() == kMaxOverflows) continue;
-      v1::Overflow& overflow = *result_.add_overflows();
-      overflow.set_node(value.node);
-      overflow.set_peak(value.peak);
-      overflowed_past_masks_ |= value.went_past_masks;
+  static Selection Repeated(Selection selection, size_t least) {
+    for (size_t i = 0; selection.indices.size() < least; ++i)
+      selection.indices.push_back(size_t{selection.indices[i]});
+    return selection;
+  }
+
+  absl::Status TimeOriginal() {
+    absl::StatusOr<RunSummary> run = Error(Reason::kCannotConvert, "it crashes.");
+    if (optimize_) {
+      ABSL_RETURN_IF_ERROR(keep_(""));
+      run = original_->Run(samples().Range(0, 1), {.optimize = true});
+    }
+    optimize_ = run.ok();
+    if (run.ok()) evidence_.facts.set_original_seconds(run->seconds);
+    if (!HasReason(run.status(), Reason::kCannotConvert)) return run.status();
+    evidence_.facts.add_warnings(absl::StrCat(
+        "the result was run only without ONNX Runtime's optimizer, which fails on the original: ",
+        Shorten(run.status().message(), 300)));
+    return absl::OkStatus();
+  }
+
+  absl::Status ForEachRound(
+      absl::FunctionRef<absl::Status(const Reference&, const Selection&)> visit) {
+    for (size_t begin = 0; begin < samples().size(); begin += round_) {
+      const Selection round = samples().Range(begin, begin + round_);
+      Reference reference = std::exchange(first_, {});
+      if (reference.pieces() == 0) {
+        ABSL_ASSIGN_OR_RETURN(const bool ran,
+                              Attempt({v1::VERDICT_NOT_VERIFIED, "the original cannot be run"},
+                                      [&]() -> absl::Status {
+                                        ABSL_ASSIGN_OR_RETURN(
+                                            reference, Reference::Of(*original_, round, spill_));
+                                        return absl::OkStatus();
+                                      }));
+        if (!ran) break;
+      }
+      ABSL_RETURN_IF_ERROR(visit(reference, round));
     }
     return absl::OkStatus();
   }
 
-  Feeds FeedsFor(size_t sample) const {
-    OutputsByName sources = ByName(trial_.outputs[sample]);
-    for (const NamedTensor& feed : trial_.inputs[sample]) sources[feed.name] = {&feed.tensor, 1};
-    Feeds feeds;
-    for (const auto& [name, source] : pairing_.sources) {
-      if (sources[source].size() == 1) feeds.push_back({name, sources[source].front()});
-    }
-    return feeds;
+  // Whether it could be made. Its tallies are then complete up to this round, and else dropped.
+  absl::StatusOr<bool> Compare(const Obstacle& obstacle, const Runner& runner,
+                               const RunOptions& options, const Reference& reference,
+                               const Selection& round, Tallies& tallies) {
+    const bool is_first = round.indices.front() == 0;
+    if (!is_first && tallies.empty()) return false;
+    Tallies growing = is_first ? NewTallies() : std::exchange(tallies, {});
+    return Attempt(obstacle, [&]() -> absl::Status {
+      ABSL_ASSIGN_OR_RETURN(const RunSummary run,
+                            reference.Compare(runner, evidence_.pairing, round, options, growing));
+      if (is_first && options.optimize) evidence_.facts.set_converted_seconds(run.seconds);
+      tallies = std::move(growing);
+      return absl::OkStatus();
+    });
   }
 
-  absl::Status CompareRuns(const Runner& runner, const v1::Tolerance& tolerance,
-                           Comparisons& results) const {
-    std::vector<v1::OutputComparison> comparisons(pairing_.outputs.size());
-    std::vector<bool> has_values(comparisons.size());
-    for (size_t sample = 0; sample < trial_.inputs.size(); ++sample) {
-      ABSL_ASSIGN_OR_RETURN(const std::vector<RuntimeOutput> outputs, runner.Run(FeedsFor(sample)));
-      OutputsByName expected = ByName(trial_.outputs[sample]);
-      OutputsByName actual = ByName(outputs);
-      for (size_t i = 0; const auto& [name, original] : pairing_.outputs) {
-        if (!original.empty() && !random_.contains(original)) {
-          ABSL_RETURN_IF_ERROR(Compare(expected[original], actual[name], comparisons[i]));
-        }
-        has_values[i] = has_values[i] || HasValues(expected[original]);
-        ++i;
+  Tallies NewTallies() const {
+    Tallies tallies;
+    const bool is_asked = evidence_.circumstances.criteria.names_a_score_limit();
+    for (const PairedOutput& output : evidence_.pairing.outputs) {
+      tallies.emplace_back(is_asked && output.decides ? std::max(output.kind, ScoreKind::kAsked)
+                                                      : output.kind);
+    }
+    return tallies;
+  }
+
+  absl::Status RunConverted(const Reference& reference, const Selection& round) {
+    // The user may well have asked for what this ONNX Runtime lacks.
+    const bool is_excused =
+        converted_->model().opset() > kMaxRuntimeOpset ||
+        std::ranges::count(evidence_.halves, DataType::kBfloat16, &ProbedValue::type) > 0;
+    ABSL_ASSIGN_OR_RETURN(
+        const bool runs,
+        Compare({is_excused ? v1::VERDICT_NOT_VERIFIED : v1::VERDICT_DIFFERS,
+                 is_excused ? "the converted model cannot be run"
+                            : "the original runs, and the converted model does not"},
+                *converted_, {}, reference, round, evidence_.plain));
+    if (emulated_ && (runs || is_excused)) {
+      const auto round_value = [&](const Observed& seen) {
+        RoundAsADeviceWould(seen.values, evidence_.halves[seen.id].type,
+                            evidence_.overflows[seen.id]);
+      };
+      ABSL_RETURN_IF_ERROR(
+          Compare({v1::VERDICT_NOT_VERIFIED, "its 16-bit arithmetic cannot be emulated"},
+                  *emulated_, {.observer = round_value}, reference, round, evidence_.emulated)
+              .status());
+    }
+    if (!runs || !optimize_) return absl::OkStatus();
+    return Compare({v1::VERDICT_DIFFERS,
+                    "with ONNX Runtime's default optimizations, the original runs, and the "
+                    "converted model does not"},
+                   *converted_, {.optimize = true}, reference, round, evidence_.optimized)
+        .status();
+  }
+
+  // A limit for scores applies to the outputs that look like scores, or else to all that could be.
+  absl::Status SettleWhichAreScores() {
+    if (!evidence_.circumstances.criteria.names_a_score_limit() || evidence_.plain.empty())
+      return absl::OkStatus();
+    bool could_be = false;
+    bool looks_like = false;
+    for (size_t i = 0; i < evidence_.plain.size(); ++i) {
+      const v1::OutputComparison figures = evidence_.plain[i].Figures();
+      if (!evidence_.pairing.outputs[i].decides) continue;
+      could_be |= figures.has_agreement() || figures.verdict() == v1::VERDICT_DIFFERS ||
+                  figures.new_non_finite() > 0;
+      looks_like |= figures.has_agreement() &&
+                    (evidence_.plain[i].kind() > ScoreKind::kAsked || !figures.has_kl());
+    }
+    for (Tallies* run : {&evidence_.plain, &evidence_.emulated, &evidence_.optimized}) {
+      for (OutputTally& tally : *run) {
+        if (looks_like && tally.kind() == ScoreKind::kAsked) tally.DropScores();
       }
     }
-    // One empty output is an answer, such as "no object found". All of them are none.
-    const bool has_any_values = std::ranges::count(has_values, true) > 0;
-    for (size_t i = 0; const auto& [name, original] : pairing_.outputs) {
-      v1::OutputComparison& comparison = *results.Add() = comparisons[i];
-      comparison.set_name(Shorten(Printable(name), 200));
-      Judge(tolerance, comparison);
-      const bool is_vacuous = !comparison.has_cosine() && !comparison.has_mismatch() &&
-                              (has_values[i] || !has_any_values);
-      if (original.empty()) {
-        MarkUnverified(comparison, "is only in the second model");
-      } else if (random_.contains(original)) {
-        MarkUnverified(comparison, "is random: the original gives another each time it is run");
-      } else if (is_vacuous && comparison.verdict() == v1::VERDICT_PASSED) {
-        MarkUnverified(comparison,
-                       "has no finite value on these inputs. Give real ones with `samples`");
-      }
-      ++i;
-    }
+    if (could_be) return absl::OkStatus();
+    return Error(Reason::kBadUsage,
+                 "`min_agreement` and `max_kl` are for scores of two or more classes, and no "
+                 "deciding output has any.\nUse `min_cosine` or `max_rms_error`.");
+  }
+
+  // How much the original's outputs change when only its rounding does.
+  absl::Status MeasureWobble() {
+    ABSL_ASSIGN_OR_RETURN(
+        ProbedModel probed,
+        WithProbes(original_->model(), {DataType::kFloat, DataType::kFloat16, DataType::kBfloat16},
+                   spill_));
+    const Runner dithered(std::move(probed.model), trials_, spill_);
+    std::vector<uint32_t> random(probed.values.size());
+    std::ranges::generate(random, std::mt19937(trials_.seed));
+    const auto dither = [&](const Observed& seen) {
+      const ProbedValue& value = probed.values[seen.id];
+      if (value.is_rounded) Dither(seen.values, value.type, random[seen.id]);
+    };
+    const Pairing itself = evidence_.pairing.WithItself();
+    Tallies wobble(itself.outputs.size());
+    trials_.meter->Expect(samples().size() + std::max(samples().size(), kFewSamples));
+    ABSL_RETURN_IF_ERROR(ForEachRound([&](const Reference& reference, const Selection& round) {
+      return reference
+          .Compare(dithered, itself, Repeated(round, kFewSamples), {.observer = dither}, wobble)
+          .status();
+    }));
+    evidence_.wobble = std::move(wobble);
     return absl::OkStatus();
   }
 
-  std::string Advice() const {
-    if (options_.rounding == Rounding::kNone) return "";
-    return absl::StrCat(
-        "\n",
-        trials_.samples.empty()
-            ? "The inputs were made up; real ones, given with `samples`, may do better. "
-            : "",
-        "Leave more as it is with keep_op or keep_node, or allow more with that limit.");
-  }
-
-  void Conclude() {
-    const v1::OutputComparison* plain = First(result_.outputs(), v1::VERDICT_DIFFERS);
-    const v1::OutputComparison* emulated = First(result_.emulated_outputs(), v1::VERDICT_DIFFERS);
-    const v1::OutputComparison* unverified = First(result_.outputs(), v1::VERDICT_NOT_VERIFIED);
-    // Masks that add up to minus infinity are to blame only for a NaN.
-    if (emulated != nullptr && !result_.overflows().empty() &&
-        (overflowed_past_masks_ || emulated->new_non_finite() > 0)) {
-      const v1::Overflow& first = result_.overflows(0);
-      Set(v1::VERDICT_DIFFERS,
-          absl::StrFormat(
-              "%s reaches %.6g, past float16's 65504. Where float16 is real, as on a GPU, %s\n"
-              "Use to_float16(calibrate=true), which keeps such nodes in float32.",
-              first.node(), first.peak(), Sentence(*emulated)));
-    } else if (plain != nullptr || emulated != nullptr) {
-      Set(v1::VERDICT_DIFFERS,
-          absl::StrCat(plain != nullptr
-                           ? Sentence(*plain)
-                           : "where 16 bits are real, as on a GPU, " + Sentence(*emulated),
-                       Advice()));
-    } else if (!obstacle_.empty()) {
-      Set(v1::VERDICT_NOT_VERIFIED, obstacle_);
-    } else if (unverified != nullptr || result_.outputs().empty()) {
-      Set(v1::VERDICT_NOT_VERIFIED,
-          unverified != nullptr ? Sentence(*unverified) : "the model has no output.");
-    } else {
-      Set(v1::VERDICT_PASSED, "");
+  absl::Status FindLayers() {
+    const Tallies& run = evidence_.emulated.empty() ? evidence_.plain : evidence_.emulated;
+    std::set<size_t> worst;
+    for (size_t i = 0; i < run.size() && worst.size() < kFewSamples; ++i) {
+      if (evidence_.pairing.outputs[i].decides) worst.insert(run[i].worst_sample());
     }
+    if (worst.empty()) return absl::OkStatus();
+    trials_.meter->Expect(2 * worst.size());
+    ABSL_ASSIGN_OR_RETURN(
+        const std::vector<v1::LayerError> layers,
+        CompareLayers(original_->model(), converted_->model(), evidence_.pairing, options_.renamed,
+                      samples().Select({worst.begin(), worst.end()}), trials_, spill_));
+    evidence_.facts.mutable_layers()->Assign(layers.begin(), layers.end());
+    return absl::OkStatus();
   }
 
-  void Set(v1::Verdict verdict, std::string_view reason) {
-    result_.set_verdict(verdict);
-    result_.set_reason(reason);
-  }
-
-  const Model& converted_;
   const VerifyOptions& options_;
   const TrialSettings& trials_;
   Spill& spill_;
-  Pairing pairing_;
-  Trial trial_;
-  absl::flat_hash_set<std::string> random_;  // By their names in the original.
-  std::string obstacle_;
-  bool overflowed_past_masks_ = false;
-  v1::Verification result_;
+  bool optimize_;
+  Keep keep_;
+  std::optional<Runner> original_;
+  std::optional<Runner> converted_;
+  std::optional<Runner> emulated_;
+  size_t round_ = 1;
+  Reference first_;  // Until the first round has used it.
+  Evidence evidence_;
 };
 
 }  // namespace
@@ -249,7 +342,20 @@ class Verifier {
 absl::StatusOr<v1::Verification> Verify(Model original, const Model& converted,
                                         const VerifyOptions& options, const TrialSettings& trials,
                                         Spill& spill) {
-  return Verifier(converted, options, trials, spill).Run(std::move(original));
+  // Nothing is kept while the optimizer has the original. If that crashes, all starts over without
+  // it.
+  for (const bool optimize : {true, false}) {
+    ABSL_ASSIGN_OR_RETURN(const std::string kept, RunIsolated([&](Keep keep) {
+                            // NOLINTNEXTLINE(bugprone-use-after-move): each process moves from its
+                            // own copy.
+                            return Verifier(options, trials, spill, optimize, keep)
+                                .Run(std::move(original), converted);
+                          }));
+    v1::Verification verification;
+    if (!kept.empty() && verification.ParseFromString(kept)) return verification;
+  }
+  return Error(Reason::kWorkerCrashed,
+               "verification crashed.\nThis is a bug in onnxmill: please report it.");
 }
 
 }  // namespace onnxmill

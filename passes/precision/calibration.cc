@@ -9,7 +9,7 @@
 #include "engine/onnx/call_onnx_api.h"
 #include "engine/operators/traits.h"
 #include "engine/rewrite/probes.h"
-#include "engine/runtime/trial.h"
+#include "engine/runtime/runner.h"
 #include "engine/tensor/kernels.h"
 
 namespace onnxmill {
@@ -40,27 +40,30 @@ void KeepAround(const Value& value, const std::string& why, TypeChange& change) 
 absl::Status KeepWhatOverflows(const Model& model, const Analysis& analysis, const ValueSet& masks,
                                TypeChange& change, PassContext& context) {
   // The copy has the same values in the same order.
-  const std::vector<Value*> values = Activations(model, analysis, DataType::kFloat);
+  const std::vector<Value*> values = Activations(model, analysis, {DataType::kFloat});
   ABSL_ASSIGN_OR_RETURN(Model copy, CopyOf(model));
   Analysis copy_analysis = Analysis::OfModel(copy, context.reader());
-  const std::vector<Value*> probed = Activations(copy, copy_analysis, DataType::kFloat);
+  const std::vector<Value*> probed = Activations(copy, copy_analysis, {DataType::kFloat});
   if (probed.size() != values.size()) return Error(Reason::kInternal, "a copy has other values.");
   AddProbes(probed, copy_analysis);
 
   std::vector<float> peaks(values.size());
-  const auto measure = [&](size_t id, std::span<float> seen) {
-    peaks[id] =
-        std::max(peaks[id], LargestBelow(seen, masks.contains(values[id]) ? kMasked : INFINITY));
+  const auto measure = [&](const Observed& seen) {
+    const float limit = masks.contains(values[seen.id]) ? kMasked : INFINITY;
+    peaks[seen.id] = std::max(peaks[seen.id], LargestBelow(seen.values, limit));
   };
-  ABSL_ASSIGN_OR_RETURN(const std::vector<ModelInput> inputs, InputsOf(model));
+  ABSL_ASSIGN_OR_RETURN(std::vector<ModelInput> inputs, InputsOf(model));
   const TrialSettings& trials = context.UseTrials();
-  const auto run = [&]() -> absl::StatusOr<Trial> {
-    ABSL_ASSIGN_OR_RETURN(const Runner runner, Runner::Load(std::move(copy), trials, measure));
-    return RunTrial(runner, inputs, trials, context.spill(), [&] { std::ranges::fill(peaks, 0); });
-  };
-  const absl::StatusOr<Trial> trial = run();
-  if (!trial.ok()) return WithContext(trial.status(), "calibrate");
-  context.Note("calibration_samples", std::ssize(trial->inputs));
+  const Runner runner(std::move(copy), trials, context.spill());
+  const absl::StatusOr<Samples> samples =
+      RunOnSamples(std::move(inputs), trials, context.spill(), [&](const Samples& candidates) {
+        std::ranges::fill(peaks, 0);
+        trials.meter->Expect(candidates.size());
+        return runner.Run(candidates.All(), {.observer = measure}).status();
+      });
+  if (!samples.ok()) return WithContext(samples.status(), "calibrate");
+  context.Note("calibration_samples", std::ssize(*samples));
+  for (const std::string& warning : samples->warnings()) context.Warn(warning);
 
   bool mask_is_too_weak = false;
   for (size_t i = 0; i < values.size(); ++i) {

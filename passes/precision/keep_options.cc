@@ -3,26 +3,10 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "base/text.h"
 
 namespace onnxmill {
 namespace {
-
-bool Matches(std::string_view pattern, std::string_view name) {
-  const std::vector<std::string_view> pieces = absl::StrSplit(pattern, '*');
-  if (pieces.size() == 1) return name == pattern;
-  if (!absl::ConsumePrefix(&name, pieces.front()) || !absl::ConsumeSuffix(&name, pieces.back())) {
-    return false;
-  }
-  for (const std::string_view piece : std::span(pieces).subspan(1, pieces.size() - 2)) {
-    const size_t found = name.find(piece);
-    if (found == std::string_view::npos) return false;
-    name.remove_prefix(found + piece.size());
-  }
-  return true;
-}
 
 // Names in which * stands for any text. One that matches nothing is most likely a slip.
 class NamePatterns {
@@ -47,7 +31,7 @@ bool NamePatterns::Match(std::string_view name) {
   seen_.emplace_back(name);
   bool any = false;
   for (size_t i = 0; i < patterns_.size(); ++i) {
-    if (Matches(patterns_[i], name)) matched_[i] = any = true;
+    if (MatchesPattern(patterns_[i], name)) matched_[i] = any = true;
   }
   return any;
 }

@@ -32,6 +32,7 @@ PassDescriptor ToFloat16Pass() {
           "overflow: --verify finds that, and calibrate avoids it.",
       .options = std::move(options),
       .reads_weights = true,
+      .runs_model = [](const PassOptions& options) { return options.Bool("calibrate"); },
       .run = ToFloat16,
   };
 }

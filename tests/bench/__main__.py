@@ -4,8 +4,8 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tests.bench import awkward, engine, load, precision, simplify
-from tests.bench.harness import Bench
+from tests.bench import awkward, engine, load, precision, running, simplify, verdicts
+from tests.bench.harness import Bench, NeedsPhotosError
 from tests.support.commands import BUILD
 
 SECTIONS = (
@@ -18,6 +18,10 @@ SECTIONS = (
     load.service,
     precision.precision,
     precision.quality,
+    running.large_models,
+    running.many_samples,
+    verdicts.verdicts_chosen_on,
+    verdicts.verdicts_held_out,
     simplify.simplify,
     simplify.simplify_slow,
     simplify.simplify_scale,
@@ -31,12 +35,16 @@ def main() -> None:
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}; default all")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--folder", type=Path, default=BUILD, help="needs 35 GiB free")
+    parser.add_argument("--photos", type=Path, help="one of each ImageNet class, named by synset")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(sections):
         parser.error(f"no such section: {', '.join(unknown)}")
     for name in arguments.sections or sections:
         with tempfile.TemporaryDirectory(dir=arguments.folder) as folder:
-            sections[name](Bench(Path(folder), arguments.rounds))
+            try:
+                sections[name](Bench(Path(folder), arguments.rounds, arguments.photos))
+            except NeedsPhotosError:
+                print(f"\nSkipped {name}, which needs --photos.")
 
 
 if __name__ == "__main__":

@@ -10,14 +10,25 @@ from tests.bench.measuring import Samples, measure_run
 from tests.support.commands import CLI, Command
 
 
+class NeedsPhotosError(Exception):
+    pass
+
+
 class Bench:
     """A folder for one section's files."""
 
-    def __init__(self, folder: Path, rounds: int) -> None:
+    def __init__(self, folder: Path, rounds: int, photos: Path | None) -> None:
+        self._photos = photos
         self.folder = folder
         self.rounds = rounds
         self.model = folder / "model.onnx"
         self.output = folder / "out" / "model.onnx"
+
+    @property
+    def photos(self) -> Path:
+        if self._photos is None:
+            raise NeedsPhotosError
+        return self._photos
 
     def convert(self, chain: str, *flags: str, model: Path | None = None) -> Command:
         return [CLI, "convert", model or self.model, "-o", self.output, "--passes", chain, *flags]

@@ -46,8 +46,10 @@ def data_file(model: Path) -> Path:
     return model.with_name(model.name + ".data")
 
 
-def external(path: Path, size: int, one_tensor: bool = False) -> Path:
-    block = noise(WIDTH, WIDTH).tobytes()
+def external(path: Path, size: int, one_tensor: bool = False, keeps_scale: bool = False) -> Path:
+    """With `keeps_scale`, the weight is orthogonal, so that values neither fade nor overflow."""
+    square = noise(WIDTH, WIDTH)
+    block = (np.linalg.qr(square).Q if keeps_scale else square).tobytes()
     with data_file(path).open("wb") as data:
         for _ in range(size // len(block)):
             data.write(block)

@@ -1,6 +1,7 @@
 // Verification from the command line, here and on a server.
 
 #include "tests/e2e/fixture.h"
+#include "tests/support/verifying.h"
 
 namespace onnxmill {
 namespace {
@@ -8,6 +9,7 @@ namespace {
 using ::testing::AllOf;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
+using ::testing::Not;
 
 class VerifyTest : public EndToEndTest {};
 
@@ -51,18 +53,54 @@ TEST_F(VerifyTest, ComparesTwoFiles) {
               ExitsWith(2, "NAME=N"));
 }
 
-TEST_F(VerifyTest, TheServerRefusesBeforeTheUploadWhatItCouldNotRun) {
-  StartServer({"--worker-memory", "200MiB"});
-  onnx::ModelProto model = MatMulChain(1, 2);
-  onnx::TensorProto& tensor = *model.mutable_graph()->add_initializer() =
-      RawTensor("big", onnx::TensorProto::UINT8, {300 << 20}, "");
-  MakeExternal(tensor, "data");
-  SetExternalKey(tensor, "length", absl::StrCat(300 << 20));
-  std::filesystem::resize_file(sandbox_.Write("in/data", ""), 300 << 20);
+TEST_F(VerifyTest, AServerRunsAModelThatIsLargerThanItsWorkersMemory) {
+  StartServer({"--worker-memory", "300MiB"});
+  onnx::ModelProto model = MatMulChain(100, 2);
+  for (onnx::TensorProto& weight : *model.mutable_graph()->mutable_initializer()) {
+    weight = RawTensor(weight.name(), onnx::TensorProto::FLOAT, {1024, 1024}, "");
+    MakeExternal(weight, "data");
+    SetExternalKey(weight, "length", absl::StrCat(4 << 20));
+  }
+  for (auto* port :
+       {model.mutable_graph()->mutable_input(0), model.mutable_graph()->mutable_output(0)}) {
+    port->mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim(1)->set_dim_value(
+        1024);
+  }
+  std::filesystem::resize_file(sandbox_.Write("in/data", ""), 4 << 20);
   Save(model);
-  EXPECT_THAT(Process(Command(true, {"--verify"})).Wait(), ExitsWith(1, "--worker-memory"));
-  ASSERT_TRUE(JobEndsWith("LIMIT_EXCEEDED"));
-  EXPECT_EQ(server_->Log().back().received_bytes(), 0);
+  EXPECT_THAT(Process(Command(true, {"--verify"})).Wait().out, HasSubstr(" pieces."));
+  EXPECT_THAT(Process(Command(true, {"--verify", "--run-memory", "1mb"})).Wait(),
+              ExitsWith(1, "Give --run-memory 5MiB"));
+}
+
+TEST_F(VerifyTest, AFailureKeepsItsFigures) {
+  Save(MatMulChain(2, 64));
+  for (const bool remote : {false, true}) {
+    const Exit failed = Process(Command(remote, {"-p", "to_float16", "--verify", "--max-rms-error",
+                                                 "1e-6", "--report", sandbox_ / "report"}))
+                            .Wait();
+    EXPECT_THAT(failed, ExitsWith(1, "--max-rms-error is 1e-06"));
+    EXPECT_THAT(failed.out, AllOf(HasSubstr("differs"), HasSubstr("where the error grows"),
+                                  Not(HasSubstr("Wrote"))));
+    EXPECT_THAT(sandbox_.Read("report"),
+                AllOf(HasSubstr(R"("ok": false)"), HasSubstr("OUTPUTS_DIFFER"),
+                      HasSubstr(R"("suspect": true)")));
+  }
+}
+
+TEST_F(VerifyTest, TakesManySamplesBeforeTheModel) {
+  Save(MatMulChain(1, 2));
+  const std::string row = Npy("<f4", "1, 2", BytesOf(Noise(2)));
+  const std::string cat = sandbox_.Write("cat.npy", row);
+  sandbox_.Write("sets/one/x.npy", row);
+  sandbox_.Write("sets/two/x.npy", row);
+  const auto verify = [&](const std::string& page) {
+    return Process({"onnxmill", "verify", "--samples", cat, sandbox_ / "sets",
+                    sandbox_.Write("dog.NPY", row), input(), "--html", page, input()})
+        .Wait();
+  };
+  EXPECT_THAT(verify(sandbox_ / "page").out, HasSubstr("Verified on 4 samples"));
+  EXPECT_THAT(verify(cat), ExitsWith(2, "would overwrite"));
 }
 
 }  // namespace

@@ -17,6 +17,7 @@ CACHE = SOURCE / ".deps" / "models" / "exports"
 # The model's name on the hub, and its task.
 EXPORTS = {
     "resnet-50": ("microsoft/resnet-50", "image-classification"),
+    "vit": ("google/vit-base-patch16-224", "image-classification"),
     "dinov2-small": ("facebook/dinov2-small", "feature-extraction"),
     "distilgpt2": ("distilbert/distilgpt2", "text-generation-with-past"),
     "whisper-tiny": ("openai/whisper-tiny", "automatic-speech-recognition"),

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tempfile
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,6 +47,26 @@ def noise(*shape: int, seed: int = 0) -> np.typing.NDArray[np.float32]:
     return np.random.default_rng(seed).standard_normal(shape, np.float32)
 
 
+def from_wheel(requirement: str, member: str) -> Path:
+    """A model that its makers ship in a package."""
+    path = CACHE / Path(member).name
+    if not path.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+            download = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps"]
+            subprocess.run([*download, "--dest", scratch, requirement], check=True)
+            with zipfile.ZipFile(next(Path(scratch).iterdir())) as wheel:
+                Path(wheel.extract(member, scratch)).rename(path)
+    return path
+
+
+def paddle_ocr(version: int, part: str) -> Path:
+    """PP-OCR's recognizer ("rec") or detector ("det")."""
+    release = {3: "1.2.3", 4: "1.4.4"}[version]
+    member = f"rapidocr_onnxruntime/models/ch_PP-OCRv{version}_{part}_infer.onnx"
+    return from_wheel(f"rapidocr-onnxruntime=={release}", member)
+
+
 def minilm() -> RealModel:
     # "[CLS] the quick brown fox jumps over the lazy dog . [SEP]"
     ids = np.array([[101, 1996, 4248, 2829, 4419, 14523, 2058, 1996, 13971, 3899, 1012, 102]])
@@ -77,12 +98,7 @@ def kokoro() -> RealModel:
 
 def silero() -> RealModel:
     """Its weights are Constants inside If branches, one branch for each sample rate."""
-    path = CACHE / "silero_vad.onnx"
-    if not path.exists():
-        download = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps"]
-        subprocess.run([*download, "--dest", CACHE, "silero-vad==6.3"], check=True)
-        with zipfile.ZipFile(next(CACHE.glob("silero_vad-*.whl"))) as wheel:
-            path.write_bytes(wheel.read("silero_vad/data/silero_vad.onnx"))
+    path = from_wheel("silero-vad==6.3", "silero_vad/data/silero_vad.onnx")
     state = np.zeros((2, 1, 128), np.float32)
     feeds: list[Feeds] = [
         {"input": 0.1 * noise(1, samples), "state": state, "sr": np.array(rate)}

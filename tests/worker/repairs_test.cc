@@ -46,6 +46,35 @@ TEST(Repairs, CorrectStaleRecordsInsteadOfSpreadingThem) {
                                   "Neg(x)  r = Relu(h)  y = Abs(r) }")));
 }
 
+TEST(Repairs, DropAnUnusedInitializerWithoutData) {
+  onnx::ModelProto model = Biased();
+  *model.mutable_graph()->add_initializer() =
+      RawTensor("hollow", onnx::TensorProto::FLOAT, {4}, "");
+  const Sandbox sandbox;
+  Must(
+      ConvertFile(sandbox.Write("in", model.SerializeAsString()), sandbox / "out", {"name_nodes"}));
+  EXPECT_EQ(LoadModel(sandbox / "out").graph().initializer_size(), 1);
+  model.mutable_graph()->mutable_node(0)->set_input(1, "hollow");
+  EXPECT_THAT(RunPass("name_nodes", model), Fails(Reason::kInvalidTensor, "\"hollow\""));
+}
+
+TEST(RuntimeTraps, OfFloat16MasksAreWrittenAround) {
+  const auto halved = [](std::string_view body) {
+    return RunPass(
+        "to_float16",
+        absl::StrCat(
+            "g (float[2,2] x, float[2,2] m, bool[2,2] seen) => (float[2,2] y) <float one = {1}, "
+            "float two = {2}, float low = {-10000}, float e = {0.001}> { t = Tanh(x) ",
+            body, "}"),
+        {.tolerance = 1e-2, .idempotent = false});
+  };
+  EXPECT_THAT(halved("s = Div(t, two)  z = Sub(m, m)  k = Add(z, one)  i = Sub(one, k)  a = Mul(i, "
+                     "low)  b = Add(s, a)  y = Softmax(b)"),
+              Warns("BERT's attention"));
+  EXPECT_THAT(halved("s = Div(t, two)  w = Where(seen, s, low)  y = Softmax(w)"),
+              Warns("GPT-2's attention"));
+}
+
 // The harness loads each result with the optimizer on.
 TEST(RuntimeTraps, AreWrittenAround) {
   EXPECT_THAT(RunPass("to_float16",

@@ -13,9 +13,6 @@ namespace onnxmill {
 // The descriptor at which a worker finds its end of the channel. Not stdout: libonnx prints there.
 inline constexpr int kWorkerChannelFd = 3;
 
-// How a worker exits when an allocation fails. It could not build a message any more.
-inline constexpr int kOutOfMemoryExit = 12;
-
 // Messages over a socket, between a worker and its parent. One thread may send while another
 // receives. Every error means that the other side is gone or broken.
 class Channel {

@@ -16,7 +16,9 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "base/process.h"
 #include "base/text.h"
+#include "protocol/failed_report.h"
 
 namespace onnxmill {
 namespace {
@@ -94,6 +96,7 @@ Worker::~Worker() { Reap(); }
 
 int Worker::Reap() {
   if (!wait_status_) {
+    kill(-pid_, SIGKILL);  // With any process that it has forked.
     kill(pid_, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(pid_, &wait_status_.emplace(), 0));
   }
@@ -136,8 +139,9 @@ absl::StatusOr<worker::v1::JobResult> Worker::Run(const worker::v1::Job& job, Wa
     if (event.has_result()) return std::move(*event.mutable_result());
     if (event.has_error()) {
       const worker::v1::JobError& error = event.error();
-      return ErrorFromPeer(static_cast<absl::StatusCode>(error.code()), error.reason(),
-                           error.message());
+      const absl::Status status = ErrorFromPeer(static_cast<absl::StatusCode>(error.code()),
+                                                error.reason(), error.message());
+      return error.has_report() ? WithReport(status, error.report()) : status;
     }
     if (event.has_needs_bytes()) {
       ABSL_RETURN_IF_ERROR(grant(event.needs_bytes()));

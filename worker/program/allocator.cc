@@ -4,8 +4,8 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "base/process.h"
 #include "mimalloc-new-delete.h"  // IWYU pragma: keep
-#include "worker/handle/channel.h"
 
 namespace {
 
@@ -17,3 +17,9 @@ void OnError(int error, void* /*unused*/) {
 [[maybe_unused]] const bool kRegistered = (mi_register_error(OnError, nullptr), true);
 
 }  // namespace
+
+// mimalloc serves malloc too, but leaves this one to glibc, which then has nothing to give back.
+extern "C" int malloc_trim(size_t /*pad*/) noexcept {  // NOLINT(readability-identifier-naming)
+  mi_collect(/*force=*/true);
+  return 1;
+}

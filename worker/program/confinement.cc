@@ -12,8 +12,8 @@
 #include <new>
 #include <system_error>
 
+#include "base/process.h"
 #include "base/text.h"
-#include "worker/handle/channel.h"
 
 namespace onnxmill {
 namespace {

@@ -12,6 +12,7 @@
 #include "base/duration.h"
 #include "base/process.h"
 #include "passes/registry.h"
+#include "protocol/failed_report.h"
 #include "worker/capabilities.h"
 #include "worker/handle/channel.h"
 #include "worker/inspection.h"
@@ -27,10 +28,10 @@ class Parent {
  public:
   Parent(Channel& channel, const worker::v1::Job& job) : channel_(channel), job_(job) {}
 
-  // Passes on every change of stage, and counts of bytes at a rate that people can read.
+  // Passes on every change of stage, and counts at a rate that people can read.
   void Show(const v1::Progress& progress) {
     const std::scoped_lock lock(mutex_);
-    if (progress.bytes_total() > 0 && SecondsSince(shown_) < 0.1) return;
+    if ((progress.bytes_total() > 0 || progress.has_run()) && SecondsSince(shown_) < 0.1) return;
     shown_ = Clock::now();
     worker::v1::Event event;
     *event.mutable_progress() = progress;
@@ -61,8 +62,8 @@ absl::StatusOr<worker::v1::JobResult> Run(const worker::v1::Job& job,
                                           Channel& channel) {
   ABSL_RETURN_IF_ERROR(Confine(job.limits()));
   if (job.inspect()) return InspectModel(job);
-  if (!job.other().empty()) return CompareModels(job);
   Parent parent(channel, job);
+  if (!job.other().empty()) return CompareModels(job, std::bind_front(&Parent::Show, &parent));
   return RunJob(job, passes, std::bind_front(&Parent::Show, &parent),
                 std::bind_front(&Parent::Reserve, &parent));
 }
@@ -88,6 +89,8 @@ absl::Status Serve(Channel& channel) {
     error.set_code(result.status().raw_code());
     error.set_reason(ReasonName(result.status()));
     error.set_message(result.status().message());
+    if (std::optional<v1::Report> report = ReportOf(result.status()))
+      *error.mutable_report() = *std::move(report);
   }
   return channel.Send(event);
 }

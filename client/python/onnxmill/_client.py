@@ -12,12 +12,13 @@ from onnxmill._access import Access, StrPath
 from onnxmill._chain import Pass, to_messages
 from onnxmill._connection import Connection
 from onnxmill._download import Destination, Download
-from onnxmill._errors import broken_protocol, error, quote
+from onnxmill._errors import Error, broken_protocol, error, quote
 from onnxmill._exchange import Exchange
 from onnxmill._inputs import InputFile, find_inputs
 from onnxmill._retry import with_retries
+from onnxmill._samples import find_samples
 from onnxmill._staging import staging_folder
-from onnxmill._verification import Verify, check_verdict, find_samples, to_request
+from onnxmill._verification import Verify, check_verdict, to_request
 from onnxmill.v1 import job_pb2
 from onnxmill.v1.capabilities_pb2 import Capabilities
 from onnxmill.v1.job_pb2 import Progress
@@ -104,6 +105,7 @@ class Client:
         samples: StrPath | Iterable[StrPath] = (),
         dims: Mapping[str, int] | None = None,
         seed: int = 0,
+        run_memory_bytes: int | None = None,
         timeout: float | None = None,
         on_progress: Callable[[Progress], object] | None = None,
     ) -> Report:
@@ -120,10 +122,12 @@ class Client:
             data_name: The data file's name. The default is the target's name and ".data".
             max_data_file_bytes: Splits the data between tensors into NAME, NAME_1, and so on.
             verify: Run both models in ONNX Runtime, and write the output only if they agree.
-            samples: What to verify and calibrate on: folders that each hold one set of NAME.npy
-                or input_N.pb files. Without any, inputs are made up.
+            samples: What to verify and calibrate on: .npz or .npy files, folders of NAME.npy or
+                input_N.pb files, or folders of either. Without any, inputs are made up.
             dims: The sizes of dynamic dimensions in made-up inputs, by name.
             seed: For other made-up inputs.
+            run_memory_bytes: A model that needs more is run in pieces. The default is half of
+                what a worker may use, up to 4 GiB.
             timeout: In seconds, for the whole job with its waits, transfers and retries.
             on_progress: Called on the caller's thread. An exception from it cancels the job.
 
@@ -139,11 +143,11 @@ class Client:
             passes=to_messages(passes),
             output=settings,
             verify=to_request(verify),
-            trials=Trials(dims=dims, seed=seed),
+            trials=Trials(dims=dims, seed=seed, run_memory_bytes=run_memory_bytes),
         )
         inputs = find_inputs(Path(source))
-        folders = [samples] if isinstance(samples, str | os.PathLike) else samples
-        uploads = inputs + find_samples(map(Path, folders))
+        paths = [samples] if isinstance(samples, str | os.PathLike) else samples
+        uploads = inputs + find_samples(map(Path, paths))
         usual_limit = 16 * sum(file.message.size for file in inputs) + (4 << 30)
         destination = Destination(model, settings, inputs, self._max_download_bytes or usual_limit)
 
@@ -180,31 +184,47 @@ def _run(
     download: Download,
     on_progress: Callable[[Progress], object],
 ) -> Report:
-    report, report_bytes = Report(), 0
-    with Exchange(connection, start, inputs) as exchange:
-        for response in exchange:
-            match response.WhichOneof("step"):
-                case "progress":
-                    on_progress(response.progress)
-                case "files":
-                    if not exchange.is_uploaded:
-                        raise broken_protocol("it sent an output before it had the input")
-                    download.add_files(response.files)
-                case "chunk":
-                    download.add_chunk(response.chunk)
-                    done, total = download.bytes_done, download.bytes_total
-                    stage = job_pb2.STAGE_DOWNLOADING
-                    on_progress(Progress(stage=stage, bytes_done=done, bytes_total=total))
-                case "report":
-                    report_bytes += response.report.ByteSize()
-                    if report_bytes > _MAX_REPORT_BYTES:
-                        raise broken_protocol("its report does not end")
-                    report.MergeFrom(response.report)
-    if not report.ok:
-        raise broken_protocol("it ended without a report")
-    if start.HasField("verify"):
-        check_verdict(report, start.verify)
+    report = Report()
+    try:
+        with Exchange(connection, start, inputs) as exchange:
+            _receive(exchange, download, report, on_progress)
+        if not report.ok:
+            raise broken_protocol("it ended without a report")
+        if start.HasField("verify"):
+            check_verdict(report, start.verify)
+    except Error as failure:
+        if report.HasField("verification"):
+            report.ok = False
+            failure.report = report
+        raise
     return report
+
+
+def _receive(
+    exchange: Exchange,
+    download: Download,
+    report: Report,
+    on_progress: Callable[[Progress], object],
+) -> None:
+    report_bytes = 0
+    for response in exchange:
+        match response.WhichOneof("step"):
+            case "progress":
+                on_progress(response.progress)
+            case "files":
+                if not exchange.is_uploaded:
+                    raise broken_protocol("it sent an output before it had the input")
+                download.add_files(response.files)
+            case "chunk":
+                download.add_chunk(response.chunk)
+                done, total = download.bytes_done, download.bytes_total
+                stage = job_pb2.STAGE_DOWNLOADING
+                on_progress(Progress(stage=stage, bytes_done=done, bytes_total=total))
+            case "report":
+                report_bytes += response.report.ByteSize()
+                if report_bytes > _MAX_REPORT_BYTES:
+                    raise broken_protocol("its report does not end")
+                report.MergeFrom(response.report)
 
 
 def _check_timeout(timeout: float | None) -> None:

@@ -5,6 +5,8 @@ import errno
 import os
 from collections.abc import Iterator
 
+from onnxmill.v1.report_pb2 import Report
+
 # The reasons that this client finds by itself. The server sends a code with each of its own.
 _CODES = {
     "NOT_A_MODEL": "INVALID_ARGUMENT",
@@ -41,6 +43,7 @@ class Error(Exception):
         reason: The stable reason, such as "NOT_A_MODEL".
         message: For people; its wording may change.
         job_id: The id in the server's log. Empty if no server saw the job.
+        report: After a failed verification, all that the job had found. Otherwise None.
     """
 
     def __init__(self, code: str, reason: str, message: str) -> None:
@@ -49,6 +52,7 @@ class Error(Exception):
         self.reason = reason
         self.message = message
         self.job_id = ""
+        self.report: Report | None = None
 
     def __str__(self) -> str:
         job = f"\nThe server logged this as job {self.job_id}." if self.job_id else ""

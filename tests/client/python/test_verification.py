@@ -1,3 +1,5 @@
+import zipfile
+
 import numpy as np
 import pytest
 
@@ -17,8 +19,10 @@ def test_made_up_inputs_have_the_given_dims(client, source, target):
 
 
 def test_a_difference_past_the_tolerance_writes_nothing(client, source, target):
-    with fails_with("OUTPUTS_DIFFER"):
+    with pytest.raises(onnxmill.Error, match="OUTPUTS_DIFFER") as failure:
         client.convert(source, target, "compress_weights", verify=Verify(max_error=0, abs_error=0))
+    assert failure.value.report.verification.outputs[0].rms_error > 0
+    assert failure.value.report.verification.layers[0].suspect
     assert contents(target.parent) == {}
 
 
@@ -33,7 +37,44 @@ def test_each_folder_of_samples_is_one_run(client, source, target, tmp_path):
         report = client.convert(source, target, verify=True, samples=samples)
         assert report.verification.samples == count
     with fails_with("BAD_SAMPLE", "holds no NAME.npy"):
-        client.convert(source, target, verify=True, samples=tmp_path)
+        client.convert(source, target, verify=True, samples=source.parent)
+
+
+def test_archives_are_read_as_numpy_saves_them(client, source, target, tmp_path):
+    (folder := tmp_path / "samples").mkdir()
+    np.savez(folder / "a.npz", h0=models.noise(2, 512), flag=True)
+    np.savez_compressed(folder / "b.npz", h0=models.noise(3, 512).astype(float), flag=0)
+    for samples, count in [(folder, 2), (folder / "b.npz", 1)]:
+        report = client.convert(
+            source, target, verify=True, samples=samples, run_memory_bytes=3 << 19
+        )
+        assert (report.verification.samples, report.verification.pieces) == (count, 3)
+
+
+def test_a_bad_archive_is_refused_by_name(client, source, target, tmp_path):
+    def refusal(text):
+        with fails_with("BAD_SAMPLE", text):
+            client.convert(source, target, verify=True, samples=path, run_memory_bytes=8 << 20)
+
+    path = tmp_path / "bad.npz"
+    np.savez(path, h0=np.array([{}], object), flag=True)
+    refusal('"bad.npz/h0.npy" holds pickled')
+    np.savez(path, h0=models.noise(2, 512), flag=True)
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-30])
+    refusal('"bad.npz" is not what numpy.savez writes')
+    path.write_bytes(whole[:1000] + bytes(8) + whole[1008:])
+    refusal("fails its checksum")
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("h0.npy", bytes(9 << 20))
+    refusal('"bad.npz" expands to more than 8.0 MiB')
+
+
+def test_a_server_that_ignores_a_limit_has_not_verified(source, target):
+    report = ConvertResponse(report={"ok": True, "verification": {"verdict": "VERDICT_PASSED"}})
+    script = answer(files(("model.onnx", 1)), chunk(b"x"), report)
+    with FakeServer(script) as server, fails_with("NOT_VERIFIED", "too old"):
+        onnxmill.Client(server.address).convert(source, target, verify=Verify(min_agreement=0.9))
 
 
 def test_a_server_that_ignores_the_request_has_not_verified(source, target):

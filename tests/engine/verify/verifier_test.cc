@@ -1,6 +1,5 @@
-#include "protocol/input_files.h"
-#include "tests/support/jobs.h"
-#include "worker/verification.h"
+#include "engine/tensor/kernels.h"
+#include "tests/support/verifying.h"
 
 namespace onnxmill {
 namespace {
@@ -9,58 +8,7 @@ using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
-using ::testing::Pair;
-using ::testing::UnorderedElementsAre;
-
-MATCHER_P2(HasVerdict, verdict, text, "") {
-  *result_listener << arg.DebugString();
-  return arg.verdict() == verdict && arg.reason().find(text) != std::string::npos;
-}
-
-auto Passes() { return HasVerdict(v1::VERDICT_PASSED, ""); }
-
-// As numpy.save writes it.
-std::string Npy(std::string_view type, std::string_view shape, std::string_view bytes,
-                bool fortran = false) {
-  const std::string header =
-      absl::StrCat("{'descr': '", type, "', 'fortran_order': ", fortran ? "True" : "False",
-                   ", 'shape': (", shape, "), }\n");
-  return absl::StrCat(std::string("\x93NUMPY\x01\0", 8),
-                      std::string{static_cast<char>(header.size()), 0}, header, bytes);
-}
-
-class VerifierTest : public JobTest {
- protected:
-  absl::StatusOr<v1::Verification> Compare(const onnx::ModelProto& first,
-                                           const onnx::ModelProto& second) {
-    worker::v1::Job job = more_;
-    *job.mutable_inputs() =
-        AsInputFiles(Must(FindModelFiles(sandbox_.Write("first", first.SerializeAsString()))));
-    *job.mutable_other() =
-        AsInputFiles(Must(FindModelFiles(sandbox_.Write("second", second.SerializeAsString()))));
-    job.set_output_folder(sandbox_.path().native());
-    ABSL_ASSIGN_OR_RETURN(const worker::v1::JobResult result, CompareModels(job));
-    return result.report().verification();
-  }
-
-  v1::Verification CompareText(std::string_view first, std::string_view second) {
-    return Must(Compare(ParseModel(first), ParseModel(second)));
-  }
-
-  absl::StatusOr<v1::Report> ConvertVerified(std::string_view chain,
-                                             const onnx::ModelProto& model) {
-    more_.mutable_verify();
-    return Convert(model, {.chain = chain, .more = more_});
-  }
-
-  void AddSample(const std::string& name, std::string_view bytes) {
-    worker::v1::InputFile& file = *more_.add_samples();
-    file.set_name(name);
-    file.set_path(sandbox_.Write(name, bytes).native());
-  }
-
-  worker::v1::Job more_;
-};
+using ::testing::Not;
 
 TEST_F(VerifierTest, FindsOneSpoiledWeight) {
   const onnx::ModelProto model = MatMulChain(3, 64);
@@ -69,9 +17,9 @@ TEST_F(VerifierTest, FindsOneSpoiledWeight) {
   spoiled.mutable_graph()->mutable_initializer(1)->mutable_raw_data()->at(4003) ^= '\x80';
   EXPECT_THAT(Must(Compare(model, spoiled)),
               HasVerdict(v1::VERDICT_DIFFERS, "`max_error` is 0.0001"));
-  more_.mutable_verify()->mutable_tolerance()->set_max_error(10);
+  limits().set_max_error(10);
   EXPECT_THAT(Must(Compare(model, spoiled)), HasVerdict(v1::VERDICT_DIFFERS, "`min_cosine`"));
-  more_.mutable_verify()->mutable_tolerance()->set_min_cosine(0.5);
+  limits().set_min_cosine(0.5);
   EXPECT_THAT(Must(Compare(model, spoiled)), Passes());
 }
 
@@ -188,69 +136,203 @@ TEST_F(VerifierTest, FollowsAChainThatChangesInputsAndOutputs) {
   }
 }
 
-TEST_F(VerifierTest, MakesUpInputsThatADecoderTakes) {
-  const onnx::ModelProto model = ParseModel(R"(
-      g (int64[batch, length] input_ids, float[batch, past_length] past, int64[batch, "past_length + 1"] attention_mask)
-          => (float[batch, ?] y) <float[3] table = {1, 2, 3}> {
-        now = Gather(table, input_ids)  all = Concat <axis = 1> (past, now)  m = Cast <to = 1> (attention_mask)  y = Div(all, m) })");
-  EXPECT_THAT(Must(Compare(model, model)).dims(),
-              UnorderedElementsAre(Pair("batch", 1), Pair("length", 1), Pair("past_length", 4),
-                                   Pair("past_length + 1", 5)));
-  more_.mutable_trials()->mutable_dims()->insert({{"length", 3}, {"past_length+1", 7}});
-  EXPECT_THAT(Must(Compare(model, model)), Passes());
-  (*more_.mutable_trials()->mutable_dims())["length"] = 2;
-  EXPECT_THAT(Must(Compare(model, model)), HasVerdict(v1::VERDICT_NOT_VERIFIED, "`dims`"));
-  (*more_.mutable_trials()->mutable_dims())["lenght"] = 2;
-  EXPECT_THAT(Compare(model, model), Fails(Reason::kBadUsage, "\"lenght\""));
+// y = MatMul(x, w) and the like, with `w` scaled by `factor` and stored in `type`.
+onnx::ModelProto Scaled(std::string_view output, float factor, bool is_half = false) {
+  onnx::ModelProto model = ParseModel(absl::StrCat("g (float[n,32] x) => (float[n,32] ", output,
+                                                   ") { ", is_half ? "w = Cast <to = 1> (h)  " : "",
+                                                   output, " = MatMul(x, w) }"));
+  std::vector<float> values = Noise(1024);
+  for (float& value : values) value *= factor;
+  std::string bytes = BytesOf(values);
+  if (is_half) {
+    bytes.resize(2 * values.size());
+    ConvertToFloat16(values, bytes.data());
+  }
+  *model.mutable_graph()->add_initializer() =
+      RawTensor(is_half ? "h" : "w",
+                is_half ? onnx::TensorProto::FLOAT16 : onnx::TensorProto::FLOAT, {32, 32}, bytes);
+  return model;
 }
 
-TEST_F(VerifierTest, ReadsSamplesAsPeopleSaveThem) {
-  const onnx::ModelProto echo = ParseModel(
-      R"(g (float[2,3] "in:0", string[2] t) => (float[2,3] y, string[2] u) { y = Identity("in:0")  u = Identity(t) })");
-  const onnx::ModelProto fixed = ParseModel(
-      R"(g () => (float[2,3] y, string[2] u) <float[2,3] a = {1, 2, 3, 4, 5, 6}, string[2] b = {"é", "ab"}> { y = Identity(a)  u = Identity(b) })");
-  std::string big_endian = BytesOf(std::vector<float>{6, 5, 4, 3, 2, 1});
-  std::ranges::reverse(big_endian);
-  const std::string words = Npy("<U2", "2,", BytesOf(std::vector<uint32_t>{0xE9, 0, 'a', 'b'}));
-  AddSample("a/in_0.npy",
-            Npy("<f4", "2, 3", BytesOf(std::vector<float>{1, 4, 2, 5, 3, 6}), /*fortran=*/true));
-  AddSample("a/t.npy", words);
-  AddSample("b/in:0.NPY", Npy(">f4", "2, 3", big_endian));
-  AddSample("b/t.npy", words);
-  for (int i = 0; i < 2; ++i) {
-    AddSample(absl::StrCat("c/input_", i, ".pb"), fixed.graph().initializer(i).SerializeAsString());
-  }
-  const v1::Verification found = Must(Compare(echo, fixed));
+TEST_F(VerifierTest, AFloat16ConstantThatReplacesNothingMakesNoModelLossy) {
+  onnx::ModelProto off = Scaled("y", 1.01F);
+  *off.mutable_graph()->add_initializer() =
+      RawTensor("idle", onnx::TensorProto::FLOAT16, {4096}, std::string(8192, '\0'));
+  EXPECT_THAT(Must(Compare(Scaled("y", 1), off)), HasVerdict(v1::VERDICT_DIFFERS, "`max_error`"));
+  EXPECT_THAT(Must(Compare(Scaled("y", 1), Scaled("y", 1.01F, true))), Passes());
+  EXPECT_THAT(Must(Compare(Scaled("y", 1.01F, true), Scaled("y", 1))), Passes());
+}
+
+TEST_F(VerifierTest, OnMadeUpInputsOnlyAGrossErrorOrAGivenLimitFails) {
+  const v1::Verification found = Must(Compare(Scaled("y", 1), Scaled("y", 1.05F, true)));
   EXPECT_THAT(found, Passes());
-  EXPECT_EQ(found.samples(), 3);
+  EXPECT_EQ(found.standard(), v1::STANDARD_GROSS_ERRORS);
+  EXPECT_THAT(found.warnings(), ElementsAre(HasSubstr("accuracy was not judged")));
+  EXPECT_THAT(Must(Compare(Scaled("y", 1), Scaled("y", -1, true))),
+              HasVerdict(v1::VERDICT_DIFFERS, "`samples`"));
+  limits().set_max_error(0.01);
+  EXPECT_THAT(Must(Compare(Scaled("y", 1), Scaled("y", 1.05F, true))),
+              HasVerdict(v1::VERDICT_DIFFERS, "`max_error` is 0.01"));
 }
 
-TEST_F(VerifierTest, RefusesABadSampleWithWhatWasExpected) {
-  const onnx::ModelProto model =
-      ParseModel("g (float[n,1] x, float[1] z) => (float[n,1] y) { y = Add(x, z) }");
-  const std::string one = BytesOf(std::vector{1.0F});
-  const std::vector<std::array<std::string, 3>> samples = {
-      {"s/image.npy", Npy("<f4", "1, 1", one),
-       R"(The model takes "x" float32[n,1], "z" float32[1].)"},
-      {"s/x.npy", Npy("<f8", "1, 1", one + one),
-       R"(is float64[1,1], but the input "x" takes float32[n,1])"},
-      {"s/x.npy", Npy("<f4", "1, 2", one + one), "is float32[1,2], but"},
-      {"s/x.npy", Npy("<f4", "1, 1", one), R"(has no file for the input "z")"},
-      {"s/x.npy", Npy("<f4", "9999999999, 1", one), "cut short"},
-      {"s/x.npy", Npy("|O", "1, 1", one), "objects"},
-      {"s/x.npy", "1.0, 2.0, 3.0, 4.0", "numpy.save"},
-      {"s/input_0.pb", "\xFF\xFF", "TensorProto"}};
-  for (const auto& [name, bytes, problem] : samples) {
-    more_.clear_samples();
-    AddSample(name, bytes);
-    EXPECT_THAT(Compare(model, model), Fails(Reason::kBadSample, problem));
+TEST_F(VerifierTest, ScoresAreJudgedByTheirTopClassAndOtherNumbersByTheirError) {
+  AddNoise(4, {25, 32});
+  const v1::Verification logits = Must(Compare(Scaled("logits", 8), Scaled("logits", 10, true)));
+  EXPECT_THAT(logits, Passes());
+  EXPECT_EQ(logits.outputs(0).confident_agreement(), 1);
+  EXPECT_NEAR(logits.outputs(0).rms_error(), 0.25, 1e-3);
+  EXPECT_THAT(Must(Compare(Scaled("prices", 8), Scaled("prices", 10, true))),
+              HasVerdict(v1::VERDICT_DIFFERS, "`max_rms_error`"));
+  EXPECT_THAT(Must(Compare(Scaled("logits", 8), Scaled("logits", -8, true))),
+              HasVerdict(v1::VERDICT_DIFFERS, "where the original is confident"));
+  limits().set_max_kl(1e-4);
+  EXPECT_THAT(Must(Compare(Scaled("logits", 8), Scaled("logits", 10, true))),
+              HasVerdict(v1::VERDICT_DIFFERS, "`max_kl`"));
+  EXPECT_THAT(Must(Compare(Scaled("hidden", 8), Scaled("hidden", 10, true))),
+              HasVerdict(v1::VERDICT_DIFFERS, "`max_kl`"));
+}
+
+TEST_F(VerifierTest, GivesTheFiguresOfScores) {
+  const auto giving = [](std::string_view values) {
+    return absl::StrCat("g () => (float[1,2,1,2] p) <float[1,2,1,2] c = {", values,
+                        "}> { p = Identity(c) }");
+  };
+  const v1::OutputComparison found =
+      CompareText(giving("0.95, 0.6, 0.05, 0.4"), giving("0.8, 0.3, 0.2, 0.7")).outputs(0);
+  EXPECT_EQ(found.agreement(), 0.5);
+  EXPECT_EQ(found.confident_positions(), 1);
+  EXPECT_EQ(found.confident_agreement(), 1);
+  const auto term = [](double p, double q) { return p * std::log(p / q); };
+  EXPECT_NEAR(found.kl(), (term(0.95, 0.8) + term(0.05, 0.2) + term(0.6, 0.3) + term(0.4, 0.7)) / 2,
+              1e-5);
+}
+
+TEST_F(VerifierTest, RefusesALimitForScoresWhereThereAreNone) {
+  const std::string_view text = "g (float[8,1] x) => (float[8,1] y) { y = Neg(x) }";
+  limits().set_min_agreement(0.9);
+  EXPECT_THAT(Compare(ParseModel(text), ParseModel(text)),
+              Fails(Reason::kBadUsage, "two or more classes"));
+}
+
+TEST_F(VerifierTest, LabelsCountOverAllSamples) {
+  const auto above = [](std::string_view level) {
+    return ParseModel(absl::StrCat("g (float[1] x) => (bool[1] y) <float c = {", level,
+                                   "}> { y = Greater(x, c) }"));
+  };
+  for (int i = 0; i < 10; ++i) {
+    AddSample(absl::StrCat("s", i, "/x.npy"),
+              Npy("<f4", "1,", BytesOf(std::vector{static_cast<float>(i)})));
   }
+  const v1::Verification found = Must(Compare(above("6.5"), above("7.5")));
+  EXPECT_EQ(found.outputs(0).mismatch(), 0.1);
+  EXPECT_THAT(found, HasVerdict(v1::VERDICT_DIFFERS, "The worst sample is \"s7/x.npy\""));
+  limits().set_min_agreement(0.85);
+  EXPECT_THAT(Must(Compare(above("6.5"), above("7.5"))), Passes());
 }
 
-TEST_F(VerifierTest, RefusesAModelThatWouldNotFitInMemory) {
-  more_.mutable_limits()->set_worker_memory_bytes(129 * kMiB);
-  EXPECT_THAT(ConvertVerified("", MatMulChain(2, 512)),
-              Fails(Reason::kLimitExceeded, "--worker-memory"));
+TEST_F(VerifierTest, CachesAreShownAndDecideOnlyIfTheyAreNamed) {
+  const auto decoder = [](std::string_view op) {
+    return ParseModel(
+        absl::StrCat("g (float[8] x) => (float[8] present_key, float[8] y) { present_key = ", op,
+                     "(x)  y = Tanh(x) }"));
+  };
+  const v1::Verification found = Must(Compare(decoder("Neg"), decoder("Abs")));
+  EXPECT_THAT(found, Passes());
+  EXPECT_EQ(found.outputs(0).name(), "y");
+  EXPECT_EQ(found.outputs(1).verdict(), v1::VERDICT_DIFFERS);
+  EXPECT_THAT(found.warnings(), ElementsAre(HasSubstr("does not decide")));
+  more_.mutable_verify()->add_outputs("pres*");
+  EXPECT_THAT(Must(Compare(decoder("Neg"), decoder("Abs"))),
+              HasVerdict(v1::VERDICT_DIFFERS, "present_key"));
+  more_.mutable_verify()->add_outputs("logits");
+  EXPECT_THAT(Compare(decoder("Neg"), decoder("Abs")),
+              Fails(Reason::kBadUsage, "\"logits\" matches no output"));
+}
+
+TEST_F(VerifierTest, ALosslessChainMayErrAsMuchAsTheOriginalDoesUnderOtherRounding) {
+  const auto phase = [](std::string_view product) {
+    return absl::StrCat(
+        "g (float[256] x) => (float[256] y) <float a = {137.1}, float b = {91.7}, float ab = "
+        "{12572.07}, float off = {12573}> { ",
+        product, "  y = Sin(p) }");
+  };
+  const std::string original = phase("t = Mul(x, a)  p = Mul(t, b)");
+  const v1::Verification folded = CompareText(original, phase("p = Mul(x, ab)"));
+  EXPECT_THAT(folded, Passes());
+  EXPECT_GT(folded.outputs(0).max_rel_error(), folded.tolerance().max_error());
+  EXPECT_THAT(CompareText(original, phase("p = Mul(x, off)")), HasVerdict(v1::VERDICT_DIFFERS, ""));
+}
+
+TEST_F(VerifierTest, AResultThatDoesNotRunHasFailed) {
+  const std::string_view plain = "g (float[8] x) => (float[8] y) { y = Neg(x) }";
+  const v1::Verification found =
+      CompareText(plain,
+                  "g (float[8] x) => (float[8] y) <int64[2] s = {3, 3}> { t = Tanh(x)  n = "
+                  "Shape(t)  m = Add(n, s)  y = Reshape(t, m) }");
+  EXPECT_THAT(found, HasVerdict(v1::VERDICT_DIFFERS,
+                                "the original runs, and the converted model does not"));
+  EXPECT_THAT(found.reason(), AllOf(Not(HasSubstr(".h:")), Not(HasSubstr(".cc:")),
+                                    Not(HasSubstr("onnxruntime::"))));
+  more_.mutable_verify()->set_allow_unverified(true);
+  EXPECT_THAT(Must(ConvertVerified("convert_opset(version=27)", ParseModel(plain))).verification(),
+              HasVerdict(v1::VERDICT_NOT_VERIFIED, "cannot be run"));
+}
+
+TEST_F(VerifierTest, SoHasOneThatOnlyTheOptimizerFailsOn) {
+  const std::string_view original =
+      R"(g (float[2,2,2] x) => (float[2,2,2] y) <float[2,2] w = {1, 2, 3, 4}> {
+      t = Transpose <perm = [1,0,2]> (x)  y = MatMul(t, w) })";
+  const std::string_view trapped =
+      R"(g (float[2,2,2] x) => (float[2,2,2] y) <float16[2,2] w = {15360, 16384, 16896, 17408}> {
+      h = Cast <to = 10> (x)  t = Transpose <perm = [1,0,2]> (h)  p = MatMul(t, w)  y = Cast <to = 1> (p) })";
+  const v1::Verification found = CompareText(original, trapped);
+  EXPECT_THAT(found, HasVerdict(v1::VERDICT_DIFFERS, "default optimizations"));
+  EXPECT_EQ(found.outputs(0).verdict(), v1::VERDICT_PASSED);
+  const v1::Verification itself = CompareText(trapped, trapped);
+  EXPECT_THAT(itself, Passes());
+  EXPECT_THAT(itself.warnings(), ElementsAre(HasSubstr("fails on the original")));
+}
+
+TEST_F(VerifierTest, ACrashOfTheRuntimeIsAVerdict) {
+  const auto dividing = [](std::string_view divisor) {
+    return absl::StrCat(
+        "g (float[1] x) => (int64[1] y) <int64[1] a = {-9223372036854775808}, int64[1] b = {",
+        divisor, "}> { y = Div(a, b) }");
+  };
+  EXPECT_THAT(CompareText(dividing("1"), dividing("-1")),
+              HasVerdict(v1::VERDICT_DIFFERS, "crashes ONNX Runtime"));
+  EXPECT_THAT(CompareText(dividing("-1"), dividing("1")),
+              HasVerdict(v1::VERDICT_NOT_VERIFIED, "crashes ONNX Runtime"));
+}
+
+TEST_F(VerifierTest, NamesTheLayerWhereTheErrorEnters) {
+  onnx::ModelProto model = MatMulChain(6, 64);
+  const std::string name = "/block, (3)/" + std::string(250, 'n');
+  model.mutable_graph()->mutable_node(3)->set_name(name);
+  // One huge value takes up the grid of its channel.
+  for (size_t column = 0; column < 64; ++column) {
+    model.mutable_graph()->mutable_initializer(3)->mutable_raw_data()->replace(
+        4 * column, 4, BytesOf(std::vector{200.0F}));
+    model.mutable_graph()->mutable_initializer(2)->mutable_raw_data()->replace(
+        256 * column, 4, BytesOf(std::vector{0.0F}));
+  }
+  AddNoise(3, {1, 64});
+  limits().set_max_rms_error(0.05);
+  const absl::Status failure = ConvertVerified("quantize_weights(symmetric)", model).status();
+  EXPECT_THAT(failure, AllOf(Fails(Reason::kOutputsDiffer, name),
+                             Fails(Reason::kOutputsDiffer, "keep_node in quantize_weights")));
+  const v1::Report report = ReportOf(failure).value_or(v1::Report());
+  ASSERT_EQ(report.verification().layers_size(), 6);
+  EXPECT_EQ(std::ranges::max(report.verification().layers(), {}, &v1::LayerError::growth).node(),
+            name);
+  EXPECT_EQ(report.passes_size(), 1);
+
+  const std::string chain = absl::StrCat("quantize_weights(symmetric, keep_node=\"", name, "\")");
+  EXPECT_THAT(Must(ConvertVerified(chain, model)).verification().layers(), IsEmpty());
+  more_.mutable_verify()->set_explain(true);
+  const v1::Verification explained = Must(ConvertVerified(chain, model)).verification();
+  EXPECT_NEAR(explained.layers(5).error(), explained.outputs(0).rms_error(),
+              0.4 * explained.outputs(0).rms_error());
 }
 
 }  // namespace

@@ -50,6 +50,14 @@ TEST(Extract, CutsAtANameThatAnEarlierBranchUsesToo) {
               Counts("inner_values_renamed", 1));
 }
 
+TEST(Extract, EndsAfterAnOperatorOfTheRuntime) {
+  EXPECT_THAT(
+      RunPass("extract(output=u)", R"(<ir_version: 8, opset_import: ["" : 17, "com.microsoft" : 1]>
+      g (float[2] x) => (float[2] y) { u = com.microsoft.Gelu(x)  y = Neg(u) })",
+              kOtherPorts),
+      Gives("g (float[2] x) => (float[2] u) { u = com.microsoft.Gelu(x) }"));
+}
+
 TEST(Extract, SaysWhatIsWrong) {
   EXPECT_THAT(RunPass("extract(output=t)", kModel),
               Fails(Reason::kCannotConvert, "no value of the main graph named \"t\""));

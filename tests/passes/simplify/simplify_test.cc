@@ -192,5 +192,18 @@ TEST(Simplify, RecordsTheOutputSizesThatItHasLearned) {
   EXPECT_THAT(run, Gives("g (float[2,3] x) => (float[2,3] y) { y = Neg(x) }"));
 }
 
+TEST(Simplify, KeepsTheNamesThatABeamSearchReliesOn) {
+  const PassRun run =
+      RunPass("simplify", R"(<ir_version: 8, opset_import: ["" : 17, "com.microsoft" : 1]>
+    g (int32[1,2] input_ids) => (int32[?,?,?] y) {
+      logits = Abs(input_ids)
+      y = com.microsoft.BeamSearch(logits) <decoder = d (int32[1,2] input_ids) => (float[1,2] logits) {
+        c = Cast <to = 1> (input_ids)  logits = Identity(c) }> })",
+              {.valid = false, .same_outputs = false});
+  const onnx::GraphProto& decoder = run.model.graph().node(1).attribute(0).g();
+  EXPECT_EQ(decoder.input(0).name(), "input_ids");
+  EXPECT_EQ(decoder.output(0).name(), "logits");
+}
+
 }  // namespace
 }  // namespace onnxmill

@@ -111,6 +111,7 @@ TEST(ConvertOnnxToMpsx, ListsWhatTheRuntimeWouldRejectOrMisread) {
       {"y = MaxPool <kernel_shape = [3, 3], ceil_mode = 1> (x)", "ceil_mode"},
       {"y = Slice(x, zero, last, last)", "negative axes"},
       {"y = Gather <axis = 1> (x, zero)", "size 1"},
+      {"y = ReduceL2 <axes = [1]> (x)", "squar"},
       {"y = Cast <to = 7> (x)", "not truncated"}};
   for (const auto& [node, problem] : problems) {
     EXPECT_THAT(ToMpsx(graph(absl::StrCat("[n] ", node))),

@@ -1,0 +1,168 @@
+#include "client/cli/page.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "base/text.h"
+#include "client/cli/flag_names.h"
+#include "client/cli/tables.h"
+
+namespace onnxmill::cli {
+namespace {
+
+constexpr std::string_view kHead = R"(<!DOCTYPE html>
+<html lang="en"><meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<style>
+:root { color-scheme: light dark; --line: #8884; --dim: #777; --plot: #3572c6;
+        --good: #1a8a4a; --open: #b57800; --bad: #d23b30 }
+body { font: 15px/1.45 system-ui, sans-serif; max-width: 60em; margin: 1.5em auto; padding: 0 1em }
+h1 { font-size: 1.15em; font-weight: 500; overflow-wrap: anywhere }
+h2 { font-size: 1em; margin: 1.6em 0 .4em }
+p { margin: .25em 0; overflow-wrap: anywhere }
+#verdict { border-left: .35em solid var(--tone); padding: .5em 1em;
+           background: color-mix(in srgb, var(--tone) 9%, transparent) }
+#verdict b { color: var(--tone); font-size: 1.3em }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { text-align: left; vertical-align: top; padding: .2em 1.4em .2em 0;
+         border-bottom: 1px solid var(--line) }
+td:last-child { overflow-wrap: anywhere }
+th, footer, text { color: var(--dim); fill: var(--dim); font-weight: 400; font-size: 13px }
+.beside { display: flex; flex-wrap: wrap; gap: 0 4em }
+line { stroke: var(--line) }
+polyline { fill: none; stroke: var(--plot); stroke-width: 1.5; stroke-linejoin: round }
+circle { fill: var(--bad) }
+footer { margin-top: 2em }
+</style>
+)";
+
+std::string Escaped(std::string_view text) {
+  return absl::StrReplaceAll(Printable(text),
+                             {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}});
+}
+
+std::string Element(std::string_view tag, std::string_view text) {
+  return absl::StrCat("<", tag, ">", Escaped(text), "</", tag, ">");
+}
+
+std::string Paragraphs(std::string_view message) {
+  std::string html;
+  for (const std::string_view line : absl::StrSplit(message, '\n', absl::SkipEmpty())) {
+    html += Element("p", WithFlagNames(line));
+  }
+  return html;
+}
+
+// Empty if it has no rows but its heading.
+std::string Table(const Rows& rows) {
+  if (rows.size() < 2) return "";
+  std::string html = "<table>";
+  for (const std::vector<std::string>& row : rows) {
+    html += "<tr>";
+    for (const std::string& cell : row) html += Element(&row == &rows.front() ? "th" : "td", cell);
+    html += "</tr>\n";
+  }
+  return html + "</table>";
+}
+
+std::string Section(std::string_view title, std::string_view html) {
+  return html.empty() ? "" : absl::StrCat("<section>", Element("h2", title), html, "</section>\n");
+}
+
+std::string VerdictBox(const v1::Report& report) {
+  const v1::Verification& verification = report.verification();
+  const auto [word, tone] = [&]() -> std::pair<const char*, const char*> {
+    if (verification.verdict() == v1::VERDICT_DIFFERS) return {"Differs", "bad"};
+    if (report.has_error() && !report.has_verification()) return {"Failed", "bad"};
+    if (verification.verdict() != v1::VERDICT_PASSED) return {"Not verified", "open"};
+    if (verification.standard() == v1::STANDARD_GROSS_ERRORS)
+      return {"Runs; accuracy not judged", "open"};
+    return {"Passed", "good"};
+  }();
+  std::string html =
+      Paragraphs(report.has_error() ? report.error().message() : verification.reason());
+  for (const std::string& sentence : RunSentences(verification)) html += Element("p", sentence);
+  return absl::StrFormat("<div id=\"verdict\" style=\"--tone: var(--%s)\">%s%s</div>\n", tone,
+                         Element("b", word), html);
+}
+
+// The error of each layer, on a logarithmic scale of up to six decades.
+std::string Plot(const v1::Verification& verification) {
+  constexpr double kLeft = 50;
+  constexpr double kWidth = 840;
+  constexpr double kTop = 12;
+  constexpr double kHeight = 180;
+  double most = 0;
+  double least = HUGE_VAL;
+  for (const v1::LayerError& layer : verification.layers()) {
+    if (!std::isnormal(layer.error())) continue;
+    most = std::max(most, layer.error());
+    least = std::min(least, layer.error());
+  }
+  if (most == 0)
+    return verification.layers().empty() ? "" : "<p>Every layer gives the same values.</p>";
+  const int top = static_cast<int>(std::floor(std::log10(most))) + 1;
+  const int bottom = std::max(static_cast<int>(std::floor(std::log10(std::abs(least)))), top - 6);
+  const auto height_of = [&](double power) {
+    return kTop + (kHeight * (top - std::max<double>(bottom, power)) / (top - bottom));
+  };
+
+  std::string svg =
+      R"(<svg viewBox="0 0 900 220" role="img" aria-label="The error along the layers">)";
+  for (int power = bottom; power <= top; ++power) {
+    absl::StrAppendFormat(
+        &svg,
+        R"(<line x1="%g" x2="%g" y1="%.1f" y2="%.1f"/><text x="%g" y="%.1f" text-anchor="end">%g</text>)",
+        kLeft, kLeft + kWidth, height_of(power), height_of(power), kLeft - 6, height_of(power) + 4,
+        std::pow(10, power));
+  }
+  std::string points;
+  std::string marks;
+  for (int i = 0; const v1::LayerError& layer : verification.layers()) {
+    const double x = kLeft + (kWidth * (i++ + 0.5) / verification.layers_size());
+    const double y = height_of(std::log10(layer.error()));
+    absl::StrAppendFormat(&points, "%.1f,%.1f ", x, y);
+    if (!layer.suspect()) continue;
+    absl::StrAppendFormat(&marks, R"(<circle cx="%.1f" cy="%.1f" r="4.5">%s</circle>)", x, y,
+                          Element("title", layer.node()));
+  }
+  return absl::StrFormat(
+      R"(%s<polyline points="%s"/>%s<text x="%g" y="214">RMS error of %s, from the inputs to the outputs. )"
+      R"(Dots mark where it first grows.</text></svg>)",
+      svg, points, marks, kLeft, Plural(verification.layers_size(), "value"));
+}
+
+}  // namespace
+
+std::string FormatPage(const v1::Report& report, std::string_view before, std::string_view after) {
+  constexpr size_t kListed = 10;
+  const v1::Verification& verification = report.verification();
+  const std::string title = absl::StrCat(before, " → ", after);
+  std::string html =
+      absl::StrCat(kHead, Element("title", title), Element("h1", title), VerdictBox(report));
+
+  std::string warnings;
+  for (const std::string& warning :
+       report.warnings().empty() ? verification.warnings() : report.warnings()) {
+    warnings += Paragraphs(warning);
+  }
+  Rows passes = PassRows(report);
+  passes.insert(passes.begin(), {"pass", "what it did"});
+  absl::StrAppend(&html, Section("Outputs", Table(OutputRows(verification, kListed))),
+                  Section("Error along the layers",
+                          Plot(verification) + Table(LayerRows(verification, kListed))),
+                  Section("Warnings", warnings), Section("Passes", Table(passes)));
+  if (report.has_output()) {
+    absl::StrAppend(&html, "<div class=\"beside\">",
+                    Section("Size", Table(SizeRows(report.input(), report.output()))),
+                    Section("Operators", Table(OperatorRows(report.input(), report.output()))),
+                    "</div>");
+  }
+  return absl::StrCat(html, Element("footer", "onnxmill " + report.version()), "\n</html>\n");
+}
+
+}  // namespace onnxmill::cli

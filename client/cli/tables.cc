@@ -1,0 +1,179 @@
+#include "client/cli/tables.h"
+
+#include <map>
+#include <tuple>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "base/size.h"
+#include "base/text.h"
+
+namespace onnxmill::cli {
+namespace {
+
+std::string DescribePass(const v1::PassReport& pass) {
+  std::vector<std::string> parts;
+  if (!pass.changed()) parts.emplace_back("no change");
+  for (const auto& [name, count] : std::map(pass.counters().begin(), pass.counters().end())) {
+    parts.push_back(
+        absl::StrCat(Printable(name), "=",
+                     name.starts_with("bytes_") ? FormatSize(count) : absl::StrCat(count)));
+  }
+  return absl::StrJoin(parts, ", ");
+}
+
+std::vector<std::string> OutputRow(const v1::OutputComparison& it, std::string_view suffix) {
+  const auto figure = [](bool is_there, double value) {
+    return is_there ? absl::StrFormat("%.2g", value) : "";
+  };
+  const auto share = [](bool is_there, double value) {
+    return is_there ? absl::StrFormat("%.4g%%", 100 * value) : "";
+  };
+  std::string remark = it.verdict() == v1::VERDICT_DIFFERS ? "differs" : "";
+  if (it.verdict() == v1::VERDICT_NOT_VERIFIED) remark = "not verified";
+  return {absl::StrCat(Shorten(Printable(it.name()), 40), suffix),
+          figure(it.has_cosine(), it.max_abs_error()),
+          figure(it.has_cosine() && !it.has_kl(), it.max_rel_error()),
+          figure(it.has_rms_error(), it.rms_error()),
+          it.has_cosine() ? absl::StrFormat("%.7f", it.cosine()) : "",
+          share(it.has_mismatch(), it.mismatch()),
+          figure(it.has_kl(), it.kl()),
+          share(it.has_kl(), it.agreement()),
+          share(it.has_confident_agreement(), it.confident_agreement()),
+          remark};
+}
+
+void DropEmptyColumns(Rows& rows) {
+  for (size_t column = rows.front().size(); column-- > 1;) {
+    if (std::any_of(rows.begin() + 1, rows.end(),
+                    [&](const auto& row) { return !row[column].empty(); }))
+      continue;
+    for (std::vector<std::string>& row : rows)
+      row.erase(row.begin() + static_cast<ptrdiff_t>(column));
+  }
+}
+
+std::string Milliseconds(double seconds) {
+  return seconds < 0.1 ? absl::StrFormat("%.3g ms", 1000 * seconds)
+                       : absl::StrFormat("%.0f ms", 1000 * seconds);
+}
+
+}  // namespace
+
+Rows SizeRows(const v1::ModelSummary& before, const v1::ModelSummary& after) {
+  const double share =
+      100.0 * static_cast<double>(after.bytes()) / static_cast<double>(before.bytes());
+  Rows rows = {{"", "before", "after"},
+               {"size", FormatSize(before.bytes()), FormatSize(after.bytes()),
+                absl::StrFormat("%.1f%%", share)}};
+
+  std::map<std::string, std::pair<uint64_t, uint64_t>> by_type;
+  for (const auto& [type, bytes] : before.tensor_bytes()) by_type[type].first = bytes;
+  for (const auto& [type, bytes] : after.tensor_bytes()) by_type[type].second = bytes;
+  for (const auto& [type, bytes] : by_type) {
+    rows.push_back({"  " + Printable(type), FormatSize(bytes.first), FormatSize(bytes.second)});
+  }
+
+  const auto add = [&](const char* name, auto field) {
+    rows.push_back({name, absl::StrCat((before.*field)()), absl::StrCat((after.*field)())});
+  };
+  add("files", &v1::ModelSummary::files);
+  add("nodes", &v1::ModelSummary::nodes);
+  if (before.opset() != after.opset()) add("opset", &v1::ModelSummary::opset);
+  if (before.ir_version() != after.ir_version()) add("IR version", &v1::ModelSummary::ir_version);
+  return rows;
+}
+
+Rows OperatorRows(const v1::ModelSummary& before, const v1::ModelSummary& after) {
+  std::map<std::string, std::pair<uint64_t, uint64_t>> counts;
+  for (const auto& [name, count] : before.operators()) counts[name].first = count;
+  for (const auto& [name, count] : after.operators()) counts[name].second = count;
+  Rows rows = {{"operator", "before", "after"}};
+  for (const bool has_changed : {true, false}) {
+    for (const auto& [name, count] : counts) {
+      if ((count.first != count.second) != has_changed) continue;
+      rows.push_back({Printable(name), absl::StrCat(count.first), absl::StrCat(count.second)});
+    }
+  }
+  return rows;
+}
+
+Rows PassRows(const v1::Report& report) {
+  Rows rows;
+  for (const v1::PassReport& pass : report.passes())
+    rows.push_back({Printable(pass.name()), DescribePass(pass)});
+  return rows;
+}
+
+Rows OutputRows(const v1::Verification& verification, size_t count) {
+  // To an old server, every output decides.
+  const auto decides = [&](const v1::OutputComparison& it) {
+    return it.decides() || verification.standard() == v1::STANDARD_UNSPECIFIED;
+  };
+  const auto goodness = [](const v1::OutputComparison& it) {
+    return std::tuple(it.verdict() == v1::VERDICT_PASSED, -it.rms_error() - it.mismatch(),
+                      -it.max_rel_error());
+  };
+  const bool is_cut = std::cmp_greater(verification.outputs_size(), count);
+  Rows rows = {
+      {is_cut ? absl::StrCat("worst of ", verification.outputs_size(), " outputs") : "output",
+       "abs. error", "rel. error", "RMS error", "cosine", "mismatch", "KL", "top class",
+       "confident", ""}};
+  const auto add = [&](const auto& outputs, bool deciding, std::string_view suffix) {
+    size_t added = 0;
+    for (const v1::OutputComparison* output : Lowest(outputs, outputs.size(), goodness)) {
+      if (decides(*output) == deciding && added++ < count)
+        rows.push_back(OutputRow(*output, suffix));
+    }
+  };
+  add(verification.outputs(), true, "");
+  add(verification.emulated_outputs(), true, ", in real 16 bits");
+  add(verification.optimized_outputs(), true, ", optimized");
+  add(verification.outputs(), false, ", not deciding");
+  DropEmptyColumns(rows);
+  return rows;
+}
+
+Rows LayerRows(const v1::Verification& verification, size_t count) {
+  const auto innocence = [](const v1::LayerError& it) {
+    return std::pair(!it.suspect(), -it.growth());
+  };
+  const std::vector<const v1::LayerError*> worst = Lowest(verification.layers(), count, innocence);
+  Rows rows = {{"error", "growth", "operator", "node where the error grows"}};
+  for (const v1::LayerError& layer : verification.layers()) {
+    if (layer.growth() == 0 || std::ranges::count(worst, &layer) == 0) continue;
+    rows.push_back({absl::StrFormat("%.2g", layer.error()),
+                    absl::StrFormat("+%.2g", layer.growth()), Printable(layer.op_type()),
+                    Printable(layer.node())});
+  }
+  return rows;
+}
+
+std::vector<std::string> RunSentences(const v1::Verification& verification) {
+  std::vector<std::string> sentences;
+  if (!verification.overflows().empty()) {
+    sentences.push_back(absl::StrFormat("float16 overflows in %s, first in %s.",
+                                        Plural(verification.overflows_size(), "node"),
+                                        Printable(verification.overflows(0).node())));
+  }
+  if (verification.has_converted_seconds() && verification.original_seconds() > 0) {
+    sentences.push_back(
+        absl::StrFormat("One run takes %s on this CPU, %.2f of the original's %s.",
+                        Milliseconds(verification.converted_seconds()),
+                        verification.converted_seconds() / verification.original_seconds(),
+                        Milliseconds(verification.original_seconds())));
+  }
+  if (verification.samples() == 0) return sentences;
+  const bool is_proven = verification.verdict() == v1::VERDICT_PASSED &&
+                         verification.standard() != v1::STANDARD_GROSS_ERRORS;
+  const std::map<std::string, int64_t> dims(verification.dims().begin(), verification.dims().end());
+  sentences.push_back(absl::StrCat(
+      is_proven ? "Verified on " : "Ran on ", Plural(verification.samples(), "sample"),
+      dims.empty() ? "" : " with ",
+      Shorten(Printable(absl::StrJoin(dims, ", ", absl::PairFormatter("="))), 300),
+      verification.pieces() > 1 ? ", in " + Plural(verification.pieces(), "piece") : "", "."));
+  return sentences;
+}
+
+}  // namespace onnxmill::cli

@@ -1,0 +1,27 @@
+// How much memory a model's values take while ONNX Runtime runs it.
+
+#pragma once
+
+#include <cstdint>
+
+#include "absl/container/flat_hash_map.h"
+#include "engine/runtime/model_inputs.h"
+
+namespace onnxmill {
+
+struct Footprints {
+  absl::flat_hash_map<const Value*, uint64_t> bytes;
+  // The types, without shapes, of the values that are known not to be tensors.
+  absl::flat_hash_map<const Value*, onnx::TypeProto> containers;
+
+  uint64_t Of(const Value* value) const {
+    const auto found = bytes.find(value);
+    return found == bytes.end() ? 0 : found->second;
+  }
+};
+
+// For inputs of the sizes of `feeds`. A size that depends on the data is guessed from the node's
+// inputs.
+absl::StatusOr<Footprints> EstimateFootprints(const Model& model, const Feeds& feeds);
+
+}  // namespace onnxmill

@@ -1,0 +1,172 @@
+#include "engine/verify/conclusion.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "base/text.h"
+
+namespace onnxmill {
+namespace {
+
+using Comparisons = google::protobuf::RepeatedPtrField<v1::OutputComparison>;
+
+// An error's message is short, and a name that is cut cannot be pasted.
+constexpr size_t kRoomForNames = 350;
+
+const v1::OutputComparison* FirstDeciding(const Comparisons& outputs, v1::Verdict verdict) {
+  const auto found = std::ranges::find_if(
+      outputs, [&](const auto& it) { return it.decides() && it.verdict() == verdict; });
+  return found == outputs.end() ? nullptr : &*found;
+}
+
+std::string Sentence(const v1::OutputComparison& output) {
+  return absl::StrCat("the output ", Quote(output.name()), " ", output.reason(), ".");
+}
+
+std::string Whereabouts(const v1::OutputComparison& output, const v1::Verification& verification) {
+  std::string text;
+  if (verification.samples() > 1)
+    text = absl::StrCat(" The worst sample is ", Quote(output.worst_sample()), ".");
+  std::vector<std::string> names;
+  for (size_t room = 0; const v1::LayerError& layer : verification.layers()) {
+    if (!layer.suspect() || (room += layer.node().size() + 4) > kRoomForNames) continue;
+    names.push_back(absl::StrCat("\"", absl::StrReplaceAll(layer.node(), {{"\"", "\\\""}}), "\""));
+  }
+  if (!names.empty())
+    absl::StrAppend(&text, "\nThe error first grows at ", absl::StrJoin(names, ", "), ".");
+  return text;
+}
+
+std::string Advice(const v1::OutputComparison& output, const Circumstances& circumstances) {
+  const auto& [criteria, origin, obstacle, overflowed] = circumstances;
+  const bool is_past_a_limit = output.reason().find('`') != std::string::npos;
+  if (criteria.rounding == Rounding::kNone) {
+    if (!origin.is_chain) {
+      return is_past_a_limit ? "\nNeither model has rounded weights that the other lacks, so the "
+                               "limits are tight. To allow more, give that limit."
+                             : "";
+    }
+    return criteria.given.ByteSizeLong() > 0 ? ""
+                                             : "\nNo pass set out to change a result, so this may "
+                                               "be a bug in onnxmill: please report it.";
+  }
+  std::vector<std::string> ways;
+  if (criteria.inputs_are_made_up) ways.emplace_back("judge it on real inputs with `samples`");
+  if (!origin.keeping_pass.empty())
+    ways.push_back("leave such nodes alone with keep_node in " + origin.keeping_pass);
+  if (is_past_a_limit) ways.emplace_back("allow more with that limit");
+  return ways.empty() ? "" : absl::StrCat("\nYou can ", absl::StrJoin(ways, ", or "), ".");
+}
+
+std::string OverflowAdvice(const Provenance& origin) {
+  if (origin.was_calibrated)
+    return "Leave that node alone with keep_node, or calibrate on `samples` that reach as far.";
+  return origin.keeping_pass == "to_float16"
+             ? "Use to_float16(calibrate=true), which keeps such nodes in float32."
+             : "Convert the float32 model with to_float16(calibrate=true), which keeps such nodes "
+               "in float32.";
+}
+
+// Null unless an overflow is to blame for it.
+const v1::OutputComparison* SpoiledByOverflow(const Circumstances& circumstances,
+                                              const v1::Verification& verification) {
+  if (verification.overflows().empty()) return nullptr;
+  for (int i = 0; i < verification.emulated_outputs_size(); ++i) {
+    const v1::OutputComparison& emulated = verification.emulated_outputs(i);
+    // Masks that add up to minus infinity are to blame only for a NaN.
+    if (!emulated.decides() ||
+        (!circumstances.overflowed_past_masks && emulated.new_non_finite() == 0))
+      continue;
+    // Where accuracy is not judged, far less than a gross error shows that an overflow did harm.
+    const double usual = i < verification.outputs_size() ? verification.outputs(i).rms_error() : 0;
+    const bool has_changed = circumstances.criteria.inputs_are_made_up &&
+                             !circumstances.criteria.names_a_measure() &&
+                             emulated.rms_error() > std::max(0.01, 5 * usual);
+    if (emulated.verdict() == v1::VERDICT_DIFFERS || has_changed) return &emulated;
+  }
+  return nullptr;
+}
+
+Obstacle Decide(const Circumstances& circumstances, const v1::Verification& verification) {
+  if (const v1::OutputComparison* spoiled = SpoiledByOverflow(circumstances, verification)) {
+    const v1::Overflow& first = verification.overflows(0);
+    const std::string effect =
+        spoiled->reason().empty()
+            ? absl::StrFormat("the output %s is off by %.3g%%.", Quote(spoiled->name()),
+                              100 * spoiled->rms_error())
+            : Sentence(*spoiled);
+    return {v1::VERDICT_DIFFERS,
+            absl::StrFormat(
+                "%s reaches %.6g, past float16's 65504. Where float16 is real, as on a GPU, %s\n%s",
+                first.node(), first.peak(), effect, OverflowAdvice(circumstances.origin))};
+  }
+  for (const auto& [outputs, setting] :
+       {std::pair(&verification.outputs(), ""),
+        std::pair(&verification.emulated_outputs(), "where 16 bits are real, as on a GPU, "),
+        std::pair(&verification.optimized_outputs(),
+                  "with ONNX Runtime's default optimizations, ")}) {
+    if (const v1::OutputComparison* output = FirstDeciding(*outputs, v1::VERDICT_DIFFERS)) {
+      return {v1::VERDICT_DIFFERS,
+              absl::StrCat(setting, Sentence(*output), Whereabouts(*output, verification),
+                           Advice(*output, circumstances))};
+    }
+  }
+  if (circumstances.obstacle) return *circumstances.obstacle;
+  if (const auto* output = FirstDeciding(verification.outputs(), v1::VERDICT_NOT_VERIFIED)) {
+    return {v1::VERDICT_NOT_VERIFIED, Sentence(*output)};
+  }
+  if (verification.outputs().empty()) return {v1::VERDICT_NOT_VERIFIED, "the model has no output."};
+  return {v1::VERDICT_PASSED, ""};
+}
+
+void WarnOfWhatPassed(const Criteria& criteria, v1::Verification& verification) {
+  if (criteria.standard() == v1::STANDARD_GROSS_ERRORS) {
+    verification.add_warnings(
+        "the model runs and has no gross error, but its accuracy was not judged, because the "
+        "inputs were made up. Give real ones with `samples`.");
+  }
+  for (const v1::OutputComparison& output : verification.outputs()) {
+    // A rounded cache is expected to be past a limit now and then.
+    if (output.verdict() != v1::VERDICT_DIFFERS ||
+        (criteria.rounding != Rounding::kNone && output.has_cosine() &&
+         output.new_non_finite() == 0)) {
+      continue;
+    }
+    verification.add_warnings(
+        absl::StrCat(Sentence(output), " It does not decide, unless `outputs` names it."));
+    break;
+  }
+  // Anything shorter is noise.
+  constexpr double kLeastSeconds = 1e-3;
+  const double before = verification.original_seconds();
+  const double after = verification.converted_seconds();
+  if (criteria.rounding == Rounding::kInt8 && before > 0 && after > 1.1 * before &&
+      after > kLeastSeconds) {
+    verification.add_warnings(
+        absl::StrFormat("the int8 model is slower than the original in ONNX Runtime on this CPU: "
+                        "%.3g ms against %.3g ms.",
+                        1000 * after, 1000 * before));
+  }
+}
+
+}  // namespace
+
+void Conclude(const Circumstances& circumstances, v1::Verification& verification) {
+  const auto [verdict, reason] = Decide(circumstances, verification);
+  verification.set_verdict(verdict);
+  verification.set_reason(reason);
+  verification.set_standard(circumstances.criteria.standard());
+  *verification.mutable_tolerance() = circumstances.criteria.Complete();
+  if (verdict == v1::VERDICT_PASSED) WarnOfWhatPassed(circumstances.criteria, verification);
+  for (Comparisons* outputs :
+       {verification.mutable_outputs(), verification.mutable_emulated_outputs(),
+        verification.mutable_optimized_outputs()}) {
+    std::stable_partition(outputs->pointer_begin(), outputs->pointer_end(),
+                          [](const auto* it) { return it->decides(); });
+  }
+}
+
+}  // namespace onnxmill

@@ -1,0 +1,173 @@
+"""Real models, each with samples and with a score from 0 to 1 on what it is for."""
+
+import json
+import subprocess
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+
+from tests.models import exports, real_models
+from tests.models.peer_environment import peer_python
+from tests.models.real_models import Feeds
+from tests.models.runtime import Array
+
+CACHE = real_models.CACHE / "tasks"
+
+# Takes the first output for each test sample, and the right answers.
+Scorer = Callable[[list[Array], list[Any]], float]
+
+
+def session_for(model: Path, threads: int = 0) -> ort.InferenceSession:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    return ort.InferenceSession(model, options)
+
+
+def feeds_for(session: ort.InferenceSession, file: Path) -> Feeds:
+    """A text's sample has only its tokens."""
+    feeds = dict(np.load(file))
+    for it in session.get_inputs():
+        if it.name in feeds:
+            continue
+        ids = feeds["input_ids"]
+        if it.name.startswith("past"):
+            size = it.shape[3] if isinstance(it.shape[3], int) else 64
+            feeds[it.name] = np.zeros((1, it.shape[1], 0, size), np.float32)
+        else:
+            others = {"attention_mask": 0 * ids + 1, "position_ids": np.arange(ids.size)[None]}
+            feeds[it.name] = others.get(it.name, 0 * ids)
+    return feeds
+
+
+@dataclass
+class Task:
+    name: str
+    model: Path
+    data: Path
+    scorer: Scorer
+
+    @property
+    def calibration(self) -> Path:
+        return self.data / "calibration"
+
+    def tests(self, count: int | None = None) -> list[Path]:
+        return sorted((self.data / "test").iterdir())[:count]
+
+    def outputs(self, model: Path, count: int | None = None) -> list[Array]:
+        session = session_for(model)
+        first = [session.get_outputs()[0].name]
+        return [session.run(first, feeds_for(session, file))[0] for file in self.tests(count)]
+
+    def score(self, outputs: list[Array]) -> float:
+        truth = json.loads((self.data / "truth.json").read_text())
+        return self.scorer(outputs, truth[: len(outputs)])
+
+
+def data(name: str, *arguments: Path) -> Path:
+    folder = CACHE / name
+    if not folder.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+            staged = Path(scratch, name)
+            staged.mkdir()
+            script = Path(__file__).with_name("task_data.py")
+            subprocess.run([peer_python(), script, name, staged, *arguments], check=True)
+            staged.rename(folder)
+    return folder
+
+
+def top_class(outputs: list[Array], labels: list[Any]) -> float:
+    return float(np.mean([it.argmax() == label for it, label in zip(outputs, labels, strict=True)]))
+
+
+def same_labels(outputs: list[Array], labels: list[Any]) -> float:
+    return float(np.mean(np.array(outputs) == labels))
+
+
+def next_token(outputs: list[Array], tokens: list[Any]) -> float:
+    return float(np.mean(np.array([it[0, :-1].argmax(-1) for it in outputs]) == tokens))
+
+
+def embeddings(outputs: list[Array]) -> Array:
+    means = np.array([it[0].mean(axis=0) for it in outputs])
+    unit: Array = means / np.linalg.norm(means, axis=1, keepdims=True)
+    return unit
+
+
+def finds_its_pair(outputs: list[Array], _: list[Any]) -> float:
+    vectors = embeddings(outputs)
+    nearest = (vectors[::2] @ vectors[1::2].T).argmax(axis=1)
+    return float(np.mean(nearest == np.arange(len(nearest))))
+
+
+def reads_lines(model: Path) -> Scorer:
+    """Spaces do not count."""
+    (letters,) = (it.value for it in onnx.load(model).metadata_props if it.key == "character")
+    alphabet = ["", *letters.splitlines(), ""]
+
+    def read(frames: Array) -> str:
+        ids = frames[0].argmax(-1)
+        return "".join(alphabet[i] for i in ids[np.diff(ids, prepend=0) != 0])
+
+    return lambda outputs, texts: float(
+        np.mean(
+            [read(it) == text.replace(" ", "") for it, text in zip(outputs, texts, strict=True)]
+        )
+    )
+
+
+def finds_lines(outputs: list[Array], pages: list[Any]) -> float:
+    """A line counts if most of its width is marked, on a page where little else is."""
+    found = []
+    for output, boxes in zip(outputs, pages, strict=True):
+        marked, widths = output[0, 0] > 0.3, []
+        for left, top, right, bottom in boxes:
+            widths.append(marked[top:bottom, left:right].any(axis=0).mean())
+            marked[max(top - 4, 0) : bottom + 4, max(left - 4, 0) : right + 4] = False
+        found += [width > 0.85 and marked.mean() < 0.005 for width in widths]
+    return float(np.mean(found))
+
+
+def recognizer(version: int) -> Task:
+    model = real_models.paddle_ocr(version, "rec")
+    return Task(f"PP-OCRv{version} recognizer", model, data("lines"), reads_lines(model))
+
+
+def detector() -> Task:
+    return Task("PP-OCRv4 detector", real_models.paddle_ocr(4, "det"), data("pages"), finds_lines)
+
+
+def resnet(photos: Path) -> Task:
+    return Task("ResNet-50", exports.resnet().path, data("photos", photos), top_class)
+
+
+def vit(photos: Path) -> Task:
+    return Task(
+        "ViT", exports.exported("vit") / "model.onnx", data("vit-photos", photos), top_class
+    )
+
+
+def dinov2(photos: Path) -> Task:
+    return Task("DINOv2", exports.dinov2().path, data("photo-pairs", photos), finds_its_pair)
+
+
+def minilm() -> Task:
+    return Task("MiniLM", real_models.minilm().path, data("text-pairs"), finds_its_pair)
+
+
+def distilgpt2() -> Task:
+    return Task("distilgpt2", exports.distilgpt2().path, data("gpt2-text"), next_token)
+
+
+def smollm2() -> Task:
+    return Task("SmolLM2", exports.smollm2().path, data("smollm2-text"), next_token)
+
+
+def trees(kind: str) -> Task:
+    return Task(f"PCA and {kind}", data(kind) / "model.onnx", data(kind), same_labels)

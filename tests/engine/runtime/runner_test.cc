@@ -1,0 +1,127 @@
+#include "engine/runtime/runner.h"
+
+#include <csignal>
+#include <random>
+
+#include "engine/io/reader.h"
+#include "engine/runtime/isolation.h"
+#include "tests/support/random_graph.h"
+#include "tests/support/verifying.h"
+
+namespace onnxmill {
+namespace {
+
+using ::testing::Gt;
+
+class RunnerTest : public VerifierTest {
+ protected:
+  struct Outcome {
+    std::map<std::string, std::string> outputs;
+    size_t pieces;
+  };
+
+  Outcome RunWithin(uint64_t budget, const onnx::ModelProto& proto) {
+    Spill spill(sandbox_ / "spill");
+    const auto files = Must(FindModelFiles(sandbox_.Write("model", proto.SerializeAsString())));
+    const TrialSettings settings = {.budget = {.bytes = budget}};
+    const Runner runner(Must(ReadModel(files, spill)).model, settings, spill);
+    const Samples samples(Must(MakeUpInputs(Must(InputsOf(runner.model())), settings, {2, 16})));
+    Outcome outcome;
+    const auto keep = [&](size_t sample, const NamedValue& output) {
+      for (const Tensor& part : output.parts) {
+        outcome.outputs[absl::StrCat(output.name, "/", sample)] += Must(part.payload()->ReadAll());
+      }
+      return absl::OkStatus();
+    };
+    outcome.pieces = Must(runner.Run(samples.All(), {.on_output = keep})).pieces;
+    return outcome;
+  }
+};
+
+TEST_F(RunnerTest, GivesTheSameBytesHoweverAModelIsCut) {
+  for (unsigned seed = 0; seed < 25; ++seed) {
+    const onnx::ModelProto model = RandomGraph(seed);
+    const Outcome whole = RunWithin(kGiB, model);
+    EXPECT_EQ(whole.pieces, 1);
+    for (const uint64_t budget : {uint64_t{1}, 50 * kKiB}) {
+      const Outcome cut = RunWithin(budget, model);
+      EXPECT_THAT(cut.pieces, Gt(budget == 1 ? 1 : 0)) << seed;
+      EXPECT_TRUE(cut.outputs == whole.outputs) << seed;
+    }
+  }
+}
+
+TEST_F(RunnerTest, CarriesSequencesAndPassesOnWhatNoNodeMakes) {
+  const onnx::ModelProto model = ParseModel(
+      R"(g (float[2] x) => (float[4] y, float[2] x, float[2] w, float[2] n) <float[2] w = {1, 2}> {
+      n = Neg(w)  a = Add(x, n)  s = SequenceConstruct(a, x)  y = ConcatFromSequence <axis = 0> (s) })");
+  EXPECT_EQ(RunWithin(kGiB, model).outputs.size(), 4);
+  EXPECT_TRUE(RunWithin(1, model).outputs == RunWithin(kGiB, model).outputs);
+}
+
+TEST_F(RunnerTest, FiguresAndCalibrationDoNotDependOnTheBudget) {
+  const onnx::ModelProto model = MatMulChain(8, 256);
+  AddNoise(3, {1, 256});
+  const v1::Report whole = Must(ConvertVerified("to_float16(calibrate)", model));
+  const std::string bytes = ReadBytes(output());
+  more_.mutable_trials()->set_run_memory_bytes(kMiB);
+  const v1::Report cut = Must(ConvertVerified("to_float16(calibrate)", model));
+  EXPECT_GT(whole.kept_nodes_size(), 0);
+  EXPECT_TRUE(ReadBytes(output()) == bytes);
+  EXPECT_THAT(cut.verification().pieces(), Gt(2));
+  EXPECT_EQ(cut.verification().emulated_outputs(0).rms_error(),
+            whole.verification().emulated_outputs(0).rms_error());
+}
+
+TEST_F(RunnerTest, RefusesANodeThatCannotFitWithTheSizeThatWouldDo) {
+  onnx::ModelProto model = MatMulChain(2, 1024);
+  model.mutable_graph()->mutable_node(0)->set_name("wide");
+  more_.mutable_trials()->set_run_memory_bytes(kMiB);
+  EXPECT_THAT(ConvertVerified("to_float16", model),
+              ::testing::AllOf(Fails(Reason::kLimitExceeded, "MatMul node \"wide\" needs"),
+                               Fails(Reason::kLimitExceeded, "`run_memory` 7MiB")));
+  more_.mutable_trials()->set_run_memory_bytes(7 * kMiB);
+  EXPECT_THAT(Must(ConvertVerified("to_float16", model)).verification(), Passes());
+}
+
+TEST(RunBudget, IsHalfOfTheMemoryAndNoMoreThanThereIs) {
+  EXPECT_EQ(RunBudget::Of(0, kGiB).bytes, 512 * kMiB);
+  EXPECT_EQ(RunBudget::Of(0, 64 * kGiB).bytes, 4 * kGiB);
+  EXPECT_EQ(RunBudget::Of(0, kGiB).ceiling, 896 * kMiB);
+  EXPECT_EQ(RunBudget::Of(2 * kGiB, kGiB).bytes, 896 * kMiB);
+  EXPECT_EQ(RunBudget::Of(kMiB, kGiB).ceiling, kMiB);
+}
+
+TEST(RunIsolated, KeepsWhatWasKeptBeforeACrashAndPassesErrorsOn) {
+  EXPECT_EQ(Must(RunIsolated([](Keep keep) {
+              Must(keep("a long first word"));
+              Must(keep("last"));
+              std::raise(SIGABRT);
+              return keep("never");
+            })),
+            "last");
+  EXPECT_THAT(RunIsolated([](Keep) { return Error(Reason::kBadSample, "two words"); }),
+              Fails(Reason::kBadSample, "two words"));
+}
+
+TEST(Spill, UsesLentSpaceAgain) {
+  const Sandbox sandbox;
+  uint64_t reserved = 0;
+  Spill spill(sandbox / "spill", [&](uint64_t bytes) {
+    reserved += bytes;
+    return absl::OkStatus();
+  });
+  std::mt19937 random(1);
+  std::vector<std::pair<std::string, PayloadPtr>> held(8, {"", MemoryPayload("")});
+  for (int i = 0; i < 2000; ++i) {
+    auto& [bytes, loan] = held[random() % held.size()];
+    ASSERT_EQ(Must(loan->ReadAll()), bytes);
+    bytes.assign(random() % 1000, static_cast<char>(i));
+    loan = Must(spill.Lend(*MemoryPayload(bytes)));
+  }
+  EXPECT_LT(reserved, 16'000);
+  EXPECT_FALSE(std::filesystem::exists(sandbox / "spill"));
+}
+
+}  // namespace
+}  // namespace onnxmill
