@@ -13,5 +13,5 @@ onnxmill_library(verify FOLDERS verify USES onnxmill::rewrite onnxmill::proto)
 
 # Each includes itself once for each instruction set. Highway is too slow to test without inlining,
 # so they are optimized under the sanitizers too.
-set_source_files_properties(tensor/kernels.cc tensor/rounding_kernels.cc
+set_source_files_properties(tensor/kernels.cc tensor/rounding_kernels.cc tensor/statistic_kernels.cc
   PROPERTIES SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O2)

@@ -1,2 +1,2 @@
-onnxmill_library(passes COLD FOLDERS . cleanup precision shapes simplify targets versions
-  USES onnxmill::rewrite)
+onnxmill_library(passes COLD FOLDERS . cleanup precision quantization shapes simplify targets versions
+  USES onnxmill::verify)

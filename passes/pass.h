@@ -33,6 +33,8 @@ struct OptionDescriptor {
   bool required = false;
   // In lower case. Any other value is refused before the model is uploaded.
   std::vector<std::string_view> choices;
+  // With any value but its default, the pass runs the model, and only on the user's samples.
+  bool needs_samples = false;
 };
 
 // The options of one run of a pass, already checked against its descriptor.
@@ -95,7 +97,8 @@ struct PassDescriptor {
   bool leaves_onnx = false;
   // At the start of a chain, it sees the input as it came, before that is repaired.
   bool judges_input = false;
-  // Whether it runs the model with these options. A chain that does is run only once.
+  bool needs_samples = false;
+  // Whether it runs the model with these options, though it needs no samples for that.
   bool (*runs_model)(const PassOptions&) = [](const PassOptions&) { return false; };
   // After an error the model is dropped, so it may be left half-edited.
   std::function<absl::Status(Model&, PassContext&)> run;

@@ -14,6 +14,8 @@
   PASS(ToBfloat16Pass)                     \
   PASS(ToFloat32Pass)                      \
   PASS(QuantizeWeightsPass)                \
+  PASS(QuantizeStaticPass)                 \
+  PASS(QuantizeDynamicPass)                \
   PASS(ConvertOpsetPass)                   \
   PASS(InlineFunctionsPass)                \
   PASS(SetIrVersionPass)                   \

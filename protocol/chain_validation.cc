@@ -142,4 +142,27 @@ absl::StatusOr<Chain> ValidateChain(const Chain& chain, const v1::Capabilities& 
   return result;
 }
 
+std::string WhatNeedsSamples(const v1::Pass& pass, const v1::Capabilities& capabilities) {
+  const v1::PassInfo& info = **FindPassInfo(pass.name(), capabilities);
+  if (info.needs_samples()) return info.name();
+  for (const v1::Option& option : pass.options()) {
+    const v1::OptionInfo& known =
+        *std::ranges::find(info.options(), option.key(), &v1::OptionInfo::key);
+    if (known.needs_samples() && option.value() != known.default_value()) {
+      return absl::StrCat(info.name(), "(", option.key(), "=", option.value(), ")");
+    }
+  }
+  return "";
+}
+
+absl::Status CheckNeedsNoSamples(const Chain& chain, const v1::Capabilities& capabilities) {
+  for (const v1::Pass& pass : chain) {
+    if (const std::string what = WhatNeedsSamples(pass, capabilities); !what.empty()) {
+      return Error(Reason::kBadUsage, what,
+                   " has to see the model run on real inputs.\nGive some with `samples`.");
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace onnxmill

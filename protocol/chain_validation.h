@@ -11,6 +11,11 @@ namespace onnxmill {
 // integers and sizes as plain decimals.
 absl::StatusOr<Chain> ValidateChain(const Chain& chain, const v1::Capabilities& capabilities);
 
+// For a pass in canonical form: its name, or that of an option, if that needs samples. Else empty.
+std::string WhatNeedsSamples(const v1::Pass& pass, const v1::Capabilities& capabilities);
+// For a job of this canonical chain that has no samples.
+absl::Status CheckNeedsNoSamples(const Chain& chain, const v1::Capabilities& capabilities);
+
 // Looks up a pass in any letter case. The error suggests the nearest name.
 absl::StatusOr<const v1::PassInfo*> FindPassInfo(std::string_view name,
                                                  const v1::Capabilities& capabilities);

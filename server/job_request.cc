@@ -62,6 +62,9 @@ absl::Status JobRequest::AddFiles(const google::protobuf::RepeatedPtrField<v1::F
   if (!more && !model_index_) {
     return Error(Reason::kProtocolMisuse, "no file in the list has the role FILE_ROLE_MODEL.");
   }
+  if (!more && std::ranges::count(files_, v1::FILE_ROLE_SAMPLE, &v1::File::role) == 0) {
+    ABSL_RETURN_IF_ERROR(CheckNeedsNoSamples(job_.passes(), capabilities_));
+  }
   expects_files_ = more;
   return absl::OkStatus();
 }

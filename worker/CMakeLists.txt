@@ -1,7 +1,7 @@
 # What the server and the CLI link. It knows nothing of the engine.
 onnxmill_library(worker_handle COLD FOLDERS handle USES onnxmill::messages)
 
-onnxmill_library(jobs COLD FOLDERS . USES onnxmill::passes onnxmill::verify onnxmill::messages)
+onnxmill_library(jobs COLD FOLDERS . USES onnxmill::passes onnxmill::messages)
 
 onnxmill_program(onnxmill-worker COLD SOURCES program/confinement.cc program/main.cc
   USES onnxmill::jobs onnxmill::worker_handle)

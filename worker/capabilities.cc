@@ -40,6 +40,7 @@ v1::Capabilities DescribeCapabilities(std::span<const PassDescriptor> passes) {
     info.set_summary(pass.summary);
     info.set_details(pass.details);
     info.set_reads_weights(pass.reads_weights);
+    info.set_needs_samples(pass.needs_samples);
     info.set_must_be_last(pass.leaves_onnx);
     for (const OptionDescriptor& option : pass.options) {
       v1::OptionInfo& entry = *info.add_options();
@@ -48,6 +49,7 @@ v1::Capabilities DescribeCapabilities(std::span<const PassDescriptor> passes) {
       entry.set_type(ToProto(option.type));
       if (option.default_value) entry.set_default_value(*option.default_value);
       entry.set_repeated(option.repeated);
+      entry.set_needs_samples(option.needs_samples);
       entry.set_required(option.required);
       for (const std::string_view choice : option.choices) entry.add_choices(choice);
     }

@@ -82,8 +82,8 @@ class JobRunner {
                           }));
     ABSL_ASSIGN_OR_RETURN(Model model, Read());
     ABSL_RETURN_IF_ERROR(CheckSamples(model));
-    const bool is_costly =
-        std::ranges::any_of(steps_, [](const Step& it) { return it.pass->runs_model(it.options); });
+    // A chain that calibrates takes too long to start over.
+    const bool is_costly = std::ranges::any_of(steps_, &Step::runs_model);
     ABSL_ASSIGN_OR_RETURN(const std::vector<Fault> faults,
                           is_costly ? RunWithChecks(model) : RunThenCheck(model));
     if (!faults.empty()) {
@@ -358,7 +358,8 @@ absl::StatusOr<worker::v1::JobResult> RunJob(const worker::v1::Job& job,
                                              std::span<const PassDescriptor> passes,
                                              const ProgressSink& on_progress,
                                              const ReserveSpace& reserve) {
-  ABSL_ASSIGN_OR_RETURN(std::vector<Step> steps, PlanSteps(job.passes(), passes));
+  ABSL_ASSIGN_OR_RETURN(std::vector<Step> steps,
+                        PlanSteps(job.passes(), !job.samples().empty(), passes));
   return JobRunner(job, std::move(steps), on_progress, reserve).Run();
 }
 

@@ -18,14 +18,18 @@ absl::StatusOr<PassOutcome> Step::Run(Model& model, const Execution& execution, 
   return context.outcome();
 }
 
-absl::StatusOr<std::vector<Step>> PlanSteps(const Chain& chain,
+absl::StatusOr<std::vector<Step>> PlanSteps(const Chain& chain, bool has_samples,
                                             std::span<const PassDescriptor> passes) {
-  ABSL_ASSIGN_OR_RETURN(const Chain valid, ValidateChain(chain, DescribeCapabilities(passes)));
+  const v1::Capabilities capabilities = DescribeCapabilities(passes);
+  ABSL_ASSIGN_OR_RETURN(const Chain valid, ValidateChain(chain, capabilities));
+  if (!has_samples) ABSL_RETURN_IF_ERROR(CheckNeedsNoSamples(valid, capabilities));
   std::vector<Step> steps;
   for (const v1::Pass& pass : valid) {
     Step& step =
         steps.emplace_back(&*std::ranges::find(passes, pass.name(), &PassDescriptor::name));
     for (const v1::Option& option : pass.options()) step.options.Add(option.key(), option.value());
+    step.runs_model =
+        step.pass->runs_model(step.options) || !WhatNeedsSamples(pass, capabilities).empty();
   }
   return steps;
 }

@@ -12,6 +12,7 @@ namespace onnxmill {
 struct Step {
   const PassDescriptor* pass;
   PassOptions options;
+  bool runs_model = false;
 
   // An error names the pass.
   absl::StatusOr<PassOutcome> Run(Model& model, const Execution& execution, Spill& spill,
@@ -19,7 +20,7 @@ struct Step {
 };
 
 // Validates `chain`. The steps point into `passes`.
-absl::StatusOr<std::vector<Step>> PlanSteps(const Chain& chain,
+absl::StatusOr<std::vector<Step>> PlanSteps(const Chain& chain, bool has_samples,
                                             std::span<const PassDescriptor> passes);
 
 }  // namespace onnxmill

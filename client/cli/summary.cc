@@ -45,7 +45,7 @@ std::string FormatKept(const v1::Report& report) {
   Rows rows = {
       {absl::StrCat(Plural(report.kept_nodes_size(), "node"), " kept their type"), "because"}};
   for (const v1::KeptNode& kept : report.kept_nodes()) {
-    const std::string why = Cell(kept.why());
+    const std::string why = Shorten(Printable(kept.why()), 80);
     if (rows.size() <= kShownLosses && rows.back().back() != why) {
       rows.push_back({Cell(kept.node()), why});
     }

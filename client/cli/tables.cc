@@ -157,6 +157,11 @@ std::vector<std::string> RunSentences(const v1::Verification& verification) {
                                         Plural(verification.overflows_size(), "node"),
                                         Printable(verification.overflows(0).node())));
   }
+  if (verification.has_integer_kernels()) {
+    sentences.push_back(
+        absl::StrCat("ONNX Runtime ran ", Plural(verification.integer_kernels(), "integer kernel"),
+                     " for ", Plural(verification.quantized_layers(), "quantized layer"), "."));
+  }
   if (verification.has_converted_seconds() && verification.original_seconds() > 0) {
     sentences.push_back(
         absl::StrFormat("One run takes %s on this CPU, %.2f of the original's %s.",

@@ -20,7 +20,7 @@ struct TraitRow {
 
 constexpr auto kTraitRows = std::to_array<TraitRow>({
     // Elementwise arithmetic and logic.
-    {"Add Mul", {kElementwise | kCommutes | kCarriesMask | kScalesPositions}},
+    {"Add Mul", {kElementwise | kHasIntegerKernel | kCommutes | kCarriesMask | kScalesPositions}},
     {"Neg Sub", {kElementwise | kCarriesMask | kScalesPositions}},
     {"Div Exp", {kElementwise | kScalesPositions}},
     {"Pow", {kElementwise | kKeepsLarge | kKeepsSmall | kSquares | kScalesPositions}},
@@ -32,11 +32,12 @@ constexpr auto kTraitRows = std::to_array<TraitRow>({
     {"And BitwiseAnd BitwiseOr BitwiseXor Or Xor", {kElementwise | kCommutes}},
     {"Equal", {.flags = kElementwise | kCommutes, .masks = From(0)}},
     {"Acos Acosh Affine Asin Asinh Atan Atanh BitShift BitwiseNot Celu Cosh Elu Erf Gelu Greater "
-     "GreaterOrEqual HardSigmoid HardSwish IsInf IsNaN LeakyRelu Less LessOrEqual Log Mean Mish "
+     "GreaterOrEqual HardSigmoid HardSwish IsInf IsNaN Less LessOrEqual Log Mean Mish "
      "Mod "
-     "Not ParametricSoftplus QuickGelu Scale ScaledTanh Selu Shrink Sigmoid Sign Sinh Softplus "
+     "Not ParametricSoftplus QuickGelu Scale ScaledTanh Selu Shrink Sign Sinh Softplus "
      "Softsign Sum Swish Tan Tanh ThresholdedRelu",
      {kElementwise}},
+    {"LeakyRelu Sigmoid", {kElementwise | kHasIntegerKernel}},
     {"Clip", {kKeepsDims | kCarriesMask}},
 
     // Moving values.
@@ -44,16 +45,23 @@ constexpr auto kTraitRows = std::to_array<TraitRow>({
     {"Cast", {.flags = kElementwise | kCasts, .moved = At(0)}},
     {"CastLike", {.flags = kKeepsDims | kCasts, .moved = At(0)}},
     {"Where", {.flags = kElementwise, .moved = At(1, 2)}},
-    {"Flatten", {.flags = kReshapes, .moved = At(0)}},
-    {"Reshape Squeeze Unsqueeze", {.flags = kReshapes, .moved = At(0), .shape = At(1)}},
-    {"DepthToSpace SpaceToDepth Transpose", {.moved = At(0)}},
-    {"Concat", {.moved = From(0)}},
-    {"CenterCropPad Expand Split", {.moved = At(0), .shape = At(1)}},
-    {"Slice Tile", {.moved = At(0), .shape = From(1)}},
+    {"Flatten", {.flags = kReshapes | kMovesIntegers, .moved = At(0)}},
+    {"Reshape Squeeze Unsqueeze",
+     {.flags = kReshapes | kMovesIntegers, .moved = At(0), .shape = At(1)}},
+    {"DepthToSpace Transpose", {.flags = kMovesIntegers, .moved = At(0)}},
+    {"SpaceToDepth", {.moved = At(0)}},
+    {"Concat", {.flags = kHasIntegerKernel, .moved = From(0)}},
+    {"Expand Split", {.flags = kMovesIntegers, .moved = At(0), .shape = At(1)}},
+    {"CenterCropPad", {.moved = At(0), .shape = At(1)}},
+    {"Slice Tile", {.flags = kMovesIntegers, .moved = At(0), .shape = From(1)}},
     {"Pad", {.moved = At(0, 2), .shape = At(1, 3)}},
     {"Compress ReverseSequence", {.moved = At(0), .steering = At(1)}},
     {"Trilu", {.flags = kKeepsDims, .moved = At(0), .steering = At(1)}},
-    {"Gather", {.flags = kLooksUp, .moved = At(0), .steering = At(1), .weight = WeightUse::kTable}},
+    {"Gather",
+     {.flags = kLooksUp | kMovesIntegers,
+      .moved = At(0),
+      .steering = At(1),
+      .weight = WeightUse::kTable}},
     {"GatherElements GatherND", {.flags = kLooksUp, .moved = At(0), .steering = At(1)}},
     {"Scatter ScatterElements ScatterND", {.moved = At(0, 2), .steering = At(1)}},
 
@@ -63,7 +71,7 @@ constexpr auto kTraitRows = std::to_array<TraitRow>({
     {"Conv", {.flags = kAppliesWeights, .weight = WeightUse::kFilters}},
     {"ConvTranspose", {.flags = kAppliesWeights, .weight = WeightUse::kTransposedFilters}},
     {"Einsum", {kAppliesWeights | kScalesPositions}},
-    {"ConvInteger MatMulInteger", {kAppliesWeights | kTotalsIntegers}},
+    {"ConvInteger MatMulInteger", {kIsIntegerLayer | kAppliesWeights | kTotalsIntegers}},
     {"DeformConv EmbedLayerNormalization FusedMatMul", {kAppliesWeights}},
     {"FusedConv FusedGemm GemmFastGelu MoE NhwcConv", {kAppliesWeights | kKeepsRank}},
     {"GRU LSTM RNN", {.flags = kAppliesWeights, .weight = WeightUse::kRecurrent}},
@@ -82,8 +90,9 @@ constexpr auto kTraitRows = std::to_array<TraitRow>({
     {"ReduceMax", {.flags = kReduces | kCarriesMask, .shape = At(1)}},
     {"ReduceProd", {.flags = kReduces | kTotalsIntegers, .shape = At(1)}},
     {"ReduceL1 ReduceLogSum ReduceLogSumExp ReduceMin", {.flags = kReduces, .shape = At(1)}},
-    {"GlobalAveragePool", {kSums}},
-    {"MaxPool", {kCarriesMask}},
+    {"GlobalAveragePool", {kSums | kHasIntegerKernel}},
+    {"AveragePool", {kHasIntegerKernel}},
+    {"MaxPool", {kCarriesMask | kMovesIntegers}},
     {"ArgMax", {.flags = kCounts, .masks = From(0)}},
     {"ArgMin", {kCounts}},
     {"LogSoftmax Softmax", {.flags = kKeepsDims, .masks = From(0)}},
@@ -104,7 +113,7 @@ constexpr auto kTraitRows = std::to_array<TraitRow>({
     {"STFT", {.shape = At(1, 3)}},
     {"OneHot", {.shape = At(0, 1)}},
     {"Range", {.flags = kCounts, .shape = At(0, 1, 2)}},
-    {"Resize", {.shape = From(1)}},
+    {"Resize", {.flags = kMovesIntegers, .shape = From(1)}},
     {"MaxUnpool", {.shape = At(2), .steering = At(1)}},
     {"If", {.steering = At(0)}},
     {"NonZero Unique", {.flags = kCounts, .steering = At(0)}},
@@ -146,14 +155,16 @@ constexpr auto kTraitRows = std::to_array<TraitRow>({
     {"DequantizeLinear QuantizeLinear",
      {.flags = kKeepsDims | kTiesTypes | kMarksQuantization, .steering = From(1)}},
     {"DynamicQuantizeLinear", {kTiesTypes}},
-    {"QGemm QLinearAdd QLinearAveragePool QLinearConcat QLinearConv QLinearGlobalAveragePool "
-     "QLinearLeakyRelu QLinearMatMul QLinearMul QLinearReduceMean QLinearSigmoid QLinearSoftmax "
+    {"QGemm QLinearConv QLinearMatMul", {.flags = kIsIntegerLayer, .steering = From(1)}},
+    {"QLinearAdd QLinearAveragePool QLinearConcat QLinearGlobalAveragePool "
+     "QLinearLeakyRelu QLinearMul QLinearReduceMean QLinearSigmoid QLinearSoftmax "
      "QLinearWhere",
      {.steering = From(1)}},
-    {"DynamicQuantizeLSTM QEmbedLayerNormalization", {.steering = From(8)}},
-    {"DynamicQuantizeMatMul", {.steering = At(2, 3)}},
-    {"MatMulIntegerToFloat", {.steering = At(2, 3, 4, 5)}},
-    {"QAttention", {.steering = At(3, 4, 6, 7), .masks = From(3)}},
+    {"DynamicQuantizeLSTM", {.flags = kIsIntegerLayer, .steering = From(8)}},
+    {"QEmbedLayerNormalization", {.steering = From(8)}},
+    {"DynamicQuantizeMatMul", {.flags = kIsIntegerLayer, .steering = At(2, 3)}},
+    {"MatMulIntegerToFloat", {.flags = kIsIntegerLayer, .steering = At(2, 3, 4, 5)}},
+    {"QAttention", {.flags = kIsIntegerLayer, .steering = At(3, 4, 6, 7), .masks = From(3)}},
     {"GatherBlockQuantized", {.flags = kLooksUp | kRestoresWeight, .steering = From(1)}},
     {"MatMulNBits",
      {.flags = kAppliesWeights | kRestoresWeight | kKeepsRank, .steering = At(2, 3, 4)}},
@@ -161,7 +172,7 @@ constexpr auto kTraitRows = std::to_array<TraitRow>({
     {"QMoE", {.flags = kRestoresWeight, .steering = At(3, 6, 9)}},
 
     // Without any trait: ONNX's, those of ai.onnx.ml and of training, and ONNX Runtime's.
-    {"AveragePool BitCast CausalConvWithState Constant Det GlobalLpPool GlobalMaxPool "
+    {"BitCast CausalConvWithState Constant Det GlobalLpPool GlobalMaxPool "
      "ImageDecoder LpPool NegativeLogLikelihoodLoss RegexFullMatch Scan "
      "SoftmaxCrossEntropyLoss StringConcat StringNormalizer StringSplit TfIdfVectorizer"},
     {"Adagrad Adam ArrayFeatureExtractor CastMap DictVectorizer "

@@ -43,6 +43,12 @@ enum Trait : uint32_t {
   kMarksQuantization = 1 << 21,
   // Its integer results are sizes, counts or indices.
   kCounts = 1 << 22,
+  // Between pairs of QuantizeLinear and DequantizeLinear, ONNX Runtime computes it in integers,
+  kHasIntegerKernel = 1 << 23,
+  // or moves the integers of its first input, if both pairs have one grid.
+  kMovesIntegers = 1 << 24,
+  // It is a layer that multiplies 8-bit integers.
+  kIsIntegerLayer = 1 << 25,
 
   // The rest tell what becomes of a number that is too large or too small for float16.
   // A very low input, such as an attention mask, gives a result that is as far from zero.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/rewrite/builder.h"
+#include "engine/rewrite/retype.h"
 
 namespace onnxmill {
 
@@ -32,6 +33,15 @@ void AddProbes(std::span<Value* const> values, Analysis& analysis) {
     analysis.Set(unseen, analysis.Of(value));
     value->producer()->set_output(value->output_index(), &unseen);
     builder.Define(*value, probe, {&unseen}, {{"id", id++}});
+  }
+}
+
+void WidenToRun(Model& model, Analysis& analysis, EditContext& context) {
+  for (const DataType half : {DataType::kFloat16, DataType::kBfloat16}) {
+    if (Activations(model, analysis, {half}).empty()) continue;
+    TypeChange change = {.from = half, .to = DataType::kFloat};
+    for (const Value* input : model.graph().inputs()) change.kept_interface.insert(input);
+    Retype(model, analysis, std::move(change), context);
   }
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/analysis/analysis.h"
+#include "engine/rewrite/edit_context.h"
 
 namespace onnxmill {
 
@@ -17,5 +18,8 @@ std::vector<Value*> Activations(const Model& model, const Analysis& analysis,
 // Puts a probe between each value and the node that made it, or else at the top of its graph. Its
 // id is the value's index. By the time the model runs, each has to be float32.
 void AddProbes(std::span<Value* const> values, Analysis& analysis);
+
+// Makes a model with 16-bit activations compute in float32. Its inputs keep their types.
+void WidenToRun(Model& model, Analysis& analysis, EditContext& context);
 
 }  // namespace onnxmill

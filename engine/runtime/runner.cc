@@ -83,15 +83,22 @@ class Passage {
   absl::Status RunPiece(const Piece& piece, size_t pieces) {
     // A node that fits only without the optimizer's copies is run without the optimizer.
     const bool optimize = options_.optimize && piece.bytes <= settings_.budget.ceiling;
-    ABSL_ASSIGN_OR_RETURN(const RuntimeSession session, LoadPiece(model_, piece, TypesOfCut(piece),
-                                                                  {.threads = settings_.threads,
-                                                                   .optimize = optimize,
-                                                                   .observer = options_.observer,
-                                                                   .memory = &memory_}));
+    ABSL_ASSIGN_OR_RETURN(
+        const RuntimeSession session,
+        LoadPiece(model_, piece, TypesOfCut(piece),
+                  {.threads = settings_.threads,
+                   .optimize = optimize,
+                   .observer = options_.observer,
+                   .memory = &memory_,
+                   .record_prefix = options_.lists_kernels ? spill_.path().native() : ""}));
     for (size_t sample = 0; sample < samples_.indices.size(); ++sample) {
       settings_.meter->Enter({sample, samples_.indices.size(), summary_.pieces, pieces});
       ABSL_ASSIGN_OR_RETURN(const Feeds feeds, FeedsFor(piece, sample));
       ABSL_RETURN_IF_ERROR(RunSample(session, piece, feeds, sample));
+      if (options_.lists_kernels && sample == 0) {
+        ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> kernels, session.TakeKernels());
+        std::ranges::copy(kernels, std::back_inserter(summary_.kernels));
+      }
       if (options_.optimize && sample == 0) {
         ABSL_ASSIGN_OR_RETURN(const double seconds, session.Time(feeds));
         summary_.seconds += seconds;

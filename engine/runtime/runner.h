@@ -23,6 +23,8 @@ namespace onnxmill {
 struct RunOptions {
   // With ONNX Runtime's default optimizations. The first sample is then timed too.
   bool optimize = false;
+  // Whether to find out which kernels run for the first sample.
+  bool lists_kernels = false;
   // For the model's Probe nodes. Each sees the samples in order.
   Observer observer;
   std::function<uint64_t(const Node&)> observer_bytes;
@@ -35,6 +37,7 @@ struct RunOptions {
 struct RunSummary {
   size_t pieces = 0;
   double seconds = 0;  // Of the first sample, if it was timed.
+  std::vector<std::string> kernels;
 };
 
 // What it takes to run one sample.

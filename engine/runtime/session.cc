@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <exception>
-#include <new>
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <ranges>
 #include <utility>
 
 #include "absl/base/no_destructor.h"
@@ -150,6 +152,7 @@ Ort::SessionOptions OptionsFor(const SessionSettings& settings, size_t model_byt
       // A second run would take one more block for all the activations.
       .DisableMemPattern()
       .AddConfigEntry("session.load_model_format", "ONNX");
+  if (!settings.record_prefix.empty()) options.EnableProfiling(settings.record_prefix.c_str());
   if (settings.optimize) return options;
   options
       .SetGraphOptimizationLevel(ORT_DISABLE_ALL)
@@ -309,6 +312,24 @@ absl::StatusOr<std::vector<NamedValue>> RuntimeSession::Run(
         }
         return outputs;
       });
+}
+
+absl::StatusOr<std::vector<std::string>> RuntimeSession::TakeKernels() const {
+  return CallRuntime([&]() -> absl::StatusOr<std::vector<std::string>> {
+    const std::string path =
+        state_->session.EndProfilingAllocated(Ort::AllocatorWithDefaultOptions()).get();
+    // Each event is a line. They are not JSON, since the names in them are not escaped.
+    static const LazyRE2 kEvent = {R"re("name" *:"(.*)_kernel_time".*"op_name" *: *"(\w+)")re",
+                                   RE2::Latin1};
+    std::map<std::string, std::string> by_node;
+    std::ifstream record(path);
+    for (std::string line, node, op_type; std::getline(record, line);) {
+      if (RE2::PartialMatch(line, *kEvent, &node, &op_type)) by_node[node] = op_type;
+    }
+    std::filesystem::remove(path);
+    const auto op_types = std::views::values(by_node);
+    return std::vector(op_types.begin(), op_types.end());
+  });
 }
 
 absl::StatusOr<double> RuntimeSession::Time(std::span<const NamedValue> inputs) const {

@@ -45,6 +45,8 @@ struct SessionSettings {
   std::vector<NamedValue> initializers;
   // Holds both. It has to outlive the session, and to serve no other meanwhile.
   WeightMemory* memory = nullptr;
+  // If set, the session records what it runs, in a file whose path begins so, until TakeKernels.
+  std::string record_prefix;
 };
 
 // One loaded model. What ONNX Runtime refuses is a CANNOT_CONVERT error with its message.
@@ -59,6 +61,9 @@ class RuntimeSession {
 
   // Reads the inputs into memory, and returns every output, in order. They may outlive the session.
   absl::StatusOr<std::vector<NamedValue>> Run(std::span<const NamedValue> inputs) const;
+
+  // The operator of each node that has run, as the optimizer left them. Once, and with a record.
+  absl::StatusOr<std::vector<std::string>> TakeKernels() const;
 
   // The seconds of the fastest of a few runs.
   absl::StatusOr<double> Time(std::span<const NamedValue> inputs) const;

@@ -26,6 +26,8 @@ class Spill {
   explicit Spill(std::filesystem::path path, ReserveSpace reserve = AlwaysGrant)
       : path_(std::move(path)), reserve_(std::move(reserve)) {}
 
+  const std::filesystem::path& path() const { return path_; }
+
   // The payload of all that `produce` appends.
   absl::StatusOr<PayloadPtr> Store(absl::FunctionRef<absl::Status(Append)> produce);
   absl::StatusOr<PayloadPtr> Copy(const Payload& payload);

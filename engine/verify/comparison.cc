@@ -117,7 +117,7 @@ absl::Status OutputTally::AddScores(std::span<const Tensor> expected,
   }
   for (size_t part = 0; part < expected.size(); ++part) {
     has_values_ |= ElementCount(expected[part].dims()) > 0;
-    if (kind_ == ScoreKind::kNone) continue;
+    if (kind_ <= ScoreKind::kNone) continue;
     ABSL_RETURN_IF_ERROR(
         scores_.Add(expected[part], actual[part], kind_ == ScoreKind::kProbabilities));
   }

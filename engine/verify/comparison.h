@@ -3,6 +3,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "engine/verify/scores.h"
 
@@ -27,6 +28,8 @@ class OutputTally {
   }
   ScoreKind kind() const { return kind_; }
   size_t worst_sample() const { return worst_sample_; }
+  // How many things its agreement is a share of.
+  uint64_t positions() const { return scores_.positions() > 0 ? scores_.positions() : labels_; }
   uint64_t labels() const { return labels_; }
   // Whether the original's output was ever not empty.
   bool has_values() const { return has_values_; }
@@ -51,5 +54,8 @@ class OutputTally {
   size_t worst_sample_ = 0;
   double worst_ = -1;
 };
+
+// One for each of a pairing's outputs.
+using Tallies = std::vector<OutputTally>;
 
 }  // namespace onnxmill

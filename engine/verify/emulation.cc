@@ -10,11 +10,24 @@
 #include "engine/operators/traits.h"
 #include "engine/rewrite/inlining.h"
 #include "engine/rewrite/probes.h"
-#include "engine/rewrite/retype.h"
 #include "engine/tensor/float_cast.h"
 #include "engine/tensor/kernels.h"
 
 namespace onnxmill {
+
+namespace {
+
+// A pair of QuantizeLinear and DequantizeLinear goes with the node before it.
+const Node& NodeToBlameFor(const Value& value) {
+  const Node* node = value.producer();
+  while (Has(*node, kMarksQuantization) && node->optional_input(0) != nullptr &&
+         node->optional_input(0)->producer() != nullptr) {
+    node = node->optional_input(0)->producer();
+  }
+  return *node;
+}
+
+}  // namespace
 
 absl::StatusOr<ProbedModel> WithProbes(const Model& model, std::initializer_list<DataType> types,
                                        Spill& spill) {
@@ -30,18 +43,13 @@ absl::StatusOr<ProbedModel> WithProbes(const Model& model, std::initializer_list
   const std::vector<Value*> values = Activations(copy, analysis, types);
   const ValueSet steering = FindSteeringValues(copy);
   for (const Value* value : values) {
-    const Node& node = *value->producer();
+    const Node& node = NodeToBlameFor(*value);
     probed.values.push_back({value->name(), node.name().empty() ? value->name() : node.name(),
                              node.op_type(), node.Describe(), *analysis.Of(value).type,
                              !MovesValues(node) && !steering.contains(value)});
   }
   AddProbes(values, analysis);
-  for (const DataType half : {DataType::kFloat16, DataType::kBfloat16}) {
-    if (std::ranges::count(probed.values, half, &ProbedValue::type) == 0) continue;
-    TypeChange change = {.from = half, .to = DataType::kFloat};
-    for (const Value* input : copy.graph().inputs()) change.kept_interface.insert(input);
-    Retype(copy, analysis, std::move(change), unreported);
-  }
+  WidenToRun(copy, analysis, unreported);
   ABSL_RETURN_IF_ERROR(unreported.reader().status());
   return probed;
 }

@@ -23,8 +23,8 @@ bool IsCache(std::string_view output, std::span<const ModelInput> inputs) {
 
 ScoreKind ScoreKindOf(const Value& output) {
   if (Mentions(output.name(), {"logit"})) return ScoreKind::kLogits;
-  if (Mentions(output.name(), {"embed", "hidden", "feature", "state", "box"}))
-    return ScoreKind::kNone;
+  if (Mentions(output.name(), {"embed", "hidden", "feature"})) return ScoreKind::kFeatures;
+  if (Mentions(output.name(), {"state", "box"})) return ScoreKind::kNone;
   const Node* node = output.producer();
   // Back through what only moves the scores, or adds a bias.
   while (node != nullptr &&
@@ -61,6 +61,40 @@ absl::Status ChooseDecidingOutputs(std::span<const std::string> patterns, Pairin
     for (PairedOutput& output : pairing.outputs) output.decides = true;
   }
   return absl::OkStatus();
+}
+
+Tallies TalliesFor(const Pairing& pairing, const Criteria& criteria) {
+  const ScoreKind least = criteria.names_a_score_limit() ? ScoreKind::kAsked : ScoreKind::kFeatures;
+  Tallies tallies;
+  for (const PairedOutput& output : pairing.outputs) {
+    tallies.emplace_back(output.decides ? std::max(output.kind, least) : ScoreKind::kNone);
+  }
+  return tallies;
+}
+
+absl::Status SettleWhichAreScores(const Pairing& pairing, const Criteria& criteria,
+                                  std::initializer_list<Tallies*> runs) {
+  const Tallies& first = **runs.begin();
+  if (!criteria.names_a_score_limit() || first.empty()) return absl::OkStatus();
+  bool could_be = false;
+  bool looks_like = false;
+  for (size_t i = 0; i < first.size(); ++i) {
+    if (!pairing.outputs[i].decides) continue;
+    const v1::OutputComparison figures = first[i].Figures();
+    could_be |= figures.has_agreement() || figures.verdict() == v1::VERDICT_DIFFERS ||
+                figures.new_non_finite() > 0;
+    looks_like |=
+        figures.has_agreement() && (first[i].kind() > ScoreKind::kAsked || !figures.has_kl());
+  }
+  for (Tallies* run : runs) {
+    for (OutputTally& tally : *run) {
+      if (looks_like && tally.kind() == ScoreKind::kAsked) tally.DropScores();
+    }
+  }
+  if (could_be) return absl::OkStatus();
+  return Error(Reason::kBadUsage,
+               "an agreement or a KL divergence is for scores of two or more classes, and no "
+               "deciding output has any.\nLimit the cosine similarity instead.");
 }
 
 }  // namespace onnxmill

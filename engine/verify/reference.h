@@ -12,9 +12,6 @@
 
 namespace onnxmill {
 
-// One for each of a pairing's outputs.
-using Tallies = std::vector<OutputTally>;
-
 class Reference {
  public:
   // Runs the original, and keeps its outputs in scratch space.

@@ -11,9 +11,10 @@ namespace onnxmill {
 namespace {
 
 constexpr double kConfident = 0.9;
-// A probability that is stored as 0 counts as e to this power, so that one position cannot make the
-// mean divergence infinite. Nor does a smaller one add anything to a sum.
+// A smaller probability than e to this power adds nothing to a sum, and counts as that.
 constexpr double kLeastLog = -25;
+// Stored probabilities are often exactly 0, as when no tree votes for a class.
+constexpr double kLeastStoredLog = -14;
 
 // Reads a tensor as rows of classes, a few at a time.
 class ClassRows {
@@ -100,10 +101,11 @@ void ScoreTally::AddPosition(std::span<double> expected, std::span<double> actua
   const size_t chosen = std::ranges::max_element(actual) - actual.begin();
   const bool agrees = expected[chosen] == expected[top];
   if (are_probabilities) {
-    const double least = std::exp(kLeastLog);
-    for (const std::span<double> row : {expected, actual}) {
-      for (double& value : row)
-        value = value > least ? std::log(static_cast<float>(value)) : kLeastLog;
+    const double least = std::exp(kLeastStoredLog);
+    for (size_t i = 0; i < expected.size(); ++i) {
+      const double floor = expected[i] > least ? kLeastStoredLog : 2 * kLeastLog;
+      for (double* value : {&expected[i], &actual[i]})
+        *value = *value > least ? std::log(static_cast<float>(*value)) : floor;
     }
   }
   const double expected_total = LogOfTotal(expected, expected[top]);

@@ -12,6 +12,7 @@ namespace onnxmill {
 
 // How sure it is that an output's numbers rank classes, from least to most.
 enum class ScoreKind : uint8_t {
+  kFeatures,  // Hidden states or an embedding, of which only the direction counts.
   kNone,
   kAsked,         // The user gave a limit for scores.
   kLikelyLogits,  // A dense layer makes it, as one makes a regression or an embedding too.
@@ -26,6 +27,7 @@ class ScoreTally {
  public:
   // Both have the same dims. It passes over a tensor of fewer than two classes.
   absl::Status Add(const Tensor& expected, const Tensor& actual, bool are_probabilities);
+  uint64_t positions() const { return positions_; }
   void Write(v1::OutputComparison& figures) const;
 
  private:

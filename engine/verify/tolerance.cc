@@ -17,6 +17,8 @@ constexpr double kMaxKl = 0.6;
 // A share of fewer positions says too little.
 constexpr uint64_t kEnoughPositions = 20;
 constexpr double kGrossKl = 3;
+// The noise of 8 and 4 bits is spread over many features, and mostly cancels in what uses them.
+constexpr double kMaxFeatureError = 0.7;
 
 struct LossyDefaults {
   Rounding rounding;
@@ -49,10 +51,9 @@ v1::Tolerance LosslessLimits(const v1::OutputComparison& wobble) {
 
 v1::Tolerance GrossLimits(const OutputTally& tally, Rounding rounding) {
   v1::Tolerance limits;
-  // On noise, a sound classifier may well move all of its probability to another class.
-  if (tally.kind() == ScoreKind::kProbabilities && rounding > Rounding::kFloat16) {
-    limits.set_max_kl(kGrossKl);
-  } else {
+  if (tally.kind() >= ScoreKind::kLogits) limits.set_max_kl(kGrossKl);
+  // On noise, a sound classifier may well move most of its probability to another class.
+  if (tally.kind() != ScoreKind::kProbabilities || rounding <= Rounding::kFloat16) {
     limits.set_max_rms_error(DefaultsFor(rounding).gross_rms_error);
   }
   if (tally.labels() >= kEnoughPositions) limits.set_max_mismatch(0.5);
@@ -67,8 +68,10 @@ v1::Tolerance AccuracyLimits(const OutputTally& tally, const v1::OutputCompariso
   const bool is_sure = tally.kind() >= ScoreKind::kLogits && figures.has_kl();
   v1::Tolerance limits;
   if (ranks) limits.set_min_confident_agreement(kMinConfidentAgreement);
-  if (is_sure) limits.set_max_kl(kMaxKl);
+  if (tally.kind() >= ScoreKind::kLikelyLogits) limits.set_max_kl(kMaxKl);
   if (!ranks || !is_sure) limits.set_max_rms_error(row.max_rms_error);
+  if (tally.kind() == ScoreKind::kFeatures && rounding > Rounding::kFloat16)
+    limits.set_max_rms_error(kMaxFeatureError);
   limits.set_max_mismatch(row.max_mismatch);
   return limits;
 }

@@ -20,6 +20,11 @@ namespace {
 // For the runs that only have to show what kind of model it is.
 constexpr size_t kFewSamples = 4;
 
+bool IsIntegerKernel(const std::string& op_type) {
+  const Traits* traits = FindTraits(op_type);
+  return traits != nullptr && (traits->flags & kIsIntegerLayer) != 0;
+}
+
 // Decides which runs to make, and makes them. It lives in a process that ONNX Runtime may crash, so
 // before each run it hands over the result that then holds.
 class Verifier {
@@ -41,7 +46,9 @@ class Verifier {
     if (!evidence_.circumstances.obstacle) {
       ABSL_RETURN_IF_ERROR(TimeOriginal());
       ABSL_RETURN_IF_ERROR(ForEachRound(std::bind_front(&Verifier::RunConverted, this)));
-      ABSL_RETURN_IF_ERROR(SettleWhichAreScores());
+      ABSL_RETURN_IF_ERROR(
+          SettleWhichAreScores(evidence_.pairing, evidence_.circumstances.criteria,
+                               {&evidence_.plain, &evidence_.emulated, &evidence_.optimized}));
       if (options_.rounding == Rounding::kNone && Differs())
         ABSL_RETURN_IF_ERROR(IfPossible(&Verifier::MeasureWobble));
       if (options_.request.explain() || Differs())
@@ -87,10 +94,8 @@ class Verifier {
     if (!options_.origin.is_chain && patterns.empty()) NoteLostOutputs(original, converted);
     ABSL_ASSIGN_OR_RETURN(evidence_.pairing, Pair(original, converted, options_.renamed));
     ABSL_RETURN_IF_ERROR(ChooseDecidingOutputs(patterns, evidence_.pairing));
-    for (PairedOutput& output : evidence_.pairing.outputs) {
-      if (!output.decides) output.kind = ScoreKind::kNone;
-    }
     ABSL_ASSIGN_OR_RETURN(evidence_.own_rounding, RoundingOf(converted));
+    evidence_.facts.set_quantized_layers(CountQuantizedLayers(converted));
     original_.emplace(std::move(original), trials_, spill_);
     ABSL_ASSIGN_OR_RETURN(Model copy, CopyOf(converted));
     converted_.emplace(std::move(copy), trials_, spill_);
@@ -209,24 +214,17 @@ class Verifier {
                                const Selection& round, Tallies& tallies) {
     const bool is_first = round.indices.front() == 0;
     if (!is_first && tallies.empty()) return false;
-    Tallies growing = is_first ? NewTallies() : std::exchange(tallies, {});
+    Tallies growing = is_first ? TalliesFor(evidence_.pairing, evidence_.circumstances.criteria)
+                               : std::exchange(tallies, {});
     return Attempt(obstacle, [&]() -> absl::Status {
       ABSL_ASSIGN_OR_RETURN(const RunSummary run,
                             reference.Compare(runner, evidence_.pairing, round, options, growing));
       if (is_first && options.optimize) evidence_.facts.set_converted_seconds(run.seconds);
+      if (options.lists_kernels)
+        evidence_.facts.set_integer_kernels(std::ranges::count_if(run.kernels, IsIntegerKernel));
       tallies = std::move(growing);
       return absl::OkStatus();
     });
-  }
-
-  Tallies NewTallies() const {
-    Tallies tallies;
-    const bool is_asked = evidence_.circumstances.criteria.names_a_score_limit();
-    for (const PairedOutput& output : evidence_.pairing.outputs) {
-      tallies.emplace_back(is_asked && output.decides ? std::max(output.kind, ScoreKind::kAsked)
-                                                      : output.kind);
-    }
-    return tallies;
   }
 
   absl::Status RunConverted(const Reference& reference, const Selection& round) {
@@ -254,33 +252,12 @@ class Verifier {
     return Compare({v1::VERDICT_DIFFERS,
                     "with ONNX Runtime's default optimizations, the original runs, and the "
                     "converted model does not"},
-                   *converted_, {.optimize = true}, reference, round, evidence_.optimized)
+                   *converted_,
+                   {.optimize = true,
+                    .lists_kernels =
+                        round.indices.front() == 0 && evidence_.facts.quantized_layers() > 0},
+                   reference, round, evidence_.optimized)
         .status();
-  }
-
-  // A limit for scores applies to the outputs that look like scores, or else to all that could be.
-  absl::Status SettleWhichAreScores() {
-    if (!evidence_.circumstances.criteria.names_a_score_limit() || evidence_.plain.empty())
-      return absl::OkStatus();
-    bool could_be = false;
-    bool looks_like = false;
-    for (size_t i = 0; i < evidence_.plain.size(); ++i) {
-      const v1::OutputComparison figures = evidence_.plain[i].Figures();
-      if (!evidence_.pairing.outputs[i].decides) continue;
-      could_be |= figures.has_agreement() || figures.verdict() == v1::VERDICT_DIFFERS ||
-                  figures.new_non_finite() > 0;
-      looks_like |= figures.has_agreement() &&
-                    (evidence_.plain[i].kind() > ScoreKind::kAsked || !figures.has_kl());
-    }
-    for (Tallies* run : {&evidence_.plain, &evidence_.emulated, &evidence_.optimized}) {
-      for (OutputTally& tally : *run) {
-        if (looks_like && tally.kind() == ScoreKind::kAsked) tally.DropScores();
-      }
-    }
-    if (could_be) return absl::OkStatus();
-    return Error(Reason::kBadUsage,
-                 "`min_agreement` and `max_kl` are for scores of two or more classes, and no "
-                 "deciding output has any.\nUse `min_cosine` or `max_rms_error`.");
   }
 
   // How much the original's outputs change when only its rounding does.

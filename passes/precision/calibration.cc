@@ -6,10 +6,9 @@
 
 #include "absl/strings/str_format.h"
 #include "base/text.h"
-#include "engine/onnx/call_onnx_api.h"
 #include "engine/operators/traits.h"
+#include "engine/rewrite/observation.h"
 #include "engine/rewrite/probes.h"
-#include "engine/runtime/runner.h"
 #include "engine/tensor/kernels.h"
 
 namespace onnxmill {
@@ -39,14 +38,7 @@ void KeepAround(const Value& value, const std::string& why, TypeChange& change) 
 
 absl::Status KeepWhatOverflows(const Model& model, const Analysis& analysis, const ValueSet& masks,
                                TypeChange& change, PassContext& context) {
-  // The copy has the same values in the same order.
   const std::vector<Value*> values = Activations(model, analysis, {DataType::kFloat});
-  ABSL_ASSIGN_OR_RETURN(Model copy, CopyOf(model));
-  Analysis copy_analysis = Analysis::OfModel(copy, context.reader());
-  const std::vector<Value*> probed = Activations(copy, copy_analysis, {DataType::kFloat});
-  if (probed.size() != values.size()) return Error(Reason::kInternal, "a copy has other values.");
-  AddProbes(probed, copy_analysis);
-
   std::vector<float> peaks(values.size());
   const auto measure = [&](const Observed& seen) {
     const float limit = masks.contains(values[seen.id]) ? kMasked : INFINITY;
@@ -54,7 +46,7 @@ absl::Status KeepWhatOverflows(const Model& model, const Analysis& analysis, con
   };
   ABSL_ASSIGN_OR_RETURN(std::vector<ModelInput> inputs, InputsOf(model));
   const TrialSettings& trials = context.UseTrials();
-  const Runner runner(std::move(copy), trials, context.spill());
+  ABSL_ASSIGN_OR_RETURN(const Runner runner, Observing(model, values, trials, context.spill()));
   const absl::StatusOr<Samples> samples =
       RunOnSamples(std::move(inputs), trials, context.spill(), [&](const Samples& candidates) {
         std::ranges::fill(peaks, 0);

@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "engine/ir/model.h"
+#include "passes/precision/bytes_left.h"    // IWYU pragma: export
+#include "passes/precision/keep_options.h"  // IWYU pragma: export
 
 namespace onnxmill {
 

@@ -93,7 +93,7 @@ class NeedFinder {
 
 IrNeed NeededIrVersion(const Model& model) { return NeedFinder().Run(model); }
 
-void RaiseIrVersion(Model& model, int64_t version, PassContext& context) {
+void RaiseIrVersion(Model& model, int64_t version, EditContext& context) {
   if (model.ir_version() >= version) return;
   if (model.header().opset_import().empty()) {  // Before IR 3, opset 1 went without saying.
     model.header().add_opset_import()->set_version(1);

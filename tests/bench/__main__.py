@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tests.bench import awkward, engine, load, precision, running, simplify, verdicts
+from tests.bench import awkward, engine, integers, load, precision, running, simplify, verdicts
 from tests.bench.harness import Bench, NeedsPhotosError
 from tests.support.commands import BUILD
 
@@ -18,6 +18,9 @@ SECTIONS = (
     load.service,
     precision.precision,
     precision.quality,
+    integers.int8_convolutions,
+    integers.int8_transformers,
+    integers.calibration,
     running.large_models,
     running.many_samples,
     verdicts.verdicts_chosen_on,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
+import onnx
 from onnx import helper, numpy_helper
 
 from tests.bench.harness import Bench, growth, mib, print_table
@@ -94,18 +95,55 @@ def transposing_rows(bench: Bench) -> Iterator[list[str]]:
         yield [f"{columns:,} x {rows:,}", f"`{chain}`", *figures]
 
 
-def attribute_row(bench: Bench) -> list[str]:
-    size = 40 * MIB
-    nodes = [
-        helper.make_node("Constant", [], ["w"], value_floats=noise(size // 4).tolist()),
-        helper.make_node("Add", ["h0", "w"], ["y"]),
-    ]
-    save(bench.model, nodes, [], (size // 4, size // 4))
-    (samples,) = bench.in_turn({"": bench.convert("eliminate_dead_nodes")}, 1).values()
-    return ["`value_floats`", mib(samples.peak_mib), f"{samples.peak_mib * MIB / size:.1f}"]
+def bulky_nodes(size: int) -> dict[str, list[onnx.NodeProto]]:
+    """Each has about `size` bytes that are no numeric tensor."""
+    floats = helper.make_node("Constant", [], ["w"], value_floats=noise(size // 4).tolist())
+    words = np.array([f"{i:030}" for i in range(size // 32)], object)
+    text = helper.make_node("Constant", [], ["w"], value=numpy_helper.from_array(words))
+    # Trees of one split and two leaves.
+    count = size // 106
+    ids, trees = np.arange(3 * count), np.arange(count)
+    forest = helper.make_node(
+        "TreeEnsembleRegressor",
+        ["h0"],
+        ["y"],
+        domain="ai.onnx.ml",
+        n_targets=1,
+        nodes_treeids=trees.repeat(3).tolist(),
+        nodes_nodeids=(ids % 3).tolist(),
+        nodes_featureids=(0 * ids).tolist(),
+        nodes_modes=["BRANCH_LEQ", "LEAF", "LEAF"] * count,
+        nodes_values=noise(3 * count).tolist(),
+        nodes_truenodeids=[1, 0, 0] * count,
+        nodes_falsenodeids=[2, 0, 0] * count,
+        target_treeids=trees.repeat(2).tolist(),
+        target_nodeids=[1, 2] * count,
+        target_ids=[0, 0] * count,
+        target_weights=noise(2 * count).tolist(),
+    )
+    return {
+        "`value_floats`": [floats, helper.make_node("Add", ["h0", "w"], ["y"])],
+        "a string tensor": [
+            text,
+            helper.make_node("Cast", ["w"], ["n"], to=1),
+            helper.make_node("Add", ["h0", "n"], ["y"]),
+        ],
+        "a tree ensemble": [forest],
+    }
+
+
+def bulky_rows(bench: Bench) -> Iterator[list[str]]:
+    for title, nodes in bulky_nodes(40 * MIB).items():
+        model = onnx.load(save(bench.model, nodes, [], (1, 1)))
+        model.opset_import.add(domain="ai.onnx.ml", version=1)
+        model.graph.output[0].type.tensor_type.shape.dim[1].Clear()
+        onnx.save(model, bench.model)
+        size = bench.model.stat().st_size / MIB
+        (it,) = bench.in_turn({"": bench.convert("eliminate_dead_nodes")}, 1).values()
+        yield [title, mib(size), mib(it.peak_mib), f"{it.peak_mib / size:.1f}"]
 
 
 def awkward(bench: Bench) -> None:
     print_table("graph, N | the chain that grows most | N | 10 N | ratio", growth_rows(bench))
     print_table("weight | chain | CPU time | with a Transpose | ratio", transposing_rows(bench))
-    print_table("40 MiB in the graph | peak memory | x its size", [attribute_row(bench)])
+    print_table("in the graph | file | peak memory | ratio", bulky_rows(bench))

@@ -1,4 +1,4 @@
-"""Makes the samples of a task, in the peers' environment: python task_data.py NAME FOLDER [PHOTOS]
+"""Makes the samples of a task, in the peers' environment: python task_data.py NAME FOLDER [SOURCE]
 
 FOLDER gets calibration/ and test/, with an .npz file for each sample, and truth.json, with the
 right answer to each test sample. Texts are Python's manual, and scikit-learn's for the tests of
@@ -138,6 +138,30 @@ def running_text(name: str) -> Split:
     return chunks(manual(), 16, 256), chunks(other, 8, 128)
 
 
+def speech(voice: Path) -> Split:
+    """Random phonemes in Piper's voice, as Whisper takes sound."""
+    import onnxruntime as ort
+    from transformers import WhisperFeatureExtractor
+
+    session, chance = ort.InferenceSession(voice), np.random.default_rng(0)
+
+    def sample() -> Sample:
+        ids = np.zeros((1, chance.integers(200, 800)), np.int64)
+        ids[0, ::2] = chance.integers(14, 60, ids[0, ::2].size)
+        feeds = {
+            "input": ids,
+            "input_lengths": [ids.size],
+            "scales": np.array([0, 1, 0], np.float32),
+        }
+        wave = session.run(None, feeds)[0].ravel()
+        slower = np.interp(np.arange(0, wave.size, 22_050 / 16_000), np.arange(wave.size), wave)
+        return dict(
+            WhisperFeatureExtractor()(slower, sampling_rate=16_000, return_tensors="np")
+        ), None
+
+    return [sample() for _ in range(6)], [sample() for _ in range(6)]
+
+
 def digits(folder: Path, kind: str) -> Split:
     """Also trains the pipeline, and writes it as model.onnx."""
     from skl2onnx import to_onnx
@@ -163,13 +187,14 @@ def digits(folder: Path, kind: str) -> Split:
 
 
 def main() -> None:
-    name, folder, photo_folder = sys.argv[1], Path(sys.argv[2]), Path(*sys.argv[3:])
+    name, folder, source = sys.argv[1], Path(sys.argv[2]), Path(*sys.argv[3:])
     makers: dict[str, Callable[[], Split]] = {
         "lines": lambda: (lines(48, 1), lines(200, 2)),
         "pages": lambda: (pages(16, 1), pages(24, 2)),
-        "photos": partial(photos, photo_folder, IMAGENET),
-        "vit-photos": partial(photos, photo_folder, HALVES),
-        "photo-pairs": partial(photo_pairs, photo_folder),
+        "photos": partial(photos, source, IMAGENET),
+        "vit-photos": partial(photos, source, HALVES),
+        "photo-pairs": partial(photo_pairs, source),
+        "speech": partial(speech, source),
         "text-pairs": text_pairs,
         "gpt2-text": partial(running_text, "distilbert/distilgpt2"),
         "smollm2-text": partial(running_text, "HuggingFaceTB/SmolLM2-135M-Instruct"),

@@ -157,6 +157,12 @@ def dinov2(photos: Path) -> Task:
     return Task("DINOv2", exports.dinov2().path, data("photo-pairs", photos), finds_its_pair)
 
 
+def whisper_encoder() -> Task:
+    """It has no task of its own."""
+    samples = data("speech", real_models.piper().path)
+    return Task("Whisper's encoder", exports.whisper_encoder().path, samples, lambda *_: 1)
+
+
 def minilm() -> Task:
     return Task("MiniLM", real_models.minilm().path, data("text-pairs"), finds_its_pair)
 

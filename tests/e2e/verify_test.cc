@@ -73,6 +73,22 @@ TEST_F(VerifyTest, AServerRunsAModelThatIsLargerThanItsWorkersMemory) {
               ExitsWith(1, "Give --run-memory 5MiB"));
 }
 
+TEST_F(VerifyTest, CalibratesAlikeHereAndOnAServerThatAsksForSamplesFirst) {
+  Save(MatMulChain(2, 64));
+  EXPECT_THAT(Process(Command(true, {"-p", "quantize_static"})).Wait(), ExitsWith(2, "--samples"));
+  ASSERT_TRUE(JobEndsWith("BAD_USAGE"));
+  EXPECT_EQ(server_->Log().back().received_bytes(), 0);
+
+  const std::string sample = sandbox_.Write("a.npy", Npy("<f4", "1, 64", BytesOf(Noise(64))));
+  ASSERT_THAT(Process(Command(false, {"-p", "quantize_static", "--samples", sample})).Wait(),
+              Succeeds());
+  const std::string local = ReadBytes(output());
+  EXPECT_THAT(
+      Process(Command(true, {"-p", "quantize_static", "--verify", "--samples", sample})).Wait().out,
+      HasSubstr("2 integer kernels for 2 quantized layers"));
+  EXPECT_TRUE(ReadBytes(output()) == local);
+}
+
 TEST_F(VerifyTest, AFailureKeepsItsFigures) {
   Save(MatMulChain(2, 64));
   for (const bool remote : {false, true}) {

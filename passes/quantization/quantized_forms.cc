@@ -8,7 +8,7 @@
 //   MatMul(x, w)      ->  MatMulNBits(x, codes, scales, zeros)
 //   Gather(w, ids)    ->  GatherBlockQuantized(codes, ids, scales, zeros)
 
-#include "passes/precision/quantized_forms.h"
+#include "passes/quantization/quantized_forms.h"
 
 #include <algorithm>
 #include <array>
@@ -138,8 +138,9 @@ class FormWriter {
                {{"axis", -1}, {"block_size", block_size()}});
       return;
     }
-    Value* last_axis = builder_.Constant("last_axis", Ints{-1});
+    Value* last_axis = b.opset() >= 13 ? builder_.Constant("last_axis", Ints{-1}) : nullptr;
     const auto column = [&](Value* value) {
+      if (last_axis == nullptr) return b.OnAxis("Unsqueeze", value, -1);
       return b.NamedOp(value->name() + "_column", "Unsqueeze", {value, last_axis});
     };
     const auto widened = [&](Value* value) {

@@ -1,47 +1,16 @@
-// Stores weights as integers of 8 or 4 bits, rounded to nearest. The arithmetic stays float.
-//
-//   MatMul(x, w: float32)  ->  MatMul(x, DequantizeLinear(w_quantized: int8, w_scales))
+#include "passes/quantization/weight_plan.h"
 
 #include <algorithm>
-#include <bit>
 #include <map>
 #include <memory>
 #include <tuple>
-#include <vector>
 
-#include "base/text.h"
 #include "engine/analysis/steering.h"
-#include "passes/precision/bytes_left.h"
-#include "passes/precision/keep_options.h"
-#include "passes/precision/quantized_forms.h"
+#include "passes/precision/precision.h"
 #include "passes/versions/versions.h"
 
 namespace onnxmill {
 namespace {
-
-struct Settings {
-  int bits;
-  uint64_t block_size;  // 0 means a scale for each channel.
-  bool symmetric;
-  bool for_runtime;
-};
-
-absl::StatusOr<Settings> ReadSettings(const PassOptions& options) {
-  const int64_t bits = options.Int("bits");
-  const bool for_runtime = options.String("format") == "matmul_nbits";
-  const int64_t usual = for_runtime || bits == 4 ? 32 : 0;
-  const int64_t block = options.Has("block_size") ? options.Int("block_size") : usual;
-  if (for_runtime && (block < 16 || block > 256 || !std::has_single_bit<uint64_t>(block))) {
-    return Error(Reason::kBadOption,
-                 "with matmul_nbits, block_size is 16, 32, 64, 128 or 256, not ", block, ".");
-  }
-  if (block != 0 && (block < 4 || std::cmp_greater(block, kMaxQuantizedSide))) {
-    return Error(Reason::kBadOption, "block_size is 0, or from 4 to ", kMaxQuantizedSide, ", not ",
-                 block, ".");
-  }
-  return Settings{static_cast<int>(bits), static_cast<uint64_t>(block), options.Bool("symmetric"),
-                  for_runtime};
-}
 
 // The rows and the columns of a weight that has readers.
 std::pair<uint64_t, uint64_t> SidesOf(const Tensor& tensor, const WeightReaders& readers) {
@@ -51,7 +20,7 @@ std::pair<uint64_t, uint64_t> SidesOf(const Tensor& tensor, const WeightReaders&
 }
 
 QuantizedWeight Plan(Value& value, const Tensor& tensor, WeightReaders readers,
-                     const Settings& settings) {
+                     const WeightSettings& settings) {
   const auto lookup = std::ranges::find(readers.readers, WeightUse::kTable, &WeightReader::use);
   const bool is_table = lookup != readers.readers.end();
   const auto [rows, columns] = SidesOf(tensor, readers);
@@ -120,10 +89,10 @@ bool IsUsualWeight(const QuantizedWeight& weight) {
   });
 }
 
-absl::StatusOr<std::vector<QuantizedWeight>> FindWeights(const Model& model,
-                                                         const Settings& settings,
-                                                         PassContext& context) {
-  ABSL_ASSIGN_OR_RETURN(const KeptNodes kept, NodesToKeep(model, context.options()));
+}  // namespace
+
+std::vector<QuantizedWeight> FindWeights(const Model& model, const WeightSettings& settings,
+                                         const KeptNodes& kept, EditContext& context) {
   const ValueSet steering = FindSteeringValues(model);
   std::vector<QuantizedWeight> weights;
   for (const Graph* graph : model.graph().WithSubgraphs()) {
@@ -151,40 +120,8 @@ absl::StatusOr<std::vector<QuantizedWeight>> FindWeights(const Model& model,
   return weights;
 }
 
-absl::Status CheckOpset(const Model& model, const std::vector<QuantizedWeight>& weights,
-                        const Settings& settings) {
-  int64_t needed = 0;
-  for (const QuantizedWeight& weight : weights) needed = std::max(needed, OpsetNeededFor(weight));
-  if (model.opset() >= needed) return absl::OkStatus();
-  return Error(Reason::kCannotConvert, "these weights need opset ", needed, ", and the model has ",
-               model.opset(), ".\nUse the chain: convert_opset(version=", needed,
-               "), quantize_weights(bits=", settings.bits, ", block_size=", settings.block_size,
-               settings.symmetric ? ", symmetric" : "",
-               settings.for_runtime ? ", format=matmul_nbits" : "", ")");
-}
-
-void WarnOfWhatIsLeft(const Model& model, PassContext& context) {
-  if (const int64_t skipped = context.counter("skipped_overridable"); skipped > 0) {
-    context.WarnOfOverridable(skipped, "weight");
-  } else if (context.counter("skipped_old_opset") > 0) {
-    context.Warn(absl::StrCat(
-        "left ", Plural(context.counter("skipped_old_opset"), "weight"),
-        " alone that this opset cannot restore. Put convert_opset(version=21) first."));
-  } else if (!model.functions().empty()) {
-    context.Warn("weights that only functions read are left alone. Put inline_functions first.");
-  } else if (context.counter("quantized") == 0 && context.counter("skipped_kept") == 0) {
-    context.Warn(
-        "found no float weight of a layer to quantize. If they are "
-        "stored behind Casts, put to_float32 first.");
-  }
-}
-
-absl::Status QuantizeWeights(Model& model, PassContext& context) {
-  ABSL_ASSIGN_OR_RETURN(const Settings settings, ReadSettings(context.options()));
-  ABSL_ASSIGN_OR_RETURN(const std::vector<QuantizedWeight> weights,
-                        FindWeights(model, settings, context));
-  ABSL_RETURN_IF_ERROR(CheckOpset(model, weights, settings));
-
+absl::Status StoreWeights(Model& model, const std::vector<QuantizedWeight>& weights,
+                          const WeightSettings& settings, EditContext& context) {
   // Weights that shared their bytes, and are read alike, go on sharing.
   std::map<std::tuple<const Payload*, DataType, uint64_t, bool, int, bool, CodeLayout>, size_t>
       known;
@@ -228,50 +165,18 @@ absl::Status QuantizeWeights(Model& model, PassContext& context) {
     meter->Add(matrix->loss, meter->elements());
     context.NoteLoss(meter);
   }
-  WarnOfWhatIsLeft(model, context);
   return absl::OkStatus();
 }
 
-}  // namespace
-
-PassDescriptor QuantizeWeightsPass() {
-  return {
-      .name = "quantize_weights",
-      .summary = "Store the weights of layers and embeddings in 8 or 4 bits.",
-      .details =
-          "It takes the weights of MatMul, of any rank and on either side, and those of Gemm, "
-          "Conv, ConvTranspose, LSTM, GRU, RNN and Gather. Activations stay float: the file "
-          "shrinks, and a Conv gets no faster. ONNX Runtime's "
-          "optimizer, which --verify leaves off, may yet turn DequantizeLinear and MatMul into a "
-          "kernel that rounds activations to 8 bits; its session option "
-          "session.qdq_matmulnbits_accuracy_level=1 stops that, and so does format=matmul_nbits. "
-          "The standard format is DequantizeLinear, which needs opset 13 with a scale for each "
-          "channel, 19 for float16 weights, and 21 for blocks or 4 bits. An embedding table is "
-          "gathered first and restored after, and has 8 bits, because Gather takes no fewer. "
-          "matmul_nbits writes ONNX Runtime's MatMulNBits and GatherBlockQuantized, which only it "
-          "runs; what those cannot take, such as a Conv's weight, gets 8 bits and a scale for each "
-          "channel. A weight with several readers is stored once. One under 1 KiB, or that other "
-          "operators read too, is left alone.",
-      .options = {{.key = "bits",
-                   .type = OptionType::kInt,
-                   .summary = "8 or 4.",
-                   .default_value = "8",
-                   .choices = {"8", "4"}},
-                  {"block_size", OptionType::kInt,
-                   "How many values share a scale; 0 means a whole channel. The default is 0 for "
-                   "8 bits in the standard format, and 32 otherwise."},
-                  {"symmetric", OptionType::kBool,
-                   "Store no zero points, as TensorRT needs. It loses a little more.", "false"},
-                  {.key = "format",
-                   .type = OptionType::kString,
-                   .summary = "standard or matmul_nbits.",
-                   .default_value = "standard",
-                   .choices = {"standard", "matmul_nbits"}},
-                  KeepOpOption(),
-                  KeepNodeOption()},
-      .reads_weights = true,
-      .run = QuantizeWeights,
-  };
+absl::Status QuantizeTables(Model& model, const KeptNodes& kept, EditContext& context) {
+  const WeightSettings settings = {.bits = 8};
+  std::vector<QuantizedWeight> tables = FindWeights(model, settings, kept, context);
+  std::erase_if(tables, [](const QuantizedWeight& it) {
+    return std::ranges::any_of(it.readers.readers, [](const WeightReader& reader) {
+      return reader.use != WeightUse::kTable;
+    });
+  });
+  return StoreWeights(model, tables, settings, context);
 }
 
 }  // namespace onnxmill

@@ -1,4 +1,4 @@
-#include "passes/precision/weight_readers.h"
+#include "passes/quantization/weight_readers.h"
 
 #include <algorithm>
 #include <utility>

@@ -4,7 +4,7 @@
 
 #include "engine/analysis/analysis.h"
 #include "engine/tensor/quantizer.h"
-#include "passes/precision/weight_readers.h"
+#include "passes/quantization/weight_readers.h"
 
 namespace onnxmill {
 

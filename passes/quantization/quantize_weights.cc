@@ -1,0 +1,113 @@
+// Stores weights as integers of 8 or 4 bits, rounded to nearest. The arithmetic stays float.
+//
+//   MatMul(x, w: float32)  ->  MatMul(x, DequantizeLinear(w_quantized: int8, w_scales))
+
+#include <algorithm>
+#include <bit>
+#include <vector>
+
+#include "base/text.h"
+#include "passes/precision/precision.h"
+#include "passes/quantization/weight_plan.h"
+
+namespace onnxmill {
+namespace {
+
+absl::StatusOr<WeightSettings> ReadSettings(const PassOptions& options) {
+  const int64_t bits = options.Int("bits");
+  const bool for_runtime = options.String("format") == "matmul_nbits";
+  const int64_t usual = for_runtime || bits == 4 ? 32 : 0;
+  const int64_t block = options.Has("block_size") ? options.Int("block_size") : usual;
+  if (for_runtime && (block < 16 || block > 256 || !std::has_single_bit<uint64_t>(block))) {
+    return Error(Reason::kBadOption,
+                 "with matmul_nbits, block_size is 16, 32, 64, 128 or 256, not ", block, ".");
+  }
+  if (block != 0 && (block < 4 || std::cmp_greater(block, kMaxQuantizedSide))) {
+    return Error(Reason::kBadOption, "block_size is 0, or from 4 to ", kMaxQuantizedSide, ", not ",
+                 block, ".");
+  }
+  return WeightSettings{static_cast<int>(bits), static_cast<uint64_t>(block),
+                        options.Bool("symmetric"), for_runtime};
+}
+
+absl::Status CheckOpset(const Model& model, const std::vector<QuantizedWeight>& weights,
+                        const WeightSettings& settings) {
+  int64_t needed = 0;
+  for (const QuantizedWeight& weight : weights) needed = std::max(needed, OpsetNeededFor(weight));
+  if (model.opset() >= needed) return absl::OkStatus();
+  return Error(Reason::kCannotConvert, "these weights need opset ", needed, ", and the model has ",
+               model.opset(), ".\nUse the chain: convert_opset(version=", needed,
+               "), quantize_weights(bits=", settings.bits, ", block_size=", settings.block_size,
+               settings.symmetric ? ", symmetric" : "",
+               settings.for_runtime ? ", format=matmul_nbits" : "", ")");
+}
+
+void WarnOfWhatIsLeft(const Model& model, PassContext& context) {
+  if (const int64_t skipped = context.counter("skipped_overridable"); skipped > 0) {
+    context.WarnOfOverridable(skipped, "weight");
+  } else if (context.counter("skipped_old_opset") > 0) {
+    context.Warn(absl::StrCat(
+        "left ", Plural(context.counter("skipped_old_opset"), "weight"),
+        " alone that this opset cannot restore. Put convert_opset(version=21) first."));
+  } else if (!model.functions().empty()) {
+    context.Warn("weights that only functions read are left alone. Put inline_functions first.");
+  } else if (context.counter("quantized") == 0 && context.counter("skipped_kept") == 0) {
+    context.Warn(
+        "found no float weight of a layer to quantize. If they are "
+        "stored behind Casts, put to_float32 first.");
+  }
+}
+
+absl::Status QuantizeWeights(Model& model, PassContext& context) {
+  ABSL_ASSIGN_OR_RETURN(const WeightSettings settings, ReadSettings(context.options()));
+  ABSL_ASSIGN_OR_RETURN(const KeptNodes kept, NodesToKeep(model, context.options()));
+  const std::vector<QuantizedWeight> weights = FindWeights(model, settings, kept, context);
+  ABSL_RETURN_IF_ERROR(CheckOpset(model, weights, settings));
+  ABSL_RETURN_IF_ERROR(StoreWeights(model, weights, settings, context));
+  WarnOfWhatIsLeft(model, context);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+PassDescriptor QuantizeWeightsPass() {
+  return {
+      .name = "quantize_weights",
+      .summary = "Store the weights of layers and embeddings in 8 or 4 bits.",
+      .details =
+          "It takes the weights of MatMul, of any rank and on either side, and those of Gemm, "
+          "Conv, ConvTranspose, LSTM, GRU, RNN and Gather. Activations stay float: the file "
+          "shrinks, and a Conv gets no faster. ONNX Runtime's "
+          "optimizer, which --verify leaves off, may yet turn DequantizeLinear and MatMul into a "
+          "kernel that rounds activations to 8 bits; its session option "
+          "session.qdq_matmulnbits_accuracy_level=1 stops that, and so does format=matmul_nbits. "
+          "The standard format is DequantizeLinear, which needs opset 13 with a scale for each "
+          "channel, 19 for float16 weights, and 21 for blocks or 4 bits. An embedding table is "
+          "gathered first and restored after, and has 8 bits, because Gather takes no fewer. "
+          "matmul_nbits writes ONNX Runtime's MatMulNBits and GatherBlockQuantized, which only it "
+          "runs; what those cannot take, such as a Conv's weight, gets 8 bits and a scale for each "
+          "channel. A weight with several readers is stored once. One under 1 KiB, or that other "
+          "operators read too, is left alone.",
+      .options = {{.key = "bits",
+                   .type = OptionType::kInt,
+                   .summary = "8 or 4.",
+                   .default_value = "8",
+                   .choices = {"8", "4"}},
+                  {"block_size", OptionType::kInt,
+                   "How many values share a scale; 0 means a whole channel. The default is 0 for "
+                   "8 bits in the standard format, and 32 otherwise."},
+                  {"symmetric", OptionType::kBool,
+                   "Store no zero points, as TensorRT needs. It loses a little more.", "false"},
+                  {.key = "format",
+                   .type = OptionType::kString,
+                   .summary = "standard or matmul_nbits.",
+                   .default_value = "standard",
+                   .choices = {"standard", "matmul_nbits"}},
+                  KeepOpOption(),
+                  KeepNodeOption()},
+      .reads_weights = true,
+      .run = QuantizeWeights,
+  };
+}
+
+}  // namespace onnxmill

@@ -1,0 +1,82 @@
+#include "tests/passes/quantization/int8_test.h"
+
+namespace onnxmill {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::Pair;
+
+class QuantizeDynamic : public Int8Test {};
+
+TEST_F(QuantizeDynamic, WritesWhatOnnxRuntimeFusesAndNeedsNoSamples) {
+  for (const int opset : {11, 21}) {
+    const onnx::ModelProto model =
+        WithWeights(absl::StrCat("<ir_version: 10, opset_import: [\"\" : ", opset, R"(]>
+      g (int64[n] ids) => (float[n,100] y) {
+        x = Gather(table, ids)  q = MatMul(x, u)  a = Add(q, b)  k = Gemm <transB = 1> (x, u, b)  m = Mul(a, k)
+        turned = Transpose(table)  y = MatMul(m, turned) })"),
+                    {{"table", {100, 64}}, {"u", {64, 64}}, {"b", {64}}});
+    EXPECT_LT(Quantize("quantize_dynamic", model), 0.03);
+    EXPECT_THAT(fused(), Pair(3, 3));
+    EXPECT_EQ(CountOf("DynamicQuantizeLinear"), 2);
+    EXPECT_EQ(counter("tables_quantized"), 1);
+    EXPECT_LT(report_.output().tensor_bytes().at("float32"), 4096);
+  }
+}
+
+TEST_F(QuantizeDynamic, TakesAnLstmInBothDirections) {
+  const onnx::ModelProto model =
+      WithWeights(R"(g (float[5,2,24] x) => (float[5,2,2,16] y) {
+      y = LSTM <hidden_size = 16, direction = "bidirectional"> (x, w, r, b) })",
+                  {{"w", {2, 64, 24}}, {"r", {2, 64, 16}}, {"b", {2, 128}}});
+  EXPECT_LT(Quantize("quantize_dynamic", model), 0.05);
+  EXPECT_THAT(fused(), Pair(1, 1));
+}
+
+TEST_F(QuantizeDynamic, StoresASharedWeightOnceAndLeavesAConv) {
+  const onnx::ModelProto model = WithWeights(R"(g (float[1,64,64] x, bool c) => (float[1,64,64] y) {
+      [filter] f = Conv(x, v)  a = MatMul(f, u)
+      y = If(c) <then_branch = t () => (float[1,64,64] o) { o = MatMul(a, u) }, else_branch = e () => (float[1,64,64] p) { p = Neg(a) }> })",
+                                             {{"u", {64, 64}}, {"v", {64, 64, 1}}});
+  EXPECT_LT(Quantize("quantize_dynamic", model), 0.03);
+  EXPECT_EQ(counter("layers_quantized"), 2);
+  EXPECT_EQ(report_.output().tensor_bytes().at("int8"), 65 * 64);
+  EXPECT_THAT(WhyKept("filter"), HasSubstr("quantize_static"));
+}
+
+TEST_F(QuantizeDynamic, LeavesAModelWithoutLayersAsItIs) {
+  EXPECT_THAT(
+      RunPass("quantize_dynamic", "g (float[2,2] x) => (float[2,2] y) { y = MatMul(x, x) }"),
+      ::testing::AllOf(IsUnchanged(), Warns("no float32 constant")));
+}
+
+TEST_F(QuantizeDynamic, MovesOutliersIntoTheWeights) {
+  EXPECT_THAT(ConvertVerified("quantize_dynamic(calibrate)", WithAnOutlier()),
+              Fails(Reason::kBadUsage, "`samples`"));
+  AddNoise(4, {16, 64});
+  limits().set_max_rms_error(1);
+  EXPECT_GT(Quantize("quantize_dynamic", WithAnOutlier()), 0.2);
+  EXPECT_LT(Quantize("quantize_dynamic(calibrate)", WithAnOutlier()), 0.03);
+  EXPECT_EQ(counter("layers_smoothed"), 1);
+}
+
+TEST_F(QuantizeDynamic, LeavesTheFewestLayersInFloatThatMeetALimit) {
+  AddNoise(3, {16, 64});
+  EXPECT_THAT(ConvertVerified("quantize_dynamic(min_cosine=0.999)", WithAnOutlier()),
+              Fails(Reason::kBadSample, "at least 4"));
+  more_.clear_samples();
+  AddNoise(8, {16, 64});
+  for (const char* limit : {"min_cosine=0.999", "min_agreement=0.9"}) {
+    Quantize(absl::StrCat("quantize_dynamic(", limit, ")"), WithAnOutlier());
+    EXPECT_THAT(fused(), Pair(2, 2));
+    EXPECT_THAT(WhyKept("second"), HasSubstr("% of noise"));
+    EXPECT_EQ(counter("held_out_samples"), 4);
+  }
+  Quantize("quantize_dynamic(calibrate, min_cosine=0.999)", WithAnOutlier());
+  EXPECT_THAT(fused(), Pair(3, 3));
+  EXPECT_THAT(ConvertVerified("quantize_dynamic(min_cosine=0.9999999)", WithAnOutlier()),
+              Fails(Reason::kCannotConvert, "with 2 of 3 layers in float"));
+}
+
+}  // namespace
+}  // namespace onnxmill
