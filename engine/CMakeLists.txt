@@ -1,5 +1,5 @@
 # One library for each folder, lowest first.
-onnxmill_library(tensor FOLDERS tensor USES onnxmill::files hwy::hwy)
+onnxmill_library(tensor FOLDERS tensor USES onnxmill::files hwy::hwy Eigen3::Eigen)
 # libonnx carries ONNX's generated messages too.
 onnxmill_library(ir FOLDERS ir USES onnxmill::tensor ONNX::onnx)
 onnxmill_library(operators FOLDERS operators USES onnxmill::ir)
@@ -11,7 +11,12 @@ onnxmill_library(runtime COLD FOLDERS runtime
 onnxmill_library(rewrite COLD FOLDERS rewrite USES onnxmill::runtime)
 onnxmill_library(verify FOLDERS verify USES onnxmill::rewrite onnxmill::proto)
 
+# Eigen is slow to compile, and as slow as Highway without inlining.
+set_source_files_properties(tensor/error_feedback.cc
+  PROPERTIES SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O2)
+
 # Each includes itself once for each instruction set. Highway is too slow to test without inlining,
 # so they are optimized under the sanitizers too.
-set_source_files_properties(tensor/kernels.cc tensor/rounding_kernels.cc tensor/statistic_kernels.cc
+set_source_files_properties(tensor/kernels.cc tensor/grid_search.cc tensor/rounding_kernels.cc
+  tensor/statistic_kernels.cc
   PROPERTIES SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O2)

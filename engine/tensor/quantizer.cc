@@ -12,6 +12,7 @@
 #include "engine/tensor/float_cast.h"
 #include "engine/tensor/kernels.h"
 #include "engine/tensor/rounding_kernels.h"
+#include "engine/tensor/transposed.h"
 
 namespace onnxmill {
 namespace {
@@ -125,6 +126,8 @@ class TileQuantizer {
     if (!job_.symmetric) return static_cast<float>((static_cast<double>(high) - low) / max_code());
     // Plain int8 leaves -128 unused, as accelerators expect.
     if (job_.bits == 8 && !is_lines()) return std::max(high, -low) / 127;
+    // TensorRT refuses a negative scale.
+    if (!is_lines()) return std::max(high / 7, low / -8);
     // Elsewhere the extreme takes the lowest code, which has no counterpart, so none is wasted.
     return (high > -low ? high : low) / -static_cast<float>(middle());
   }
@@ -209,24 +212,6 @@ class TileQuantizer {
       JoinNibbles({&codes_[at], width}, &codes_[at + width], &codes_[at / 2]);
     }
     codes_.resize(codes_.size() / 2);
-  }
-
-  template <typename Element>
-  static std::vector<Element> Transposed(const std::vector<Element>& matrix, uint64_t columns) {
-    constexpr uint64_t kBand = 8;  // Rows a power of two apart share a set of the cache.
-    const uint64_t rows = matrix.size() / columns;
-    std::vector<Element> result(matrix.size());
-    const Element* in = matrix.data();
-    Element* out = result.data();
-    for (uint64_t top = 0; top < rows; top += kBand) {
-      const uint64_t end = std::min(top + kBand, rows);
-      for (uint64_t column = 0; column < columns; ++column) {
-        for (uint64_t row = top; row < end; ++row) {
-          out[(column * rows) + row] = in[(row * columns) + column];
-        }
-      }
-    }
-    return result;
   }
 
   std::string Packed(std::span<const uint8_t> codes) const {

@@ -62,20 +62,30 @@ OptionDescriptor KeepNodeOption() {
           .repeated = true};
 }
 
+absl::StatusOr<KeptNodes> NodesNamed(const Model& model, const PassOptions& options,
+                                     std::string_view key) {
+  NamePatterns names(key, "node", options.Strings(key));
+  KeptNodes named;
+  for (const Node& node : model.AllNodes()) {
+    if (!node.name().empty() && names.Match(node.name())) named.emplace(&node, key);
+    const Value* output = node.optional_output(0);
+    if (output != nullptr && names.Match(output->name())) named.emplace(&node, key);
+  }
+  ABSL_RETURN_IF_ERROR(names.CheckAllMatched());
+  return named;
+}
+
 absl::StatusOr<KeptNodes> NodesToKeep(const Model& model, const PassOptions& options) {
   std::vector<std::string> op_types = options.Strings("keep_op");
   for (std::string& op_type : op_types) absl::AsciiStrToLower(&op_type);
   NamePatterns operators("keep_op", "operator", std::move(op_types));
-  NamePatterns names("keep_node", "node", options.Strings("keep_node"));
   KeptNodes kept;
   for (const Node& node : model.AllNodes()) {
     if (operators.Match(absl::AsciiStrToLower(node.op_type()))) kept.emplace(&node, "keep_op");
-    if (!node.name().empty() && names.Match(node.name())) kept.emplace(&node, "keep_node");
-    const Value* output = node.optional_output(0);
-    if (output != nullptr && names.Match(output->name())) kept.emplace(&node, "keep_node");
   }
   ABSL_RETURN_IF_ERROR(operators.CheckAllMatched());
-  ABSL_RETURN_IF_ERROR(names.CheckAllMatched());
+  ABSL_ASSIGN_OR_RETURN(KeptNodes named, NodesNamed(model, options, "keep_node"));
+  kept.merge(named);
   return kept;
 }
 

@@ -1,4 +1,4 @@
-// Stores weights as integers of 8 or 4 bits, rounded to nearest. The arithmetic stays float.
+// Stores weights as integers of 8 or 4 bits. The arithmetic stays float.
 //
 //   MatMul(x, w: float32)  ->  MatMul(x, DequantizeLinear(w_quantized: int8, w_scales))
 
@@ -8,12 +8,14 @@
 
 #include "base/text.h"
 #include "passes/precision/precision.h"
+#include "passes/quantization/guided_weights.h"
 #include "passes/quantization/weight_plan.h"
+#include "passes/versions/versions.h"
 
 namespace onnxmill {
 namespace {
 
-absl::StatusOr<WeightSettings> ReadSettings(const PassOptions& options) {
+absl::StatusOr<WeightSettings> ReadSettings(const Model& model, const PassOptions& options) {
   const int64_t bits = options.Int("bits");
   const bool for_runtime = options.String("format") == "matmul_nbits";
   const int64_t usual = for_runtime || bits == 4 ? 32 : 0;
@@ -26,8 +28,16 @@ absl::StatusOr<WeightSettings> ReadSettings(const PassOptions& options) {
     return Error(Reason::kBadOption, "block_size is 0, or from 4 to ", kMaxQuantizedSide, ", not ",
                  block, ".");
   }
-  return WeightSettings{static_cast<int>(bits), static_cast<uint64_t>(block),
-                        options.Bool("symmetric"), for_runtime};
+  if (!for_runtime && options.Has("accuracy_level")) {
+    return Error(Reason::kBadOption,
+                 "accuracy_level is an attribute of MatMulNBits.\nAdd format=matmul_nbits.");
+  }
+  WeightSettings settings = {static_cast<int>(bits), static_cast<uint64_t>(block),
+                             options.Bool("symmetric"), for_runtime};
+  if (options.Has("accuracy_level"))
+    settings.accuracy_level = static_cast<int>(options.Int("accuracy_level"));
+  ABSL_ASSIGN_OR_RETURN(settings.wide, NodesNamed(model, options, "wide_node"));
+  return settings;
 }
 
 absl::Status CheckOpset(const Model& model, const std::vector<QuantizedWeight>& weights,
@@ -59,11 +69,23 @@ void WarnOfWhatIsLeft(const Model& model, PassContext& context) {
 }
 
 absl::Status QuantizeWeights(Model& model, PassContext& context) {
-  ABSL_ASSIGN_OR_RETURN(const WeightSettings settings, ReadSettings(context.options()));
+  const std::string& method = context.options().String("method");
+  if (method != "nearest") ABSL_RETURN_IF_ERROR(InlineFunctions(model, context));
+  ABSL_ASSIGN_OR_RETURN(const WeightSettings settings, ReadSettings(model, context.options()));
   ABSL_ASSIGN_OR_RETURN(const KeptNodes kept, NodesToKeep(model, context.options()));
   const std::vector<QuantizedWeight> weights = FindWeights(model, settings, kept, context);
   ABSL_RETURN_IF_ERROR(CheckOpset(model, weights, settings));
-  ABSL_RETURN_IF_ERROR(StoreWeights(model, weights, settings, context));
+  const auto quantize = [&](std::span<const QuantizedWeight> distinct) {
+    return method == "nearest" ? RoundToNearest(distinct, context)
+                               : QuantizeOnSamples(model, distinct, method == "gptq", context);
+  };
+  ABSL_RETURN_IF_ERROR(StoreWeights(model, weights, settings, quantize, context));
+  if (settings.for_runtime && !context.options().Has("accuracy_level") &&
+      context.counter("quantized") > 0) {
+    context.Warn(
+        "without accuracy_level=4, MatMulNBits may be slower than float32 on a CPU, and at 8 bits "
+        "many times so. accuracy_level=0 keeps activations in float, and ends this warning.");
+  }
   WarnOfWhatIsLeft(model, context);
   return absl::OkStatus();
 }
@@ -77,34 +99,59 @@ PassDescriptor QuantizeWeightsPass() {
       .details =
           "It takes the weights of MatMul, of any rank and on either side, and those of Gemm, "
           "Conv, ConvTranspose, LSTM, GRU, RNN and Gather. Activations stay float: the file "
-          "shrinks, and a Conv gets no faster. ONNX Runtime's "
-          "optimizer, which --verify leaves off, may yet turn DequantizeLinear and MatMul into a "
-          "kernel that rounds activations to 8 bits; its session option "
-          "session.qdq_matmulnbits_accuracy_level=1 stops that, and so does format=matmul_nbits. "
+          "shrinks, and a Conv gets no faster. "
+          "ONNX Runtime's optimizer may yet turn DequantizeLinear and MatMul into a kernel that "
+          "rounds activations to 8 bits; its session option "
+          "session.qdq_matmulnbits_accuracy_level=1 stops that. "
           "The standard format is DequantizeLinear, which needs opset 13 with a scale for each "
           "channel, 19 for float16 weights, and 21 for blocks or 4 bits. An embedding table is "
-          "gathered first and restored after, and has 8 bits, because Gather takes no fewer. "
-          "matmul_nbits writes ONNX Runtime's MatMulNBits and GatherBlockQuantized, which only it "
-          "runs; what those cannot take, such as a Conv's weight, gets 8 bits and a scale for each "
-          "channel. A weight with several readers is stored once. One under 1 KiB, or that other "
-          "operators read too, is left alone.",
-      .options = {{.key = "bits",
-                   .type = OptionType::kInt,
-                   .summary = "8 or 4.",
-                   .default_value = "8",
-                   .choices = {"8", "4"}},
-                  {"block_size", OptionType::kInt,
-                   "How many values share a scale; 0 means a whole channel. The default is 0 for "
-                   "8 bits in the standard format, and 32 otherwise."},
-                  {"symmetric", OptionType::kBool,
-                   "Store no zero points, as TensorRT needs. It loses a little more.", "false"},
-                  {.key = "format",
-                   .type = OptionType::kString,
-                   .summary = "standard or matmul_nbits.",
-                   .default_value = "standard",
-                   .choices = {"standard", "matmul_nbits"}},
-                  KeepOpOption(),
-                  KeepNodeOption()},
+          "gathered first and restored after. It has 8 bits, because Gather takes no fewer, and a "
+          "scale for each row. "
+          "matmul_nbits writes ONNX Runtime's MatMulNBits and GatherBlockQuantized; what those "
+          "cannot take, such as a Conv's weight, gets 8 bits and a scale for each channel. "
+          "A weight with several readers is stored once. One under 1 KiB, or that other operators "
+          "read too, is left alone. "
+          "The methods that use samples write the same formats, and inline functions. They know "
+          "the inputs of MatMul and Gemm; for other weights, and those that no sample reaches, "
+          "they search the grids with all errors alike.",
+      .options =
+          {{.key = "bits",
+            .type = OptionType::kInt,
+            .summary = "8 or 4.",
+            .default_value = "8",
+            .choices = {"8", "4"}},
+           {"block_size", OptionType::kInt,
+            "How many values share a scale; 0 means a whole channel. The default is 0 for "
+            "8 bits in the standard format, and 32 otherwise."},
+           {"symmetric", OptionType::kBool,
+            "Put zero in the middle of each grid. It loses a little more. TensorRT needs it, and "
+            "at 4 bits a block_size of 64 or 128.",
+            "false"},
+           {.key = "format",
+            .type = OptionType::kString,
+            .summary = "standard or matmul_nbits.",
+            .default_value = "standard",
+            .choices = {"standard", "matmul_nbits"}},
+           {.key = "accuracy_level",
+            .type = OptionType::kInt,
+            .summary = "For matmul_nbits: 4 lets ONNX Runtime round activations to 8 bits, block "
+                       "by block, which is the fast way on a CPU. 0 and 1 keep them in float32, 2 "
+                       "is float16 and 3 bfloat16.",
+            .choices = {"0", "1", "2", "3", "4"}},
+           {.key = "method",
+            .type = OptionType::kString,
+            .summary =
+                "importance searches each block's grid, and weighs errors by how active their "
+                "inputs are. gptq also lets each weight make up for the errors of others.",
+            .default_value = "nearest",
+            .choices = {"nearest", "importance", "gptq"},
+            .needs_samples = true},
+           {.key = "wide_node",
+            .type = OptionType::kString,
+            .summary = "Give the weight of this node 8 bits; * stands for any text.",
+            .repeated = true},
+           KeepOpOption(),
+           KeepNodeOption()},
       .reads_weights = true,
       .run = QuantizeWeights,
   };

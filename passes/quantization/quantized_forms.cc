@@ -76,7 +76,7 @@ class FormWriter {
     for (const WeightReader& reader : weight_.readers.readers) {
       NodeBuilder b(builder_.analysis(), *reader.node);
       if (reader.use == WeightUse::kTable) {
-        b.Become("com.microsoft.GatherBlockQuantized", {codes_, b.input(1), scales_, zeros_},
+        b.Become("com.microsoft.GatherBlockQuantized", {codes_, b.input(1), scales_, TableZeros()},
                  {{"gather_axis", 0},
                   {"quantize_axis", 1},
                   {"bits", job_.bits},
@@ -88,6 +88,8 @@ class FormWriter {
       b.Become(
           "com.microsoft.MatMulNBits", {b.input(0), blocked, scales_, zeros_},
           {{"K", length()}, {"N", lines()}, {"bits", job_.bits}, {"block_size", block_size()}});
+      if (weight_.accuracy_level != 0)
+        reader.node->SetInt("accuracy_level", weight_.accuracy_level);
     }
     RemoveIdleRelays();
     weight_.value->DropValueInfo();
@@ -110,6 +112,16 @@ class FormWriter {
     zeros_ = builder_.Constant("zero_points", Tensor(type, zero_dims, matrix_.zero_points));
   }
 
+  // Where they are left out, the CPU takes the middle code and CUDA takes 0.
+  Value* TableZeros() {
+    if (zeros_ != nullptr) return zeros_;
+    if (middles_ != nullptr) return middles_;
+    const Ints dims = {lines(), ((groups() * job_.bits) + 7) / 8};
+    const PayloadPtr bytes =
+        MemoryPayload(std::string(*ElementCount(dims), job_.bits == 4 ? '\x88' : '\x80'));
+    return middles_ = builder_.Constant("zero_points", Tensor(DataType::kUint8, dims, bytes));
+  }
+
   // ONNX Runtime moves a Transpose across DequantizeLinear. Then it fails to load the model unless
   // the permutation and the zero points are spelled out.
   void ShieldFromTransposeOptimizer(DataType type, const Ints& grid) {
@@ -126,18 +138,12 @@ class FormWriter {
     NodeBuilder b(builder_.analysis(), gather);
     const auto rows_of = [&](Value* table) {
       // A runtime folds the Transpose of a constant when it loads the model.
-      if (!job_.groups_along_rows && (table == codes_ || !weight_.is_per_channel)) {
+      if (!job_.groups_along_rows && table == codes_) {
         table =
             b.NamedOp(table->name() + "_transposed", "Transpose", {table}, {{"perm", Ints{1, 0}}});
       }
       return b.NamedOp(table->name() + "_rows", "Gather", {table, b.input(1)});
     };
-    if (!weight_.is_per_channel) {
-      b.Become("DequantizeLinear",
-               {rows_of(codes_), rows_of(scales_), zeros_ != nullptr ? rows_of(zeros_) : nullptr},
-               {{"axis", -1}, {"block_size", block_size()}});
-      return;
-    }
     Value* last_axis = b.opset() >= 13 ? builder_.Constant("last_axis", Ints{-1}) : nullptr;
     const auto column = [&](Value* value) {
       if (last_axis == nullptr) return b.OnAxis("Unsqueeze", value, -1);
@@ -164,6 +170,7 @@ class FormWriter {
   Value* codes_ = nullptr;
   Value* scales_ = nullptr;
   Value* zeros_ = nullptr;
+  Value* middles_ = nullptr;
 };
 
 }  // namespace

@@ -14,6 +14,7 @@ struct QuantizedWeight {
   WeightReaders readers;
   QuantizeJob job;
   bool is_per_channel;
+  int accuracy_level = 0;  // For MatMulNBits.
 };
 
 // Whether ONNX Runtime's MatMulNBits and GatherBlockQuantized can take the place of every reader,

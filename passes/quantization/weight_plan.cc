@@ -24,29 +24,34 @@ QuantizedWeight Plan(Value& value, const Tensor& tensor, WeightReaders readers,
   const auto lookup = std::ranges::find(readers.readers, WeightUse::kTable, &WeightReader::use);
   const bool is_table = lookup != readers.readers.end();
   const auto [rows, columns] = SidesOf(tensor, readers);
-  QuantizeJob job = {.matrix = tensor.payload(),
-                     .type = tensor.type(),
-                     .rows = rows,
-                     .columns = columns,
-                     .groups_along_rows =
-                         is_table ? lookup->reads_rows
-                                  : std::ranges::any_of(readers.readers, &WeightReader::reads_rows),
-                     .group_size = settings.block_size,
-                     .bits = settings.bits,
-                     .symmetric = settings.symmetric,
-                     .layout = CodeLayout::kPlain};
+  QuantizeJob job = {
+      .matrix = tensor.payload(),
+      .type = tensor.type(),
+      .rows = rows,
+      .columns = columns,
+      .groups_along_rows = is_table
+                               ? lookup->reads_rows
+                               : std::ranges::any_of(readers.readers, &WeightReader::reads_rows),
+      .group_size = settings.block_size,
+      .bits = std::ranges::any_of(readers.readers,
+                                  [&](const auto& it) { return settings.wide.contains(it.node); })
+                  ? 8
+                  : settings.bits,
+      .symmetric = settings.symmetric,
+      .layout = CodeLayout::kPlain};
   if (settings.for_runtime && tensor.rank() == 2 &&
       FitsMatMulNBits(readers, job.groups_along_rows, job.line_length(), job.group_size)) {
     job.layout = CodeLayout::kLines;
     // GatherBlockQuantized packs zero points across rows, and MatMulNBits does not.
     job.symmetric |= is_table && job.bits == 4 && job.groups_in_line() % 2 != 0;
-    return {&value, tensor, std::move(readers), job, false};
+    return {&value, tensor, std::move(readers), job, false, settings.accuracy_level};
   }
   // ONNX's Gather takes no 4-bit table. What MatMulNBits cannot take should not ask for a new
   // opset.
   if (is_table || settings.for_runtime) job.bits = 8;
-  const bool is_per_channel =
-      job.group_size == 0 || job.group_size >= job.line_length() || settings.for_runtime;
+  // Only a scale for each row of a table suits CUDA and OpenVINO too.
+  const bool is_per_channel = is_table || job.group_size == 0 ||
+                              job.group_size >= job.line_length() || settings.for_runtime;
   if (is_per_channel) job.group_size = job.line_length();
   return {&value, tensor, std::move(readers), job, is_per_channel};
 }
@@ -120,23 +125,36 @@ std::vector<QuantizedWeight> FindWeights(const Model& model, const WeightSetting
   return weights;
 }
 
+absl::StatusOr<std::vector<std::optional<QuantizedMatrix>>> RoundToNearest(
+    std::span<const QuantizedWeight> weights, EditContext& context) {
+  std::vector<QuantizeJob> jobs;
+  std::ranges::transform(weights, std::back_inserter(jobs), &QuantizedWeight::job);
+  return QuantizeMatrices(std::move(jobs), context.spill(), context.execution());
+}
+
 absl::Status StoreWeights(Model& model, const std::vector<QuantizedWeight>& weights,
-                          const WeightSettings& settings, EditContext& context) {
+                          const WeightSettings& settings, Quantizer quantize,
+                          EditContext& context) {
   // Weights that shared their bytes, and are read alike, go on sharing.
   std::map<std::tuple<const Payload*, DataType, uint64_t, bool, int, bool, CodeLayout>, size_t>
       known;
-  std::vector<QuantizeJob> jobs;
+  std::vector<QuantizedWeight> distinct;
   std::vector<size_t> job_of;
-  for (const auto& [value, tensor, readers, job, is_per_channel] : weights) {
+  for (const QuantizedWeight& weight : weights) {
+    const QuantizeJob& job = weight.job;
     const auto [entry, is_new] =
         known.try_emplace({job.matrix.get(), job.type, job.rows, job.groups_along_rows, job.bits,
                            job.symmetric, job.layout},
-                          jobs.size());
-    if (is_new) jobs.push_back(job);
+                          distinct.size());
+    if (is_new) {
+      distinct.push_back(weight);
+    } else {
+      std::ranges::copy(weight.readers.readers,
+                        std::back_inserter(distinct[entry->second].readers.readers));
+    }
     job_of.push_back(entry->second);
   }
-  ABSL_ASSIGN_OR_RETURN(const auto matrices,
-                        QuantizeMatrices(std::move(jobs), context.spill(), context.execution()));
+  ABSL_ASSIGN_OR_RETURN(const auto matrices, quantize(distinct));
 
   Analysis analysis(model, context.reader());
   for (size_t i = 0, stored = 0; i < weights.size(); ++i) {
@@ -176,7 +194,9 @@ absl::Status QuantizeTables(Model& model, const KeptNodes& kept, EditContext& co
       return reader.use != WeightUse::kTable;
     });
   });
-  return StoreWeights(model, tables, settings, context);
+  return StoreWeights(
+      model, tables, settings, [&](auto weights) { return RoundToNearest(weights, context); },
+      context);
 }
 
 }  // namespace onnxmill

@@ -4,7 +4,17 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tests.bench import awkward, engine, integers, load, precision, running, simplify, verdicts
+from tests.bench import (
+    awkward,
+    engine,
+    four_bits,
+    integers,
+    load,
+    precision,
+    running,
+    simplify,
+    verdicts,
+)
 from tests.bench.harness import Bench, NeedsPhotosError
 from tests.support.commands import BUILD
 
@@ -21,6 +31,7 @@ SECTIONS = (
     integers.int8_convolutions,
     integers.int8_transformers,
     integers.calibration,
+    four_bits.four_bits,
     running.large_models,
     running.many_samples,
     verdicts.verdicts_chosen_on,

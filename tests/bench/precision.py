@@ -18,7 +18,7 @@ from tests.models.peer_environment import peer_python
 from tests.models.real_models import RealModel
 from tests.support.commands import CLI, Command
 
-INT4 = "quantize_weights(bits=4, format=matmul_nbits)"
+INT4 = "quantize_weights(bits=4, format=matmul_nbits, accuracy_level=0)"
 CHAINS = {
     "float16": "to_float16",
     "int8": "convert_opset(version=21), quantize_weights",

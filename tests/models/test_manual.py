@@ -4,6 +4,8 @@ import json
 import re
 import subprocess
 
+import numpy as np
+
 from tests.bench import models
 from tests.support.commands import CLI, SOURCE, run
 
@@ -21,10 +23,12 @@ def chains_in_the_manual():
 
 def test_no_chain_is_bad_usage(tmp_path):
     model = models.flat(tmp_path / "model.onnx", 2)
+    np.savez(tmp_path / "sample.npz", h0=models.noise(1, 16), flag=True)
     chains = [chain for chain in chains_in_the_manual() if not PLACEHOLDER.search(chain)]
     assert "simplify, to_float16" in chains
     for chain in chains:
         command = [CLI, "convert", model, "-o", tmp_path / "out.onnx", "--passes", chain]
+        command += ["--samples", tmp_path / "sample.npz"]
         done = subprocess.run(command, capture_output=True, text=True)
         # 1 is for a chain that names what this model lacks.
         assert done.returncode in (0, 1), f"{chain}: {done.stderr}"

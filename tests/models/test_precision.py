@@ -33,7 +33,9 @@ def embeddings(path):
     return means / np.linalg.norm(means, axis=1, keepdims=True)
 
 
-@pytest.mark.parametrize(("chain", "least"), [("to_float16", 0.9999), (INT8, 0.999)])
+@pytest.mark.parametrize(
+    ("chain", "least"), [("to_float16", 0.9999), (INT8, 0.999), ("quantize_dynamic", 0.98)]
+)
 def test_minilm_keeps_the_meaning_of_sentences(convert, chain, least):
     target, _ = convert(minilm().path, chain, "--verify")
     assert (embeddings(target) * embeddings(minilm().path)).sum(axis=1).min() >= least
@@ -43,13 +45,19 @@ def test_minilm_keeps_the_meaning_of_sentences(convert, chain, least):
 def test_float16_halves_a_model_that_verifies(convert, tmp_path_factory, name):
     model = MODELS[name]()
     samples = model.sample_flags(tmp_path_factory.mktemp("samples"))
-    # A vocoder's waveform shifts with the smallest change, and comes close to the default limits.
-    looser = ["--max-error", "1", "--min-cosine", "0.99"] if name == "piper" else []
-    target, report = convert(model.path, "to_float16", "--verify", *samples, *looser)
+    target, report = convert(model.path, "to_float16", "--verify", *samples)
     assert report["verification"]["verdict"] == "VERDICT_PASSED"
     assert report["output"]["tensor_bytes"]["float16"] > 0.4 * report["input"]["bytes"]
     for got, want in zip(run(target, model.feeds), run(model.path, model.feeds), strict=True):
         assert relative_error(got, want) < 0.05
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_simplify_raises_no_false_alarm(convert, tmp_path_factory, name):
+    model = MODELS[name]()
+    samples = model.sample_flags(tmp_path_factory.mktemp("samples"))
+    _, report = convert(model.path, "simplify", "--verify", "--run-memory", "200MiB", *samples)
+    assert report["verification"]["standard"] == "STANDARD_LOSSLESS"
 
 
 def test_a_spoiled_weight_fails_verification(tmp_path):
@@ -61,6 +69,8 @@ def test_a_spoiled_weight_fails_verification(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1
     assert "last_hidden_state" in done.stderr
+    reader = next(it for it in model.graph.node if weight.name in it.input)
+    assert f'first grows at "{reader.name}"' in done.stderr
 
 
 @pytest.mark.parametrize("options", ["", "symmetric", "bits=4, symmetric", "format=matmul_nbits"])

@@ -1,5 +1,4 @@
-#include "tests/support/jobs.h"
-#include "tests/support/pass_harness.h"
+#include "tests/passes/quantization/int8_test.h"
 
 namespace onnxmill {
 namespace {
@@ -80,9 +79,9 @@ TEST(QuantizeWeights, ATiedTableIsStoredOnceAndGatheredFirst) {
   const PassRun standard =
       RunPass("quantize_weights(bits=4, symmetric)", TiedTable(), {.tolerance = 0.05});
   EXPECT_THAT(OpTypes(standard.model.graph()),
-              ElementsAre("Gather", "Gather", "DequantizeLinear", "DequantizeLinear", "Transpose",
-                          "MatMul"));
-  EXPECT_THAT(Names(standard.model.graph().initializer()), ElementsAre("w_quantized", "w_scales"));
+              ElementsAre("Gather", "Cast", "Gather", "Unsqueeze", "DequantizeLinear", "Mul",
+                          "Transpose", "MatMul"));
+  EXPECT_THAT(standard.model.graph().initializer(1).dims(), ElementsAre(9));
   EXPECT_THAT(standard, Counts("kept_at_8_bits", 1));
 
   const PassRun fast =
@@ -196,6 +195,88 @@ TEST(QuantizeWeights, SaysHowManyBytesItLeftAndWhy) {
   EXPECT_THAT(left("com.microsoft.FusedMatMul(x, w)"), Counts("bytes_left_custom_operators", 4096));
   EXPECT_THAT(left("MatMul(w, x)", 11),
               AllOf(Counts("bytes_left_old_opset", 4096), Warns("convert_opset")));
+}
+
+TEST(QuantizeWeights, WritesWhatOtherRuntimesReadAlike) {
+  const PassRun table = RunPass("quantize_weights(bits=4, symmetric, format=matmul_nbits)",
+                                TiedTable(), {.tolerance = 0.5});
+  EXPECT_EQ(table.model.graph().node(1).input_size(), 4);
+  EXPECT_THAT(table, Warns("accuracy_level=4"));
+  const PassRun signs =
+      RunPass("quantize_weights(bits=4, symmetric)", Product(), {.tolerance = 0.5});
+  const std::string& scales = signs.model.graph().initializer(1).raw_data();
+  for (size_t at = 3; at < scales.size(); at += 4) EXPECT_EQ(scales[at] & 0x80, 0);
+}
+
+TEST(QuantizeWeights, SetsTheAccuracyLevelAndWidensTheNodesThatAreNamed) {
+  const PassRun run =
+      RunPass("quantize_weights(bits=4, format=matmul_nbits, accuracy_level=4, wide_node=y)",
+              Product(), {.tolerance = 0.1});
+  EXPECT_THAT(GraphText(run.model), AllOf(::testing::HasSubstr("accuracy_level: int = 4"),
+                                          ::testing::HasSubstr("bits: int = 8")));
+  EXPECT_THAT(run.warnings, ::testing::IsEmpty());
+  EXPECT_THAT(RunPass("quantize_weights(accuracy_level=4)", Product()),
+              Fails(Reason::kBadOption, "format=matmul_nbits"));
+}
+
+class CalibratedWeights : public Int8Test {
+ protected:
+  void SetUp() override { AddNoise(4, {64, 12}); }
+};
+
+// Its 72 inputs are mixtures of 12 numbers, and some are far larger than others.
+onnx::ModelProto Correlated(std::string_view product, const std::vector<int64_t>& dims) {
+  onnx::ModelProto model = WithWeights(absl::StrCat(R"(<ir_version: 10, opset_import: ["" : 21]>
+    g (float[n,12] x) => (float[n,301] y) { [mixer] m = MatMul(x, u)  h = Mul(m, gain)  y = )",
+                                                    product, "}"),
+                                       {{"u", {12, 72}}, {"gain", {72}}, {"w", dims}});
+  for (size_t i = 0; i < 72; i += 8) Scale(model, "gain", i, 1, 10);
+  return model;
+}
+
+TEST_F(CalibratedWeights, EachMethodErrsLessThanTheOneBeforeInEveryForm) {
+  for (const auto& model :
+       {Correlated("MatMul(h, w)", {72, 301}), Correlated("Gemm <transB = 1> (h, w)", {301, 72})}) {
+    for (const char* form :
+         {"bits=4", "bits=4, symmetric", "symmetric", "bits=4, format=matmul_nbits",
+          "bits=4, format=matmul_nbits, symmetric", "format=matmul_nbits"}) {
+      SCOPED_TRACE(form);
+      const auto error = [&](std::string_view method) {
+        Quantize(absl::StrCat("quantize_weights(keep_node=mixer, method=", method, ", ", form, ")"),
+                 model);
+        return report_.verification().outputs(0).rms_error();
+      };
+      const double nearest = error("nearest");
+      const uint64_t bytes = report_.output().bytes();
+      const double importance = error("importance");
+      EXPECT_LT(importance, 0.9 * nearest);
+      EXPECT_LT(error("gptq"), 0.8 * importance);
+      EXPECT_EQ(report_.output().bytes(), bytes);
+    }
+  }
+}
+
+TEST_F(CalibratedWeights, GiveTheSameBytesAtAnyBudgetAndOnAnyNumberOfThreads) {
+  const onnx::ModelProto model = Correlated("MatMul(h, w)", {72, 301});
+  const std::string_view chain = "to_float16, quantize_weights(bits=4, method=gptq)";
+  Must(Convert(model, {.chain = chain, .threads = 1, .more = more_}));
+  const std::string whole = ReadBytes(output());
+  more_.mutable_trials()->set_run_memory_bytes(200 * kKiB);
+  Must(Convert(model, {.chain = chain, .threads = 3, .more = more_}));
+  EXPECT_TRUE(ReadBytes(output()) == whole);
+}
+
+TEST_F(CalibratedWeights, FallBackWhereTheSamplesSayNothing) {
+  onnx::ModelProto model = Correlated("MatMul(h, w)", {72, 301});
+  Scale(model, "gain", 0, 3, 0);
+  Quantize("quantize_weights(method=gptq)", model);
+  EXPECT_EQ(counter("dead_channels"), 3);
+  Scale(model, "gain", 0, 72, 0);
+  Quantize("quantize_weights(method=gptq)", model);
+  EXPECT_EQ(counter("searched_without_samples"), 1);
+  more_.clear_samples();
+  EXPECT_THAT(ConvertVerified("quantize_weights(method=GPTQ)", model),
+              Fails(Reason::kBadUsage, "`samples`"));
 }
 
 }  // namespace

@@ -1,0 +1,150 @@
+#include "engine/tensor/guided_quantizer.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <limits>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "engine/tensor/code_packing.h"
+#include "engine/tensor/float_cast.h"
+#include "engine/tensor/grid_search.h"
+#include "engine/tensor/kernels.h"
+#include "engine/tensor/rounding_kernels.h"
+#include "engine/tensor/transposed.h"
+
+namespace onnxmill {
+namespace {
+
+// Some lines of a matrix. Each is a column here, so that a row holds one place of all of them.
+class Strip {
+ public:
+  Strip(const QuantizeJob& job, uint64_t first, uint64_t lines)
+      : job_(job),
+        format_(*FloatFormat::Of(job.type)),
+        first_(first),
+        lines_(lines),
+        values_(lines * job.line_length()),
+        codes_(values_.size()),
+        scales_(lines * job.groups_in_line()),
+        zeros_(scales_.size()) {
+    const bool is_plain = job.layout == CodeLayout::kPlain;
+    // Plain int8 leaves -128 unused, as accelerators expect.
+    rules_ = {.min_code = job.symmetric && is_plain && job.bits == 8 ? 1.0F : 0.0F,
+              .max_code = static_cast<float>((1 << job.bits) - 1),
+              .is_symmetric = job.symmetric,
+              .may_be_negative = !is_plain};
+  }
+
+  // Whether all of its values are well within their type's range.
+  absl::StatusOr<bool> Load() {
+    if (job_.groups_along_rows) {
+      ABSL_RETURN_IF_ERROR(format_.Read(*job_.matrix, first_ * job_.columns, values_));
+      values_ = Transposed(values_, job_.columns);
+    }
+    for (uint64_t row = 0; !job_.groups_along_rows && row < job_.rows; ++row) {
+      ABSL_RETURN_IF_ERROR(format_.Read(*job_.matrix, (row * job_.columns) + first_,
+                                        std::span(values_).subspan(row * lines_, lines_)));
+    }
+    return std::bit_cast<float>(MaxMagnitudeBits(values_)) <= format_.max / 2;
+  }
+
+  void ChooseGrids(std::span<const float> importance) {
+    for (uint64_t group = 0; group < job_.groups_in_line(); ++group) {
+      const uint64_t top = group * job_.group_size;
+      SearchGrids(&values_[top * lines_], lines_,
+                  importance.subspan(top, std::min(job_.group_size, job_.line_length() - top)),
+                  rules_, &scales_[group * lines_], &zeros_[group * lines_]);
+    }
+    format_.Round(scales_);
+    std::ranges::replace(scales_, 0.0F, job_.type == DataType::kFloat ? 0x1p-126F : 0x1p-24F);
+  }
+
+  Loss Round(const ErrorFeedback* feedback) {
+    Loss loss;
+    const auto round = [&](size_t place, std::span<const float> targets, float* restored) {
+      const size_t grids = place / job_.group_size * lines_;
+      uint8_t* codes = &codes_[place * lines_];
+      Quantize(targets, &scales_[grids], &zeros_[grids], rules_.max_code, codes, restored);
+      for (size_t i = 0; rules_.min_code > 0 && i < lines_; ++i) {
+        if (std::exchange(codes[i], std::max<uint8_t>(codes[i], 1)) == 0)
+          restored[i] += scales_[grids + i];
+      }
+      loss += MeasureLoss(Row(place), restored, std::numeric_limits<float>::max());
+    };
+    if (feedback != nullptr) feedback->Round(values_, lines_, round);
+    std::vector<float> restored(lines_);
+    for (size_t place = 0; feedback == nullptr && place < job_.line_length(); ++place)
+      round(place, Row(place), restored.data());
+    return loss;
+  }
+
+  LineCodes Take() const {
+    std::string scales(scales_.size() * format_.bytes, '\0');
+    format_.store(Transposed(scales_, lines_), scales.data());
+    const std::vector<uint8_t> codes = Transposed(codes_, lines_);
+    const std::vector<uint8_t> zeros =
+        Transposed(std::vector<uint8_t>(zeros_.begin(), zeros_.end()), lines_);
+    return {MemoryPayload({codes.begin(), codes.end()}), MemoryPayload(std::move(scales)),
+            MemoryPayload({zeros.begin(), zeros.end()})};
+  }
+
+ private:
+  std::span<const float> Row(size_t place) const {
+    return std::span(values_).subspan(place * lines_, lines_);
+  }
+
+  const QuantizeJob& job_;
+  const FloatFormat& format_;
+  GridRules rules_;
+  uint64_t first_;
+  uint64_t lines_;
+  std::vector<float> values_;
+  std::vector<uint8_t> codes_;
+  std::vector<float> scales_;
+  std::vector<float> zeros_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::optional<QuantizedMatrix>> QuantizeGuided(QuantizeJob job,
+                                                              const Guidance& guidance,
+                                                              Spill& spill, int threads) {
+  constexpr auto kParts = std::to_array({&LineCodes::codes, &LineCodes::scales, &LineCodes::zeros});
+  if (!job.groups_along_rows && job.matrix->prefers_order()) {
+    ABSL_ASSIGN_OR_RETURN(job.matrix, spill.Lend(*job.matrix));
+  }
+  // It does not depend on the threads, and so neither do the sums.
+  const uint64_t width = std::clamp<uint64_t>(kMiB / job.line_length(), 1, 240);
+  std::vector<std::optional<LineCodes>> strips((job.lines() + width - 1) / width);
+  std::vector<Loss> losses(strips.size());
+  std::mutex mutex;
+  ABSL_RETURN_IF_ERROR(ParallelFor(threads, strips.size(), [&](size_t i) -> absl::Status {
+    Strip strip(job, i * width, std::min(width, job.lines() - (i * width)));
+    ABSL_ASSIGN_OR_RETURN(const bool is_in_range, strip.Load());
+    if (!is_in_range) return absl::OkStatus();
+    strip.ChooseGrids(guidance.importance);
+    losses[i] = strip.Round(guidance.feedback);
+    LineCodes& lines = strips[i].emplace(strip.Take());
+    const std::scoped_lock lock(mutex);
+    for (const auto part : kParts) {
+      ABSL_ASSIGN_OR_RETURN(lines.*part, spill.Lend(*(lines.*part)));
+    }
+    return absl::OkStatus();
+  }));
+  if (!std::ranges::all_of(strips, &std::optional<LineCodes>::has_value)) return std::nullopt;
+
+  LineCodes whole;
+  for (const auto part : kParts) {
+    std::vector<PayloadPtr> pieces(strips.size());
+    std::ranges::transform(strips, pieces.begin(), [&](const auto& it) { return (*it).*part; });
+    whole.*part = JoinedPayload(std::move(pieces));
+  }
+  ABSL_ASSIGN_OR_RETURN(QuantizedMatrix matrix, PackCodes(job, std::move(whole), spill));
+  for (const Loss& loss : losses) matrix.loss += loss;
+  return matrix;
+}
+
+}  // namespace onnxmill

@@ -1,0 +1,190 @@
+#include "passes/quantization/guided_weights.h"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+#include <utility>
+
+#include "engine/operators/signatures.h"
+#include "engine/rewrite/observation.h"
+#include "engine/tensor/guided_quantizer.h"
+#include "passes/quantization/watching.h"
+
+namespace onnxmill {
+namespace {
+
+// Shares of the mean importance that every channel gets. A channel that the samples left quiet may
+// not be so on other inputs, and a table's rows are also read as they are, with all channels alike.
+constexpr float kLeastImportance = 0.01F;
+constexpr float kImportanceToALookup = 0.25F;
+// With the usual 1%, GPTQ fits the topic of its samples, and loses most of its gain on other text.
+constexpr float kDamping = 0.3F;
+
+bool IsLookedUp(const QuantizedWeight& weight) {
+  return std::ranges::count(weight.readers.readers, WeightUse::kTable, &WeightReader::use) > 0;
+}
+
+// The values whose last axis runs along the weight's lines. None if it has a reader of another
+// kind.
+std::vector<const Value*> InputsOfWeight(const QuantizedWeight& weight) {
+  std::vector<const Value*> inputs;
+  for (const WeightReader& reader : weight.readers.readers) {
+    if (reader.use == WeightUse::kTable) continue;
+    if (reader.use != WeightUse::kMatrix || reader.input != 1 || weight.original.rank() != 2 ||
+        reader.reads_rows != weight.job.groups_along_rows || reader.node->Int("transA", 0) != 0) {
+      return {};
+    }
+    if (std::ranges::count(inputs, reader.node->inputs().front()) == 0)
+      inputs.push_back(reader.node->inputs().front());
+  }
+  return inputs;
+}
+
+class Guide {
+ public:
+  Guide(std::span<const QuantizedWeight> weights, bool feeds_errors_back, PassContext& context)
+      : weights_(weights),
+        feeds_errors_back_(feeds_errors_back),
+        context_(context),
+        results_(weights.size()) {}
+
+  absl::StatusOr<std::vector<std::optional<QuantizedMatrix>>> Run(const Model& model) && {
+    Group();
+    ABSL_ASSIGN_OR_RETURN(const Samples samples, SamplesToCalibrateOn(model, context_));
+    context_.Note("calibration_samples", std::ssize(samples));
+    const TrialSettings& trials = context_.UseTrials();
+    ABSL_ASSIGN_OR_RETURN(const Runner runner, Observing(model, values_, trials, context_.spill()));
+    trials.meter->Expect(samples.size());
+    ABSL_RETURN_IF_ERROR(
+        runner
+            .Run(samples.All(), {.observer = std::bind_front(&Guide::See, this),
+                                 .observer_bytes = std::bind_front(&Guide::BytesFor, this),
+                                 .after_piece = std::bind_front(&Guide::FinishPiece, this)})
+            .status());
+    for (Readers& group : groups_) ABSL_RETURN_IF_ERROR(Finish(group));
+    return std::move(results_);
+  }
+
+ private:
+  // Weights that read the same values, and so share their statistics.
+  struct Readers {
+    size_t channels;
+    std::vector<size_t> weights;
+    size_t unseen_inputs = 0;
+    ChannelStatistics statistics;
+    std::optional<Hessian> hessian;
+  };
+
+  void Group() {
+    absl::flat_hash_map<std::tuple<std::vector<const Value*>, size_t, bool>, size_t> known;
+    absl::flat_hash_map<const Value*, size_t> ids;
+    for (size_t i = 0; i < weights_.size(); ++i) {
+      const std::vector<const Value*> inputs = InputsOfWeight(weights_[i]);
+      const size_t channels = weights_[i].job.line_length();
+      const auto [entry, is_new] =
+          known.try_emplace({inputs, channels, IsLookedUp(weights_[i])}, groups_.size());
+      if (is_new) groups_.push_back({.channels = channels, .unseen_inputs = inputs.size()});
+      groups_[entry->second].weights.push_back(i);
+      for (size_t k = 0; is_new && k < inputs.size(); ++k) {
+        const size_t id = ids.try_emplace(inputs[k], values_.size()).first->second;
+        if (id == values_.size()) {
+          values_.push_back(inputs[k]);
+          groups_by_id_.emplace_back();
+        }
+        groups_by_id_[id].push_back(entry->second);
+      }
+    }
+  }
+
+  void See(const Observed& seen) {
+    for (const size_t index : groups_by_id_[seen.id]) {
+      Readers& group = groups_[index];
+      if (seen.dims.empty() || std::cmp_not_equal(seen.dims.back(), group.channels)) continue;
+      group.statistics.Add(seen.values, group.channels, 1);
+      if (!feeds_errors_back_) continue;
+      (group.hessian ? *group.hessian : group.hessian.emplace(group.channels)).Add(seen.values);
+    }
+  }
+
+  // A Hessian, and then its factor.
+  uint64_t BytesFor(const Node& node) const {
+    if (!feeds_errors_back_ || node.domain() != kProbeDomain) return 0;
+    uint64_t bytes = 0;
+    for (const size_t index : groups_by_id_[node.Int("id", 0)]) {
+      bytes += 2 * sizeof(float) * groups_[index].channels * groups_[index].channels;
+    }
+    return bytes;
+  }
+
+  absl::Status FinishPiece(std::span<const Node* const> piece) {
+    std::vector<const Node*> nodes(piece.begin(), piece.end());
+    for (const Node* node : piece) {
+      for (Graph* subgraph : node->subgraphs())
+        std::ranges::copy(subgraph->NodesInOrder(), std::back_inserter(nodes));
+    }
+    for (const Node* node : nodes) {
+      if (node->domain() != kProbeDomain) continue;
+      for (const size_t index : std::exchange(groups_by_id_[node->Int("id", 0)], {})) {
+        if (--groups_[index].unseen_inputs == 0) ABSL_RETURN_IF_ERROR(Finish(groups_[index]));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // With a mean of 1, before `least` is added. Empty if the samples say nothing.
+  Floats ImportanceOf(const ChannelStatistics& statistics, float least) {
+    double mean = 0;
+    for (size_t i = 0; i < statistics.size(); ++i)
+      mean += statistics.mean_square(i) / static_cast<double>(statistics.size());
+    Floats importance(std::isnormal(mean) ? statistics.size() : 0);
+    for (size_t i = 0; i < importance.size(); ++i) {
+      importance[i] = static_cast<float>(statistics.mean_square(i) / mean) + least;
+      if (statistics.mean_square(i) == 0) context_.Note("dead_channels");
+    }
+    return importance;
+  }
+
+  absl::Status Finish(Readers& group) {
+    if (group.weights.empty()) return absl::OkStatus();
+    const auto count = std::ssize(group.weights);
+    const float least =
+        IsLookedUp(weights_[group.weights.front()]) ? kImportanceToALookup : kLeastImportance;
+    Floats importance = ImportanceOf(group.statistics, least);
+    std::optional<ErrorFeedback> feedback;
+    if (importance.empty()) {
+      context_.Note("searched_without_samples", count);
+      importance.assign(group.channels, 1);
+    } else if (group.hessian) {
+      feedback = ErrorFeedback::Of(*group.hessian, least + kDamping);
+      if (!feedback) context_.Note("singular_hessians", count);
+    }
+    group.hessian.reset();
+    for (const size_t i : std::exchange(group.weights, {})) {
+      ABSL_ASSIGN_OR_RETURN(
+          results_[i],
+          QuantizeGuided(weights_[i].job, {importance, feedback ? &*feedback : nullptr},
+                         context_.spill(), context_.execution().threads));
+      context_.execution().on_progress(++done_, weights_.size());
+    }
+    return absl::OkStatus();
+  }
+
+  std::span<const QuantizedWeight> weights_;
+  bool feeds_errors_back_;
+  PassContext& context_;
+  std::vector<Readers> groups_;
+  std::vector<const Value*> values_;
+  std::vector<std::vector<size_t>> groups_by_id_;  // Those that still wait for each value.
+  std::vector<std::optional<QuantizedMatrix>> results_;
+  size_t done_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<std::optional<QuantizedMatrix>>> QuantizeOnSamples(
+    const Model& model, std::span<const QuantizedWeight> weights, bool feeds_errors_back,
+    PassContext& context) {
+  return Guide(weights, feeds_errors_back, context).Run(model);
+}
+
+}  // namespace onnxmill
