@@ -75,8 +75,9 @@ std::vector<v1::Report> SplitReport(v1::Report report) {
       *(part_for(output)->mutable_verification()->*list)()->Add() = output;
     }
   }
-  for (const v1::LayerError& layer : lists.layers())
+  for (const v1::LayerError& layer : lists.layers()) {
     *part_for(layer)->mutable_verification()->add_layers() = layer;
+  }
   for (const std::string& warning : warnings) parts.For(warning.size()).add_warnings(warning);
   return std::move(parts).Take();
 }

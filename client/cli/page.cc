@@ -28,8 +28,8 @@ p { margin: .25em 0; overflow-wrap: anywhere }
            background: color-mix(in srgb, var(--tone) 9%, transparent) }
 #verdict b { color: var(--tone); font-size: 1.3em }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { text-align: left; vertical-align: top; padding: .2em 1.4em .2em 0;
-         border-bottom: 1px solid var(--line) }
+tr { border-bottom: 1px solid var(--line) }
+th, td { text-align: left; vertical-align: top; padding: .2em 1.4em .2em 0 }
 td:last-child { overflow-wrap: anywhere }
 th, footer, text { color: var(--dim); fill: var(--dim); font-weight: 400; font-size: 13px }
 .beside { display: flex; flex-wrap: wrap; gap: 0 4em }
@@ -79,8 +79,9 @@ std::string VerdictBox(const v1::Report& report) {
     if (verification.verdict() == v1::VERDICT_DIFFERS) return {"Differs", "bad"};
     if (report.has_error() && !report.has_verification()) return {"Failed", "bad"};
     if (verification.verdict() != v1::VERDICT_PASSED) return {"Not verified", "open"};
-    if (verification.standard() == v1::STANDARD_GROSS_ERRORS)
+    if (verification.standard() == v1::STANDARD_GROSS_ERRORS) {
       return {"Runs; accuracy not judged", "open"};
+    }
     return {"Passed", "good"};
   }();
   std::string html =
@@ -103,8 +104,9 @@ std::string Plot(const v1::Verification& verification) {
     most = std::max(most, layer.error());
     least = std::min(least, layer.error());
   }
-  if (most == 0)
+  if (most == 0) {
     return verification.layers().empty() ? "" : "<p>Every layer gives the same values.</p>";
+  }
   const int top = static_cast<int>(std::floor(std::log10(most))) + 1;
   const int bottom = std::max(static_cast<int>(std::floor(std::log10(std::abs(least)))), top - 6);
   const auto height_of = [&](double power) {

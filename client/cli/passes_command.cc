@@ -46,8 +46,9 @@ std::string Meaning(const v1::OptionInfo& option) {
   std::string text = option.summary();
   if (option.has_default_value()) absl::StrAppend(&text, " Default: ", option.default_value(), ".");
   if (option.required()) text += " Required.";
-  if (option.needs_samples())
+  if (option.needs_samples()) {
     text += option.choices().empty() ? " Needs samples." : " The others need samples.";
+  }
   if (option.repeated()) text += " May be repeated.";
   return Printable(text);
 }

@@ -67,8 +67,9 @@ std::string FormatVerification(const v1::Verification& verification) {
   if (const Rows layers = LayerRows(verification, kShownLayers); layers.size() > 1) {
     absl::StrAppend(&text, "\n", FormatTable(layers), "\n");
   }
-  for (const std::string& sentence : RunSentences(verification))
+  for (const std::string& sentence : RunSentences(verification)) {
     absl::StrAppend(&text, sentence, "\n");
+  }
   return text;
 }
 

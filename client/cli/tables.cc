@@ -47,10 +47,12 @@ std::vector<std::string> OutputRow(const v1::OutputComparison& it, std::string_v
 void DropEmptyColumns(Rows& rows) {
   for (size_t column = rows.front().size(); column-- > 1;) {
     if (std::any_of(rows.begin() + 1, rows.end(),
-                    [&](const auto& row) { return !row[column].empty(); }))
+                    [&](const auto& row) { return !row[column].empty(); })) {
       continue;
-    for (std::vector<std::string>& row : rows)
+    }
+    for (std::vector<std::string>& row : rows) {
       row.erase(row.begin() + static_cast<ptrdiff_t>(column));
+    }
   }
 }
 
@@ -101,8 +103,9 @@ Rows OperatorRows(const v1::ModelSummary& before, const v1::ModelSummary& after)
 
 Rows PassRows(const v1::Report& report) {
   Rows rows;
-  for (const v1::PassReport& pass : report.passes())
+  for (const v1::PassReport& pass : report.passes()) {
     rows.push_back({Printable(pass.name()), DescribePass(pass)});
+  }
   return rows;
 }
 
@@ -123,8 +126,9 @@ Rows OutputRows(const v1::Verification& verification, size_t count) {
   const auto add = [&](const auto& outputs, bool deciding, std::string_view suffix) {
     size_t added = 0;
     for (const v1::OutputComparison* output : Lowest(outputs, outputs.size(), goodness)) {
-      if (decides(*output) == deciding && added++ < count)
+      if (decides(*output) == deciding && added++ < count) {
         rows.push_back(OutputRow(*output, suffix));
+      }
     }
   };
   add(verification.outputs(), true, "");

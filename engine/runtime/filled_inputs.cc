@@ -50,8 +50,9 @@ std::optional<int64_t> SizeOf(const ModelInput& input, int axis, const GivenSize
   if (sizes.by_name.contains(name)) return sizes.by_name.at(name);
   if (sizes.tokens.empty()) return std::nullopt;
   if (is_batch) return sizes.tokens.front();
-  if (input.role() == InputRole::kCache)
+  if (input.role() == InputRole::kCache) {
     return Mentions(name, {"past"}) ? std::optional(sizes.past) : std::nullopt;
+  }
   if (rank > 2) return std::nullopt;
   const int64_t length = sizes.tokens[std::min<size_t>(1, sizes.tokens.size() - 1)];
   return input.role() == InputRole::kMask ? sizes.past + length : length;
@@ -73,8 +74,9 @@ std::optional<Tensor> FillIn(const ModelInput& input, std::span<const ModelInput
   // A mask of an image, or one that is added to scores, is not all ones.
   const bool is_plain_mask = dims.size() <= 2;
   const uint64_t count = ElementCount(dims).value_or(kMostFilledValues);
-  if (count >= kMostFilledValues || (role == InputRole::kMask && !is_plain_mask))
+  if (count >= kMostFilledValues || (role == InputRole::kMask && !is_plain_mask)) {
     return std::nullopt;
+  }
 
   Ints values(count, role == InputRole::kMask ? 1 : 0);
   if (input.type == DataType::kBool && role == InputRole::kCache) {

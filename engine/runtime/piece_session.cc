@@ -91,8 +91,8 @@ absl::StatusOr<RuntimeSession> LoadPiece(const Model& model, const Piece& piece,
       location.set_value("in-memory");
       return absl::OkStatus();
     }
-    if ((inline_bytes += tensor.byte_size()) <= kMaxMessageBytes / 2)
-      return tensor.WriteInline(out);
+    inline_bytes += tensor.byte_size();
+    if (inline_bytes <= kMaxMessageBytes / 2) return tensor.WriteInline(out);
     return Error(Reason::kLimitExceeded, "the model's functions and attributes hold more than ",
                  FormatSize(kMaxMessageBytes / 2),
                  " of tensors, too much to run it.\nPut inline_functions first.");

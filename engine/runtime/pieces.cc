@@ -206,8 +206,9 @@ class Cutter {
   // The runtime should see all of it, also what no step reads or makes.
   void AddInterface(Draft& draft) const {
     for (const Value* value : graph_.values()) {
-      if ((value->is_input() && !value->is_initializer()) || value->is_shadowed())
+      if ((value->is_input() && !value->is_initializer()) || value->is_shadowed()) {
         Require(value, draft);
+      }
       if (value->is_output() &&
           (value->producer() == nullptr || derived_.contains(value->producer()))) {
         Require(value, draft);

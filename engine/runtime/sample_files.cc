@@ -113,8 +113,9 @@ const ModelInput* SampleReader::OnlyNeeded() const {
     const auto is_needed = [&](const ModelInput& input) {
       return !input.has_default && (counts_any_role || input.role() == InputRole::kOther);
     };
-    if (std::ranges::count_if(inputs_, is_needed) == 1)
+    if (std::ranges::count_if(inputs_, is_needed) == 1) {
       return &*std::ranges::find_if(inputs_, is_needed);
+    }
   }
   return nullptr;
 }

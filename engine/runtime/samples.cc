@@ -59,8 +59,9 @@ absl::StatusOr<Samples> Samples::OfFiles(std::vector<ModelInput> inputs,
   const SampleReader& reader = samples.reader_.emplace(std::move(inputs), settings, spill);
   for (const std::span<const ModelFile> files : settings.samples) {
     const size_t step = reader.AreSeparate(files) ? 1 : files.size();
-    for (size_t at = 0; at < files.size(); at += step)
+    for (size_t at = 0; at < files.size(); at += step) {
       samples.sets_.push_back(files.subspan(at, step));
+    }
   }
   std::set<std::string> filled;
   std::vector<std::string> unused;
@@ -114,10 +115,15 @@ absl::StatusOr<Samples> RunOnSamples(std::vector<ModelInput> inputs, const Trial
   absl::Status first_error;
   std::set<std::map<std::string, int64_t>> tried;
   for (const SizeGuess guess : kGuesses) {
-    ABSL_ASSIGN_OR_RETURN(MadeUpInputs made, MakeUpInputs(inputs, settings, guess));
-    if (!tried.insert(made.dims).second) continue;
-    Samples samples(std::move(made));
-    const absl::Status status = run(samples);
+    absl::StatusOr<MadeUpInputs> made = MakeUpInputs(inputs, settings, guess);
+    if (HasReason(made.status(), Reason::kLimitExceeded)) {  // A later guess may be smaller.
+      first_error.Update(made.status());
+      continue;
+    }
+    ABSL_RETURN_IF_ERROR(made.status());
+    if (!tried.insert(made->dims).second) continue;
+    Samples samples(*std::move(made));
+    absl::Status status = run(samples);
     if (status.ok()) return samples;
     if (!HasReason(status, Reason::kCannotConvert)) return status;
     const std::string sizes =

@@ -285,8 +285,9 @@ absl::StatusOr<RuntimeSession> RuntimeSession::Load(std::string_view model,
     std::vector<Ort::Value> initializers;
     std::ranges::move(std::span(state->weights).subspan(settings.fed_weights.size()),
                       std::back_inserter(initializers));
-    if (!initializers.empty())
+    if (!initializers.empty()) {
       options.AddExternalInitializers(NamesOf(settings.initializers), initializers);
+    }
     state->session = Ort::Session(environment, model.data(), model.size(), options);
 
     for (size_t i = 0; const std::string& name : state->session.GetInputNames()) {

@@ -36,8 +36,9 @@ std::optional<ErrorFeedback> ErrorFeedback::Of(const Hessian& hessian, float dam
     return hessian.sums_[(std::min(a, b) * size) + std::max(a, b)];
   };
   double mean = 0;
-  for (size_t i = 0; i < size; ++i)
+  for (size_t i = 0; i < size; ++i) {
     mean += static_cast<double>(at(i, i)) / static_cast<double>(size);
+  }
   if (!std::isnormal(mean)) return std::nullopt;
 
   ErrorFeedback feedback;
@@ -48,17 +49,20 @@ std::optional<ErrorFeedback> ErrorFeedback::Of(const Hessian& hessian, float dam
   feedback.factor_.resize(size * size);
   for (size_t column = 0; column < size; ++column) {
     float* values = &feedback.factor_[column * size];
-    for (size_t row = column; row < size; ++row)
+    for (size_t row = column; row < size; ++row) {
       values[row] = static_cast<float>(at(order[row], order[column]) / mean);
+    }
     values[column] += damping;
   }
   Eigen::Map<Eigen::MatrixXf> factor(feedback.factor_.data(), static_cast<Index>(size),
                                      static_cast<Index>(size));
   Eigen::Ref<Eigen::MatrixXf> in_place(factor);
-  if (Eigen::LLT<Eigen::Ref<Eigen::MatrixXf>>(in_place).info() != Eigen::Success)
+  if (Eigen::LLT<Eigen::Ref<Eigen::MatrixXf>>(in_place).info() != Eigen::Success) {
     return std::nullopt;
-  for (Index column = 0; column < factor.cols(); ++column)
+  }
+  for (Index column = 0; column < factor.cols(); ++column) {
     factor.col(column) /= float{factor(column, column)};
+  }
   return factor.allFinite() ? std::optional(std::move(feedback)) : std::nullopt;
 }
 

@@ -69,15 +69,17 @@ class Strip {
       uint8_t* codes = &codes_[place * lines_];
       Quantize(targets, &scales_[grids], &zeros_[grids], rules_.max_code, codes, restored);
       for (size_t i = 0; rules_.min_code > 0 && i < lines_; ++i) {
-        if (std::exchange(codes[i], std::max<uint8_t>(codes[i], 1)) == 0)
+        if (std::exchange(codes[i], std::max<uint8_t>(codes[i], 1)) == 0) {
           restored[i] += scales_[grids + i];
+        }
       }
       loss += MeasureLoss(Row(place), restored, std::numeric_limits<float>::max());
     };
     if (feedback != nullptr) feedback->Round(values_, lines_, round);
     std::vector<float> restored(lines_);
-    for (size_t place = 0; feedback == nullptr && place < job_.line_length(); ++place)
+    for (size_t place = 0; feedback == nullptr && place < job_.line_length(); ++place) {
       round(place, Row(place), restored.data());
+    }
     return loss;
   }
 

@@ -44,8 +44,10 @@ Interval Histogram::Trimmed(double share) const {
     // With so few values, the rarest that were seen are not rare.
     if (allowed < 1) return most;
     size_t end = kBuckets;
-    for (double beyond = 0; end > 1 && (beyond += static_cast<double>(counts[end - 1])) <= allowed;)
+    for (double beyond = 0;
+         end > 1 && (beyond += static_cast<double>(counts[end - 1])) <= allowed;) {
       --end;
+    }
     return std::min(EdgeOf(end), most);
   };
   return {-reach(counts_[1], -range_.low), reach(counts_[0], range_.high)};

@@ -30,10 +30,11 @@ class Spill::Pool {
     if (const auto next = by_offset_.find(offset + size); next != by_offset_.end()) {
       size += Remove(next);
     }
-    if (auto before = by_offset_.lower_bound(offset);
-        before != by_offset_.begin() && (--before, before->first + before->second == offset)) {
-      offset = before->first;
-      size += Remove(before);
+    if (const auto next = by_offset_.lower_bound(offset); next != by_offset_.begin()) {
+      if (const auto before = std::prev(next); before->first + before->second == offset) {
+        offset = before->first;
+        size += Remove(before);
+      }
     }
     by_offset_[offset] = size;
     by_size_.emplace(size, offset);

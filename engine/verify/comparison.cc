@@ -196,8 +196,9 @@ absl::StatusOr<double> OutputTally::AddLabels(std::span<const Tensor> expected,
 v1::OutputComparison OutputTally::Figures() const {
   v1::OutputComparison figures = extremes_;
   if (figures.has_cosine()) figures.set_rms_error(RmsError(noise_, signal_));
-  if (labels_ > 0)
+  if (labels_ > 0) {
     figures.set_mismatch(static_cast<double>(other_labels_) / static_cast<double>(labels_));
+  }
   if (labels_ > 0 && !figures.has_cosine()) figures.set_agreement(1 - figures.mismatch());
   scores_.Write(figures);
   return figures;

@@ -28,15 +28,19 @@ std::string Sentence(const v1::OutputComparison& output) {
 
 std::string Whereabouts(const v1::OutputComparison& output, const v1::Verification& verification) {
   std::string text;
-  if (verification.samples() > 1)
+  if (verification.samples() > 1) {
     text = absl::StrCat(" The worst sample is ", Quote(output.worst_sample()), ".");
+  }
   std::vector<std::string> names;
   for (size_t room = 0; const v1::LayerError& layer : verification.layers()) {
-    if (!layer.suspect() || (room += layer.node().size() + 4) > kRoomForNames) continue;
+    if (!layer.suspect()) continue;
+    room += layer.node().size() + 4;
+    if (room > kRoomForNames) break;
     names.push_back(absl::StrCat("\"", absl::StrReplaceAll(layer.node(), {{"\"", "\\\""}}), "\""));
   }
-  if (!names.empty())
+  if (!names.empty()) {
     absl::StrAppend(&text, "\nThe error first grows at ", absl::StrJoin(names, ", "), ".");
+  }
   return text;
 }
 
@@ -55,15 +59,17 @@ std::string Advice(const v1::OutputComparison& output, const Circumstances& circ
   }
   std::vector<std::string> ways;
   if (criteria.inputs_are_made_up) ways.emplace_back("judge it on real inputs with `samples`");
-  if (!origin.keeping_pass.empty())
+  if (!origin.keeping_pass.empty()) {
     ways.push_back("leave such nodes alone with keep_node in " + origin.keeping_pass);
+  }
   if (is_past_a_limit) ways.emplace_back("allow more with that limit");
   return ways.empty() ? "" : absl::StrCat("\nYou can ", absl::StrJoin(ways, ", or "), ".");
 }
 
 std::string OverflowAdvice(const Provenance& origin) {
-  if (origin.was_calibrated)
+  if (origin.was_calibrated) {
     return "Leave that node alone with keep_node, or calibrate on `samples` that reach as far.";
+  }
   return origin.keeping_pass == "to_float16"
              ? "Use to_float16(calibrate=true), which keeps such nodes in float32."
              : "Convert the float32 model with to_float16(calibrate=true), which keeps such nodes "
@@ -78,8 +84,9 @@ const v1::OutputComparison* SpoiledByOverflow(const Circumstances& circumstances
     const v1::OutputComparison& emulated = verification.emulated_outputs(i);
     // Masks that add up to minus infinity are to blame only for a NaN.
     if (!emulated.decides() ||
-        (!circumstances.overflowed_past_masks && emulated.new_non_finite() == 0))
+        (!circumstances.overflowed_past_masks && emulated.new_non_finite() == 0)) {
       continue;
+    }
     // Where accuracy is not judged, far less than a gross error shows that an overflow did harm.
     const double usual = i < verification.outputs_size() ? verification.outputs(i).rms_error() : 0;
     const bool has_changed = circumstances.criteria.inputs_are_made_up &&

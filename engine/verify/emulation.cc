@@ -79,8 +79,9 @@ void Dither(std::span<float> values, DataType type, uint32_t& random_state) {
   for (float& value : values) {
     random_state = (random_state * 1'664'525) + 1'013'904'223;
     const float noise = static_cast<float>(static_cast<int32_t>(random_state)) * 0x1p-31F;
-    if ((std::bit_cast<uint32_t>(value) & kLowBits) != 0 && std::abs(value) < 1e30F)
+    if ((std::bit_cast<uint32_t>(value) & kLowBits) != 0 && std::abs(value) < 1e30F) {
       value += value * most * noise;
+    }
   }
 }
 

@@ -68,8 +68,10 @@ void AddOverflows(const Evidence& evidence, v1::Verification& verification) {
   for (const bool is_past_masks : {true, false}) {
     for (size_t i = 0;
          i < evidence.overflows.size() && verification.overflows_size() < kMaxOverflows; ++i) {
-      if (evidence.overflows[i].peak == 0 || evidence.overflows[i].went_past_masks != is_past_masks)
+      if (evidence.overflows[i].peak == 0 ||
+          evidence.overflows[i].went_past_masks != is_past_masks) {
         continue;
+      }
       v1::Overflow& overflow = *verification.add_overflows();
       overflow.set_node(evidence.halves[i].description);
       overflow.set_peak(evidence.overflows[i].peak);
@@ -93,12 +95,14 @@ v1::Verification Weigh(const Evidence& evidence) {
         std::pair(&evidence.emulated, verification.mutable_emulated_outputs()),
         std::pair(&evidence.optimized, verification.mutable_optimized_outputs())}) {
     const bool has_any_values = std::ranges::any_of(*run, &OutputTally::has_values);
-    for (size_t i = 0; i < run->size(); ++i)
+    for (size_t i = 0; i < run->size(); ++i) {
       *results->Add() = JudgeOutput(evidence, *run, i, has_any_values);
+    }
   }
   for (size_t i = 0; i < evidence.wobble.size(); ++i) {
-    if (!evidence.pairing.outputs[i].decides || WobbleOf(evidence, i).rms_error() < kChaotic)
+    if (!evidence.pairing.outputs[i].decides || WobbleOf(evidence, i).rms_error() < kChaotic) {
       continue;
+    }
     verification.add_warnings(
         absl::StrCat("the least rounding changes the original's output ",
                      Quote(evidence.pairing.outputs[i].name), " by ",

@@ -104,6 +104,7 @@ void MarkSuspects(std::vector<v1::LayerError>& layers) {
 void KeepThoseThatGrowMost(std::vector<v1::LayerError>& layers) {
   if (layers.size() <= kMostLayers) return;
   std::vector<const v1::LayerError*> ranked;
+  ranked.reserve(layers.size());
   for (const v1::LayerError& layer : layers) ranked.push_back(&layer);
   std::ranges::stable_sort(ranked, std::greater(), [](const v1::LayerError* it) {
     return std::pair(it->suspect(), it->growth());
@@ -111,6 +112,7 @@ void KeepThoseThatGrowMost(std::vector<v1::LayerError>& layers) {
   ranked.resize(kMostLayers);
   std::ranges::sort(ranked);
   std::vector<v1::LayerError> kept;
+  kept.reserve(ranked.size());
   for (const v1::LayerError* layer : ranked) kept.push_back(*layer);
   layers = std::move(kept);
 }

@@ -49,8 +49,9 @@ absl::Status ChooseDecidingOutputs(std::span<const std::string> patterns, Pairin
   for (const std::string& pattern : patterns) {
     bool matched = false;
     for (PairedOutput& output : pairing.outputs) {
-      if (!MatchesPattern(pattern, output.name) && !MatchesPattern(pattern, output.original))
+      if (!MatchesPattern(pattern, output.name) && !MatchesPattern(pattern, output.original)) {
         continue;
+      }
       matched = output.decides = true;
     }
     if (matched) continue;

@@ -20,8 +20,9 @@ std::optional<Rounding> FormOf(const Value& value, DataType type) {
   if (type == DataType::kFloat || type == DataType::kDouble) return Rounding::kNone;
   if (type == DataType::kFloat16) return is_stored ? Rounding::kFloat16Weights : Rounding::kFloat16;
   if (type == DataType::kBfloat16) return Rounding::kBfloat16;
-  if (type == DataType::kBool || type == DataType::kString || InfoOf(type).bits > 8)
+  if (type == DataType::kBool || type == DataType::kString || InfoOf(type).bits > 8) {
     return std::nullopt;
+  }
   const bool is_packed = std::ranges::any_of(value.uses(), [](const Use& use) {
     return Has(*use.node, kRestoresWeight) && use.node->Int("bits", 4) < 8;
   });
@@ -72,8 +73,9 @@ absl::StatusOr<Census> CensusOf(const Model& model) {
     std::vector<Graph*> inner = node->subgraphs();
     const Function* callee = model.callee(*node);
     if (callee != nullptr && called.insert(callee).second) inner.push_back(callee->body.get());
-    for (const Graph* graph : inner)
+    for (const Graph* graph : inner) {
       std::ranges::copy(graph->outputs(), std::back_inserter(pending));
+    }
   }
   ABSL_RETURN_IF_ERROR(reader.status());
   return census;
@@ -87,8 +89,9 @@ Rounding RoundingFrom(Census finer, Census coarser) {
   bool lost_a_finer_form = false;
   for (const Rounding form : {Rounding::kNone, Rounding::kFloat16Weights, Rounding::kBfloat16,
                               Rounding::kInt8, Rounding::kInt4}) {
-    if (lost_a_finer_form && coarser.weights[form] > finer.weights[form])
+    if (lost_a_finer_form && coarser.weights[form] > finer.weights[form]) {
       found = std::max(found, form);
+    }
     lost_a_finer_form |= coarser.weights[form] < finer.weights[form];
   }
   return found;

@@ -104,8 +104,9 @@ void ScoreTally::AddPosition(std::span<double> expected, std::span<double> actua
     const double least = std::exp(kLeastStoredLog);
     for (size_t i = 0; i < expected.size(); ++i) {
       const double floor = expected[i] > least ? kLeastStoredLog : 2 * kLeastLog;
-      for (double* value : {&expected[i], &actual[i]})
+      for (double* value : {&expected[i], &actual[i]}) {
         *value = *value > least ? std::log(static_cast<float>(*value)) : floor;
+      }
     }
   }
   const double expected_total = LogOfTotal(expected, expected[top]);

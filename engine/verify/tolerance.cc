@@ -70,8 +70,9 @@ v1::Tolerance AccuracyLimits(const OutputTally& tally, const v1::OutputCompariso
   if (ranks) limits.set_min_confident_agreement(kMinConfidentAgreement);
   if (tally.kind() >= ScoreKind::kLikelyLogits) limits.set_max_kl(kMaxKl);
   if (!ranks || !is_sure) limits.set_max_rms_error(row.max_rms_error);
-  if (tally.kind() == ScoreKind::kFeatures && rounding > Rounding::kFloat16)
+  if (tally.kind() == ScoreKind::kFeatures && rounding > Rounding::kFloat16) {
     limits.set_max_rms_error(kMaxFeatureError);
+  }
   limits.set_max_mismatch(row.max_mismatch);
   return limits;
 }

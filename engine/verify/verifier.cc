@@ -49,10 +49,12 @@ class Verifier {
       ABSL_RETURN_IF_ERROR(
           SettleWhichAreScores(evidence_.pairing, evidence_.circumstances.criteria,
                                {&evidence_.plain, &evidence_.emulated, &evidence_.optimized}));
-      if (options_.rounding == Rounding::kNone && Differs())
+      if (options_.rounding == Rounding::kNone && Differs()) {
         ABSL_RETURN_IF_ERROR(IfPossible(&Verifier::MeasureWobble));
-      if (options_.request.explain() || Differs())
+      }
+      if (options_.request.explain() || Differs()) {
         ABSL_RETURN_IF_ERROR(IfPossible(&Verifier::FindLayers));
+      }
     }
     return keep_(Weigh(evidence_).SerializeAsString());
   }
@@ -66,13 +68,14 @@ class Verifier {
     std::optional<Obstacle>& standing = evidence_.circumstances.obstacle;
     const std::optional<Obstacle> before = standing;
     const auto blame = [&](std::string_view cause) {
-      if (!before)
+      if (!before) {
         standing = {obstacle.verdict, absl::StrCat(obstacle.reason, ": ", Shorten(cause, 800))};
+      }
     };
     blame("it crashes ONNX Runtime.");
     ABSL_RETURN_IF_ERROR(keep_(Weigh(evidence_).SerializeAsString()));
     standing = before;
-    const absl::Status status = run();
+    absl::Status status = run();
     if (status.ok()) return true;
     if (!HasReason(status, Reason::kCannotConvert)) return status;
     blame(status.message());
@@ -147,8 +150,9 @@ class Verifier {
     v1::Verification& facts = evidence_.facts;
     facts.set_samples(samples().size());
     facts.set_pieces(first_.pieces());
-    for (const auto& [name, size] : samples().dims())
+    for (const auto& [name, size] : samples().dims()) {
       (*facts.mutable_dims())[Shorten(Printable(name), 200)] = size;
+    }
     for (const std::string& warning : samples().warnings()) facts.add_warnings(warning);
 
     if (std::ranges::none_of(original_->model().AllNodes(),
@@ -168,8 +172,9 @@ class Verifier {
   }
 
   static Selection Repeated(Selection selection, size_t least) {
-    for (size_t i = 0; selection.indices.size() < least; ++i)
+    for (size_t i = 0; selection.indices.size() < least; ++i) {
       selection.indices.push_back(size_t{selection.indices[i]});
+    }
     return selection;
   }
 
@@ -220,8 +225,9 @@ class Verifier {
       ABSL_ASSIGN_OR_RETURN(const RunSummary run,
                             reference.Compare(runner, evidence_.pairing, round, options, growing));
       if (is_first && options.optimize) evidence_.facts.set_converted_seconds(run.seconds);
-      if (options.lists_kernels)
+      if (options.lists_kernels) {
         evidence_.facts.set_integer_kernels(std::ranges::count_if(run.kernels, IsIntegerKernel));
+      }
       tallies = std::move(growing);
       return absl::OkStatus();
     });

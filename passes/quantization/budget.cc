@@ -45,8 +45,9 @@ class Referee {
     ABSL_ASSIGN_OR_RETURN(const RunNeeds needs, original.Needs(feeds));
     std::vector<size_t> indices;
     for (size_t i = 1;
-         i < samples.size() && indices.size() < std::max(RoundSize(needs), kLeastSamples); i += 2)
+         i < samples.size() && indices.size() < std::max(RoundSize(needs), kLeastSamples); i += 2) {
       indices.push_back(i);
+    }
     held_out_ = samples.Select(std::move(indices));
     trials_.meter->Expect(size());
     ABSL_ASSIGN_OR_RETURN(reference_, Reference::Of(original, held_out_, spill_));
@@ -71,8 +72,9 @@ class Referee {
       const bool is_broken =
           figures.new_non_finite() > 0 ||
           (!figures.has_cosine() && !figures.has_mismatch() && !figures.reason().empty());
-      if (figures.has_cosine() || is_broken)
+      if (figures.has_cosine() || is_broken) {
         accuracy.cosine = std::min(accuracy.cosine, is_broken ? 0 : figures.cosine());
+      }
       if (is_broken) accuracy.agreement = 0;
       if (!figures.has_agreement()) continue;
       accuracy.agreement = std::min(accuracy.agreement, figures.agreement());

@@ -29,9 +29,10 @@ Interval LeastErrorRange(const Histogram& values, Interval range, Interval usefu
     Interval tried = range;
     for (int i = 0; i < kTries; ++i) {
       tried.*end *= kShrink;
-      if (is_symmetric)
+      if (is_symmetric) {
         tried = {std::max(range.low, -std::abs(tried.*end)),
                  std::min(range.high, std::abs(tried.*end))};
+      }
       if (const double found = error(tried); found < least) {
         least = found;
         range = tried;
@@ -49,19 +50,22 @@ Grid ChooseGrid(const Histogram& values, GridChoice choice, Interval useful) {
   };
   const Interval whole = within_use(values.range());
   Interval range = whole;
-  if (choice.method == GridChoice::Method::kPercentile)
+  if (choice.method == GridChoice::Method::kPercentile) {
     range = within_use(values.Trimmed(kRareShare));
-  if (choice.method == GridChoice::Method::kLeastError)
+  }
+  if (choice.method == GridChoice::Method::kLeastError) {
     range = LeastErrorRange(values, whole, useful, choice.is_symmetric);
+  }
   // Next to all values are 0 then, and the rest are what matters.
   if (range.width() < whole.width() / kSteps) range = whole;
   if (range.width() == 0) range = values.range();
 
   range = Covering(range, choice.is_symmetric);
   Grid grid = {.scale = range.width() / (choice.is_symmetric ? kSteps - 1 : kSteps)};
-  if (!choice.is_symmetric)
+  if (!choice.is_symmetric) {
     grid.zero =
         static_cast<uint8_t>(std::min(std::ceil((-range.low / grid.scale) - 0.01F), kSteps));
+  }
   // Clamping what the reader ignores is no error.
   grid.noise = values.ErrorOn({range.low <= useful.low ? -INFINITY : range.low,
                                range.high >= useful.high ? INFINITY : range.high},

@@ -34,8 +34,9 @@ std::vector<const Value*> InputsOfWeight(const QuantizedWeight& weight) {
         reader.reads_rows != weight.job.groups_along_rows || reader.node->Int("transA", 0) != 0) {
       return {};
     }
-    if (std::ranges::count(inputs, reader.node->inputs().front()) == 0)
+    if (std::ranges::count(inputs, reader.node->inputs().front()) == 0) {
       inputs.push_back(reader.node->inputs().front());
+    }
   }
   return inputs;
 }
@@ -119,8 +120,9 @@ class Guide {
   absl::Status FinishPiece(std::span<const Node* const> piece) {
     std::vector<const Node*> nodes(piece.begin(), piece.end());
     for (const Node* node : piece) {
-      for (Graph* subgraph : node->subgraphs())
+      for (Graph* subgraph : node->subgraphs()) {
         std::ranges::copy(subgraph->NodesInOrder(), std::back_inserter(nodes));
+      }
     }
     for (const Node* node : nodes) {
       if (node->domain() != kProbeDomain) continue;
@@ -134,8 +136,9 @@ class Guide {
   // With a mean of 1, before `least` is added. Empty if the samples say nothing.
   Floats ImportanceOf(const ChannelStatistics& statistics, float least) {
     double mean = 0;
-    for (size_t i = 0; i < statistics.size(); ++i)
+    for (size_t i = 0; i < statistics.size(); ++i) {
       mean += statistics.mean_square(i) / static_cast<double>(statistics.size());
+    }
     Floats importance(std::isnormal(mean) ? statistics.size() : 0);
     for (size_t i = 0; i < importance.size(); ++i) {
       importance[i] = static_cast<float>(statistics.mean_square(i) / mean) + least;

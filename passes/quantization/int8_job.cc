@@ -55,8 +55,9 @@ void ReportKept(const Model& model, const Analysis& analysis, const KeptNodes& k
   std::vector<KeptNode> others;
   for (const Node* node : model.graph().NodesInOrder()) {
     if (done.contains(node)) {
-      if (node->is("Conv") || !Has(*node, kAppliesWeights))
+      if (node->is("Conv") || !Has(*node, kAppliesWeights)) {
         done.insert(CodedResultOf(*node)->producer());
+      }
       continue;
     }
     const auto why = kept.find(node);
@@ -133,6 +134,7 @@ absl::Status QuantizeLayers(Model& model, const Int8Recipe& recipe, PassContext&
   ABSL_ASSIGN_OR_RETURN(const Study study, StudyLayers(model, std::move(found), coded, calibration,
                                                        recipe.settings, kept, context));
   std::vector<const Int8Layer*> layers;
+  layers.reserve(study.layers.size());
   for (const Int8Layer& layer : study.layers) layers.push_back(&layer);
   recipe.prune(layers, kept);
 

@@ -122,8 +122,9 @@ absl::StatusOr<std::vector<Layer>> FindLayers(const Model& model, const Analysis
     std::optional<StoredWeight> weight = StoredBehind(node->optional_input(1));
     std::string_view why = WhyNoLayer(*node, weight);
     const std::optional<StoredWeight> second = StoredBehind(node->optional_input(2));
-    if (why.empty() && node->is("LSTM") && (!second || second->tensor.rank() != 3))
+    if (why.empty() && node->is("LSTM") && (!second || second->tensor.rank() != 3)) {
       why = "its third input is no float32 constant";
+    }
     if (why.empty() && !analysis.IsSound(*node)) why = "it does not suit its inputs";
     if (!why.empty()) {
       kept.emplace(node, why);

@@ -83,8 +83,9 @@ std::vector<const Node*> IntegerOperators(
   ValueSet wanted;  // As integers, in their own graph.
   for (const Layer* layer : layers) {
     if (layer->use == WeightUse::kFilters) made.insert(CodedResultOf(*layer->node));
-    if (layer->weight.factors.empty() && &layer->input()->graph() == &layer->node->graph())
+    if (layer->weight.factors.empty() && &layer->input()->graph() == &layer->node->graph()) {
       wanted.insert(layer->input());
+    }
   }
   std::vector<const Node*> able;
   for (const Node* node : model.graph().NodesInOrder()) {
@@ -104,8 +105,9 @@ std::vector<const Node*> IntegerOperators(
   std::vector<const Node*> chosen;
   for (const Node* node : able | std::views::reverse) {
     if (std::ranges::none_of(CodedResultsOf(*node),
-                             [&](const Value* it) { return wanted.contains(it); }))
+                             [&](const Value* it) { return wanted.contains(it); })) {
       continue;
+    }
     wanted.insert(DataInputsOf(*node).begin(), DataInputsOf(*node).end());
     chosen.push_back(node);
   }

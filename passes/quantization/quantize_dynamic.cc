@@ -77,8 +77,9 @@ class DynamicForms {
     Node& node = *writer_[layer.node];
     Value* input = writer_.SmoothedInput(layer);
     Node*& rounding = roundings_[{input, &node.graph()}];
-    if (rounding == nullptr)
+    if (rounding == nullptr) {
       rounding = &writer_.Before(node, input).Add("DynamicQuantizeLinear", std::array{input}, 3);
+    }
     return rounding->outputs();
   }
 

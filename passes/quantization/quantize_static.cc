@@ -13,8 +13,9 @@ namespace onnxmill {
 namespace {
 
 std::string_view ObjectionToPairs(const Layer& layer) {
-  if (layer.recurrence)
+  if (layer.recurrence) {
     return "ONNX Runtime has an integer kernel for it only in quantize_dynamic's form";
+  }
   return layer.node->optional_input(2) != nullptr && layer.bias.empty()
              ? "its bias is not a constant for each channel"
              : "";
@@ -64,9 +65,11 @@ void PlaceForOnnxRuntime(const Model& model, Int8Recipe& recipe) {
       return kept.contains(layer.node);
     });
     std::vector<const Layer*> all;
+    all.reserve(layers.size());
     for (const Layer& layer : layers) all.push_back(&layer);
-    for (const Node* node : IntegerOperators(model, all, [](auto&&...) { return true; }))
+    for (const Node* node : IntegerOperators(model, all, [](auto&&...) { return true; })) {
       coded.insert(CodedResultOf(*node));
+    }
     return coded;
   };
   recipe.write = [&model](const Study& study, std::span<const Int8Layer* const> layers,

@@ -34,8 +34,9 @@ absl::StatusOr<WeightSettings> ReadSettings(const Model& model, const PassOption
   }
   WeightSettings settings = {static_cast<int>(bits), static_cast<uint64_t>(block),
                              options.Bool("symmetric"), for_runtime};
-  if (options.Has("accuracy_level"))
+  if (options.Has("accuracy_level")) {
     settings.accuracy_level = static_cast<int>(options.Int("accuracy_level"));
+  }
   ABSL_ASSIGN_OR_RETURN(settings.wide, NodesNamed(model, options, "wide_node"));
   return settings;
 }

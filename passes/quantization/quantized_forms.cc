@@ -88,8 +88,9 @@ class FormWriter {
       b.Become(
           "com.microsoft.MatMulNBits", {b.input(0), blocked, scales_, zeros_},
           {{"K", length()}, {"N", lines()}, {"bits", job_.bits}, {"block_size", block_size()}});
-      if (weight_.accuracy_level != 0)
+      if (weight_.accuracy_level != 0) {
         reader.node->SetInt("accuracy_level", weight_.accuracy_level);
+      }
     }
     RemoveIdleRelays();
     weight_.value->DropValueInfo();

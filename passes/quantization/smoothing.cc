@@ -81,8 +81,9 @@ absl::StatusOr<Floats> ChooseFactors(std::span<const Layer* const> readers,
   double least = kWorthwhile;
   for (const float strength : {0.3F, 0.45F, 0.6F, 0.7F, 0.8F, 0.9F, 1.0F}) {
     Floats factors(input.size());
-    for (size_t i = 0; i < input.size(); ++i)
+    for (size_t i = 0; i < input.size(); ++i) {
       factors[i] = std::pow(reach[i], strength) / std::pow(weight[i], 1 - strength);
+    }
     double share = 0;
     for (size_t i = 0; i < readers.size(); ++i) {
       ABSL_ASSIGN_OR_RETURN(const double noise,

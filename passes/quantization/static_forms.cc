@@ -31,8 +31,9 @@ class Pairs {
   void Make(Node& node, Value& result, const Grid& grid) {
     Value* exact = node.output();
     if (Node* activation = result.producer(); activation != &node) {
-      for (size_t i = 1; i < activation->inputs().size(); ++i)
+      for (size_t i = 1; i < activation->inputs().size(); ++i) {
         writer_.SetInput(*activation, i, nullptr);
+      }
       node.graph().RemoveNode(*activation);
     } else {
       exact = &node.graph().NewValue(result.name() + "_exact");
@@ -86,8 +87,9 @@ void RestoreWeight(const Int8Layer& layer, bool is_stored_as_floats, Int8Writer&
 
 // The node that takes the layer's bias, and at which input. Null for a MatMul that has none.
 std::pair<Node*, size_t> BiasSlotOf(const Layer& layer, const Int8Writer& writer) {
-  if (layer.bias_add == nullptr)
+  if (layer.bias_add == nullptr) {
     return {layer.node->is("MatMul") ? nullptr : writer[layer.node], 2};
+  }
   return {writer[layer.bias_add], layer.bias_add->inputs()[0] == layer.node->output() ? 1 : 0};
 }
 
@@ -118,12 +120,14 @@ void RestoreBias(const Int8Layer& layer, const Grid& input, Int8Writer& writer) 
 void ShieldFloatLayer(Node& node, Int8Writer& writer) {
   Value* input = node.optional_input(0);
   if (input == nullptr || input->producer() == nullptr ||
-      !input->producer()->is("DequantizeLinear"))
+      !input->producer()->is("DequantizeLinear")) {
     return;
+  }
   const Value* result = CodedResultOf(node);
   const Node* reader = OnlyReaderOf(result);
-  if (reader != nullptr && reader->is("QuantizeLinear"))
+  if (reader != nullptr && reader->is("QuantizeLinear")) {
     node.set_input(0, writer.Before(node, input).Op("Sum", {input}));
+  }
 }
 
 }  // namespace

@@ -94,8 +94,9 @@ class Student {
       const Watch& input = watches_.at(InputKey(layer));
       // A grid that is found at run time needs no sample.
       if (!settings_.grids && input.histogram.is_finite()) return "";
-      if (!input.Objection().empty() || !coded.contains(CodedResultOf(*layer.node)))
+      if (!input.Objection().empty() || !coded.contains(CodedResultOf(*layer.node))) {
         return input.Objection();
+      }
       return any.at(CodedResultOf(*layer.node))->Objection();
     });
     return absl::OkStatus();
@@ -110,8 +111,9 @@ class Student {
     for (Layer& layer : study_.layers) {
       // A shared weight would be stored again for each reader.
       if (layer.recurrence || shares[layer.stored] > 1 ||
-          !watches_.at(InputKey(layer)).Objection().empty())
+          !watches_.at(InputKey(layer)).Objection().empty()) {
         continue;
+      }
       // Integers that come straight from another Conv should stay integers.
       if (layer.use == WeightUse::kFilters && ComesAsIntegers(*layer.input())) continue;
       const auto [place, is_new] = places.try_emplace(InputKey(layer), groups.size());
@@ -184,8 +186,9 @@ class Student {
     }
     noise /= static_cast<double>(layer.weight.outputs());
     const auto output = study_.grids.find(CodedResultOf(*layer.node));
-    if (layer.use == WeightUse::kFilters && output != study_.grids.end())
+    if (layer.use == WeightUse::kFilters && output != study_.grids.end()) {
       noise += output->second.noise;
+    }
     const ChannelStatistics& signal = watches_.at(SignalKey(layer)).channels;
     layer.harm = signal.usual_power() > 0 ? noise / signal.usual_power() : 0;
     layer.work = signal.count() * static_cast<double>(layer.weight.rows * layer.weight.columns);

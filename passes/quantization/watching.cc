@@ -64,16 +64,18 @@ absl::StatusOr<Samples> SamplesToCalibrateOn(const Model& model, PassContext& co
       has_values |= ElementCount(parts.front().dims()) > 0;
       ABSL_ASSIGN_OR_RETURN(const bool is_finite, IsFinite(parts.front()));
       if (is_finite ||
-          std::ranges::find(inputs, name, &ModelInput::name)->role() == InputRole::kMask)
+          std::ranges::find(inputs, name, &ModelInput::name)->role() == InputRole::kMask) {
         continue;
+      }
       return Error(Reason::kBadSample, "the sample ", Quote(samples.name(i)),
                    " has a NaN or an infinity in ", Quote(name),
                    ", so no range follows from it.\nLeave it out.");
     }
   }
-  if (!has_values)
+  if (!has_values) {
     return Error(Reason::kBadSample,
                  "every sample is empty.\nGive inputs as the model will meet them.");
+  }
   for (const std::string& warning : samples.warnings()) context.Warn(warning);
   return samples;
 }

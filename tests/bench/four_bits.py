@@ -1,4 +1,4 @@
-"""What each method of 4-bit rounding costs a language model, on other text than it calibrated on."""
+"""What each method of 4-bit rounding costs a language model, on text of another source."""
 
 from collections.abc import Iterator
 

@@ -44,10 +44,12 @@ def accuracy(task: Task, outputs: list[Array], expected: list[Array]) -> str:
         return f"cosine {cosines.mean():.4f}, at least {cosines.min():.4f}"
     if task.scorer is tasks.finds_lines:
         marks = np.array([(a > 0.3, b > 0.3) for a, b in pairs])
-        return f"finds {task.score(outputs):.1%}, overlap {marks.all(axis=1).sum() / marks.any(axis=1).sum():.3f}"
+        overlap = marks.all(axis=1).sum() / marks.any(axis=1).sum()
+        return f"finds {task.score(outputs):.1%}, overlap {overlap:.3f}"
     if "recognizer" in task.name:
         return f"reads {task.score(outputs):.1%}"
-    return f"cosine {np.mean([np.vdot(a, b) / np.linalg.norm(a) / np.linalg.norm(b) for a, b in pairs]):.4f}"
+    cosine = np.mean([np.vdot(a, b) / np.linalg.norm(a) / np.linalg.norm(b) for a, b in pairs])
+    return f"cosine {cosine:.4f}"
 
 
 def rows(

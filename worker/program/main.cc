@@ -89,8 +89,9 @@ absl::Status Serve(Channel& channel) {
     error.set_code(result.status().raw_code());
     error.set_reason(ReasonName(result.status()));
     error.set_message(result.status().message());
-    if (std::optional<v1::Report> report = ReportOf(result.status()))
+    if (std::optional<v1::Report> report = ReportOf(result.status())) {
       *error.mutable_report() = *std::move(report);
+    }
   }
   return channel.Send(event);
 }
