@@ -5,6 +5,7 @@
 
 #include "base/parallel.h"
 #include "base/process.h"
+#include "base/text.h"
 #include "engine/io/upload.h"
 #include "protocol/verification.h"
 
@@ -42,6 +43,7 @@ absl::StatusOr<TrialSettings> TrialSettingsOf(
     run.set_samples(place.samples);
     run.set_piece(place.piece + 1);
     run.set_pieces(place.pieces);
+    run.set_weight(Shorten(Printable(place.weight), 200));
     run.set_fraction(fraction);
     if (seconds_left) run.set_seconds_left(*seconds_left);
     on_progress(run);

@@ -93,6 +93,8 @@ void AddLoss(std::string_view pass, const LossMeter& meter, v1::Report& report) 
   }
   entry.set_clamped(loss->clamped);
   entry.set_flushed(loss->flushed);
+  entry.set_bits(meter.width().bits);
+  if (const std::optional<double> harm = meter.width().harm) entry.set_harm(*harm);
 }
 
 void AddWarnings(const PassOutcome& outcome, v1::Report& report) {

@@ -26,6 +26,7 @@ bool IsTransfer(v1::Stage stage) {
 std::string RunPlace(const v1::RunProgress& run) {
   std::string text = absl::StrFormat("sample %d/%d", run.sample(), run.samples());
   if (run.pieces() > 1) absl::StrAppendFormat(&text, ", piece %d/%d", run.piece(), run.pieces());
+  if (!run.weight().empty()) text = Shorten(Printable(run.weight()), 26);
   if (run.seconds_left() >= 1) {
     absl::StrAppend(&text, ", ", FormatSeconds(std::ceil(run.seconds_left())), " left");
   }

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <functional>
 #include <optional>
+#include <string_view>
 #include <utility>
 
 #include "base/duration.h"
@@ -16,6 +17,7 @@ struct RunPlace {
   size_t samples;
   size_t piece;
   size_t pieces;
+  std::string_view weight;  // One that is being rounded between two runs.
 };
 
 // Turns the places of a stage's runs into progress. Its unit is one sample through one model.
@@ -38,14 +40,28 @@ class RunMeter {
     if (place.sample == 0 && place.piece == 0) {
       total_ = std::max(total_, done_ + static_cast<double>(place.samples));
     }
-    const double left = SecondsSince(start_) * std::max(total_ - done_, 0.0);
-    show_(place, done_ / total_, done_ > 0 ? std::optional(left / done_) : std::nullopt);
-    done_ += 1 / static_cast<double>(place.pieces);
+    place_ = place;
+    Advance(place, 1 / static_cast<double>(place.pieces));
+  }
+
+  // Work on a weight begins, which takes about as long as `units` samples.
+  void EnterWeight(std::string_view name, double units) {
+    RunPlace place = place_;
+    place.weight = name;
+    Advance(place, units);
   }
 
  private:
+  void Advance(const RunPlace& place, double units) {
+    total_ = std::max(total_, done_ + units);
+    const double left = SecondsSince(start_) * (total_ - done_);
+    show_(place, done_ / total_, done_ > 0 ? std::optional(left / done_) : std::nullopt);
+    done_ += units;
+  }
+
   Show show_;
   Clock::time_point start_ = Clock::now();
+  RunPlace place_ = {};
   double done_ = 0;
   double total_ = 0;
 };

@@ -29,14 +29,7 @@ class Strip {
         values_(lines * job.line_length()),
         codes_(values_.size()),
         scales_(lines * job.groups_in_line()),
-        zeros_(scales_.size()) {
-    const bool is_plain = job.layout == CodeLayout::kPlain;
-    // Plain int8 leaves -128 unused, as accelerators expect.
-    rules_ = {.min_code = job.symmetric && is_plain && job.bits == 8 ? 1.0F : 0.0F,
-              .max_code = static_cast<float>((1 << job.bits) - 1),
-              .is_symmetric = job.symmetric,
-              .may_be_negative = !is_plain};
-  }
+        zeros_(scales_.size()) {}
 
   // Whether all of its values are well within their type's range.
   absl::StatusOr<bool> Load() {
@@ -100,7 +93,7 @@ class Strip {
 
   const QuantizeJob& job_;
   const FloatFormat& format_;
-  GridRules rules_;
+  GridRules rules_ = GridRules::Of(job_);
   uint64_t first_;
   uint64_t lines_;
   std::vector<float> values_;

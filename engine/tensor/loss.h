@@ -32,6 +32,12 @@ struct Loss {
   }
 };
 
+// Of a weight that is stored as integers.
+struct Width {
+  int bits = 0;
+  std::optional<double> harm;  // See TensorLoss in report.proto.
+};
+
 // Gathers a tensor's loss while it is read, in any order and any number of times. Threads may share
 // it.
 class LossMeter {
@@ -39,11 +45,15 @@ class LossMeter {
   // Whoever reads a run of this many values first measures all of it.
   static constexpr uint64_t kRun = 1024;
 
-  LossMeter(std::string tensor, uint64_t elements)
-      : tensor_(std::move(tensor)), elements_(elements), claimed_((elements / kRun / 64) + 1) {}
+  LossMeter(std::string tensor, uint64_t elements, Width width = {})
+      : tensor_(std::move(tensor)),
+        elements_(elements),
+        width_(width),
+        claimed_((elements / kRun / 64) + 1) {}
 
   const std::string& tensor() const { return tensor_; }
   uint64_t elements() const { return elements_; }
+  const Width& width() const { return width_; }
 
   bool IsClaimed(uint64_t run) const { return (claimed_[run / 64] & Bit(run)) != 0; }
   // True for the first caller alone.
@@ -66,6 +76,7 @@ class LossMeter {
 
   const std::string tensor_;
   const uint64_t elements_;
+  const Width width_;
   std::vector<std::atomic<uint64_t>> claimed_;
   mutable std::mutex mutex_;
   Loss loss_;

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "engine/tensor/float_cast.h"
+#include "engine/tensor/grid_search.h"
 #include "engine/tensor/kernels.h"
 #include "engine/tensor/rounding_kernels.h"
 #include "engine/tensor/transposed.h"
@@ -88,7 +89,6 @@ class TileQuantizer {
   bool is_transposing() const { return IsReadInStrips(job_); }
   uint64_t chunk_rows() const { return std::max<uint64_t>(1, kChunkValues / tile_.columns); }
   uint8_t middle() const { return 1 << (job_.bits - 1); }
-  float max_code() const { return static_cast<float>((1 << job_.bits) - 1); }
 
   std::span<const float> Row(uint64_t index) const {
     return std::span(values_).subspan(index * tile_.columns, tile_.columns);
@@ -112,24 +112,13 @@ class TileQuantizer {
   // Appends a scale and a zero point for each range, which takes in 0.
   void AddGrids(std::span<const float> low, std::span<const float> high) {
     const size_t first = scales_.size();
-    for (size_t i = 0; i < low.size(); ++i) scales_.push_back(StepFor(low[i], high[i]));
+    for (size_t i = 0; i < low.size(); ++i) scales_.push_back(rules_.ScaleFor(low[i], high[i]));
     const std::span<float> added = std::span(scales_).subspan(first);
     format_.Round(added);
     for (size_t i = 0; i < low.size(); ++i) {
       if (added[i] == 0) added[i] = job_.type == DataType::kFloat ? 0x1p-126F : 0x1p-24F;
-      zeros_.push_back(job_.symmetric ? static_cast<float>(middle())
-                                      : std::min(std::nearbyint(-low[i] / added[i]), max_code()));
+      zeros_.push_back(rules_.ZeroFor(low[i], added[i]));
     }
-  }
-
-  float StepFor(float low, float high) const {
-    if (!job_.symmetric) return static_cast<float>((static_cast<double>(high) - low) / max_code());
-    // Plain int8 leaves -128 unused, as accelerators expect.
-    if (job_.bits == 8 && !is_lines()) return std::max(high, -low) / 127;
-    // TensorRT refuses a negative scale.
-    if (!is_lines()) return std::max(high / 7, low / -8);
-    // Elsewhere the extreme takes the lowest code, which has no counterpart, so none is wasted.
-    return (high > -low ? high : low) / -static_cast<float>(middle());
   }
 
   // Appends the codes of `values`.
@@ -139,7 +128,8 @@ class TileQuantizer {
     restored_.resize(LossMeter::kRun);
     for (size_t at = 0; at < values.size(); at += restored_.size()) {
       const auto run = values.subspan(at, std::min(restored_.size(), values.size() - at));
-      Quantize(run, scales + at, zeros + at, max_code(), &codes_[first + at], restored_.data());
+      Quantize(run, scales + at, zeros + at, rules_.max_code, &codes_[first + at],
+               restored_.data());
       result_.loss += MeasureLoss(run, restored_.data(), std::numeric_limits<float>::max());
     }
   }
@@ -253,6 +243,7 @@ class TileQuantizer {
   const Tile& tile_;
   const FloatFormat& format_;
   Store store_;
+  GridRules rules_ = GridRules::Of(job_);
   std::pair<uint64_t, uint64_t> loaded_;
   std::vector<float> values_;
   std::vector<float> restored_;

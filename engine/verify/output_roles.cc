@@ -19,19 +19,29 @@ bool IsCache(std::string_view output, std::span<const ModelInput> inputs) {
   return is_state(output) && std::ranges::any_of(inputs, is_state, &ModelInput::name);
 }
 
+// The node that makes a value, behind those that only move it or add a bias.
+const Node* MakerOf(const Value* value) {
+  const Node* node = value != nullptr ? value->producer() : nullptr;
+  while (node != nullptr &&
+         (MovesValues(*node) || Has(*node, kMarksQuantization) || node->is("Add"))) {
+    const auto computed = std::ranges::find_if(
+        node->inputs(), [](const Value* it) { return it != nullptr && !it->stored(); });
+    node = computed != node->inputs().end() ? (*computed)->producer() : nullptr;
+  }
+  return node;
+}
+
 }  // namespace
 
 ScoreKind ScoreKindOf(const Value& output) {
   if (Mentions(output.name(), {"logit"})) return ScoreKind::kLogits;
   if (Mentions(output.name(), {"embed", "hidden", "feature"})) return ScoreKind::kFeatures;
   if (Mentions(output.name(), {"state", "box"})) return ScoreKind::kNone;
-  const Node* node = output.producer();
-  // Back through what only moves the scores, or adds a bias.
-  while (node != nullptr &&
-         (MovesValues(*node) || Has(*node, kMarksQuantization) || node->is("Add"))) {
-    const auto computed = std::ranges::find_if(
-        node->inputs(), [](const Value* it) { return it != nullptr && !it->stored(); });
-    node = computed != node->inputs().end() ? (*computed)->producer() : nullptr;
+  const Node* node = MakerOf(&output);
+  if (node != nullptr && node->is("Sigmoid")) {
+    const Node* layer = MakerOf(node->optional_input(0));
+    const bool is_map = layer != nullptr && (layer->is("Conv") || layer->is("ConvTranspose"));
+    if (is_map) return ScoreKind::kFeatures;
   }
   if (node != nullptr && node->is("LogSoftmax")) return ScoreKind::kLogits;
   const bool is_dense = node != nullptr && (TraitsOf(*node).weight == WeightUse::kMatrix ||

@@ -12,7 +12,8 @@ namespace onnxmill {
 
 // How sure it is that an output's numbers rank classes, from least to most.
 enum class ScoreKind : uint8_t {
-  kFeatures,  // Hidden states or an embedding, of which only the direction counts.
+  // Hidden states or an embedding, of which only the direction counts. Or a mask, whose edges move.
+  kFeatures,
   kNone,
   kAsked,         // The user gave a limit for scores.
   kLikelyLogits,  // A dense layer makes it, as one makes a regression or an embedding too.

@@ -18,6 +18,7 @@ constexpr double kMaxKl = 0.6;
 constexpr uint64_t kEnoughPositions = 20;
 constexpr double kGrossKl = 3;
 // The noise of 8 and 4 bits is spread over many features, and mostly cancels in what uses them.
+// A mask has a large error as soon as its edges move by a pixel.
 constexpr double kMaxFeatureError = 0.7;
 
 struct LossyDefaults {

@@ -7,8 +7,8 @@
 
 #include "engine/operators/signatures.h"
 #include "engine/rewrite/observation.h"
+#include "engine/tensor/channel_statistics.h"
 #include "engine/tensor/guided_quantizer.h"
-#include "passes/quantization/watching.h"
 
 namespace onnxmill {
 namespace {
@@ -20,22 +20,26 @@ constexpr float kImportanceToALookup = 0.25F;
 // With the usual 1%, GPTQ fits the topic of its samples, and loses most of its gain on other text.
 constexpr float kDamping = 0.3F;
 
-bool IsLookedUp(const QuantizedWeight& weight) {
-  return std::ranges::count(weight.readers.readers, WeightUse::kTable, &WeightReader::use) > 0;
+bool IsLookedUp(const SharedWeight& weight) {
+  return std::ranges::any_of(weight.holders, [](const QuantizedWeight& it) {
+    return std::ranges::count(it.readers.readers, WeightUse::kTable, &WeightReader::use) > 0;
+  });
 }
 
 // The values whose last axis runs along the weight's lines. None if it has a reader of another
 // kind.
-std::vector<const Value*> InputsOfWeight(const QuantizedWeight& weight) {
+std::vector<const Value*> InputsOfWeight(const SharedWeight& weight) {
   std::vector<const Value*> inputs;
-  for (const WeightReader& reader : weight.readers.readers) {
-    if (reader.use == WeightUse::kTable) continue;
-    if (reader.use != WeightUse::kMatrix || reader.input != 1 || weight.original.rank() != 2 ||
-        reader.reads_rows != weight.job.groups_along_rows || reader.node->Int("transA", 0) != 0) {
-      return {};
-    }
-    if (std::ranges::count(inputs, reader.node->inputs().front()) == 0) {
-      inputs.push_back(reader.node->inputs().front());
+  for (const QuantizedWeight& holder : weight.holders) {
+    for (const WeightReader& reader : holder.readers.readers) {
+      if (reader.use == WeightUse::kTable) continue;
+      if (reader.use != WeightUse::kMatrix || reader.input != 1 || holder.original.rank() != 2 ||
+          reader.reads_rows != holder.job.groups_along_rows || reader.node->Int("transA", 0) != 0) {
+        return {};
+      }
+      if (std::ranges::count(inputs, reader.node->inputs().front()) == 0) {
+        inputs.push_back(reader.node->inputs().front());
+      }
     }
   }
   return inputs;
@@ -43,19 +47,18 @@ std::vector<const Value*> InputsOfWeight(const QuantizedWeight& weight) {
 
 class Guide {
  public:
-  Guide(std::span<const QuantizedWeight> weights, bool feeds_errors_back, PassContext& context)
-      : weights_(weights),
-        feeds_errors_back_(feeds_errors_back),
-        context_(context),
-        results_(weights.size()) {}
+  Guide(std::span<SharedWeight> weights, bool feeds_errors_back, PassContext& context)
+      : weights_(weights), feeds_errors_back_(feeds_errors_back), context_(context) {}
 
-  absl::StatusOr<std::vector<std::optional<QuantizedMatrix>>> Run(const Model& model) && {
+  absl::Status Run(const Model& model, const Samples& samples) && {
     Group();
-    ABSL_ASSIGN_OR_RETURN(const Samples samples, SamplesToCalibrateOn(model, context_));
-    context_.Note("calibration_samples", std::ssize(samples));
     const TrialSettings& trials = context_.UseTrials();
     ABSL_ASSIGN_OR_RETURN(const Runner runner, Observing(model, values_, trials, context_.spill()));
-    trials.meter->Expect(samples.size());
+    // Rounding all the weights takes about as long as running the samples.
+    trials.meter->Expect(2 * samples.size());
+    double bytes = 0;
+    for (const SharedWeight& it : weights_) bytes += static_cast<double>(it.job().matrix->size());
+    units_a_byte_ = static_cast<double>(samples.size()) / std::max(bytes, 1.0);
     ABSL_RETURN_IF_ERROR(
         runner
             .Run(samples.All(), {.observer = std::bind_front(&Guide::See, this),
@@ -63,7 +66,7 @@ class Guide {
                                  .after_piece = std::bind_front(&Guide::FinishPiece, this)})
             .status());
     for (Readers& group : groups_) ABSL_RETURN_IF_ERROR(Finish(group));
-    return std::move(results_);
+    return absl::OkStatus();
   }
 
  private:
@@ -81,7 +84,7 @@ class Guide {
     absl::flat_hash_map<const Value*, size_t> ids;
     for (size_t i = 0; i < weights_.size(); ++i) {
       const std::vector<const Value*> inputs = InputsOfWeight(weights_[i]);
-      const size_t channels = weights_[i].job.line_length();
+      const size_t channels = weights_[i].job().line_length();
       const auto [entry, is_new] =
           known.try_emplace({inputs, channels, IsLookedUp(weights_[i])}, groups_.size());
       if (is_new) groups_.push_back({.channels = channels, .unseen_inputs = inputs.size()});
@@ -163,31 +166,31 @@ class Guide {
     }
     group.hessian.reset();
     for (const size_t i : std::exchange(group.weights, {})) {
+      SharedWeight& weight = weights_[i];
+      context_.UseTrials().meter->EnterWeight(
+          weight.holders.front().value->name(),
+          units_a_byte_ * static_cast<double>(weight.job().matrix->size()));
       ABSL_ASSIGN_OR_RETURN(
-          results_[i],
-          QuantizeGuided(weights_[i].job, {importance, feedback ? &*feedback : nullptr},
-                         context_.spill(), context_.execution().threads));
-      context_.execution().on_progress(++done_, weights_.size());
+          weight.matrix, QuantizeGuided(weight.job(), {importance, feedback ? &*feedback : nullptr},
+                                        context_.spill(), context_.execution().threads));
     }
     return absl::OkStatus();
   }
 
-  std::span<const QuantizedWeight> weights_;
+  std::span<SharedWeight> weights_;
   bool feeds_errors_back_;
   PassContext& context_;
   std::vector<Readers> groups_;
   std::vector<const Value*> values_;
   std::vector<std::vector<size_t>> groups_by_id_;  // Those that still wait for each value.
-  std::vector<std::optional<QuantizedMatrix>> results_;
-  size_t done_ = 0;
+  double units_a_byte_ = 0;
 };
 
 }  // namespace
 
-absl::StatusOr<std::vector<std::optional<QuantizedMatrix>>> QuantizeOnSamples(
-    const Model& model, std::span<const QuantizedWeight> weights, bool feeds_errors_back,
-    PassContext& context) {
-  return Guide(weights, feeds_errors_back, context).Run(model);
+absl::Status RoundOnSamples(const Model& model, std::span<SharedWeight> weights,
+                            const Samples& samples, bool feeds_errors_back, PassContext& context) {
+  return Guide(weights, feeds_errors_back, context).Run(model, samples);
 }
 
 }  // namespace onnxmill

@@ -9,6 +9,9 @@
 #include "base/text.h"
 #include "passes/precision/precision.h"
 #include "passes/quantization/guided_weights.h"
+#include "passes/quantization/size_budget.h"
+#include "passes/quantization/watching.h"
+#include "passes/quantization/weight_harm.h"
 #include "passes/quantization/weight_plan.h"
 #include "passes/versions/versions.h"
 
@@ -32,6 +35,9 @@ absl::StatusOr<WeightSettings> ReadSettings(const Model& model, const PassOption
     return Error(Reason::kBadOption,
                  "accuracy_level is an attribute of MatMulNBits.\nAdd format=matmul_nbits.");
   }
+  if (bits == 8 && options.Has("max_size")) {
+    return Error(Reason::kBadOption, "max_size chooses between 4 bits and 8.\nAdd bits=4.");
+  }
   WeightSettings settings = {static_cast<int>(bits), static_cast<uint64_t>(block),
                              options.Bool("symmetric"), for_runtime};
   if (options.Has("accuracy_level")) {
@@ -41,10 +47,12 @@ absl::StatusOr<WeightSettings> ReadSettings(const Model& model, const PassOption
   return settings;
 }
 
-absl::Status CheckOpset(const Model& model, const std::vector<QuantizedWeight>& weights,
+absl::Status CheckOpset(const Model& model, const std::vector<SharedWeight>& weights,
                         const WeightSettings& settings) {
   int64_t needed = 0;
-  for (const QuantizedWeight& weight : weights) needed = std::max(needed, OpsetNeededFor(weight));
+  for (const SharedWeight& weight : weights) {
+    for (const QuantizedWeight& it : weight.holders) needed = std::max(needed, OpsetNeededFor(it));
+  }
   if (model.opset() >= needed) return absl::OkStatus();
   return Error(Reason::kCannotConvert, "these weights need opset ", needed, ", and the model has ",
                model.opset(), ".\nUse the chain: convert_opset(version=", needed,
@@ -69,18 +77,44 @@ void WarnOfWhatIsLeft(const Model& model, PassContext& context) {
   }
 }
 
-absl::Status QuantizeWeights(Model& model, PassContext& context) {
+absl::Status RoundWithSamples(const Model& model, std::span<SharedWeight> weights,
+                              const WeightSettings& settings, PassContext& context) {
   const std::string& method = context.options().String("method");
-  if (method != "nearest") ABSL_RETURN_IF_ERROR(InlineFunctions(model, context));
+  const bool has_size = context.options().Has("max_size");
+  const uint64_t max_size = has_size ? context.options().Size("max_size") : 0;
+  if (has_size) {
+    ABSL_RETURN_IF_ERROR(CheckSizeIsInReach(model, weights, settings, max_size, context.spill()));
+  }
+  ABSL_ASSIGN_OR_RETURN(const Samples samples, SamplesToCalibrateOn(model, context));
+  context.Note("calibration_samples", std::ssize(samples));
+  ABSL_RETURN_IF_ERROR(method == "nearest"
+                           ? RoundToNearest(weights, context)
+                           : RoundOnSamples(model, weights, samples, method == "gptq", context));
+  if (!has_size) return absl::OkStatus();
+  ABSL_RETURN_IF_ERROR(MeasureHarm(model, weights, settings, samples, context));
+  ABSL_RETURN_IF_ERROR(WidenToSize(model, weights, settings, max_size, context.spill()));
+  // At 8 bits, the nearest code errs a hundred times less than any method does at 4.
+  ABSL_RETURN_IF_ERROR(RoundToNearest(weights, context));
+  if (std::ranges::all_of(weights, [](const SharedWeight& it) { return it.matrix.has_value(); })) {
+    return absl::OkStatus();
+  }
+  return Error(Reason::kCannotConvert,
+               "a weight is out of range and stays float, which max_size does not allow for.\n"
+               "Name its node in keep_node.");
+}
+
+absl::Status QuantizeWeights(Model& model, PassContext& context) {
+  const bool runs_model =
+      context.options().String("method") != "nearest" || context.options().Has("max_size");
+  if (runs_model) ABSL_RETURN_IF_ERROR(InlineFunctions(model, context));
   ABSL_ASSIGN_OR_RETURN(const WeightSettings settings, ReadSettings(model, context.options()));
   ABSL_ASSIGN_OR_RETURN(const KeptNodes kept, NodesToKeep(model, context.options()));
-  const std::vector<QuantizedWeight> weights = FindWeights(model, settings, kept, context);
+  context.Count("tables_untied", UntieKeptTables(model, kept));
+  std::vector<SharedWeight> weights = FindWeights(model, settings, kept, context);
   ABSL_RETURN_IF_ERROR(CheckOpset(model, weights, settings));
-  const auto quantize = [&](std::span<const QuantizedWeight> distinct) {
-    return method == "nearest" ? RoundToNearest(distinct, context)
-                               : QuantizeOnSamples(model, distinct, method == "gptq", context);
-  };
-  ABSL_RETURN_IF_ERROR(StoreWeights(model, weights, settings, quantize, context));
+  ABSL_RETURN_IF_ERROR(runs_model ? RoundWithSamples(model, weights, settings, context)
+                                  : RoundToNearest(weights, context));
+  StoreWeights(model, weights, settings, context);
   if (settings.for_runtime && !context.options().Has("accuracy_level") &&
       context.counter("quantized") > 0) {
     context.Warn(
@@ -111,7 +145,8 @@ PassDescriptor QuantizeWeightsPass() {
           "matmul_nbits writes ONNX Runtime's MatMulNBits and GatherBlockQuantized; what those "
           "cannot take, such as a Conv's weight, gets 8 bits and a scale for each channel. "
           "A weight with several readers is stored once. One under 1 KiB, or that other operators "
-          "read too, is left alone. "
+          "read too, is left alone. A table that is kept stays float, and a head that shares it is "
+          "quantized all the same. "
           "The methods that use samples write the same formats, and inline functions. They know "
           "the inputs of MatMul and Gemm; for other weights, and those that no sample reaches, "
           "they search the grids with all errors alike.",
@@ -146,6 +181,11 @@ PassDescriptor QuantizeWeightsPass() {
                 "inputs are. gptq also lets each weight make up for the errors of others.",
             .default_value = "nearest",
             .choices = {"nearest", "importance", "gptq"},
+            .needs_samples = true},
+           {.key = "max_size",
+            .type = OptionType::kSize,
+            .summary = "With bits=4: the most that the model's files may take. What is left of it "
+                       "goes to 8 bits for the weights that do the most harm at 4.",
             .needs_samples = true},
            {.key = "wide_node",
             .type = OptionType::kString,

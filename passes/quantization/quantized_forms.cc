@@ -187,6 +187,13 @@ bool FitsMatMulNBits(const WeightReaders& readers, bool groups_along_rows, uint6
   });
 }
 
+QuantizedWeight InClone(QuantizedWeight weight, const Clone& clone) {
+  weight.value = clone[weight.value];
+  for (WeightReader& reader : weight.readers.readers) reader.node = clone[reader.node];
+  for (Node*& relay : weight.readers.relays) relay = clone[relay];
+  return weight;
+}
+
 int64_t OpsetNeededFor(const QuantizedWeight& weight) {
   if (weight.job.layout == CodeLayout::kLines) return 7;  // Add broadcasts.
   if (!weight.is_per_channel || weight.job.bits == 4) return 21;

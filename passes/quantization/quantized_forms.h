@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/analysis/analysis.h"
+#include "engine/rewrite/clone.h"
 #include "engine/tensor/quantizer.h"
 #include "passes/quantization/weight_readers.h"
 
@@ -21,6 +22,9 @@ struct QuantizedWeight {
 // when groups of `block_size` run along the rows, or down the columns.
 bool FitsMatMulNBits(const WeightReaders& readers, bool groups_along_rows, uint64_t line_length,
                      uint64_t block_size);
+
+// The same weight in a clone of its model.
+QuantizedWeight InClone(QuantizedWeight weight, const Clone& clone);
 
 // The oldest opset that has the nodes for `weight`.
 int64_t OpsetNeededFor(const QuantizedWeight& weight);

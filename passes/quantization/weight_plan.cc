@@ -94,10 +94,56 @@ bool IsUsualWeight(const QuantizedWeight& weight) {
   });
 }
 
+std::vector<SharedWeight> Share(std::vector<QuantizedWeight> weights) {
+  std::map<std::tuple<const Payload*, DataType, uint64_t, bool, int, bool, CodeLayout>, size_t>
+      known;
+  std::vector<SharedWeight> shared;
+  for (QuantizedWeight& weight : weights) {
+    const QuantizeJob& job = weight.job;
+    const auto [entry, is_new] =
+        known.try_emplace({job.matrix.get(), job.type, job.rows, job.groups_along_rows, job.bits,
+                           job.symmetric, job.layout},
+                          shared.size());
+    (is_new ? shared.emplace_back() : shared[entry->second]).holders.push_back(std::move(weight));
+  }
+  return shared;
+}
+
 }  // namespace
 
-std::vector<QuantizedWeight> FindWeights(const Model& model, const WeightSettings& settings,
-                                         const KeptNodes& kept, EditContext& context) {
+int64_t UntieKeptTables(Model& model, const KeptNodes& kept) {
+  int64_t untied = 0;
+  const auto is_kept = [&](const WeightReader& it) { return kept.contains(it.node); };
+  for (Node* node : model.graph().NodesInOrder()) {
+    if (!node->is("Gather") || !kept.contains(node)) continue;
+    // Back through the Transposes and Identities that only this lookup needs.
+    Node* first = node;
+    Value* table = first->optional_input(0);
+    while (table != nullptr && !table->stored() && table->uses().size() == 1 &&
+           table->producer() != nullptr &&
+           (table->producer()->is("Transpose") || table->producer()->is("Identity"))) {
+      first = table->producer();
+      table = first->optional_input(0);
+    }
+    const std::optional<Tensor> tensor = table != nullptr ? table->constant() : std::nullopt;
+    if (!tensor || !tensor->is_big() || tensor->rank() != 2) continue;
+    const WeightReaders readers = FindWeightReaders(*table, 2);
+    const auto stays_float = [&](const WeightReader& it) {
+      return is_kept(it) && it.use != WeightUse::kTable;
+    };
+    if (readers.has_other_readers || std::ranges::all_of(readers.readers, is_kept) ||
+        std::ranges::any_of(readers.readers, stays_float)) {
+      continue;
+    }
+    first->set_input(0,
+                     &table->graph().AddConstant(absl::StrCat(table->name(), "_table"), *tensor));
+    ++untied;
+  }
+  return untied;
+}
+
+std::vector<SharedWeight> FindWeights(const Model& model, const WeightSettings& settings,
+                                      const KeptNodes& kept, EditContext& context) {
   const ValueSet steering = FindSteeringValues(model);
   std::vector<QuantizedWeight> weights;
   for (const Graph* graph : model.graph().WithSubgraphs()) {
@@ -122,81 +168,88 @@ std::vector<QuantizedWeight> FindWeights(const Model& model, const WeightSetting
       }
     }
   }
-  return weights;
+  return Share(std::move(weights));
 }
 
-absl::StatusOr<std::vector<std::optional<QuantizedMatrix>>> RoundToNearest(
-    std::span<const QuantizedWeight> weights, EditContext& context) {
-  std::vector<QuantizeJob> jobs;
-  std::ranges::transform(weights, std::back_inserter(jobs), &QuantizedWeight::job);
-  return QuantizeMatrices(std::move(jobs), context.spill(), context.execution());
-}
-
-absl::Status StoreWeights(Model& model, const std::vector<QuantizedWeight>& weights,
-                          const WeightSettings& settings, Quantizer quantize,
-                          EditContext& context) {
-  // Weights that shared their bytes, and are read alike, go on sharing.
-  std::map<std::tuple<const Payload*, DataType, uint64_t, bool, int, bool, CodeLayout>, size_t>
-      known;
-  std::vector<QuantizedWeight> distinct;
-  std::vector<size_t> job_of;
-  for (const QuantizedWeight& weight : weights) {
-    const QuantizeJob& job = weight.job;
-    const auto [entry, is_new] =
-        known.try_emplace({job.matrix.get(), job.type, job.rows, job.groups_along_rows, job.bits,
-                           job.symmetric, job.layout},
-                          distinct.size());
-    if (is_new) {
-      distinct.push_back(weight);
-    } else {
-      std::ranges::copy(weight.readers.readers,
-                        std::back_inserter(distinct[entry->second].readers.readers));
-    }
-    job_of.push_back(entry->second);
+SharedWeight Widened(SharedWeight weight, const WeightSettings& settings) {
+  for (QuantizedWeight& holder : weight.holders) {
+    holder.job.bits = 8;
+    holder.job.symmetric = settings.symmetric;
   }
-  ABSL_ASSIGN_OR_RETURN(const auto matrices, quantize(distinct));
+  weight.matrix.reset();
+  return weight;
+}
 
-  Analysis analysis(model, context.reader());
-  for (size_t i = 0, stored = 0; i < weights.size(); ++i) {
-    const QuantizedWeight& weight = weights[i];
-    const std::optional<QuantizedMatrix>& matrix = matrices[job_of[i]];
-    const bool is_first = job_of[i] == stored;
-    stored += is_first ? 1 : 0;
-    if (!matrix) {
-      NoteSkipped("out_of_range", weight.original, context);
-      continue;
-    }
-    const QuantizeJob& job = weight.job;
-    RaiseIrVersion(
-        model,
-        job.bits == 4 && job.layout == CodeLayout::kPlain ? InfoOf(DataType::kInt4).ir_version : 4,
-        context);
-    StoreQuantized(weight, *matrix, analysis);
-    context.Count("quantized");
-    if (job.bits != settings.bits) context.Note("kept_at_8_bits");
-    context.NoteRounding(job.bits == 4 ? Rounding::kInt4 : Rounding::kInt8);
-    if (!is_first) continue;
-    context.Note("bytes_saved",
-                 static_cast<int64_t>(job.matrix->size() - matrix->codes->size() -
-                                      matrix->scales->size() - matrix->zero_points->size()));
-    const auto meter = std::make_shared<LossMeter>(weight.value->name(), job.rows * job.columns);
-    meter->Add(matrix->loss, meter->elements());
-    context.NoteLoss(meter);
+absl::Status RoundToNearest(std::span<SharedWeight> weights, EditContext& context) {
+  std::vector<QuantizeJob> jobs;
+  for (const SharedWeight& weight : weights) {
+    if (!weight.matrix) jobs.push_back(weight.job());
+  }
+  ABSL_ASSIGN_OR_RETURN(auto matrices,
+                        QuantizeMatrices(std::move(jobs), context.spill(), context.execution()));
+  for (auto next = matrices.begin(); SharedWeight& weight : weights) {
+    if (!weight.matrix) weight.matrix = std::move(*next++);
   }
   return absl::OkStatus();
 }
 
+void StoreWeights(Model& model, std::span<const SharedWeight> weights,
+                  const WeightSettings& settings, EditContext& context) {
+  Analysis analysis(model, context.reader());
+  for (const SharedWeight& weight : weights) {
+    if (!weight.matrix) {
+      for (const auto& holder : weight.holders)
+        NoteSkipped("out_of_range", holder.original, context);
+      continue;
+    }
+    const QuantizeJob& job = weight.job();
+    const QuantizedMatrix& matrix = *weight.matrix;
+    RaiseIrVersion(
+        model,
+        job.bits == 4 && job.layout == CodeLayout::kPlain ? InfoOf(DataType::kInt4).ir_version : 4,
+        context);
+    for (const QuantizedWeight& holder : weight.holders) StoreQuantized(holder, matrix, analysis);
+    context.Count("quantized", weight.holders.size());
+    if (job.bits != settings.bits) context.Note("kept_at_8_bits", std::ssize(weight.holders));
+    context.NoteRounding(job.bits == 4 ? Rounding::kInt4 : Rounding::kInt8);
+    context.Note("bytes_saved",
+                 static_cast<int64_t>(job.matrix->size() - matrix.codes->size() -
+                                      matrix.scales->size() - matrix.zero_points->size()));
+    const auto meter = std::make_shared<LossMeter>(
+        weight.holders.front().value->name(), job.rows * job.columns, Width{job.bits, weight.harm});
+    meter->Add(matrix.loss, meter->elements());
+    context.NoteLoss(meter);
+  }
+}
+
+absl::StatusOr<Model> CopyWith(const Model& model, std::span<const SharedWeight> weights,
+                               const WeightSettings& settings, Spill& spill) {
+  ABSL_ASSIGN_OR_RETURN(Clone clone, Clone::Of(model));
+  std::vector<SharedWeight> theirs(weights.begin(), weights.end());
+  for (SharedWeight& weight : theirs) {
+    for (QuantizedWeight& holder : weight.holders) holder = InClone(std::move(holder), clone);
+  }
+  const Execution execution;
+  EditContext unreported(execution, spill);
+  StoreWeights(clone.model, theirs, settings, unreported);
+  ABSL_RETURN_IF_ERROR(unreported.reader().status());
+  return std::move(clone.model);
+}
+
 absl::Status QuantizeTables(Model& model, const KeptNodes& kept, EditContext& context) {
   const WeightSettings settings = {.bits = 8};
-  std::vector<QuantizedWeight> tables = FindWeights(model, settings, kept, context);
-  std::erase_if(tables, [](const QuantizedWeight& it) {
-    return std::ranges::any_of(it.readers.readers, [](const WeightReader& reader) {
-      return reader.use != WeightUse::kTable;
+  std::vector<SharedWeight> tables = FindWeights(model, settings, kept, context);
+  for (SharedWeight& table : tables) {
+    std::erase_if(table.holders, [](const QuantizedWeight& it) {
+      return std::ranges::any_of(it.readers.readers, [](const WeightReader& reader) {
+        return reader.use != WeightUse::kTable;
+      });
     });
-  });
-  return StoreWeights(
-      model, tables, settings, [&](auto weights) { return RoundToNearest(weights, context); },
-      context);
+  }
+  std::erase_if(tables, [](const SharedWeight& it) { return it.holders.empty(); });
+  ABSL_RETURN_IF_ERROR(RoundToNearest(tables, context));
+  StoreWeights(model, tables, settings, context);
+  return absl::OkStatus();
 }
 
 }  // namespace onnxmill

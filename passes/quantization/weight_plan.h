@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "engine/rewrite/edit_context.h"
@@ -19,18 +21,37 @@ struct WeightSettings {
   KeptNodes wide;  // The nodes whose weights get 8 bits.
 };
 
+// Weights that have the same bytes and are read alike. They are rounded once, and go on sharing.
+struct SharedWeight {
+  std::vector<QuantizedWeight> holders;
+  // Empty before it is rounded, and if its values are out of range.
+  std::optional<QuantizedMatrix> matrix;
+  // What it alone does to the model's outputs at the narrower width, where that was measured.
+  std::optional<double> harm;
+
+  const QuantizeJob& job() const { return holders.front().job; }
+};
+
+// A kept table that other layers read too gets a value of its own, so that theirs can be quantized.
+// Returns how many did.
+int64_t UntieKeptTables(Model& model, const KeptNodes& kept);
+
 // It counts those that it leaves, by the reason.
-std::vector<QuantizedWeight> FindWeights(const Model& model, const WeightSettings& settings,
-                                         const KeptNodes& kept, EditContext& context);
+std::vector<SharedWeight> FindWeights(const Model& model, const WeightSettings& settings,
+                                      const KeptNodes& kept, EditContext& context);
 
-// One result for each weight, as QuantizeMatrices gives.
-using Quantizer = absl::FunctionRef<absl::StatusOr<std::vector<std::optional<QuantizedMatrix>>>(
-    std::span<const QuantizedWeight>)>;
-absl::StatusOr<std::vector<std::optional<QuantizedMatrix>>> RoundToNearest(
-    std::span<const QuantizedWeight> weights, EditContext& context);
+// The same at 8 bits, and not yet rounded.
+SharedWeight Widened(SharedWeight weight, const WeightSettings& settings);
 
-absl::Status StoreWeights(Model& model, const std::vector<QuantizedWeight>& weights,
-                          const WeightSettings& settings, Quantizer quantize, EditContext& context);
+// Rounds those that have no matrix yet.
+absl::Status RoundToNearest(std::span<SharedWeight> weights, EditContext& context);
+
+void StoreWeights(Model& model, std::span<const SharedWeight> weights,
+                  const WeightSettings& settings, EditContext& context);
+
+// A copy of the model in which these weights, which are rounded, are stored.
+absl::StatusOr<Model> CopyWith(const Model& model, std::span<const SharedWeight> weights,
+                               const WeightSettings& settings, Spill& spill);
 
 // Gives the tables that only Gathers read 8 bits, with a scale for each row.
 absl::Status QuantizeTables(Model& model, const KeptNodes& kept, EditContext& context);

@@ -1,8 +1,8 @@
-"""Makes the samples of a task, in the peers' environment: python task_data.py NAME FOLDER [SOURCE]
+"""Makes the samples of a task, in the peers' environment: python task_data.py NAME FOLDER [FROM]
 
 FOLDER gets calibration/ and test/, with an .npz file for each sample, and truth.json, with the
 right answer to each test sample. Texts are Python's manual, and scikit-learn's for the tests of
-language models.
+language and speech models.
 """
 
 import json
@@ -37,6 +37,13 @@ def paragraphs(text: str) -> list[str]:
 
 def manual() -> list[str]:
     return paragraphs("\n\n".join(topics.values()))
+
+
+def descriptions() -> list[str]:
+    import sklearn.datasets
+
+    files = sorted(Path(sklearn.datasets.__file__).with_name("descr").glob("*.rst"))
+    return paragraphs("\n\n".join(it.read_text() for it in files))
 
 
 def planes(image: Image.Image, scaling: tuple[list[float], list[float]]) -> Array:
@@ -124,42 +131,48 @@ def text_pairs() -> Split:
 
 
 def running_text(name: str) -> Split:
-    import sklearn.datasets
-
     encode = tokenizer(name)
-    descriptions = sorted(Path(sklearn.datasets.__file__).with_name("descr").glob("*.rst"))
 
     def chunks(texts: list[str], count: int, length: int) -> Iterator[Sample]:
         ids = [token for text in texts for token in encode(text + "\n")]
         for chunk in np.reshape(ids[: count * length], (count, 1, length)):
             yield {"input_ids": chunk}, chunk[0, 1:].tolist()
 
-    other = paragraphs("\n\n".join(it.read_text() for it in descriptions))
-    return chunks(manual(), 16, 256), chunks(other, 8, 128)
+    return chunks(manual(), 16, 256), chunks(descriptions(), 8, 128)
+
+
+def read_aloud(voice: Path, texts: list[str]) -> Iterator[Sample]:
+    """In Piper's voice, as Whisper takes sound. The answer is the text."""
+    from piper import PiperVoice, SynthesisConfig
+    from transformers import WhisperFeatureExtractor
+
+    speaker, features = PiperVoice.load(voice), WhisperFeatureExtractor()
+    for whole in texts:
+        text = " ".join(whole.split()[:55])
+        parts = speaker.synthesize(text, SynthesisConfig(noise_scale=0, noise_w_scale=0))
+        wave = np.concatenate([it.audio_float_array for it in parts])
+        slower = np.interp(np.arange(0, wave.size, 22_050 / 16_000), np.arange(wave.size), wave)
+        yield dict(features(slower, sampling_rate=16_000, return_tensors="np")), text
 
 
 def speech(voice: Path) -> Split:
-    """Random phonemes in Piper's voice, as Whisper takes sound."""
+    return read_aloud(voice, manual()[:6]), read_aloud(voice, descriptions()[:6])
+
+
+def transcripts(voice: Path, encoder: Path) -> Split:
+    """Each sound as Whisper's encoder hears it, and the tokens of what it says."""
     import onnxruntime as ort
-    from transformers import WhisperFeatureExtractor
+    from transformers import AutoTokenizer
 
-    session, chance = ort.InferenceSession(voice), np.random.default_rng(0)
+    session = ort.InferenceSession(encoder)
+    tokens = AutoTokenizer.from_pretrained("openai/whisper-tiny", language="en", task="transcribe")
 
-    def sample() -> Sample:
-        ids = np.zeros((1, chance.integers(200, 800)), np.int64)
-        ids[0, ::2] = chance.integers(14, 60, ids[0, ::2].size)
-        feeds = {
-            "input": ids,
-            "input_lengths": [ids.size],
-            "scales": np.array([0, 1, 0], np.float32),
-        }
-        wave = session.run(None, feeds)[0].ravel()
-        slower = np.interp(np.arange(0, wave.size, 22_050 / 16_000), np.arange(wave.size), wave)
-        return dict(
-            WhisperFeatureExtractor()(slower, sampling_rate=16_000, return_tensors="np")
-        ), None
+    def heard(texts: list[str]) -> Iterator[Sample]:
+        for sound, text in read_aloud(voice, texts):
+            ids = np.array([tokens.encode(f" {text}")[:-1]])
+            yield {"input_ids": ids, "encoder_hidden_states": session.run(None, sound)[0]}, None
 
-    return [sample() for _ in range(6)], [sample() for _ in range(6)]
+    return heard(manual()[:24]), heard(descriptions()[:12])
 
 
 def digits(folder: Path, kind: str) -> Split:
@@ -187,14 +200,15 @@ def digits(folder: Path, kind: str) -> Split:
 
 
 def main() -> None:
-    name, folder, source = sys.argv[1], Path(sys.argv[2]), Path(*sys.argv[3:])
+    name, (folder, *sources) = sys.argv[1], map(Path, sys.argv[2:])
     makers: dict[str, Callable[[], Split]] = {
         "lines": lambda: (lines(48, 1), lines(200, 2)),
         "pages": lambda: (pages(16, 1), pages(24, 2)),
-        "photos": partial(photos, source, IMAGENET),
-        "vit-photos": partial(photos, source, HALVES),
-        "photo-pairs": partial(photo_pairs, source),
-        "speech": partial(speech, source),
+        "photos": lambda: photos(sources[0], IMAGENET),
+        "vit-photos": lambda: photos(sources[0], HALVES),
+        "photo-pairs": partial(photo_pairs, *sources),
+        "spoken": partial(speech, *sources),
+        "transcripts": partial(transcripts, *sources),
         "text-pairs": text_pairs,
         "gpt2-text": partial(running_text, "distilbert/distilgpt2"),
         "smollm2-text": partial(running_text, "HuggingFaceTB/SmolLM2-135M-Instruct"),

@@ -139,8 +139,9 @@ def recognizer(version: int) -> Task:
     return Task(f"PP-OCRv{version} recognizer", model, data("lines"), reads_lines(model))
 
 
-def detector() -> Task:
-    return Task("PP-OCRv4 detector", real_models.paddle_ocr(4, "det"), data("pages"), finds_lines)
+def detector(version: int = 4) -> Task:
+    model = real_models.paddle_ocr(version, "det")
+    return Task(f"PP-OCRv{version} detector", model, data("pages"), finds_lines)
 
 
 def resnet(photos: Path) -> Task:
@@ -159,8 +160,13 @@ def dinov2(photos: Path) -> Task:
 
 def whisper_encoder() -> Task:
     """It has no task of its own."""
-    samples = data("speech", real_models.piper().path)
+    samples = data("spoken", real_models.piper_voice())
     return Task("Whisper's encoder", exports.whisper_encoder().path, samples, lambda *_: 1)
+
+
+def whisper_decoder() -> Task:
+    samples = data("transcripts", real_models.piper_voice(), exports.whisper_encoder().path)
+    return Task("Whisper's decoder", exports.whisper_decoder().path, samples, lambda *_: 1)
 
 
 def minilm() -> Task:

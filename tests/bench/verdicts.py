@@ -117,7 +117,7 @@ def table(bench: Bench, half: list[Task]) -> None:
 
 def verdicts_chosen_on(bench: Bench) -> None:
     models = [tasks.recognizer(4), tasks.resnet(bench.photos), tasks.minilm(), tasks.distilgpt2()]
-    table(bench, [*models, tasks.trees("forest")])
+    table(bench, [*models, tasks.detector(3), tasks.trees("forest")])
 
 
 def verdicts_held_out(bench: Bench) -> None:

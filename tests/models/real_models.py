@@ -76,14 +76,20 @@ def minilm() -> RealModel:
     return RealModel(Path(path), [feeds], resized)
 
 
-def piper() -> RealModel:
+def piper_voice() -> Path:
+    """With its settings beside it."""
     file = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    hf_hub_download("rhasspy/piper-voices", f"{file}.json")
+    return Path(hf_hub_download("rhasspy/piper-voices", file))
+
+
+def piper() -> RealModel:
     ids = np.array([[1, 0, 20, 0, 59, 0, 24, 0, 120, 0, 27, 0, 100, 0, 2]])
     # With both noise scales at 0, the voice repeats itself.
     scales = np.array([0, 1, 0], np.float32)
     feeds = {"input": ids, "input_lengths": np.array([ids.shape[1]]), "scales": scales}
     resized = feeds | {"input": ids[:, :3], "input_lengths": np.array([3])}
-    return RealModel(Path(hf_hub_download("rhasspy/piper-voices", file)), [feeds], resized)
+    return RealModel(piper_voice(), [feeds], resized)
 
 
 def kokoro() -> RealModel:

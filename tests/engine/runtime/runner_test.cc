@@ -43,9 +43,11 @@ TEST_F(RunnerTest, GivesTheSameBytesHoweverAModelIsCut) {
     const onnx::ModelProto model = RandomGraph(seed);
     const Outcome whole = RunWithin(kGiB, model);
     EXPECT_EQ(whole.pieces, 1);
+    const size_t steps = std::ranges::count_if(
+        model.graph().node(), [](const auto& it) { return it.op_type() != "Constant"; });
     for (const uint64_t budget : {uint64_t{1}, 50 * kKiB}) {
       const Outcome cut = RunWithin(budget, model);
-      EXPECT_THAT(cut.pieces, Gt(budget == 1 ? 1 : 0)) << seed;
+      if (budget == 1) EXPECT_EQ(cut.pieces, steps) << seed;
       EXPECT_TRUE(cut.outputs == whole.outputs) << seed;
     }
   }

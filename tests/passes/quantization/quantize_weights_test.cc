@@ -1,3 +1,4 @@
+#include "absl/strings/str_format.h"
 #include "tests/passes/quantization/int8_test.h"
 
 namespace onnxmill {
@@ -219,6 +220,14 @@ TEST(QuantizeWeights, SetsTheAccuracyLevelAndWidensTheNodesThatAreNamed) {
               Fails(Reason::kBadOption, "format=matmul_nbits"));
 }
 
+TEST(QuantizeWeights, AKeptTableStaysFloatAndItsHeadDoesNot) {
+  const PassRun run = RunPass("quantize_weights(bits=4, format=matmul_nbits, keep_op=Gather)",
+                              TiedTable(), {.tolerance = 0.5});
+  EXPECT_THAT(OpTypes(run.model.graph()), ElementsAre("Gather", "MatMulNBits"));
+  EXPECT_THAT(RunPass("quantize_weights(keep_op=Gather, keep_op=MatMul)", TiedTable()),
+              IsUnchanged());
+}
+
 class CalibratedWeights : public Int8Test {
  protected:
   void SetUp() override { AddNoise(4, {64, 12}); }
@@ -264,6 +273,49 @@ TEST_F(CalibratedWeights, GiveTheSameBytesAtAnyBudgetAndOnAnyNumberOfThreads) {
   more_.mutable_trials()->set_run_memory_bytes(200 * kKiB);
   Must(Convert(model, {.chain = chain, .threads = 3, .more = more_}));
   EXPECT_TRUE(ReadBytes(output()) == whole);
+}
+
+// A sum of `count` products, of which number `loud` counts 30 times as much as each other one.
+onnx::ModelProto WithALoudWeight(int count, int loud) {
+  std::string nodes = "h = MatMul(x, u)  s0 = Sub(h, h)";
+  Weights weights = {{"u", {12, 64}}};
+  for (int i = 0; i < count; ++i) {
+    absl::StrAppendFormat(&nodes, " p%1$d = MatMul(h, w%1$d)  s%2$d = Add(s%1$d, p%1$d)", i, i + 1);
+    weights[absl::StrCat("w", i)] = {64, 64};
+  }
+  onnx::ModelProto model = WithWeights(absl::StrCat(R"(<ir_version: 10, opset_import: ["" : 21]>
+    g (float[n,12] x) => (float[n,64] y) { [mixer] )",
+                                                    nodes, " y = Neg(s", count, ") }"),
+                                       weights);
+  Scale(model, absl::StrCat("w", loud), 0, 4096, 30);
+  return model;
+}
+
+TEST_F(CalibratedWeights, SpendASizeWhereItHelpsMost) {
+  for (const auto& [count, form] :
+       {std::pair(5, "method=gptq"), std::pair(70, "format=matmul_nbits")}) {
+    const onnx::ModelProto model = WithALoudWeight(count, 3);
+    const auto chain = [&](std::string_view size) {
+      return absl::StrCat("quantize_weights(bits=4, keep_node=mixer, ", form, ", max_size=", size,
+                          ")");
+    };
+    const std::string refusal(ConvertVerified(chain("1KiB"), model).status().message());
+    const size_t advice = refusal.find("max_size=");
+    ASSERT_NE(advice, std::string::npos) << refusal;
+    const uint64_t least = std::stoull(refusal.substr(advice + 9)) * kKiB;
+    Quantize(chain(absl::StrCat(least)), model);
+    const double narrow = report_.verification().outputs(0).rms_error();
+    EXPECT_EQ(counter("kept_at_8_bits"), 0);
+
+    Quantize(chain(absl::StrCat(least + 2500)), model);
+    EXPECT_LE(report_.output().bytes(), least + 2500);
+    EXPECT_LT(report_.verification().outputs(0).rms_error(), narrow / 2);
+    ASSERT_EQ(report_.losses_size(), count);
+    for (const v1::TensorLoss& loss : report_.losses()) {
+      EXPECT_EQ(loss.bits(), loss.tensor() == "w3" ? 8 : 4) << loss.tensor();
+      EXPECT_GT(loss.harm(), 0);
+    }
+  }
 }
 
 TEST_F(CalibratedWeights, FallBackWhereTheSamplesSayNothing) {
