@@ -23,6 +23,8 @@ find_package(OpenSSL REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(re2 CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
+find_library(SECCOMP seccomp REQUIRED)
+find_path(SECCOMP_HEADERS seccomp.h REQUIRED)
 
 include(CTest)
 include(cmake/targets.cmake)

@@ -23,6 +23,7 @@ dependencies:
   - libcrc32c=1.1
   - mimalloc=3.2
   - libzip=1.11
+  - libseccomp=2.6
   - cli11=2.7
   - indicators=2.3
   - gtest=1.17

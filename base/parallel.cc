@@ -7,10 +7,13 @@
 #include <utility>
 #include <vector>
 
+#include "base/process.h"
+
 namespace onnxmill {
 
 int DefaultThreads() {
-  return std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, 8);
+  static const int kThreads = std::clamp(UsableProcessors(), 1, 8);
+  return kThreads;
 }
 
 absl::Status ParallelFor(int threads, size_t count, absl::FunctionRef<absl::Status(size_t)> task) {

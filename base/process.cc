@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -17,6 +18,27 @@
 #include "base/size.h"
 
 namespace onnxmill {
+namespace {
+
+// The folders of its control group and of those above it, in either version.
+std::vector<std::filesystem::path> ControlGroups(std::string_view controller) {
+  std::vector<std::filesystem::path> folders;
+  // A line is ID:CONTROLLERS:PATH, and version 2 names no controller.
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
+    if (fields.size() != 3) continue;
+    const std::vector<std::string_view> names = absl::StrSplit(fields[1], ',');
+    if (!fields[1].empty() && std::ranges::count(names, controller) == 0) continue;
+    std::filesystem::path group = std::filesystem::path("/sys/fs/cgroup") / fields[1];
+    for (const std::filesystem::path& step : std::filesystem::path(fields[2])) {
+      folders.push_back(group /= step.relative_path());
+    }
+  }
+  return folders;
+}
+
+}  // namespace
 
 uint64_t UsableMemory() {
   uint64_t least = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
@@ -24,19 +46,35 @@ uint64_t UsableMemory() {
     rlimit limit{};
     if (getrlimit(resource, &limit) == 0) least = std::min<uint64_t>(least, limit.rlim_cur);
   }
-  // A line is ID:CONTROLLERS:PATH, and version 2 names no controller.
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
-    if (fields.size() != 3 || (!fields[1].empty() && fields[1] != "memory")) continue;
-    const char* name = fields[1].empty() ? "memory.max" : "memory.limit_in_bytes";
-    std::filesystem::path group = std::filesystem::path("/sys/fs/cgroup") / fields[1];
-    for (const std::filesystem::path& step : std::filesystem::path(fields[2])) {
-      group /= step.relative_path();
+  for (const std::filesystem::path& group : ControlGroups("memory")) {
+    for (const char* name : {"memory.max", "memory.limit_in_bytes"}) {
       if (uint64_t limit = 0; std::ifstream(group / name) >> limit) least = std::min(least, limit);
     }
   }
   return least;
+}
+
+int UsableProcessors() {
+  cpu_set_t mask;
+  int64_t least = sched_getaffinity(0, sizeof(mask), &mask) == 0 ? CPU_COUNT(&mask)
+                                                                 : sysconf(_SC_NPROCESSORS_ONLN);
+  for (const std::filesystem::path& group : ControlGroups("cpu")) {
+    int64_t quota = 0;
+    int64_t period = 0;
+    if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
+      std::ifstream(group / "cpu.cfs_quota_us") >> quota;
+      std::ifstream(group / "cpu.cfs_period_us") >> period;
+    }
+    if (quota > 0 && period > 0) least = std::min(least, (quota + period - 1) / period);
+  }
+  return static_cast<int>(least);
+}
+
+uint64_t RaiseDescriptorLimit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlimit raised = {limit.rlim_max, limit.rlim_max};
+  return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
 }
 
 void SetUpProcess() {

@@ -1,5 +1,6 @@
 #include "client/conversion_files.h"
 
+#include <climits>
 #include <string>
 
 #include "base/text.h"
@@ -12,6 +13,10 @@ namespace {
 
 absl::Status CheckNotOverwriting(const std::filesystem::path& target,
                                  std::span<const ModelFile> inputs) {
+  if (target.filename().native().size() > NAME_MAX) {
+    return Error(Reason::kBadPath, "the name of the data file ", Quote(target.filename().native()),
+                 " is too long.\nGive a shorter `data_name`.");
+  }
   const absl::StatusOr<FileStamp> stamp = StampOf(target);
   if (!stamp.ok()) return absl::OkStatus();
   for (const ModelFile& input : inputs) {

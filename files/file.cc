@@ -18,17 +18,19 @@
 namespace onnxmill {
 namespace {
 
+int64_t Nanoseconds(timespec time) { return (time.tv_sec * int64_t{1'000'000'000}) + time.tv_nsec; }
+
 absl::StatusOr<FileStamp> ToStamp(const struct stat& info, std::string_view name) {
   if (!S_ISREG(info.st_mode)) {
     return Error(Reason::kBadPath, Quote(name),
                  S_ISDIR(info.st_mode) ? " is a folder, not a file."
                                        : " is a pipe or a device, not a regular file.");
   }
-  return FileStamp{
-      .device = info.st_dev,
-      .inode = info.st_ino,
-      .size = static_cast<uint64_t>(info.st_size),
-      .modified_ns = (info.st_mtim.tv_sec * int64_t{1'000'000'000}) + info.st_mtim.tv_nsec};
+  return FileStamp{.device = info.st_dev,
+                   .inode = info.st_ino,
+                   .size = static_cast<uint64_t>(info.st_size),
+                   .modified_ns = Nanoseconds(info.st_mtim),
+                   .changed_ns = Nanoseconds(info.st_ctim)};
 }
 
 }  // namespace

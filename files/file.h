@@ -42,6 +42,7 @@ struct FileStamp {
   uint64_t inode = 0;
   uint64_t size = 0;
   int64_t modified_ns = 0;
+  int64_t changed_ns = 0;  // Unlike the other time, nobody can set it back.
 
   bool IsSameFile(const FileStamp& other) const {
     return device == other.device && inode == other.inode;

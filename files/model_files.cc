@@ -1,6 +1,7 @@
 #include "files/model_files.h"
 
 #include <algorithm>
+#include <functional>
 #include <system_error>
 #include <utility>
 
@@ -24,6 +25,19 @@ absl::StatusOr<fs::path> Resolve(const fs::path& path) {
 
 bool IsInside(const fs::path& path, const fs::path& folder) {
   return std::ranges::mismatch(folder, path).in1 == folder.end();
+}
+
+// A Hugging Face cache links HUB/REPO/snapshots/.../FILE to HUB/REPO/blobs/HASH, and that perhaps
+// into a store that its repositories share, HUB/blobs.
+std::vector<fs::path> SharedCacheFolders(const fs::path& real_folder) {
+  std::error_code ignored;
+  for (fs::path at = real_folder; at.has_relative_path(); at = at.parent_path()) {
+    const fs::path store = at.parent_path().parent_path() / "blobs";
+    if (at.filename() == "snapshots" && fs::exists(store / ".huggingface-shared-blobs", ignored)) {
+      return {at.parent_path() / "blobs", store};
+    }
+  }
+  return {};
 }
 
 // Models saved on Windows or macOS can name a file in a way that only works there.
@@ -54,6 +68,8 @@ absl::StatusOr<std::vector<ModelFile>> FindModelFiles(const fs::path& model, Mis
   const fs::path folder = model.has_parent_path() ? model.parent_path() : ".";
   ABSL_ASSIGN_OR_RETURN(const fs::path real_folder, Resolve(folder));
   ABSL_ASSIGN_OR_RETURN(const fs::path real_model, Resolve(model));
+  std::vector<fs::path> allowed = SharedCacheFolders(real_folder);
+  allowed.insert(allowed.end(), {real_folder, real_model.parent_path()});
   absl::flat_hash_set<std::string> seen;
   for (const std::string& location : locations) {
     ABSL_ASSIGN_OR_RETURN(std::string name, NormalizeLocation(location));
@@ -67,7 +83,7 @@ absl::StatusOr<std::vector<ModelFile>> FindModelFiles(const fs::path& model, Mis
                    Quote(path.native()), " does not exist.\n", AdviceForMissing(folder, name));
     }
     ABSL_ASSIGN_OR_RETURN(fs::path real_path, Resolve(path));
-    if (!IsInside(real_path, real_folder) && !IsInside(real_path, real_model.parent_path())) {
+    if (std::ranges::none_of(allowed, std::bind_front(IsInside, real_path))) {
       return Error(Reason::kBadLocation, "the data file ", Quote(name), " is a link to ",
                    Quote(real_path.native()),
                    ", which leaves the model's folder.\nPut the file itself beside the model.");

@@ -26,7 +26,7 @@ enum class MissingData : bool { kRefuse, kLeaveOut };
 
 // The model, then each data file that it names. Links are followed by ONNX Runtime's rule: a data
 // file must resolve into the model's folder, or into the folder that the model itself resolves to,
-// as in the Hugging Face cache.
+// as in the Hugging Face cache. That cache's shared store counts too.
 absl::StatusOr<std::vector<ModelFile>> FindModelFiles(const std::filesystem::path& model,
                                                       MissingData missing = MissingData::kRefuse);
 

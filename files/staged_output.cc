@@ -1,6 +1,10 @@
 #include "files/staged_output.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <cerrno>
+#include <climits>
 #include <cstdio>
 #include <ranges>
 #include <system_error>
@@ -8,6 +12,8 @@
 
 #include "base/text.h"
 #include "files/file.h"
+#include "files/folder_lock.h"
+#include "files/streams.h"
 
 namespace onnxmill {
 namespace {
@@ -29,9 +35,54 @@ fs::path FolderOf(const fs::path& file) {
 
 // Whether writing `path` replaces something. Only a file or a link to one may be replaced.
 absl::StatusOr<bool> IsTaken(const fs::path& path) {
+  if (IsStream(path)) {
+    return Error(Reason::kBadPath, Quote(path.native()),
+                 " is a pipe, a device or a descriptor, which cannot be replaced.");
+  }
   std::error_code ignored;
   if (fs::exists(path, ignored)) ABSL_RETURN_IF_ERROR(StampOf(path).status());
   return fs::exists(fs::symlink_status(path, ignored));
+}
+
+// Models first.
+absl::StatusOr<std::vector<fs::path>> Replaced(std::span<const Move> arrivals) {
+  std::vector<fs::path> replaced;
+  for (const Move& arrival : arrivals | std::views::reverse) {
+    ABSL_ASSIGN_OR_RETURN(const bool taken, IsTaken(arrival.to));
+    if (taken) replaced.push_back(arrival.to);
+  }
+  return replaced;
+}
+
+// What object stores lack when they are mounted.
+absl::Status CheckTakesRenamesAndRandomWrites(const fs::path& staging) {
+  const auto probe = [&]() -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(const File file, File::Create(staging / "probe", FolderOf(staging)));
+    ABSL_RETURN_IF_ERROR(file.Write(1, "b"));
+    ABSL_RETURN_IF_ERROR(file.Write(0, "a"));
+    return file.FinishWriting();
+  };
+  absl::Status status = probe();
+  if (status.ok() && std::rename((staging / "probe").c_str(), (staging / "moved").c_str()) != 0) {
+    status = FileError(errno, "rename a file in", FolderOf(staging).native());
+  }
+  if (status.ok() || HasReason(status, Reason::kDiskFull)) return status;
+  return Error(
+      Reason::kBadPath, status.message(),
+      "\nThe output's file system has to rename files and write them out of order, which a "
+      "mounted object store does not. Write to a local folder, and copy the result.");
+}
+
+// As far as we may. A group that we cannot keep gets no more than anybody does.
+void TakeOverAccess(const fs::path& file, const fs::path& predecessor) {
+  struct stat old{};
+  if (stat(predecessor.c_str(), &old) != 0) return;
+  mode_t mode = old.st_mode & 0777;
+  if (chown(file.c_str(), old.st_uid, old.st_gid) != 0 &&
+      chown(file.c_str(), -1, old.st_gid) != 0) {
+    mode &= 0707 | ((mode & 7) << 3);
+  }
+  chmod(file.c_str(), mode);
 }
 
 // Makes every move or none. `restored` tells whether undoing them worked.
@@ -67,37 +118,48 @@ absl::StatusOr<StagedOutput> StagedOutput::Create(const fs::path& target) {
     return Error(Reason::kBadPath, "the output's folder ", Quote(folder.native()),
                  " does not exist.\nCreate it first.");
   }
+  if (target.filename().native().size() > NAME_MAX) {
+    return FileError(ENAMETOOLONG, "write", target.native());
+  }
   ABSL_RETURN_IF_ERROR(IsTaken(target).status());
   TempFolder::RemoveAbandoned(folder, kStagingPrefix);
   ABSL_ASSIGN_OR_RETURN(TempFolder staging, TempFolder::Create(folder, kStagingPrefix));
+  ABSL_RETURN_IF_ERROR(CheckTakesRenamesAndRandomWrites(staging.path()));
   return StagedOutput(target, std::move(staging));
 }
 
 absl::Status StagedOutput::Commit(std::span<const std::string> data_names) const {
-  // The model comes last, so that it never stands beside the wrong weights.
-  std::vector<Move> arrivals;
-  arrivals.reserve(data_names.size() + 1);
-  for (size_t i = 0; i < data_names.size(); ++i) {
-    arrivals.push_back({NumberedFile(folder(), i + 1), DataPath(data_names[i])});
-  }
-  arrivals.push_back({NumberedFile(folder(), 0), target_});
+  std::vector<OutputName> names = {{target_.filename(), true}};
+  for (const std::string& name : data_names) names.push_back({name, false});
+  return CommitAll(names);
+}
 
-  std::vector<fs::path> replaced;
-  for (const Move& arrival : arrivals | std::views::reverse) {
-    ABSL_ASSIGN_OR_RETURN(const bool taken, IsTaken(arrival.to));
-    if (taken) replaced.push_back(arrival.to);
-  }
-  // A power cut must not trade a good model for an unwritten one. With nothing to lose, the output
-  // is as durable as a copy would be.
-  if (!replaced.empty()) {
-    for (const Move& arrival : arrivals) {
-      ABSL_ASSIGN_OR_RETURN(const File file, File::Open(arrival.from, arrival.to));
-      ABSL_RETURN_IF_ERROR(file.Sync());
+absl::Status StagedOutput::CommitAll(std::span<const OutputName> names) const {
+  // Models come last, so that none ever stands beside the wrong weights.
+  std::vector<Move> arrivals;
+  for (const bool is_model : {false, true}) {
+    for (size_t i = 0; i < names.size(); ++i) {
+      if (names[i].is_model != is_model) continue;
+      arrivals.push_back({NumberedFile(folder(), i), DataPath(names[i].name)});
     }
   }
 
+  // A power cut must not trade a good model for an unwritten one. With nothing to lose, the output
+  // is as durable as a copy would be.
+  ABSL_ASSIGN_OR_RETURN(std::vector<fs::path> replaced, Replaced(arrivals));
+  for (const Move& arrival : std::span(arrivals).first(replaced.empty() ? 0 : arrivals.size())) {
+    ABSL_ASSIGN_OR_RETURN(const File file, File::Open(arrival.from, arrival.to));
+    ABSL_RETURN_IF_ERROR(file.Sync());
+    // A private model's new weights are private too.
+    std::error_code ignored;
+    TakeOverAccess(arrival.from, fs::exists(arrival.to, ignored) ? arrival.to : target_);
+  }
   bool restored = true;
-  if (replaced.empty() || data_names.empty()) return MoveAll(arrivals, restored);
+  if (arrivals.size() == 1) return MoveAll(arrivals, restored);
+
+  ABSL_ASSIGN_OR_RETURN(const FolderLock lock, FolderLock::Take(FolderOf(target_)));
+  ABSL_ASSIGN_OR_RETURN(replaced, Replaced(arrivals));
+  if (replaced.empty()) return MoveAll(arrivals, restored);
 
   ABSL_ASSIGN_OR_RETURN(TempFolder aside, TempFolder::Create(FolderOf(target_), kReplacedPrefix));
   std::vector<Move> moves;

@@ -14,6 +14,11 @@ namespace onnxmill {
 // that came from elsewhere becomes a path only in StagedOutput::Commit.
 std::filesystem::path NumberedFile(const std::filesystem::path& folder, size_t index);
 
+struct OutputName {
+  std::string name;
+  bool is_model;
+};
+
 // Makes a model and its data files appear whole or not at all. They are written into a hidden
 // folder beside the target, which goes away with this object.
 class StagedOutput {
@@ -31,6 +36,9 @@ class StagedOutput {
   // Moves file 0 to the target and the others beside it, under `data_names`. On an error, what was
   // there before is still there.
   absl::Status Commit(std::span<const std::string> data_names) const;
+  // The same for any number of models: file N gets name N. Commits to one folder exclude each
+  // other, and a file that is replaced passes on its mode and its owner.
+  absl::Status CommitAll(std::span<const OutputName> names) const;
 
  private:
   StagedOutput(std::filesystem::path target, TempFolder staging)

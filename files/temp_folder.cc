@@ -19,10 +19,21 @@ constexpr std::string_view kRandomPart = "XXXXXX";
 // and abandoned.
 constexpr std::string_view kMarker = ".onnxmill-temporary";
 
+// A lock on a folder holds on one mount only, and that on a file on all. Release 0.1 knows only the
+// first, so both are taken.
+constexpr std::string_view kLockFile = ".onnxmill-lock";
+
 // An invalid descriptor if somebody else holds the lock, or the file system has no locks.
-Descriptor Lock(const fs::path& folder, int flags) {
-  Descriptor fd(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-  return flock(fd.get(), LOCK_EX | flags) == 0 ? std::move(fd) : Descriptor();
+Descriptor Lock(const fs::path& path, int open_flags, int lock_flags) {
+  Descriptor fd(open(path.c_str(), open_flags | O_NOFOLLOW | O_CLOEXEC, 0600));
+  return flock(fd.get(), LOCK_EX | lock_flags) == 0 ? std::move(fd) : Descriptor();
+}
+
+bool IsAbandoned(const fs::path& folder) {
+  std::error_code ignored;
+  return fs::exists(folder / kMarker, ignored) &&
+         Lock(folder, O_RDONLY | O_DIRECTORY, LOCK_NB).get() >= 0 &&
+         Lock(folder / kLockFile, O_RDWR | O_CREAT, LOCK_NB).get() >= 0;
 }
 
 }  // namespace
@@ -31,11 +42,20 @@ absl::StatusOr<TempFolder> TempFolder::Create(const fs::path& parent, std::strin
   std::string path = parent / absl::StrCat(prefix, kRandomPart);
   if (mkdtemp(path.data()) == nullptr) return FileError(errno, "write in", parent.native());
   TempFolder folder(path);
-  folder.lock_ = Lock(folder.path_, 0);
-  if (folder.lock_.get() >= 0) {
+  folder.folder_lock_ = Lock(folder.path_, O_RDONLY | O_DIRECTORY, 0);
+  folder.file_lock_ = Lock(folder.path_ / kLockFile, O_RDWR | O_CREAT, 0);
+  if (folder.file_lock_.get() >= 0) {
     ABSL_RETURN_IF_ERROR(File::Create(folder.path_ / kMarker, path).status());
   }
   return folder;
+}
+
+absl::StatusOr<TempFolder> TempFolder::CreateInTmp(std::string_view prefix) {
+  std::error_code unset;
+  fs::path parent = fs::temp_directory_path(unset);
+  if (unset) parent = ".";
+  RemoveAbandoned(parent, prefix);
+  return Create(parent, prefix);
 }
 
 void TempFolder::RemoveAbandoned(const fs::path& parent, std::string_view prefix) {
@@ -44,20 +64,23 @@ void TempFolder::RemoveAbandoned(const fs::path& parent, std::string_view prefix
     const std::string name = entry->path().filename();
     if (!name.starts_with(prefix) || name.size() != prefix.size() + kRandomPart.size()) continue;
     std::error_code ignored;
-    if (!fs::exists(entry->path() / kMarker, ignored)) continue;
-    const Descriptor lock = Lock(entry->path(), LOCK_NB);
-    if (lock.get() >= 0) fs::remove_all(entry->path(), ignored);
+    if (IsAbandoned(entry->path())) fs::remove_all(entry->path(), ignored);
   }
 }
 
 TempFolder::~TempFolder() {
-  std::error_code ignored;
-  if (!path_.empty()) fs::remove_all(path_, ignored);
+  if (path_.empty()) return;
+  std::error_code error;
+  fs::remove_all(path_, error);
+  // A network mount keeps a file that is open under another name, and with it the folder.
+  file_lock_ = Descriptor();
+  if (error) fs::remove_all(path_, error);
 }
 
 void TempFolder::Keep() {
   std::error_code ignored;
-  fs::remove(std::exchange(path_, {}) / kMarker, ignored);
+  fs::remove(path_ / kMarker, ignored);
+  fs::remove(std::exchange(path_, {}) / kLockFile, ignored);
 }
 
 }  // namespace onnxmill

@@ -17,11 +17,16 @@ class TempFolder {
   static absl::StatusOr<TempFolder> Create(const std::filesystem::path& parent,
                                            std::string_view prefix);
 
+  // One under $TMPDIR, where it first removes those that are abandoned.
+  static absl::StatusOr<TempFolder> CreateInTmp(std::string_view prefix);
+
   // Removes the folders that Create(parent, prefix) made for processes that have since died.
   static void RemoveAbandoned(const std::filesystem::path& parent, std::string_view prefix);
 
   TempFolder(TempFolder&& other) noexcept
-      : path_(std::exchange(other.path_, {})), lock_(std::move(other.lock_)) {}
+      : path_(std::exchange(other.path_, {})),
+        folder_lock_(std::move(other.folder_lock_)),
+        file_lock_(std::move(other.file_lock_)) {}
   TempFolder& operator=(TempFolder&&) = delete;
   ~TempFolder();
 
@@ -34,7 +39,8 @@ class TempFolder {
   explicit TempFolder(std::filesystem::path path) : path_(std::move(path)) {}
 
   std::filesystem::path path_;
-  Descriptor lock_;
+  Descriptor folder_lock_;
+  Descriptor file_lock_;
 };
 
 }  // namespace onnxmill

@@ -20,6 +20,7 @@
 
 namespace onnxmill {
 
+class PassOptions;
 class Rewriter;
 
 enum class OptionType : uint8_t { kBool, kInt, kFloat, kSize, kString };
@@ -35,6 +36,11 @@ struct OptionDescriptor {
   std::vector<std::string_view> choices;
   // With any value but its default, the pass runs the model, and only on the user's samples.
   bool needs_samples = false;
+  // The same, but made-up inputs will do.
+  bool runs_model = false;
+  // Refuses what is wrong with this option, or with its absence, whatever the model is. It is
+  // called before the upload, and so before `run`.
+  absl::Status (*check)(const PassOptions&) = nullptr;
 };
 
 // The options of one run of a pass, already checked against its descriptor.
@@ -98,8 +104,6 @@ struct PassDescriptor {
   // At the start of a chain, it sees the input as it came, before that is repaired.
   bool judges_input = false;
   bool needs_samples = false;
-  // Whether it runs the model with these options, though it needs no samples for that.
-  bool (*runs_model)(const PassOptions&) = [](const PassOptions&) { return false; };
   // After an error the model is dropped, so it may be left half-edited.
   std::function<absl::Status(Model&, PassContext&)> run;
   // A pass that is a set of rules has this in place of `run`, and is a part of simplify.

@@ -155,6 +155,16 @@ std::string WhatNeedsSamples(const v1::Pass& pass, const v1::Capabilities& capab
   return "";
 }
 
+bool RunsModel(const v1::Pass& pass, const v1::Capabilities& capabilities) {
+  const v1::PassInfo& info = **FindPassInfo(pass.name(), capabilities);
+  return !WhatNeedsSamples(pass, capabilities).empty() ||
+         std::ranges::any_of(pass.options(), [&](const v1::Option& option) {
+           const v1::OptionInfo& known =
+               *std::ranges::find(info.options(), option.key(), &v1::OptionInfo::key);
+           return known.runs_model() && option.value() != known.default_value();
+         });
+}
+
 absl::Status CheckNeedsNoSamples(const Chain& chain, const v1::Capabilities& capabilities) {
   for (const v1::Pass& pass : chain) {
     if (const std::string what = WhatNeedsSamples(pass, capabilities); !what.empty()) {

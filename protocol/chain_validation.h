@@ -20,4 +20,7 @@ absl::Status CheckNeedsNoSamples(const Chain& chain, const v1::Capabilities& cap
 absl::StatusOr<const v1::PassInfo*> FindPassInfo(std::string_view name,
                                                  const v1::Capabilities& capabilities);
 
+// Of a pass that is valid.
+bool RunsModel(const v1::Pass& pass, const v1::Capabilities& capabilities);
+
 }  // namespace onnxmill

@@ -36,6 +36,7 @@ ConvertCall::ConvertCall(ServerState& server, grpc::ServerContext& context,
 
 absl::Status ConvertCall::Run() {
   ABSL_RETURN_IF_ERROR(ReadRequest());
+  ABSL_RETURN_IF_ERROR(server_.option_checker.Check(request_.passes()));
   // In this order, the files are gone before their space is given to another job.
   ABSL_ASSIGN_OR_RETURN(Admission::Ticket ticket, server_.admission.Admit(request_.size_on_disk()));
   ABSL_ASSIGN_OR_RETURN(const JobFolder folder, server_.scratch.CreateJobFolder());

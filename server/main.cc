@@ -36,6 +36,18 @@ absl::Status CheckTokens(const Settings& settings) {
   return ReadTokens(settings.token_file).status();
 }
 
+// Empty if the sandbox is complete.
+std::string_view GapIn(const v1::Sandbox& sandbox) {
+  if (sandbox.landlock_abi() > 0) {
+    return sandbox.seccomp()
+               ? ""
+               : "the kernel has no seccomp, so workers can reach the network and other processes";
+  }
+  return sandbox.seccomp()
+             ? "the kernel has no Landlock, so workers can read what the server can"
+             : "the kernel has no Landlock and no seccomp, so workers are not confined";
+}
+
 v1::Capabilities Describe(const WorkerPool& pool, const Scratch& scratch,
                           const Settings& settings) {
   v1::Capabilities capabilities = pool.capabilities();
@@ -63,6 +75,11 @@ absl::Status Serve(const Settings& settings) {
   ABSL_ASSIGN_OR_RETURN(const Scratch scratch, Scratch::Open(settings.scratch_dir));
   ABSL_ASSIGN_OR_RETURN(const std::filesystem::path program, FindWorkerProgram());
   ABSL_ASSIGN_OR_RETURN(const auto pool, WorkerPool::Start(program, settings.workers));
+  const std::string_view gap = GapIn(pool->capabilities().sandbox());
+  if (settings.require_sandbox && !gap.empty()) {
+    return Error(Reason::kBadUsage, gap,
+                 ".\nUse Linux 5.13 or later with both turned on, or drop --require-sandbox.");
+  }
   ServerState state(settings, Describe(*pool, scratch, settings), scratch, *pool);
   ConversionService service(state);
 
@@ -80,8 +97,10 @@ absl::Status Serve(const Settings& settings) {
   }
   Log(Severity::kInfo, "listening",
       absl::StrCat("onnxmill-server ", Version(), " with ", Plural(settings.workers, "worker"),
-                   " and ", FormatSize(state.limits().scratch_budget_bytes()), " of scratch space"),
+                   " and ", FormatSize(state.limits().scratch_budget_bytes()), " of scratch space",
+                   gap.empty() ? ", in a sandbox" : ""),
       std::move(addresses));
+  if (!gap.empty()) Log(Severity::kWarning, "sandbox", gap);
 
   signalled.acquire();
   state.admission.Close();

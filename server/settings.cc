@@ -114,6 +114,8 @@ void DefineService(FlagGroup flags, Settings& settings) {
       "How long admitted jobs may go on after SIGTERM");
   flags.AddLogLevel("--log-level", settings.log_level,
                     "The least that is logged: info, warning or error");
+  flags.AddSwitch("--require-sandbox", settings.require_sandbox,
+                  "Refuse to start on a kernel that lacks Landlock or seccomp");
 }
 
 void DefineCapacity(FlagGroup flags, Settings& settings, int& max_queue) {

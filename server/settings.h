@@ -29,6 +29,7 @@ struct Settings {
   TlsFiles tls;
   std::filesystem::path token_file;
   bool allow_plaintext_token = false;
+  bool require_sandbox = false;
 };
 
 // The settings, or an exit code after help or an error has been printed.

@@ -5,6 +5,7 @@
 
 #include "server/admission.h"
 #include "server/metrics.h"
+#include "server/option_checker.h"
 #include "server/scratch.h"
 #include "server/settings.h"
 #include "server/watchdog.h"
@@ -24,6 +25,7 @@ struct ServerState {
   const v1::Capabilities capabilities;
   const Scratch& scratch;
   WorkerPool& pool;
+  OptionChecker option_checker{pool.program()};
   Admission admission{limits().max_jobs(), limits().scratch_budget_bytes()};
   Metrics metrics{limits(), admission, pool};
   Watchdog watchdog;

@@ -29,6 +29,7 @@ class WorkerPool {
   };
   Load load() const;
   size_t size() const { return size_; }
+  const std::filesystem::path& program() const { return program_; }
 
   // Waits for a worker, with `watch` seeing STAGE_QUEUED, and runs the job on it. The process is
   // dead by the time this returns, and another has taken its place.

@@ -32,6 +32,10 @@ gtest_discover_tests(unit-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 # These run the real programs over loopback.
 onnxmill_program(e2e-tests FOLDERS client e2e SOURCES ${PROJECT_SOURCE_DIR}/client/cli/flag_names.cc
   USES onnxmill::test_support onnxmill::client GTest::gmock_main)
-onnxmill_program(dying-client FOLDERS e2e/programs USES onnxmill::client GTest::gmock)
-add_dependencies(e2e-tests dying-client onnxmill onnxmill-server)
+onnxmill_program(dying-client SOURCES e2e/programs/dying_client.cc USES onnxmill::client GTest::gmock)
+onnxmill_program(prying-worker SOURCES e2e/programs/prying_worker.cc
+  USES onnxmill::confinement GTest::gmock)
+onnxmill_program(without-landlock SOURCES e2e/programs/without_landlock.cc
+  USES onnxmill::confinement GTest::gmock)
+add_dependencies(e2e-tests dying-client prying-worker without-landlock onnxmill onnxmill-server)
 gtest_discover_tests(e2e-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS grpc)

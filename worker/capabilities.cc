@@ -50,6 +50,7 @@ v1::Capabilities DescribeCapabilities(std::span<const PassDescriptor> passes) {
       if (option.default_value) entry.set_default_value(*option.default_value);
       entry.set_repeated(option.repeated);
       entry.set_needs_samples(option.needs_samples);
+      entry.set_runs_model(option.runs_model);
       entry.set_required(option.required);
       for (const std::string_view choice : option.choices) entry.add_choices(choice);
     }

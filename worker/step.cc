@@ -28,8 +28,12 @@ absl::StatusOr<std::vector<Step>> PlanSteps(const Chain& chain, bool has_samples
     Step& step =
         steps.emplace_back(&*std::ranges::find(passes, pass.name(), &PassDescriptor::name));
     for (const v1::Option& option : pass.options()) step.options.Add(option.key(), option.value());
-    step.runs_model =
-        step.pass->runs_model(step.options) || !WhatNeedsSamples(pass, capabilities).empty();
+    step.runs_model = RunsModel(pass, capabilities);
+    for (const OptionDescriptor& option : step.pass->options) {
+      if (option.check == nullptr) continue;
+      const absl::Status status = option.check(step.options);
+      if (!status.ok()) return WithContext(status, pass.name());
+    }
   }
   return steps;
 }

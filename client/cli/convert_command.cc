@@ -1,5 +1,7 @@
 #include "client/cli/convert_command.h"
 
+#include <algorithm>
+#include <array>
 #include <chrono>
 #include <iostream>
 #include <optional>
@@ -8,6 +10,7 @@
 #include "base/duration.h"
 #include "base/size.h"
 #include "base/text.h"
+#include "client/cli/piping.h"
 #include "client/cli/progress_display.h"
 #include "client/cli/report_file.h"
 #include "client/cli/summary.h"
@@ -37,8 +40,8 @@ absl::StatusOr<v1::OutputSettings> ToLayout(const ConvertFlags& flags) {
 }
 
 absl::StatusOr<v1::Report> Convert(const ConvertFlags& flags, std::stop_token stop) {
-  client::Conversion conversion = {
-      .input = flags.input, .output = flags.output, .stop = std::move(stop)};
+  Piping piping(stop);
+  client::Conversion conversion = {.stop = std::move(stop)};
   for (const std::string& text : flags.passes) {
     ABSL_ASSIGN_OR_RETURN(const Chain chain, ParseChain(text));
     conversion.passes.MergeFrom(chain);
@@ -58,11 +61,22 @@ absl::StatusOr<v1::Report> Convert(const ConvertFlags& flags, std::stop_token st
         std::chrono::ceil<std::chrono::milliseconds>(FromSeconds(flags.timeout_seconds));
   }
   ABSL_ASSIGN_OR_RETURN(const auto converter, Connect(flags.connection));
+  ABSL_ASSIGN_OR_RETURN(conversion.output, piping.Output(flags.output));
+  if (piping.has_stream_output()) {
+    if (flags.external_data == v1::EXTERNAL_DATA_ALWAYS || !flags.data_name.empty() ||
+        !flags.max_data_file.empty()) {
+      return Error(Reason::kBadUsage, Quote(flags.output.native()),
+                   " takes one file, and no data file.\nName a file as the output.");
+    }
+    conversion.layout.set_external_data(v1::EXTERNAL_DATA_NEVER);
+  }
+  ABSL_ASSIGN_OR_RETURN(conversion.input, piping.Input(flags.input));
 
   ProgressDisplay display("convert");
   if (!flags.quiet) conversion.on_progress = [&](const v1::Progress& now) { display.Show(now); };
-  absl::StatusOr<v1::Report> report = converter->Convert(conversion);
-  if (report.ok()) display.Complete();
+  ABSL_ASSIGN_OR_RETURN(v1::Report report, converter->Convert(conversion));
+  ABSL_RETURN_IF_ERROR(piping.Deliver());
+  display.Complete();
   return report;
 }
 
@@ -77,6 +91,9 @@ JobPaths PathsOf(const ConvertFlags& flags) {
 
 absl::Status RunConvert(const ConvertFlags& flags, std::stop_token stop) {
   const auto start = Clock::now();
+  if (std::ranges::count_if(std::array{flags.output, flags.report, flags.html}, IsStdout) > 1) {
+    return Error(Reason::kBadUsage, "only one of the model, --report and --html can go to stdout.");
+  }
   JobPaths paths = PathsOf(flags);
   ABSL_ASSIGN_OR_RETURN(ReportFile json, ReportFile::Open("--report", flags.report, paths));
   paths.others.push_back(flags.report);
@@ -86,10 +103,12 @@ absl::Status RunConvert(const ConvertFlags& flags, std::stop_token stop) {
   const v1::Report report = result.ok() ? *result : ReportOfFailure(result.status());
 
   for (const std::string& warning : report.warnings()) PrintWarning(warning);
-  if (report.has_output() && !flags.quiet && !json.is_stdout() && !page->is_stdout()) {
-    std::cout << FormatSummary(report, flags.output, SecondsSince(start)) << std::flush;
-  }
   absl::Status written = json.WriteJson(report);
+  if (report.has_output() && !flags.quiet && !IsStdout(flags.report) && !IsStdout(flags.html)) {
+    // The model is written, whether or not anybody reads this.
+    (IsStdout(flags.output) ? std::cerr : std::cout)
+        << FormatSummary(report, flags.output, SecondsSince(start)) << std::flush;
+  }
   if (page.ok()) written.Update(page->WriteHtml(report, flags.input, flags.output));
   if (result.ok()) return written;
   if (!written.ok()) PrintWarning(written.message());

@@ -1,7 +1,6 @@
 #include "client/cli/inspect_command.h"
 
 #include <algorithm>
-#include <iostream>
 #include <map>
 #include <string>
 #include <utility>
@@ -11,6 +10,7 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "client/cli/local_converter.h"
+#include "client/cli/piping.h"
 #include "client/cli/terminal.h"
 
 namespace onnxmill::cli {
@@ -97,11 +97,12 @@ std::string Format(const v1::Inspection& model) {
 }  // namespace
 
 absl::Status RunInspect(const InspectFlags& flags, const std::stop_token& stop) {
-  ABSL_ASSIGN_OR_RETURN(const v1::Inspection inspection, InspectLocally(flags.input, stop));
+  Piping piping(stop);
+  ABSL_ASSIGN_OR_RETURN(const std::filesystem::path input, piping.Input(flags.input));
+  ABSL_ASSIGN_OR_RETURN(const v1::Inspection inspection, InspectLocally(input, stop));
   ABSL_ASSIGN_OR_RETURN(const std::string text,
                         flags.json ? ToJson(inspection) : Format(inspection));
-  std::cout << text;
-  return absl::OkStatus();
+  return Print(text);
 }
 
 }  // namespace onnxmill::cli

@@ -62,10 +62,7 @@ absl::StatusOr<v1::Capabilities> LocalConverter::GetCapabilities(std::stop_token
 absl::StatusOr<worker::v1::JobResult> RunWithoutOutput(
     worker::v1::Job job, const std::stop_token& stop,
     absl::FunctionRef<void(const v1::Progress&)> on_progress) {
-  std::error_code unset;
-  const std::filesystem::path temporary = std::filesystem::temp_directory_path(unset);
-  ABSL_ASSIGN_OR_RETURN(const TempFolder spills,
-                        TempFolder::Create(unset ? "." : temporary, "onnxmill-spill-"));
+  ABSL_ASSIGN_OR_RETURN(const TempFolder spills, TempFolder::CreateInTmp("onnxmill-spill-"));
   job.set_output_folder(spills.path().native());
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Worker> worker, StartWorker());
   return worker->Run(job, [&](const v1::Progress& progress) {

@@ -2,6 +2,7 @@
 
 #include <iostream>
 #include <map>
+#include <sstream>
 #include <stop_token>
 #include <string>
 
@@ -71,11 +72,13 @@ void DefineConnection(CLI::App& command, ConnectionFlags& flags) {
 }
 
 void DefineFiles(CLI::App& command, const std::string& input_name, ConvertFlags& flags) {
-  command.add_option(input_name, flags.input, "The model; its data files are found from it")
+  command
+      .add_option(input_name, flags.input,
+                  "The model, or - for stdin; its data files are found from it")
       ->type_name("FILE")
       ->required()
       ->trigger_on_parse();
-  command.add_option("-o,--output", flags.output, "The model to write")
+  command.add_option("-o,--output", flags.output, "The model to write, or - for stdout")
       ->type_name("FILE")
       ->required()
       ->trigger_on_parse();
@@ -312,12 +315,13 @@ absl::Status Run(int argc, char** argv) {
   try {
     app.parse(Arguments(std::span(argv, argc).subspan(1)));
   } catch (const CLI::Success& help) {
-    app.exit(help);
-    return absl::OkStatus();
+    std::ostringstream text;
+    app.exit(help, text);
+    return Print(text.str());
   } catch (const CLI::ParseError& problem) {
     const auto commands = app.get_subcommands();
     const absl::Status error =
-        Error(Reason::kBadUsage, problem.what(), "\nSee `onnxmill ",
+        Error(Reason::kBadUsage, Printable(problem.what()), "\nSee `onnxmill ",
               commands.empty() ? "" : commands.front()->get_name() + " ", "--help`.");
     ReportFailure(convert_flags, error).IgnoreError();
     return error;

@@ -1,6 +1,5 @@
 #include "client/cli/passes_command.h"
 
-#include <iostream>
 #include <utility>
 #include <vector>
 
@@ -111,8 +110,7 @@ absl::Status RunPasses(const PassesFlags& flags, std::stop_token stop) {
                                 : flags.markdown ? FormatSection(*pass)
                                                  : FormatPass(*pass));
   }
-  std::cout << text;
-  return absl::OkStatus();
+  return Print(text);
 }
 
 }  // namespace onnxmill::cli

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdlib>
 #include <iostream>
 
@@ -11,6 +12,7 @@
 #include "base/text.h"
 #include "client/cli/flag_names.h"
 #include "client/client.h"
+#include "files/file.h"
 #include "google/protobuf/json/json.h"
 
 namespace onnxmill::cli {
@@ -26,6 +28,11 @@ std::string Label(std::string_view text, int color) {
 bool StderrIsTerminal() { return isatty(STDERR_FILENO) == 1; }
 
 bool StderrTakesColor() { return StderrIsTerminal() && std::getenv("NO_COLOR") == nullptr; }
+
+absl::Status Print(std::string_view text) {
+  if (!(std::cout << text << std::flush).fail() || errno == EPIPE) return absl::OkStatus();
+  return FileError(errno, "write", "stdout");
+}
 
 void PrintError(const absl::Status& error) {
   std::cerr << Label("error:", 31) << ' ' << WithFlagNames(error.message()) << '\n';

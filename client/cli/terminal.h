@@ -15,6 +15,9 @@ bool StderrIsTerminal();
 // On a terminal, unless NO_COLOR is set.
 bool StderrTakesColor();
 
+// Writes a command's result to stdout. A reader that has seen enough, as `head` has, is no error.
+absl::Status Print(std::string_view text);
+
 void PrintError(const absl::Status& error);
 void PrintWarning(std::string_view warning);
 

@@ -1,11 +1,10 @@
 #include "client/cli/verify_command.h"
 
-#include <iostream>
-
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "base/text.h"
 #include "client/cli/local_converter.h"
+#include "client/cli/piping.h"
 #include "client/cli/progress_display.h"
 #include "client/cli/report_file.h"
 #include "client/cli/summary.h"
@@ -45,12 +44,15 @@ absl::StatusOr<v1::Report> CompareFiles(const VerifyFlags& flags, const std::sto
   *job.mutable_verify() = flags.trials.verify;
   if (!flags.html.empty()) job.mutable_verify()->set_explain(true);
   job.set_threads(flags.threads);
-  ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> first, FindModelFiles(flags.first));
-  ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> second, FindModelFiles(flags.second));
+  Piping piping(stop);
+  for (const auto& [path, files] : {std::pair(&flags.first, job.mutable_inputs()),
+                                    std::pair(&flags.second, job.mutable_other())}) {
+    ABSL_ASSIGN_OR_RETURN(const std::filesystem::path model, piping.Input(*path));
+    ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> found, FindModelFiles(model));
+    *files = AsInputFiles(found);
+  }
   ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> samples,
                         client::FindSampleFiles(flags.trials.samples));
-  *job.mutable_inputs() = AsInputFiles(first);
-  *job.mutable_other() = AsInputFiles(second);
   *job.mutable_samples() = AsInputFiles(samples);
   ProgressDisplay display("verify");
   ABSL_ASSIGN_OR_RETURN(
@@ -73,12 +75,9 @@ absl::Status RunVerify(const VerifyFlags& flags, const std::stop_token& stop) {
 
   const v1::Verification& verification = report->verification();
   for (const std::string& warning : verification.warnings()) PrintWarning(warning);
-  if (flags.json) {
-    ABSL_ASSIGN_OR_RETURN(const std::string json, ToJson(verification));
-    std::cout << json;
-  } else {
-    std::cout << FormatVerification(verification);
-  }
+  ABSL_ASSIGN_OR_RETURN(const std::string text,
+                        flags.json ? ToJson(verification) : FormatVerification(verification));
+  if (!page.is_stdout()) ABSL_RETURN_IF_ERROR(Print(text));
   ABSL_RETURN_IF_ERROR(CheckVerdict(verification, flags.trials.verify));
   if (verification.verdict() != v1::VERDICT_PASSED) {
     PrintWarning("not verified: " + verification.reason());

@@ -74,6 +74,11 @@ absl::StatusOr<uint64_t> CountInlinedNodes(const Model& model) {
 
 absl::Status CheckCalls(const Model& model) {
   if (model.functions().empty()) return absl::OkStatus();
+  if (model.functions().size() > kMaxFunctions) {
+    return Error(Reason::kLimitExceeded, "the model has ", model.functions().size(),
+                 " functions, and ONNX allows ", kMaxFunctions,
+                 ".\nExport it with its functions inlined.");
+  }
   ABSL_ASSIGN_OR_RETURN(const uint64_t nodes, CountInlinedNodes(model));
   if (nodes <= kMaxCalledNodes) return absl::OkStatus();
   return Error(Reason::kLimitExceeded, "the model's function calls expand to more than ",

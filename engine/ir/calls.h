@@ -9,8 +9,9 @@
 
 namespace onnxmill {
 
-// libonnx's own limit.
+// libonnx's own limits.
 inline constexpr int kMaxCallDepth = 100;
+inline constexpr size_t kMaxFunctions = 10'000;
 
 // Shape inference visits a function once for each call, so a small model could keep it busy
 // forever.
@@ -20,7 +21,7 @@ inline constexpr uint64_t kMaxCalledNodes = 10'000'000;
 // Refuses recursion, which crashes libonnx, and calls nested deeper than kMaxCallDepth.
 absl::StatusOr<uint64_t> CountInlinedNodes(const Model& model);
 
-// Refuses as CountInlinedNodes does, and past kMaxCalledNodes.
+// Refuses as CountInlinedNodes does, and past kMaxFunctions or kMaxCalledNodes.
 absl::Status CheckCalls(const Model& model);
 
 }  // namespace onnxmill

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "absl/functional/function_ref.h"
+#include "absl/strings/str_replace.h"
 #include "base/error.h"
 
 namespace onnxmill {
@@ -25,12 +26,13 @@ inline std::optional<std::string> ThrownBy(absl::FunctionRef<void()> call) {
   }
 }
 
-// The status that `call` returns, or CANNOT_CONVERT with the message of what it throws.
+// The status that `call` returns, or CANNOT_CONVERT with the message of what it throws. That
+// may have names from the model in it, so it is kept to one line.
 template <typename Call>
 auto Catching(Call call) -> decltype(call()) {
   decltype(call()) result;
   if (const auto thrown = ThrownBy([&] { result = call(); })) {
-    return Error(Reason::kCannotConvert, *thrown);
+    return Error(Reason::kCannotConvert, absl::StrReplaceAll(*thrown, {{"\n", " "}}));
   }
   return result;
 }

@@ -70,12 +70,13 @@ void CutOff(Value& value) {
   }
 }
 
+absl::Status CheckNamesACut(const PassOptions& options) {
+  if (options.Has("input") || options.Has("output")) return absl::OkStatus();
+  return Error(Reason::kBadOption, "name an input, an output or both, as in extract(output=NAME).");
+}
+
 absl::Status Extract(Model& model, PassContext& context) {
   const PassOptions& options = context.options();
-  if (!options.Has("input") && !options.Has("output")) {
-    return Error(Reason::kBadOption,
-                 "name an input, an output or both, as in extract(output=NAME).");
-  }
   Graph& graph = model.graph();
   std::vector<Value*> defined = graph.values();
   std::erase_if(defined, [](const Value* value) { return !value->is_defined(); });
@@ -139,7 +140,8 @@ PassDescriptor ExtractPass() {
       .options = {{.key = "input",
                    .type = OptionType::kString,
                    .summary = "A value to feed from now on.",
-                   .repeated = true},
+                   .repeated = true,
+                   .check = CheckNamesACut},
                   {.key = "output",
                    .type = OptionType::kString,
                    .summary = "A value to return; by default, the model's outputs.",

@@ -10,6 +10,14 @@
 namespace onnxmill {
 namespace {
 
+absl::Status CheckNewNames(const PassOptions& options) {
+  ABSL_ASSIGN_OR_RETURN(const auto pairs, options.Pairs("from", "to"));
+  for (const auto& [from, to] : pairs) {
+    if (to.empty()) return Error(Reason::kBadOption, "the new name of ", Quote(from), " is empty.");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Rename(Model& model, PassContext& context) {
   Graph& graph = model.graph();
   ValueIndex signature("input or output", graph.inputs());
@@ -19,7 +27,6 @@ absl::Status Rename(Model& model, PassContext& context) {
   ABSL_ASSIGN_OR_RETURN(const auto pairs, context.options().Pairs("from", "to"));
   for (const auto& [from, to] : pairs) {
     ABSL_ASSIGN_OR_RETURN(const Value* value, signature.Find(from));
-    if (to.empty()) return Error(Reason::kBadOption, "the new name of ", Quote(from), " is empty.");
     if (!new_names.try_emplace(value, to).second) {
       return Error(Reason::kBadOption, Quote(from), " is renamed twice.");
     }
@@ -60,7 +67,8 @@ PassDescriptor RenamePass() {
                    .type = OptionType::kString,
                    .summary = "The name that it has.",
                    .repeated = true,
-                   .required = true},
+                   .required = true,
+                   .check = CheckNewNames},
                   {.key = "to",
                    .type = OptionType::kString,
                    .summary = "Its new name.",

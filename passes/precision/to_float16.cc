@@ -19,6 +19,7 @@ PassDescriptor ToFloat16Pass() {
                      "Run the model on the samples, and keep in float32 the nodes whose values "
                      "pass half of float16's range. Needs memory for the whole model.",
                      "false"});
+  options.back().runs_model = true;
   return {
       .name = "to_float16",
       .summary = "Make a float32 model compute in float16, for GPUs and accelerators.",
@@ -32,7 +33,6 @@ PassDescriptor ToFloat16Pass() {
           "overflow: --verify finds that, and calibrate avoids it.",
       .options = std::move(options),
       .reads_weights = true,
-      .runs_model = [](const PassOptions& options) { return options.Bool("calibrate"); },
       .run = ToFloat16,
   };
 }

@@ -109,7 +109,8 @@ std::vector<OptionDescriptor> BudgetOptions() {
            .type = OptionType::kFloat,
            .summary = "Leave the fewest layers in float that keep this cosine similarity, on each "
                       "sample that was not calibrated on.",
-           .needs_samples = true},
+           .needs_samples = true,
+           .check = [](const PassOptions& it) { return Budget::Of(it).status(); }},
           {.key = "min_agreement",
            .type = OptionType::kFloat,
            .summary = "The same, for the share of positions that keep their top class.",

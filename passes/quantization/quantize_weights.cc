@@ -18,7 +18,7 @@
 namespace onnxmill {
 namespace {
 
-absl::StatusOr<WeightSettings> ReadSettings(const Model& model, const PassOptions& options) {
+absl::StatusOr<WeightSettings> ReadSettings(const PassOptions& options) {
   const int64_t bits = options.Int("bits");
   const bool for_runtime = options.String("format") == "matmul_nbits";
   const int64_t usual = for_runtime || bits == 4 ? 32 : 0;
@@ -43,7 +43,6 @@ absl::StatusOr<WeightSettings> ReadSettings(const Model& model, const PassOption
   if (options.Has("accuracy_level")) {
     settings.accuracy_level = static_cast<int>(options.Int("accuracy_level"));
   }
-  ABSL_ASSIGN_OR_RETURN(settings.wide, NodesNamed(model, options, "wide_node"));
   return settings;
 }
 
@@ -107,7 +106,8 @@ absl::Status QuantizeWeights(Model& model, PassContext& context) {
   const bool runs_model =
       context.options().String("method") != "nearest" || context.options().Has("max_size");
   if (runs_model) ABSL_RETURN_IF_ERROR(InlineFunctions(model, context));
-  ABSL_ASSIGN_OR_RETURN(const WeightSettings settings, ReadSettings(model, context.options()));
+  ABSL_ASSIGN_OR_RETURN(WeightSettings settings, ReadSettings(context.options()));
+  ABSL_ASSIGN_OR_RETURN(settings.wide, NodesNamed(model, context.options(), "wide_node"));
   ABSL_ASSIGN_OR_RETURN(const KeptNodes kept, NodesToKeep(model, context.options()));
   context.Count("tables_untied", UntieKeptTables(model, kept));
   std::vector<SharedWeight> weights = FindWeights(model, settings, kept, context);
@@ -155,7 +155,8 @@ PassDescriptor QuantizeWeightsPass() {
             .type = OptionType::kInt,
             .summary = "8 or 4.",
             .default_value = "8",
-            .choices = {"8", "4"}},
+            .choices = {"8", "4"},
+            .check = [](const PassOptions& it) { return ReadSettings(it).status(); }},
            {"block_size", OptionType::kInt,
             "How many values share a scale; 0 means a whole channel. The default is 0 for "
             "8 bits in the standard format, and 32 otherwise."},

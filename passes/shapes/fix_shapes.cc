@@ -83,19 +83,29 @@ std::vector<std::string> SymbolsOf(Graph& graph) {
   return {symbols.begin(), symbols.end()};
 }
 
-absl::Status FixShapes(Model& model, PassContext& context) {
-  const PassOptions& options = context.options();
+absl::Status CheckShapeOptions(const PassOptions& options) {
   if (!options.Has("input") && !options.Has("dim")) {
     return Error(Reason::kBadOption, "give input=NAME:1x3x224x224 or dim=NAME:SIZE.");
   }
-  ShapeFixer fixer(model, context);
-  const std::vector<std::string> symbols = SymbolsOf(model.graph());
   for (const std::string& text : options.Strings("dim")) {
     ABSL_ASSIGN_OR_RETURN(const Setting setting, Parse(text, "batch:8"));
     if (setting.sizes.size() != 1 || !setting.sizes.front()) {
       return Error(Reason::kBadOption, "dim takes one size, as in dim=batch:8, not ", Quote(text),
                    ".");
     }
+  }
+  for (const std::string& text : options.Strings("input")) {
+    ABSL_RETURN_IF_ERROR(Parse(text, "image:1x3x224x224").status());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status FixShapes(Model& model, PassContext& context) {
+  const PassOptions& options = context.options();
+  ShapeFixer fixer(model, context);
+  const std::vector<std::string> symbols = SymbolsOf(model.graph());
+  for (const std::string& text : options.Strings("dim")) {
+    ABSL_ASSIGN_OR_RETURN(const Setting setting, Parse(text, "batch:8"));
     if (!std::ranges::binary_search(symbols, setting.name)) {
       return UnknownName("dimension", setting.name, symbols);
     }
@@ -123,7 +133,8 @@ PassDescriptor FixShapesPass() {
       .options = {{.key = "input",
                    .type = OptionType::kString,
                    .summary = "NAME:1x3x224x224. A size of ? stays as it is.",
-                   .repeated = true},
+                   .repeated = true,
+                   .check = CheckShapeOptions},
                   {.key = "dim",
                    .type = OptionType::kString,
                    .summary = "NAME:SIZE, for a named dimension.",

@@ -20,8 +20,15 @@ OptionDescriptor MaxFoldSizeOption() {
 }
 
 OptionDescriptor MaxRoundsOption() {
-  return {"max_rounds", OptionType::kInt,
-          "Stop with a warning if the model still changes after this many rounds.", kDefaultRounds};
+  return {.key = "max_rounds",
+          .type = OptionType::kInt,
+          .summary = "Stop with a warning if the model still changes after this many rounds.",
+          .default_value = kDefaultRounds,
+          .check = [](const PassOptions& options) {
+            return options.Int("max_rounds") >= 1
+                       ? absl::OkStatus()
+                       : Error(Reason::kBadOption, "max_rounds must be at least 1.");
+          }};
 }
 
 OptionDescriptor TrustDimNamesOption() {
@@ -42,7 +49,6 @@ absl::Status RunRuleSets(std::span<const PassDescriptor> passes, Model& model,
           options.Has("max_rounds") ? options.Int("max_rounds") : std::stoll(kDefaultRounds),
       .hints = options.Has("trust_dim_names") && options.Bool("trust_dim_names") ? Hints::kNames
                                                                                  : Hints::kTypes};
-  if (limits.max_rounds < 1) return Error(Reason::kBadOption, "max_rounds must be at least 1.");
   Rewriter rewriter(model, limits, context);
   for (const PassDescriptor& pass : passes) pass.add_rules(rewriter);
   return rewriter.Run();

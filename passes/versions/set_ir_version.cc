@@ -9,13 +9,16 @@
 namespace onnxmill {
 namespace {
 
+absl::Status CheckIrVersionIsKnown(const PassOptions& options) {
+  const int64_t version = options.Int("version");
+  const int newest = KnownOnnxVersions().max_ir_version;
+  if (version >= 3 && version <= newest) return absl::OkStatus();
+  return Error(Reason::kBadOption, "the version must be from 3 to ", newest, ", not ", version,
+               ".");
+}
+
 absl::Status SetIrVersion(Model& model, PassContext& context) {
   const int64_t version = context.options().Int("version");
-  const int newest = KnownOnnxVersions().max_ir_version;
-  if (version < 3 || version > newest) {
-    return Error(Reason::kBadOption, "the version must be from 3 to ", newest, ", not ", version,
-                 ".");
-  }
   if (version >= model.ir_version()) {
     RaiseIrVersion(model, version, context);
     return absl::OkStatus();
@@ -44,7 +47,8 @@ PassDescriptor SetIrVersionPass() {
       .options = {{.key = "version",
                    .type = OptionType::kInt,
                    .summary = "The IR version.",
-                   .required = true}},
+                   .required = true,
+                   .check = CheckIrVersionIsKnown}},
       .run = SetIrVersion,
   };
 }

@@ -67,7 +67,7 @@ Exit Process::Wait() {
           files_.Read("out"), err()};
 }
 
-std::vector<pid_t> Process::children() const {
+std::vector<pid_t> Process::children(const std::string& program) const {
   std::vector<pid_t> found;
   std::error_code error;
   for (std::filesystem::directory_iterator entry("/proc", error), end; entry != end;
@@ -77,7 +77,7 @@ std::vector<pid_t> Process::children() const {
     std::string name;
     std::string state;
     std::ifstream(entry->path() / "stat") >> pid >> name >> state >> parent;
-    if (parent == pid_ && name == "(onnxmill-worker)" && state != "Z") found.push_back(pid);
+    if (parent == pid_ && name == "(" + program + ")" && state != "Z") found.push_back(pid);
   }
   return found;
 }

@@ -46,7 +46,8 @@ class Process {
   void Signal(int signal) const;
   Exit Wait();
   std::string err() const { return files_.Read("err"); }
-  std::vector<pid_t> children() const;
+  pid_t pid() const { return pid_; }
+  std::vector<pid_t> children(const std::string& program = "onnxmill-worker") const;
 
  private:
   Sandbox files_;

@@ -1,5 +1,8 @@
 #include "files/staged_output.h"
 
+#include <thread>
+
+#include "files/file.h"
 #include "tests/support/sandbox.h"
 #include "tests/support/status.h"
 
@@ -58,6 +61,16 @@ TEST_F(StagedOutputTest, ReplacesALinkAndNotWhatItPointsTo) {
   Must(Stage({"model"}).Commit({}));
   EXPECT_EQ(sandbox_.Read("blob"), "cached");
   EXPECT_EQ(sandbox_.Read("out/m"), "model");
+}
+
+TEST(FileStamp, ShowsAChangeWhoseTimeWasPutBack) {
+  const Sandbox sandbox;
+  const std::filesystem::path file = sandbox.Write("m", "old");
+  const FileStamp before = Must(StampOf(file));
+  const auto modified = std::filesystem::last_write_time(file);
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));  // Past the file system's tick.
+  std::filesystem::last_write_time(sandbox.Write("m", "new"), modified);
+  EXPECT_NE(Must(StampOf(file)), before);
 }
 
 TEST(TempFolder, RemovesOnlyWhatADeadProcessLeft) {

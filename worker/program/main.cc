@@ -1,5 +1,6 @@
 // The only program that parses a model. It says what it can do, runs one job and exits.
 
+#include <sys/prctl.h>
 #include <sys/stat.h>
 
 #include <cstdlib>
@@ -14,10 +15,11 @@
 #include "passes/registry.h"
 #include "protocol/failed_report.h"
 #include "worker/capabilities.h"
+#include "worker/confinement/confinement.h"
 #include "worker/handle/channel.h"
 #include "worker/inspection.h"
 #include "worker/job.h"
-#include "worker/program/confinement.h"
+#include "worker/step.h"
 #include "worker/verification.h"
 
 namespace onnxmill {
@@ -60,7 +62,10 @@ class Parent {
 absl::StatusOr<worker::v1::JobResult> Run(const worker::v1::Job& job,
                                           std::span<const PassDescriptor> passes,
                                           Channel& channel) {
-  ABSL_RETURN_IF_ERROR(Confine(job.limits()));
+  if (job.only_checks_options()) {
+    ABSL_RETURN_IF_ERROR(PlanSteps(job.passes(), /*has_samples=*/true, passes).status());
+    return worker::v1::JobResult();
+  }
   if (job.inspect()) return InspectModel(job);
   Parent parent(channel, job);
   if (!job.other().empty()) return CompareModels(job, std::bind_front(&Parent::Show, &parent));
@@ -68,21 +73,9 @@ absl::StatusOr<worker::v1::JobResult> Run(const worker::v1::Job& job,
                 std::bind_front(&Parent::Reserve, &parent));
 }
 
-absl::Status Serve(Channel& channel) {
-  const std::vector<PassDescriptor> passes = AllPasses();
+worker::v1::Event ToEvent(absl::StatusOr<worker::v1::JobResult> result) {
   worker::v1::Event event;
-  *event.mutable_ready() = DescribeCapabilities(passes);
-  ABSL_RETURN_IF_ERROR(channel.Send(event));
-
-  worker::v1::Job job;
-  ABSL_RETURN_IF_ERROR(channel.Receive(job, Channel::kForever).status());
-  // The channel closes when the parent dies, however that happens.
-  std::thread([&channel] {
-    channel.WaitForClose(Channel::kForever);
-    std::_Exit(EXIT_FAILURE);
-  }).detach();
-
-  if (absl::StatusOr<worker::v1::JobResult> result = Run(job, passes, channel); result.ok()) {
+  if (result.ok()) {
     *event.mutable_result() = *std::move(result);
   } else {
     worker::v1::JobError& error = *event.mutable_error();
@@ -93,7 +86,31 @@ absl::Status Serve(Channel& channel) {
       *error.mutable_report() = *std::move(report);
     }
   }
-  return channel.Send(event);
+  return event;
+}
+
+absl::Status Serve(Channel& channel) {
+  const std::vector<PassDescriptor> passes = AllPasses();
+  worker::v1::Event ready;
+  *ready.mutable_ready() = DescribeCapabilities(passes);
+  *ready.mutable_ready()->mutable_sandbox() = AvailableSandbox();
+  ABSL_RETURN_IF_ERROR(channel.Send(ready));
+
+  worker::v1::Job job;
+  ABSL_RETURN_IF_ERROR(channel.Receive(job, Channel::kForever).status());
+  if (absl::Status status = Confine(job); !status.ok()) return channel.Send(ToEvent(status));
+  // The channel closes when the parent dies, however that happens.
+  std::thread([&channel] {
+    channel.WaitForClose(Channel::kForever);
+    std::_Exit(EXIT_FAILURE);
+  }).detach();
+
+  if (job.only_checks_options()) prctl(PR_SET_NAME, "onnxmill-check");
+  while (job.only_checks_options()) {
+    ABSL_RETURN_IF_ERROR(channel.Send(ToEvent(Run(job, passes, channel))));
+    ABSL_RETURN_IF_ERROR(channel.Receive(job, Channel::kForever).status());
+  }
+  return channel.Send(ToEvent(Run(job, passes, channel)));
 }
 
 }  // namespace

@@ -18,6 +18,7 @@ from onnxmill._inputs import InputFile, find_inputs
 from onnxmill._retry import with_retries
 from onnxmill._samples import find_samples
 from onnxmill._staging import staging_folder
+from onnxmill._streams import input_file, is_stream, output_file
 from onnxmill._verification import Verify, check_verdict, to_request
 from onnxmill.v1 import job_pb2
 from onnxmill.v1.capabilities_pb2 import Capabilities
@@ -114,8 +115,9 @@ class Client:
         The output appears whole or not at all. Ctrl-C cancels the job.
 
         Args:
-            source: The model file. Its data files are found from it.
-            target: The model file to write. Data files go beside it.
+            source: The model file, or "-" for stdin. Its data files are found from it.
+            target: The model file to write. Data files go beside it. "-", which is stdout, a pipe
+                and a device take a model of one file.
             passes: Each a Pass, or text such as "convert_opset(version=17)". Without any, the job
                 is a checked copy.
             external_data: "auto" keeps the input's layout, and goes external past 2 GiB.
@@ -137,19 +139,41 @@ class Client:
         _check_timeout(timeout)
         if os.path.basename(target) in ("", ".", ".."):  # noqa: PTH119 (Path drops a last slash)
             raise error("BAD_PATH", f"the output {quote(target)} is a folder.\nGive a file's name.")
-        model = Path(target).absolute()
-        settings = _output_settings(model.name, external_data, data_name, max_data_file_bytes)
+        if is_stream(target):
+            if external_data == "always" or data_name or max_data_file_bytes:
+                raise error(
+                    "BAD_USAGE",
+                    f"{quote(target)} takes one file, and no data file.\nName a file instead.",
+                )
+            external_data = "never"
+        settings = _output_settings(
+            Path(target).name, external_data, data_name, max_data_file_bytes
+        )
         start = Start(
             passes=to_messages(passes),
             output=settings,
             verify=to_request(verify),
             trials=Trials(dims=dims, seed=seed, run_memory_bytes=run_memory_bytes),
         )
-        inputs = find_inputs(Path(source))
         paths = [samples] if isinstance(samples, str | os.PathLike) else samples
-        uploads = inputs + find_samples(map(Path, paths))
+        with input_file(source) as given, output_file(target) as model:
+            return self._convert(start, given, model, paths, timeout, on_progress)
+
+    def _convert(
+        self,
+        start: Start,
+        source: Path,
+        model: Path,
+        samples: Iterable[StrPath],
+        timeout: float | None,
+        on_progress: Callable[[Progress], object] | None,
+    ) -> Report:
+        inputs = find_inputs(source)
+        uploads = inputs + find_samples(map(Path, samples))
         usual_limit = 16 * sum(file.message.size for file in inputs) + (4 << 30)
-        destination = Destination(model, settings, inputs, self._max_download_bytes or usual_limit)
+        destination = Destination(
+            model, start.output, inputs, self._max_download_bytes or usual_limit
+        )
 
         def call(connection: Connection) -> Report:
             with staging_folder(model) as folder, Download(destination, folder) as download:

@@ -1,6 +1,7 @@
 """Receives a job's output, trusting nothing that the server says."""
 
 import contextlib
+import errno
 from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -133,7 +134,12 @@ class Download(contextlib.AbstractContextManager["Download"]):
 def _check_not_among(target: Path, identities: set[tuple[int, int]]) -> None:
     try:
         status = target.stat()
-    except OSError:
+    except OSError as failure:
+        if failure.errno == errno.ENAMETOOLONG:
+            raise error(
+                "BAD_PATH",
+                f"the name {quote(target.name)} is too long.\nGive a shorter one, or data_name.",
+            ) from None
         return
     if (status.st_dev, status.st_ino) in identities:
         raise error(

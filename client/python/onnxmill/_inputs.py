@@ -59,7 +59,7 @@ def find_inputs(path: Path) -> list[InputFile]:
         locations = external_locations(file, str(path))
 
     # The Hugging Face cache links a model and its data into another folder.
-    folders = [path.parent.resolve(), path.resolve().parent]
+    folders = [path.parent.resolve(), path.resolve().parent, *_cache_stores(path.parent)]
     inputs = [model]
     for name in dict.fromkeys(map(_normalize, locations)):
         link = path.parent / name
@@ -82,8 +82,17 @@ def find_inputs(path: Path) -> list[InputFile]:
     return inputs
 
 
+def _cache_stores(folder: Path) -> list[Path]:
+    """HUB/REPO/snapshots/... links to HUB/REPO/blobs, and that perhaps to the shared HUB/blobs."""
+    for snapshots in (folder.resolve() / "file").parents:
+        store = snapshots.parent.parent / "blobs"
+        if snapshots.name == "snapshots" and os.path.lexists(store / ".huggingface-shared-blobs"):
+            return [snapshots.parent / "blobs", store]
+    return []
+
+
 def _stamp(status: os.stat_result) -> tuple[int, ...]:
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _normalize(location: bytes) -> str:

@@ -1,7 +1,7 @@
 """Output that appears whole or not at all."""
 
 import contextlib
-import fcntl
+import errno
 import os
 import secrets
 import shutil
@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from onnxmill._errors import error, file_errors, quote
+from onnxmill._locks import held, sole_committer
 
 # The command line's names, so that each clears what the other left when it was killed.
 _STAGING_PREFIX = ".onnxmill-partial-"
@@ -27,48 +28,96 @@ def staging_folder(beside: Path) -> Iterator[Path]:
             f"the output's folder {quote(beside.parent)} does not exist.\nCreate it first.",
         )
     _is_taken(beside)
+    with temporary_folder(beside.parent, _STAGING_PREFIX) as folder:
+        _check_takes_renames(folder)
+        yield folder
+
+
+@contextlib.contextmanager
+def temporary_folder(parent: Path, prefix: str) -> Iterator[Path]:
+    """First removes those of that prefix that killed processes left."""
     with contextlib.ExitStack() as stack:
-        with file_errors("write in", beside.parent):
-            for other in beside.parent.glob(f"{_STAGING_PREFIX}??????/{_MARKER}"):
-                with contextlib.suppress(OSError), _locked(other.parent):
+        with file_errors("write in", parent):
+            for other in parent.glob(f"{prefix}??????/{_MARKER}"):
+                with contextlib.suppress(OSError):
+                    with held(other.parent):
+                        other.unlink()
                     shutil.rmtree(other.parent)
-            folder = _new_folder(beside.parent, _STAGING_PREFIX)
+            folder = _new_folder(parent, prefix)
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         with contextlib.suppress(OSError):  # Some file systems have no locks.
-            stack.enter_context(_locked(folder))
+            stack.enter_context(held(folder))
             (folder / _MARKER).touch()
         yield folder
 
 
 def commit(staged: Sequence[Path], targets: Sequence[Path]) -> None:
     """Both lists begin with the model. It moves last, so it never stands on the wrong weights."""
-    replaced = [target for target in targets if _is_taken(target)]
     with file_errors("write", targets[0]):
-        # A power cut must not trade a good model for an unwritten one.
-        for path in staged if replaced else []:
-            with path.open("rb") as file:
-                os.fsync(file.fileno())
+        if _replaced(targets):
+            for path, target in zip(staged, targets, strict=True):
+                # A power cut must not trade a good model for an unwritten one.
+                with path.open("rb") as file:
+                    os.fsync(file.fileno())
+                # A private model's new weights are private too.
+                _take_over_access(path, target if target.exists() else targets[0])
         if len(targets) == 1:
             staged[0].replace(targets[0])
             return
+        with sole_committer(targets[0].parent):
+            _move_all(staged, targets)
 
-        aside = _new_folder(targets[0].parent, _REPLACED_PREFIX)
-        moves = [(old, aside / old.name) for old in replaced]
-        moves += reversed(list(zip(staged, targets, strict=True)))
-        begun = []
+
+def _move_all(staged: Sequence[Path], targets: Sequence[Path]) -> None:
+    replaced = _replaced(targets)
+    aside = _new_folder(targets[0].parent, _REPLACED_PREFIX)
+    moves = [(old, aside / old.name) for old in replaced]
+    moves += reversed(list(zip(staged, targets, strict=True)))
+    begun = []
+    try:
+        for origin, destination in moves:
+            begun.append((origin, destination))
+            origin.rename(destination)
+    except BaseException:  # Ctrl-C too.
+        # After one failure, going on could put the old model back on new weights.
+        with file_errors("bring back the earlier output from", aside):
+            for origin, destination in reversed(begun):
+                if not os.path.lexists(origin):
+                    destination.rename(origin)
+        aside.rmdir()
+        raise
+    shutil.rmtree(aside, ignore_errors=True)
+
+
+def _check_takes_renames(folder: Path) -> None:
+    with file_errors("write in", folder.parent):
+        (folder / "probe").touch()
         try:
-            for origin, destination in moves:
-                begun.append((origin, destination))
-                origin.rename(destination)
-        except BaseException:  # Ctrl-C too.
-            # After one failure, going on could put the old model back on new weights.
-            with file_errors("bring back the earlier output from", aside):
-                for origin, destination in reversed(begun):
-                    if not os.path.lexists(origin):
-                        destination.rename(origin)
-            aside.rmdir()
-            raise
-        shutil.rmtree(aside, ignore_errors=True)
+            os.rename(folder / "probe", folder / "moved")  # noqa: PTH104
+        except OSError as failure:
+            if failure.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            raise error(
+                "BAD_PATH",
+                f"cannot rename a file in {quote(folder.parent)}: {failure.strerror}.\n"
+                "The output's file system has to rename files, which a mounted object store does "
+                "not. Write to a local folder, and copy the result.",
+            ) from None
+
+
+def _take_over_access(file: Path, predecessor: Path) -> None:
+    """As far as we may. A group that we cannot keep gets no more than anybody does."""
+    with contextlib.suppress(OSError):
+        old = predecessor.stat()
+        for owner in (-1, old.st_uid):
+            with contextlib.suppress(OSError):
+                os.chown(file, owner, old.st_gid)
+        mode = old.st_mode & 0o777
+        file.chmod(mode if file.stat().st_gid == old.st_gid else mode & (0o707 | (mode & 7) << 3))
+
+
+def _replaced(targets: Sequence[Path]) -> list[Path]:
+    return [target for target in targets if _is_taken(target)]
 
 
 def _is_taken(path: Path) -> bool:
@@ -88,13 +137,3 @@ def _new_folder(parent: Path, prefix: str) -> Path:
         with contextlib.suppress(FileExistsError):
             folder.mkdir(mode=0o700)
             return folder
-
-
-@contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        yield
-    finally:
-        os.close(descriptor)

@@ -166,6 +166,12 @@ TEST_F(ReaderTest, RefusesCallsThatMultiplyWithoutBound) {
   EXPECT_THAT(Convert(ParseModel(text)), Fails(Reason::kLimitExceeded, "expand to more than"));
 }
 
+TEST_F(ReaderTest, RefusesMoreFunctionsThanOnnxAllows) {
+  onnx::ModelProto model = ParseModel("g (float x) => (float y) { y = Neg(x) }");
+  for (int i = 0; i <= 10'000; ++i) model.add_functions()->set_name(absl::StrCat("F", i));
+  EXPECT_THAT(Convert(model), Fails(Reason::kLimitExceeded, "10001 functions"));
+}
+
 TEST_F(ReaderTest, AcceptsWhatPassesCanRepair) {
   const onnx::ModelProto model =
       ParseModel("g (float x) => (float y, float nowhere) <float stale> { y = Neg(x) }");

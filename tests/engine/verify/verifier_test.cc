@@ -192,6 +192,22 @@ TEST_F(VerifierTest, ScoresAreJudgedByTheirTopClassAndOtherNumbersByTheirError) 
               HasVerdict(v1::VERDICT_DIFFERS, "`max_kl`"));
 }
 
+TEST_F(VerifierTest, AMaskThatAConvolutionMakesMayErrAsMuchAsFeatures) {
+  AddNoise(4, {1, 1, 32, 32});
+  // A bias of 1.3 makes an RMS error of about a half.
+  const auto model = [](std::string_view layer, bool is_lossy) {
+    return ParseModel(absl::StrCat("g (float[1,1,32,32] x) => (float[1,1,32,32] y) <",
+                                   is_lossy ? "int8[1,1,1,32] q = {" : "float[1,1,1,32] b = {",
+                                   absl::StrJoin(std::vector<int>(32, is_lossy ? 13 : 0), ","),
+                                   "}, float step = {0.1}, float[1,1,1,1] w = {1}> {",
+                                   is_lossy ? "b = DequantizeLinear(q, step)" : "",
+                                   " s = Add(x, b)  t = ", layer, "(s, w)  y = Sigmoid(t) }"));
+  };
+  EXPECT_THAT(Must(Compare(model("Conv", false), model("Conv", true))), Passes());
+  EXPECT_THAT(Must(Compare(model("Mul", false), model("Mul", true))),
+              HasVerdict(v1::VERDICT_DIFFERS, "`max_rms_error`"));
+}
+
 TEST_F(VerifierTest, GivesTheFiguresOfScores) {
   const auto giving = [](std::string_view values) {
     return absl::StrCat("g () => (float[1,2,1,2] p) <float[1,2,1,2] c = {", values,

@@ -1,4 +1,4 @@
-#include "worker/program/confinement.h"
+#include "worker/confinement/confinement.h"
 
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -14,6 +14,8 @@
 
 #include "base/process.h"
 #include "base/text.h"
+#include "worker/confinement/call_filter.h"
+#include "worker/confinement/file_rules.h"
 
 namespace onnxmill {
 namespace {
@@ -53,14 +55,12 @@ absl::Status Lower(int resource, rlim_t most) {
   std::abort();
 }
 
-}  // namespace
-
-absl::Status Confine(const v1::Limits& limits) {
+absl::Status LimitResources(const v1::Limits& limits) {
   // Exiting works on any thread, and inside libraries that would swallow std::bad_alloc.
   std::set_new_handler([] { std::_Exit(kOutOfMemoryExit); });
   std::set_terminate(OnTerminate);
-  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
   // When the machine runs short, the kernel should take one job, not the server with all of them.
+  // Kubernetes takes the whole container all the same, so the chart does not count on this.
   std::ofstream("/proc/self/oom_score_adj") << 1000;
 
   ABSL_RETURN_IF_ERROR(Lower(RLIMIT_CORE, 0));  // A dump would hold a client's model.
@@ -74,6 +74,22 @@ absl::Status Confine(const v1::Limits& limits) {
     ABSL_RETURN_IF_ERROR(Lower(RLIMIT_DATA, limits.worker_memory_bytes()));
   }
   return absl::OkStatus();
+}
+
+}  // namespace
+
+v1::Sandbox AvailableSandbox() {
+  v1::Sandbox sandbox;
+  sandbox.set_landlock_abi(LandlockAbi());
+  sandbox.set_seccomp(CanFilterCalls());
+  return sandbox;
+}
+
+absl::Status Confine(const worker::v1::Job& job) {
+  ABSL_RETURN_IF_ERROR(LimitResources(job.limits()));
+  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+  if (LandlockAbi() > 0) ABSL_RETURN_IF_ERROR(KeepToFilesOf(job));
+  return CanFilterCalls() ? FilterCalls() : absl::OkStatus();
 }
 
 }  // namespace onnxmill
