@@ -191,7 +191,10 @@ class JobRunner {
       if (traps.empty()) return absl::OkStatus();
       ABSL_ASSIGN_OR_RETURN(LoadedModel input, ReadModel(inputs_, spill_));
       ABSL_ASSIGN_OR_RETURN(const Traps old_traps, FindTraps(input.model, context.reader()));
-      for (const std::string_view trap : old_traps) traps.erase(trap);
+      // An input that has a trap and runs all the same may do so only at its own opset.
+      if (input.model.opset() == model.opset()) {
+        for (const std::string_view trap : old_traps) traps.erase(trap);
+      }
       model.ForgetNames();
       return AvoidTraps(model, traps, context);
     });

@@ -38,6 +38,17 @@ bool MovesOffASignedGrid(const Match& m) {
          std::ranges::none_of(uses, [](const Use& use) { return use.node->is("QuantizeLinear"); });
 }
 
+bool IsCubic(const Match& m) { return m.producer("it").String("mode", "") == "cubic"; }
+
+// The optimizer moves a Transpose through every plain copy, but not through a Flatten.
+void FlattenAndRestore(Match& m) {
+  Node& resize = *m["it"]->producer();
+  Value* image = resize.optional_input(0);
+  NodeBuilder before(m.analysis(), resize);
+  Value* flat = before.Op("Flatten", {image});
+  resize.set_input(0, before.Op("Reshape", {flat, before.Op("Shape", {image})}));
+}
+
 // A Sum of one input is the one copy that no optimizer of ONNX Runtime's sees through.
 void PassThroughASum(Match& m) {
   Value& value = *m["it"];
@@ -80,6 +91,8 @@ constexpr auto kTraps = std::to_array<Trap>({
     {"signed 8-bit values that are moved after their DequantizeLinear", "1.32",
      "MaxPool|Reshape|Slice|Squeeze|Transpose|Unsqueeze(DequantizeLinear*(codes, #scale, #zero))",
      MovesOffASignedGrid, QuantizeAgain},
+    {"a cubic Resize between two Transposes", "1.24 to 1.26",
+     "Transpose(Cast*?(it=Resize*(Cast*?(Transpose*()))))", IsCubic, FlattenAndRestore},
 });
 
 // Most models have no trap, so the analysis waits for a first node that has the pattern of one.

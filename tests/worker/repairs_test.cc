@@ -91,6 +91,11 @@ TEST(RuntimeTraps, AreWrittenAround) {
                       R"(g (float[2,3] x) => (float[3,2] y) <float s = {0.01}, int8 z = {0}> {
       q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  y = Transpose(d) })"),
               Warns("signed 8-bit"));
+  EXPECT_THAT(RunPass("convert_opset(version=19)",
+                      R"(g (float[1,8,8,3] x) => (float[1,4,4,3] y) <int64[4] s = {1, 3, 4, 4}> {
+      t = Transpose <perm = [0,3,1,2]> (x)  r = Resize <mode = "cubic"> (t, , , s)
+      y = Transpose <perm = [0,2,3,1]> (r) })"),
+              Warns("cubic Resize"));
 }
 
 }  // namespace
