@@ -125,7 +125,7 @@ class Passage {
   // From the values themselves, so that a cut can be anywhere.
   CutTypes TypesOfCut(const Piece& piece) const {
     CutTypes types;
-    for (const Value* input : piece.inputs) {
+    for (int named = 0; const Value* input : piece.inputs) {
       if (input->producer() == nullptr) continue;
       const std::vector<NamedValue>& values = waiting_.at(input);
       const auto container = footprints_.containers.find(input);
@@ -134,7 +134,11 @@ class Passage {
       } else if (values.front().parts.size() == 1) {
         const Tensor& first = values.front().parts.front();
         onnx::TypeProto& type = types[input] = InfoFor(first).type();
-        for (DeclaredDim& dim : *MutableShape(type)->mutable_dim()) dim.Clear();
+        // The runtime's search for buffers to reuse is quadratic in values whose dims have no
+        // names.
+        for (DeclaredDim& dim : *MutableShape(type)->mutable_dim()) {
+          dim.set_dim_param(absl::StrCat("onnxmill.cut.", named++));
+        }
         const auto has_other_rank = [&](const NamedValue& it) {
           return it.parts.size() != 1 || it.parts.front().rank() != first.rank();
         };

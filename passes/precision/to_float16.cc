@@ -17,7 +17,7 @@ PassDescriptor ToFloat16Pass() {
   std::vector<OptionDescriptor> options = NarrowingOptions();
   options.push_back({"calibrate", OptionType::kBool,
                      "Run the model on the samples, and keep in float32 the nodes whose values "
-                     "pass half of float16's range. Needs memory for the whole model.",
+                     "pass half of float16's range.",
                      "false"});
   options.back().runs_model = true;
   return {
