@@ -13,8 +13,9 @@ absl::Status OptionChecker::Check(const Chain& chain) {
   *job.mutable_passes() = chain;
 
   const std::scoped_lock lock(mutex_);
-  if (worker_ == nullptr || !worker_->is_alive())
+  if (worker_ == nullptr || !worker_->is_alive()) {
     worker_ = Worker::Start(program_).value_or(nullptr);
+  }
   if (worker_ == nullptr) return absl::OkStatus();
   const Clock::time_point deadline = Clock::now() + std::chrono::seconds(5);
   const auto watch = [&](const v1::Progress&) {

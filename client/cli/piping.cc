@@ -95,7 +95,7 @@ absl::StatusOr<std::filesystem::path> Piping::Input(const std::filesystem::path&
     return Error(Reason::kBadUsage, "the input is a terminal.\nPipe a model in, or name a file.");
   }
   const std::string name = *fd == STDIN_FILENO ? "stdin" : absl::StrCat("descriptor ", *fd);
-  ABSL_ASSIGN_OR_RETURN(const std::filesystem::path copy, Temporary(name));
+  ABSL_ASSIGN_OR_RETURN(std::filesystem::path copy, Temporary(name));
   const Descriptor to(open(copy.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (to.get() < 0) return FileError(errno, "keep a copy of", name);
   ABSL_RETURN_IF_ERROR(Pump(*fd, to.get(), name, kMaxMessageBytes));

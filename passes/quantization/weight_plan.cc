@@ -198,8 +198,9 @@ void StoreWeights(Model& model, std::span<const SharedWeight> weights,
   Analysis analysis(model, context.reader());
   for (const SharedWeight& weight : weights) {
     if (!weight.matrix) {
-      for (const auto& holder : weight.holders)
+      for (const auto& holder : weight.holders) {
         NoteSkipped("out_of_range", holder.original, context);
+      }
       continue;
     }
     const QuantizeJob& job = weight.job();

@@ -97,6 +97,8 @@ def test_ctrl_c_leaves_the_earlier_output_and_no_thread(client, source, target, 
         if progress.stage == stage:
             signal.raise_signal(signal.SIGINT)
 
+    # A shell starts its background jobs with the signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     target.write_bytes(b"earlier")
     threads = set(threading.enumerate())
     with pytest.raises(KeyboardInterrupt):
