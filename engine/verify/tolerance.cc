@@ -87,9 +87,10 @@ v1::Tolerance LimitsFor(const OutputTally& tally, const v1::OutputComparison& fi
     limits = criteria.inputs_are_made_up ? GrossLimits(tally, criteria.rounding)
                                          : AccuracyLimits(tally, figures, criteria.rounding);
   }
-  // A measure of the user's takes the place of ours.
+  // A measure of the user's takes the place of ours, if there is a figure to hold it against.
   if (given.has_max_rms_error() || (given.has_min_cosine() && !is_lossless) ||
-      (figures.has_kl() && criteria.names_a_score_limit())) {
+      (figures.has_kl() && (given.has_max_kl() || given.has_min_agreement())) ||
+      (figures.has_confident_agreement() && given.has_min_confident_agreement())) {
     const v1::Tolerance ours = std::exchange(limits, {});
     if (ours.has_max_mismatch()) limits.set_max_mismatch(ours.max_mismatch());
   }

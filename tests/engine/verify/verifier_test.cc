@@ -192,6 +192,15 @@ TEST_F(VerifierTest, ScoresAreJudgedByTheirTopClassAndOtherNumbersByTheirError) 
               HasVerdict(v1::VERDICT_DIFFERS, "`max_kl`"));
 }
 
+TEST_F(VerifierTest, ALimitOnConfidentPositionsLeavesTheDefaultsWhereThereAreNone) {
+  AddNoise(4, {25, 32});
+  limits().set_min_confident_agreement(0.99);
+  const v1::Verification flat =
+      Must(Compare(Scaled("logits", 0.1F), Scaled("logits", -0.1F, true)));
+  EXPECT_EQ(flat.outputs(0).confident_positions(), 0);
+  EXPECT_THAT(flat, HasVerdict(v1::VERDICT_DIFFERS, "`max_rms_error`"));
+}
+
 TEST_F(VerifierTest, AMaskThatAConvolutionMakesMayErrAsMuchAsFeatures) {
   AddNoise(4, {1, 1, 32, 32});
   // A bias of 1.3 makes an RMS error of about a half.
