@@ -23,8 +23,8 @@ Value* Int8Writer::SmoothedInput(const Int8Layer& layer) {
 
 Value* Int8Writer::WeightPart(const Int8Layer& layer, std::string_view role,
                               const Tensor& content) {
-  Value*& part = parts_[{layer.stored, std::string(role), layer.dims, layer.weight.outputs_are_rows,
-                         layer.scales}];
+  Value*& part = parts_[{layer.stored, std::string(role), layer.is_transposed,
+                         layer.weight.outputs_are_rows, layer.scales}];
   if (part != nullptr) return part;
   const Value& stored = *clone_[layer.stored];
   return part = &stored.graph().AddConstant(absl::StrCat(stored.name(), "_", role), content);

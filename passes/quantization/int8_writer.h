@@ -44,7 +44,7 @@ class Int8Writer {
   Clone& clone_;
   Analysis analysis_;
   absl::flat_hash_map<std::tuple<const Value*, const Graph*, Floats>, Value*> smoothed_;
-  absl::flat_hash_map<std::tuple<const Value*, std::string, Ints, bool, Floats>, Value*> parts_;
+  absl::flat_hash_map<std::tuple<const Value*, std::string, bool, bool, Floats>, Value*> parts_;
   std::vector<Value*> replaced_;
 };
 

@@ -140,6 +140,7 @@ absl::StatusOr<std::vector<Layer>> FindLayers(const Model& model, const Analysis
     const WeightUse use = TraitsOf(*node).weight;
     Layer layer = {node, use, weight->value, Ints(tensor.dims().begin(), tensor.dims().end()),
                    MatrixOf(*node, use, tensor)};
+    layer.is_transposed = weight->is_transposed;
     if (use == WeightUse::kRecurrent) layer.recurrence = MatrixOf(*node, use, second->tensor);
     ABSL_RETURN_IF_ERROR(FindBias(layer));
     if (why = objection(layer); !why.empty()) {

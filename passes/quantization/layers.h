@@ -23,6 +23,7 @@ struct Layer {
   std::optional<ChannelMatrix> recurrence;  // An LSTM's second weight.
   Floats bias;                              // One for each output channel, or none.
   const Node* bias_add = nullptr;           // The Add that holds a MatMul's bias.
+  bool is_transposed = false;               // Between `stored` and the node.
 
   const Value* input() const { return node->inputs().front(); }
   const Value* result() const {

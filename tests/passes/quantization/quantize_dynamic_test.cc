@@ -1,3 +1,5 @@
+#include <random>
+
 #include "tests/passes/quantization/int8_test.h"
 
 namespace onnxmill {
@@ -22,6 +24,17 @@ TEST_F(QuantizeDynamic, WritesWhatOnnxRuntimeFusesAndNeedsNoSamples) {
     EXPECT_EQ(counter("tables_quantized"), 1);
     EXPECT_LT(report_.output().tensor_bytes().at("float32"), 4096);
   }
+}
+
+TEST_F(QuantizeDynamic, KeepsAWeightApartFromItsTransposeThoughTheirScalesAreEqual) {
+  onnx::ModelProto model = WithWeights(R"(g (float[n,64] x) => (float[n,64] y) {
+      a = MatMul(x, u)  turned = Transpose(u)  y = MatMul(a, turned) })",
+                                       {{"u", {64, 64}}});
+  std::vector<float> signs(size_t{64} * 64);
+  std::ranges::generate(
+      signs, [random = std::mt19937(1)]() mutable { return random() % 2 == 0 ? 1 : -1; });
+  model.mutable_graph()->mutable_initializer(0)->set_raw_data(BytesOf(signs));
+  EXPECT_LT(Quantize("quantize_dynamic", model), 0.03);
 }
 
 TEST_F(QuantizeDynamic, TakesAnLstmInBothDirections) {
