@@ -11,7 +11,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from tests.deploy import chart
 from tests.deploy.commands import BIN, assert_same_files, convert
-from tests.support.commands import CLI, run
+from tests.support.commands import CLI, SOURCE, run
 from tests.support.service import SERVER, Service
 
 MIB = 1 << 20
@@ -55,8 +55,10 @@ def test_derived_figures_fill_the_pod_and_never_pass_it(seed):
     workers = int(flags["--workers"])
     assert workers == max(1, cpus // threads)
     assert (flags["--threads"], flags["--max-queue"]) == (str(threads), str(queue))
-    planned = 64 + 10 * (workers + queue) + workers * mib(flags["--worker-memory"])
-    assert 0 <= memory * UNITS[memory_unit] / MIB - planned <= workers
+    quick, slow = mib(flags["--quick-worker-memory"]), int(flags["--max-slow-transfers"])
+    left = memory * UNITS[memory_unit] / MIB - 64 - 10 * (workers + queue + 1) - quick - 4 * slow
+    assert (quick, slow) == (256, 32)
+    assert 0 <= max(0.8 * left / workers, 256) - mib(flags["--worker-memory"]) <= 2
 
     disk_mib = disk * UNITS[disk_unit] / MIB
     assert 0.89 * disk_mib < mib(flags["--scratch-budget"]) <= 0.9 * disk_mib
@@ -67,6 +69,27 @@ def test_derived_figures_fill_the_pod_and_never_pass_it(seed):
     assert flags["--drain-timeout"] == f"{drain}s"
     sleep = container["lifecycle"]["preStop"]["sleep"]["seconds"]
     assert pod["terminationGracePeriodSeconds"] > sleep + drain
+
+
+def test_the_defaults_fit_a_small_disk_and_the_example_takes_a_volume():
+    example = yaml.safe_load((SOURCE / "deploy" / "large-models.yaml").read_text())
+    for values, most_mib in [({}, 10 * 1024), (example, 256)]:
+        resources = chart.pod_of(values)["containers"][0]["resources"]
+        assert mib(resources["requests"]["ephemeral-storage"]) <= most_mib
+    assert "ephemeral" in chart.pod_of(example)["volumes"][0]
+
+
+def test_values_of_an_older_chart_keep_their_sizes():
+    """--reuse-values puts the old chart's defaults in place of the new one's."""
+    lacking = dict.fromkeys(["maxSlowTransfers", "quickWorkerMemory", "workerMemoryPercent"])
+    flags = chart.flags_of(chart.pod_of(lacking | {"scratch": {"size": "20Gi"}}))
+    assert (flags["--worker-memory"], flags["--scratch-budget"]) == ("1926MiB", "18432MiB")
+    assert (flags["--quick-worker-memory"], flags["--max-slow-transfers"]) == ("0MiB", "0")
+
+
+def test_a_pod_that_only_fits_its_workers_goes_without_the_rest():
+    flags = chart.flags_of(chart.pod_of({"resources": {"limits": {"memory": "756Mi"}}}))
+    assert (flags["--worker-memory"], flags["--quick-worker-memory"]) == ("256MiB", "0MiB")
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from tests.support.service import Daemon, free_address
 
 EVERYTHING = chart.SECURED | {
     "jobLimits": chart.JOB_LIMITS,
+    "requireSandbox": True,
     "scratch": {"storageClassName": "fast"},
     "service": {"headless": True, "annotations": {"team": "ml"}},
     "podAnnotations": {"team": "ml"},

@@ -16,10 +16,20 @@ resources:
 threadsPerJob: 1
 # Jobs that a pod admits beyond its workers, whether they upload, wait or download.
 maxQueue: 16
+# Further jobs that it admits while their transfers are slow.
+maxSlowTransfers: 32
+# The memory of one more worker, for small jobs that run no model. With "0Mi", there is none.
+quickWorkerMemory: 256Mi
+# The share of the remaining memory that workers may allocate. The rest is for what their limit does not
+# count, since one process out of memory ends the whole container.
+workerMemoryPercent: 80
+# Whether a pod fails to start on a node whose kernel lacks Landlock or seccomp.
+requireSandbox: false
 
 scratch:
-  # Jobs may use 90% of it. Each reserves twice the size of its input.
-  size: 20Gi
+  # Jobs may use 90% of it. Each reserves twice the size of its input. The default fits a small node's
+  # disk; deploy/large-models.yaml takes a volume.
+  size: 8Gi
   # With a class, each pod gets a volume of its own. Without, it uses the node's disk.
   storageClassName: ""
 
@@ -37,7 +47,7 @@ tls:
   # A secret with ca.crt. Clients then need a certificate that it signed.
   clientCaSecretName: ""
 tokens:
-  # A secret whose key `tokens` has one bearer token a line. Clients then need one of them.
+  # A secret whose key `tokens` has TOKEN or NAME: TOKEN on each line. Clients then need one of them.
   secretName: ""
   # Allows tokens without TLS, for a network that a mesh or a proxy encrypts.
   allowPlaintext: false

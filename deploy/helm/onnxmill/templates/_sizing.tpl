@@ -22,9 +22,22 @@
 {{- fail (printf "scratch.size is %v, which is too small for any job. Give at least 64Mi." .Values.scratch.size) -}}
 {{- end -}}
 
+{{- /* After --reuse-values from a chart that lacked these three, the sizes stay as they were. */ -}}
+{{- $slow := int (.Values.maxSlowTransfers | default 0) -}}
+{{- $quick := div (include "onnxmill.milli" (.Values.quickWorkerMemory | default "0")) $milliMiB -}}
+{{- $percent := .Values.workerMemoryPercent | default 100 -}}
+{{- $extras := add (mul 4 $slow) $quick (ternary 10 0 (gt $quick 0)) -}}
+{{- if lt $memory (add $needed $extras) -}}
+{{- $slow = 0 -}}
+{{- $quick = 0 -}}
+{{- $extras = 0 -}}
+{{- end -}}
+
 {{- $sleep := 5 -}}
 workers: {{ $workers }}
-workerMemory: {{ div (sub $memory $serverMemory) $workers }}MiB
+workerMemory: {{ max 256 (div (mul $percent (sub $memory (add $serverMemory $extras))) (mul 100 $workers)) }}MiB
+quickWorkerMemory: {{ $quick }}MiB
+maxSlowTransfers: {{ $slow }}
 scratchBudget: {{ div (mul $scratch 9) 10 }}MiB
 # The container's log counts too.
 ephemeralStorage: {{ add 256 (ternary 0 $scratch (ne .Values.scratch.storageClassName "")) }}Mi

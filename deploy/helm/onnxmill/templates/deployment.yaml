@@ -61,6 +61,11 @@ spec:
             - --threads={{ int .Values.threadsPerJob }}
             - --max-queue={{ int .Values.maxQueue }}
             - --worker-memory={{ $sizing.workerMemory }}
+            - --quick-worker-memory={{ $sizing.quickWorkerMemory }}
+            - --max-slow-transfers={{ $sizing.maxSlowTransfers }}
+            {{- if .Values.requireSandbox }}
+            - --require-sandbox
+            {{- end }}
             - --scratch-dir=/scratch
             - --scratch-budget={{ $sizing.scratchBudget }}
             - --drain-timeout={{ int .Values.drainSeconds }}s
