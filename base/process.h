@@ -17,6 +17,9 @@ uint64_t UsableMemory();
 // How many processors it can keep busy, by its CPU mask and its control groups' quotas.
 int UsableProcessors();
 
+// Raises the limit on open files as far as a process may by itself, and returns it.
+uint64_t RaiseDescriptorLimit();
+
 // Turns a closed pipe and a file size limit into errors, and tunes the allocator for streaming.
 void SetUpProcess();
 

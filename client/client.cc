@@ -6,6 +6,7 @@
 #include "client/remote_job.h"
 #include "client/retry.h"
 #include "client/rpc.h"
+#include "client/sample_files.h"
 #include "client/withholding.h"
 
 namespace onnxmill::client {
@@ -52,6 +53,7 @@ absl::StatusOr<v1::Report> Client::Convert(const Conversion& conversion) {
     status = WithRetries(options_, conversion.stop, transfer.deadline, call);
   }
   ABSL_RETURN_IF_ERROR(status);
+  if (const auto warning = WarningAboutSamples(conversion.samples)) report.add_warnings(*warning);
   return report;
 }
 

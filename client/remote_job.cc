@@ -47,6 +47,7 @@ class RemoteJob {
     for (v1::ConvertResponse unread; stream_->Read(&unread);) {
     }
     const absl::Status theirs = rpc_.Outcome(stream_->Finish());
+    transfer_.scratch_bytes = std::max(transfer_.scratch_bytes, rpc_.scratch_bytes());
     // When the server ended the call, its status says why.
     if (stream_ended_ && !theirs.ok()) return report_ ? WithReport(theirs, *report_) : theirs;
     ABSL_RETURN_IF_ERROR(ours);
@@ -119,6 +120,7 @@ class RemoteJob {
     *start.mutable_passes() = conversion_.passes;
     *start.mutable_output() = files_.settings();
     start.set_takes_copies(!rpc_.options().send_all);
+    start.set_scratch_bytes(transfer_.scratch_bytes);
     *start.mutable_trials() = conversion_.trials;
     if (conversion_.verify) *start.mutable_verify() = *conversion_.verify;
     *start.mutable_files() = parts.front().files();

@@ -17,6 +17,7 @@ struct Transfer {
   std::optional<Clock::time_point> deadline;
   uint64_t sent_bytes = 0;
   uint64_t received_bytes = 0;
+  uint64_t scratch_bytes = 0;  // What an earlier try turned out to need.
 };
 
 // The client's half of one Convert call: uploads, waits, downloads and commits.

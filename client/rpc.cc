@@ -38,6 +38,9 @@ grpc::ChannelArguments Arguments(const ClientOptions& options) {
   grpc::ChannelArguments arguments;
   for (const auto& [name, value] : kConnectionSettings) arguments.SetInt(name, value);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  // Otherwise each retry would go to the first address of a name.
+  arguments.SetServiceConfigJSON(
+      R"({"loadBalancingConfig": [{"pick_first": {"shuffleAddressList": true}}]})");
   // gRPC's own retries cannot replay an upload.
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   // Despite its name, this is how long to wait for a connection. The default is 20 s.
@@ -49,7 +52,7 @@ grpc::ChannelArguments Arguments(const ClientOptions& options) {
 }
 
 // Empty if there is none.
-absl::StatusOr<std::string> Token(const ClientOptions& options) {
+absl::StatusOr<std::string> TokenOf(const ClientOptions& options) {
   if (options.token.empty() && options.token_file.empty()) return "";
   if (!UsesTls(options) && !IsLoopback(options.address) && !options.allow_plaintext_token) {
     return Error(Reason::kBadUsage, "the token would go to ", Quote(options.address),
@@ -71,7 +74,7 @@ absl::StatusOr<std::string> Token(const ClientOptions& options) {
 absl::StatusOr<std::unique_ptr<Rpc>> Rpc::Open(const ClientOptions& options,
                                                const std::stop_token& stop,
                                                std::optional<Clock::time_point> deadline) {
-  ABSL_ASSIGN_OR_RETURN(const std::string token, Token(options));
+  ABSL_ASSIGN_OR_RETURN(const std::string token, TokenOf(options));
   ABSL_ASSIGN_OR_RETURN(const auto credentials, Credentials(options));
   auto rpc = std::make_unique<Rpc>(
       options, grpc::CreateCustomChannel(options.address, credentials, Arguments(options)), stop);
@@ -113,6 +116,7 @@ absl::Status Rpc::Outcome(const grpc::Status& status) {
   if (int64_t hint = 0; absl::SimpleAtoi(Trailer(kRetryTrailer), &hint)) {
     retry_hint_ = std::chrono::milliseconds(hint);
   }
+  if (!absl::SimpleAtoi(Trailer(kScratchTrailer), &scratch_bytes_)) scratch_bytes_ = 0;
   const std::string reason = Trailer(kReasonTrailer);
   if (reason.empty()) return TransportError(status);
   return ErrorFromPeer(static_cast<absl::StatusCode>(status.error_code()), reason,

@@ -35,8 +35,9 @@ class Rpc {
 
   // How the finished call ended, in our own terms.
   absl::Status Outcome(const grpc::Status& status);
-  // Known after Outcome. 0 if the server gave none.
+  // Known after Outcome. 0 where the server gave none.
   std::chrono::milliseconds retry_hint() const { return retry_hint_; }
+  uint64_t scratch_bytes() const { return scratch_bytes_; }
   absl::Status WithJobId(absl::Status status) const;
 
  private:
@@ -51,6 +52,7 @@ class Rpc {
   std::stop_callback<std::function<void()>> on_stop_;
   std::string job_id_;
   std::chrono::milliseconds retry_hint_{0};
+  uint64_t scratch_bytes_ = 0;
 };
 
 }  // namespace onnxmill::client

@@ -41,6 +41,7 @@ class SampleFinder {
   }
 
   std::vector<ModelFile> Take() && { return std::move(files_); }
+  const std::vector<fs::path>& left_out() const { return left_out_; }
 
  private:
   absl::Status AddFolder(const fs::path& folder, bool may_hold_folders) {
@@ -53,7 +54,11 @@ class SampleFinder {
     if (error) return FileError(error.value(), "list the samples in", folder.native());
     std::vector<fs::path> set;
     std::ranges::copy_if(entries, std::back_inserter(set), IsPartOfASet);
-    if (!set.empty()) return AddSet(fs::weakly_canonical(folder, error).filename(), set);
+    if (!set.empty()) {
+      std::ranges::copy_if(entries, std::back_inserter(left_out_),
+                           [](const fs::path& it) { return HasEnding(it, ".npz"); });
+      return AddSet(fs::weakly_canonical(folder, error).filename(), set);
+    }
     for (const fs::path& entry : entries) {
       if (HasEnding(entry, ".npz")) {
         ABSL_RETURN_IF_ERROR(AddSet(entry.filename(), {&entry, 1}));
@@ -77,6 +82,7 @@ class SampleFinder {
 
   std::vector<ModelFile> files_;
   std::set<std::string> sets_;
+  std::vector<fs::path> left_out_;
 };
 
 }  // namespace
@@ -85,6 +91,15 @@ absl::StatusOr<std::vector<ModelFile>> FindSampleFiles(std::span<const fs::path>
   SampleFinder finder;
   for (const fs::path& path : paths) ABSL_RETURN_IF_ERROR(finder.Add(path));
   return std::move(finder).Take();
+}
+
+std::optional<std::string> WarningAboutSamples(std::span<const fs::path> paths) {
+  SampleFinder finder;
+  for (const fs::path& path : paths) finder.Add(path).IgnoreError();
+  if (finder.left_out().empty()) return std::nullopt;
+  return absl::StrCat(Quote(finder.left_out().front().native()),
+                      " is no sample, because its folder has other input files. To use it, name it "
+                      "in `samples`.");
 }
 
 bool IsSamplePath(const fs::path& path) {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "base/error.h"
@@ -16,6 +18,9 @@ namespace onnxmill::client {
 //   a folder of such folders, or of .npz files
 absl::StatusOr<std::vector<ModelFile>> FindSampleFiles(
     std::span<const std::filesystem::path> paths);
+
+// About an .npz file that is left out, because it is in a folder of the second kind.
+std::optional<std::string> WarningAboutSamples(std::span<const std::filesystem::path> paths);
 
 // Whether it has the form of one, so that it is no model.
 bool IsSamplePath(const std::filesystem::path& path);

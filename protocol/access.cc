@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cerrno>
 #include <fstream>
+#include <optional>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -21,6 +23,25 @@ namespace {
 constexpr size_t kMaxSecretBytes = 4 * kMiB;
 // gRPC begins to drop calls at 8 KiB of metadata.
 constexpr size_t kMaxTokenBytes = 4 * kKiB;
+constexpr size_t kMaxTokenNameBytes = 64;
+constexpr size_t kLeastUnguessableBytes = 24;
+
+std::optional<Token> ParseToken(std::string_view line) {
+  const std::vector<std::string_view> words =
+      absl::StrSplit(line, absl::ByAnyChar(" \t"), absl::SkipEmpty());
+  const auto is_word = [](std::string_view it, size_t most) {
+    return !it.empty() && it.size() <= most && std::ranges::all_of(it, absl::ascii_isgraph);
+  };
+  if (words.size() > 2 || !is_word(words.back(), kMaxTokenBytes)) return std::nullopt;
+  if (words.size() == 1) {
+    // A name whose token is missing, as from a variable that was not set. Anyone could guess it.
+    const bool is_bare_name = line.ends_with(':') && line.size() < kLeastUnguessableBytes;
+    return is_bare_name ? std::nullopt : std::optional(Token{"", std::string(line)});
+  }
+  std::string_view name = words.front();
+  if (!absl::ConsumeSuffix(&name, ":") || !is_word(name, kMaxTokenNameBytes)) return std::nullopt;
+  return Token{std::string(name), std::string(words.back())};
+}
 
 }  // namespace
 
@@ -39,23 +60,35 @@ absl::StatusOr<std::string> ReadSecretFile(const std::filesystem::path& path) {
   return text;
 }
 
-absl::StatusOr<std::vector<std::string>> ParseTokens(std::string_view text,
-                                                     std::string_view source) {
-  std::vector<std::string> tokens;
+absl::StatusOr<TokenList> ParseTokenList(std::string_view text, std::string_view source) {
+  TokenList list;
   int number = 0;
   for (std::string_view line : absl::StrSplit(absl::StripPrefix(text, "\xEF\xBB\xBF"), '\n')) {
     ++number;
     line = absl::StripAsciiWhitespace(line);
     if (line.empty() || line.starts_with('#')) continue;
-    if (line.size() > kMaxTokenBytes || !std::ranges::all_of(line, absl::ascii_isgraph)) {
-      return Error(Reason::kBadUsage, "line ", number, " of ", source,
-                   " is not a token.\nA token is up to ", kMaxTokenBytes,
-                   " ASCII characters without spaces, such as `openssl rand -hex 32` prints.");
+    if (std::optional<Token> token = ParseToken(line)) {
+      list.tokens.push_back(*std::move(token));
+      continue;
     }
-    tokens.emplace_back(line);
+    list.bad_line.Update(Error(
+        Reason::kBadUsage, "line ", number, " of ", source, " is not a token.\nA token is up to ",
+        kMaxTokenBytes,
+        " ASCII characters without spaces, such as `openssl rand -hex 32` prints. A name, a colon "
+        "and a space may come before it."));
   }
-  if (tokens.empty()) return Error(Reason::kBadUsage, source, " holds no token.");
-  return tokens;
+  if (!list.tokens.empty()) return list;
+  ABSL_RETURN_IF_ERROR(list.bad_line);
+  return Error(Reason::kBadUsage, source, " holds no token.");
+}
+
+absl::StatusOr<std::vector<std::string>> ParseTokens(std::string_view text,
+                                                     std::string_view source) {
+  ABSL_ASSIGN_OR_RETURN(const TokenList list, ParseTokenList(text, source));
+  ABSL_RETURN_IF_ERROR(list.bad_line);
+  std::vector<std::string> secrets(list.tokens.size());
+  std::ranges::transform(list.tokens, secrets.begin(), &Token::secret);
+  return secrets;
 }
 
 bool IsLoopback(std::string_view address) {

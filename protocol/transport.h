@@ -14,6 +14,8 @@ inline constexpr char kReasonTrailer[] = "onnxmill-reason";
 inline constexpr char kJobIdTrailer[] = "onnxmill-job-id";
 // Milliseconds to wait before trying again, under the name that gRPC's own retries use.
 inline constexpr char kRetryTrailer[] = "grpc-retry-pushback-ms";
+// What the next try should give as Start.scratch_bytes.
+inline constexpr char kScratchTrailer[] = "onnxmill-scratch-bytes";
 
 inline constexpr auto kConnectionSettings = std::to_array<std::pair<const char*, int>>({
     // Left to itself, gRPC widens a stream's window whenever the reader lags, as a disk does, and

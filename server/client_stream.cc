@@ -1,8 +1,10 @@
 #include "server/client_stream.h"
 
 #include <chrono>
+#include <string>
 
 #include "base/size.h"
+#include "grpc/grpc.h"
 
 namespace onnxmill {
 
@@ -37,11 +39,19 @@ absl::Status ClientStream::Write(const v1::ConvertResponse& response) {
 absl::Status ClientStream::Wait(absl::FunctionRef<uint64_t()> operation) {
   const Clock::time_point start = Clock::now();
   uint64_t bytes = 0;
-  // Only cancelling ends a blocked read, so the client sees CANCELLED and the log has the reason.
   const bool in_time = server_.watchdog.Guard(
-      patience_.left(), [&] { bytes = operation(); }, [&] { context_.TryCancel(); });
+      patience_.left(), [&] { bytes = operation(); }, [&] { Cancel(Stalled()); });
   patience_.Record(Clock::now() - start, bytes);
-  if (in_time && patience_.left() > Clock::duration::zero()) return absl::OkStatus();
+  return in_time && patience_.left() > Clock::duration::zero() ? absl::OkStatus() : Stalled();
+}
+
+// TryCancel takes no message.
+void ClientStream::Cancel(const absl::Status& why) const {
+  grpc_call_cancel_with_status(context_.c_call(), GRPC_STATUS_CANCELLED,
+                               std::string(why.message()).c_str(), nullptr);
+}
+
+absl::Status ClientStream::Stalled() const {
   return Error(Reason::kStalled, "the client was silent for ",
                FormatSeconds(server_.limits().stall_timeout_seconds()),
                ", or fell that far behind a rate of ",

@@ -22,9 +22,14 @@ class ClientStream {
   // Fails if the job should go no further.
   absl::Status CheckOpen() const;
 
+  // Ends the call, and with it a blocked read or write, from any thread. The client sees CANCELLED,
+  // with the message of `why`.
+  void Cancel(const absl::Status& why) const;
+
  private:
   // `operation` returns how many bytes of files it moved.
   absl::Status Wait(absl::FunctionRef<uint64_t()> operation);
+  absl::Status Stalled() const;
   absl::Status Ended() const;
 
   ServerState& server_;

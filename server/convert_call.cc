@@ -13,6 +13,7 @@
 #include "protocol/chunks.h"
 #include "protocol/failed_report.h"
 #include "protocol/message_parts.h"
+#include "protocol/transport.h"
 
 namespace onnxmill {
 namespace {
@@ -29,25 +30,37 @@ std::string NewJobId() {
 
 ConvertCall::ConvertCall(ServerState& server, grpc::ServerContext& context,
                          ClientStream::Raw& stream)
-    : server_(server), stream_(server, context, stream), request_(server.capabilities) {
+    : server_(server),
+      context_(context),
+      stream_(server, context, stream),
+      request_(server.capabilities) {
   entry_.set_job_id(NewJobId());
   entry_.set_peer(Printable(context.peer()));
 }
 
-absl::Status ConvertCall::Run() {
-  ABSL_RETURN_IF_ERROR(ReadRequest());
+absl::Status ConvertCall::Run(const std::string& client) {
+  entry_.set_client(client);
+  ABSL_RETURN_IF_ERROR(server_.lobby.Seat([&] { return ReadRequest(); },
+                                          [&](const absl::Status& why) { stream_.Cancel(why); }));
   ABSL_RETURN_IF_ERROR(server_.option_checker.Check(request_.passes()));
+  const Demand demand = request_.DemandOf(client, server_.settings.quick_worker_memory);
   // In this order, the files are gone before their space is given to another job.
-  ABSL_ASSIGN_OR_RETURN(Admission::Ticket ticket, server_.admission.Admit(request_.size_on_disk()));
+  ABSL_ASSIGN_OR_RETURN(Admission::Ticket ticket, server_.admission.Admit(demand));
   ABSL_ASSIGN_OR_RETURN(const JobFolder folder, server_.scratch.CreateJobFolder());
   Log(Severity::kInfo, "accepted", "", Describe());
   v1::ConvertResponse acceptance;
   acceptance.mutable_accepted()->set_job_id(entry_.job_id());
   acceptance.mutable_accepted()->set_skip_withheld(request_.skips_withheld());
+  ticket.NoteTransfer(0);
   ABSL_RETURN_IF_ERROR(stream_.Write(acceptance));
+  ABSL_RETURN_IF_ERROR(ReceiveInputs(folder, ticket));
+  ticket.EndTransfer();
 
-  ABSL_RETURN_IF_ERROR(ReceiveInputs(folder));
-  absl::StatusOr<worker::v1::JobResult> worked = Work(folder, ticket);
+  absl::StatusOr<worker::v1::JobResult> worked = Work(folder, ticket, demand);
+  if (ticket.next_try() > 0) {
+    context_.AddTrailingMetadata(kScratchTrailer, absl::StrCat(ticket.next_try()));
+  }
+  ticket.NoteTransfer(0);
   if (std::optional<v1::Report> failed = ReportOf(worked.status())) {
     ABSL_RETURN_IF_ERROR(SendReport(*std::move(failed)));
   }
@@ -57,7 +70,7 @@ absl::Status ConvertCall::Run() {
   }
   // Freeing gigabytes of cached pages takes a while, and the client need not wait for it.
   const std::jthread remover([&] { folder.RemoveInputs(); });
-  return SendOutputs(folder, std::move(result));
+  return SendOutputs(folder, ticket, std::move(result));
 }
 
 absl::Status ConvertCall::ReadRequest() {
@@ -71,7 +84,7 @@ absl::Status ConvertCall::ReadRequest() {
   return absl::OkStatus();
 }
 
-absl::Status ConvertCall::ReceiveInputs(const JobFolder& folder) {
+absl::Status ConvertCall::ReceiveInputs(const JobFolder& folder, Admission::Ticket& ticket) {
   ChunkReceiver receiver(request_.files(), folder.inputs());
   for (v1::ConvertRequest message;;) {
     ABSL_ASSIGN_OR_RETURN(const bool arrived, stream_.Read(message));
@@ -80,6 +93,7 @@ absl::Status ConvertCall::ReceiveInputs(const JobFolder& folder) {
       return Error(Reason::kProtocolMisuse, "only chunks of data may follow the list of files.");
     }
     ABSL_RETURN_IF_ERROR(receiver.Receive(message.chunk()));
+    ticket.NoteTransfer(message.chunk().data().size());
     server_.metrics.CountReceived(message.chunk().data().size());
     entry_.set_received_bytes(static_cast<double>(receiver.bytes_received()));
   }
@@ -93,7 +107,8 @@ absl::Status ConvertCall::ReceiveInputs(const JobFolder& folder) {
 }
 
 absl::StatusOr<worker::v1::JobResult> ConvertCall::Work(const JobFolder& folder,
-                                                        Admission::Ticket& ticket) {
+                                                        Admission::Ticket& ticket,
+                                                        const Demand& demand) {
   worker::v1::Job job = request_.ToJob(folder.inputs(), folder.outputs());
   job.set_threads(server_.settings.threads);
   job.set_allowance_bytes(ticket.allowance());
@@ -104,6 +119,7 @@ absl::StatusOr<worker::v1::JobResult> ConvertCall::Work(const JobFolder& folder,
   Clock::time_point last_sent;
   const auto watch = [&](const v1::Progress& progress) -> absl::Status {
     ABSL_RETURN_IF_ERROR(stream_.CheckOpen());
+    if (progress.stage() == v1::STAGE_QUEUED) started.reset();
     if (!started) entry_.set_queue_seconds(SecondsSince(queued));
     if (!started && progress.stage() != v1::STAGE_QUEUED) {
       started = Clock::now();
@@ -120,10 +136,14 @@ absl::StatusOr<worker::v1::JobResult> ConvertCall::Work(const JobFolder& folder,
     last_sent = Clock::now();
     return stream_.Write(last);
   };
-  return server_.pool.Run(job, watch, [&](uint64_t bytes) { return ticket.RaiseAllowance(bytes); });
+  auto result = server_.pool.Run(job, {demand.client, demand.is_quick}, watch,
+                                 [&](uint64_t bytes) { return ticket.RaiseAllowance(bytes); });
+  if (started) server_.metrics.CountWork(demand.client, SecondsSince(*started));
+  return result;
 }
 
-absl::Status ConvertCall::SendOutputs(const JobFolder& folder, worker::v1::JobResult result) {
+absl::Status ConvertCall::SendOutputs(const JobFolder& folder, Admission::Ticket& ticket,
+                                      worker::v1::JobResult result) {
   const std::vector<v1::File> files(result.files().begin(), result.files().end());
   v1::ConvertResponse response;
   for (v1::FileList& part : SplitFileList(files)) {
@@ -131,6 +151,7 @@ absl::Status ConvertCall::SendOutputs(const JobFolder& folder, worker::v1::JobRe
     ABSL_RETURN_IF_ERROR(stream_.Write(response));
   }
   const auto send = [&](v1::Chunk chunk) {
+    ticket.NoteTransfer(chunk.data().size());
     server_.metrics.CountSent(chunk.data().size());
     entry_.set_sent_bytes(entry_.sent_bytes() + static_cast<double>(chunk.data().size()));
     *response.mutable_chunk() = std::move(chunk);

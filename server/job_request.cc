@@ -4,6 +4,7 @@
 #include <climits>
 #include <utility>
 
+#include "absl/hash/hash.h"
 #include "absl/strings/match.h"
 #include "base/size.h"
 #include "base/text.h"
@@ -48,6 +49,7 @@ absl::Status JobRequest::Add(const v1::ConvertRequest& message) {
   ABSL_RETURN_IF_ERROR(ValidateVerify(start.verify()));
   *job_.mutable_trials() = start.trials();
   if (start.has_verify()) *job_.mutable_verify() = start.verify();
+  scratch_bytes_ = start.scratch_bytes();
   takes_copies_ = start.takes_copies();
   skips_withheld_ = takes_copies_ && !start.has_verify() &&
                     std::ranges::none_of(job_.passes(), [&](const v1::Pass& pass) {
@@ -128,6 +130,21 @@ absl::Status JobRequest::CheckWithheld(const v1::File& file) {
     at = range.offset() + range.size();
   }
   return absl::OkStatus();
+}
+
+Demand JobRequest::DemandOf(const std::string& client, uint64_t quick_memory) const {
+  uint64_t key = absl::HashOf(client, job_.output().SerializeAsString(), job_.has_verify());
+  for (const v1::Pass& pass : job_.passes()) key = absl::HashOf(key, pass.SerializeAsString());
+  for (const v1::File& file : files_) key = absl::HashOf(key, file.name(), file.size());
+  const bool runs_model =
+      job_.has_verify() || std::ranges::any_of(job_.passes(), [&](const v1::Pass& it) {
+        return RunsModel(it, capabilities_);
+      });
+  return {.input = size_on_disk_,
+          .allowance = scratch_bytes_,
+          .key = key,
+          .client = client,
+          .is_quick = quick_memory > 0 && !runs_model && size_on_disk_ <= quick_memory / 4};
 }
 
 worker::v1::Job JobRequest::ToJob(const std::filesystem::path& inputs,

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "onnxmill/v1/service.pb.h"
 #include "onnxmill/worker/v1/worker.pb.h"
+#include "server/line.h"
 
 namespace onnxmill {
 
@@ -26,7 +27,8 @@ class JobRequest {
   const std::vector<v1::File>& files() const { return files_; }
   const google::protobuf::RepeatedPtrField<v1::Pass>& passes() const { return job_.passes(); }
 
-  uint64_t size_on_disk() const { return size_on_disk_; }
+  // `quick_memory` is that of the quick worker, or 0.
+  Demand DemandOf(const std::string& client, uint64_t quick_memory) const;
   // Whether the client is to leave out what it offered to. If not, files() have no such ranges.
   bool skips_withheld() const { return skips_withheld_ && withheld_ranges_ > 0; }
 
@@ -52,6 +54,7 @@ class JobRequest {
   uint64_t name_bytes_ = 0;
   uint64_t file_bytes_ = 0;
   uint64_t size_on_disk_ = 0;
+  uint64_t scratch_bytes_ = 0;
 };
 
 }  // namespace onnxmill

@@ -1,5 +1,6 @@
 #include "server/listener.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/text.h"
@@ -11,9 +12,24 @@
 namespace onnxmill {
 namespace {
 
+// Probes come from the kubelet alone.
+constexpr Bounds kProbeBounds = {.connections = 64, .threads = 64, .idle_seconds = 10};
+
+void Bound(grpc::ServerBuilder& builder, const Bounds& bounds) {
+  constexpr int kHandshakeMs = 10'000;
+  builder.AddChannelArgument(GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS, bounds.connections);
+  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(bounds.threads));
+  if (bounds.idle_seconds == 0) return;
+  const int idle_ms = static_cast<int>(std::clamp(1000 * bounds.idle_seconds, 1e3, 1e9));
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, idle_ms);
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, std::min(idle_ms, kHandshakeMs));
+}
+
 absl::StatusOr<Listener> Start(grpc::ServerBuilder& builder, std::string_view flag,
                                const std::string& address,
-                               std::shared_ptr<grpc::ServerCredentials> credentials) {
+                               std::shared_ptr<grpc::ServerCredentials> credentials,
+                               const Bounds& bounds) {
+  Bound(builder, bounds);
   grpc::EnableDefaultHealthCheckService(true);
   int port = 0;
   builder.AddListeningPort(address, std::move(credentials), &port);
@@ -31,13 +47,13 @@ absl::StatusOr<Listener> Start(grpc::ServerBuilder& builder, std::string_view fl
 
 absl::StatusOr<Listener> ListenForJobs(const std::string& address,
                                        std::shared_ptr<grpc::ServerCredentials> credentials,
-                                       grpc::Service& service) {
+                                       const Bounds& bounds, grpc::Service& service) {
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   for (const auto& [name, value] : kConnectionSettings) builder.AddChannelArgument(name, value);
   builder.RegisterService(&service);
   ABSL_ASSIGN_OR_RETURN(Listener listener,
-                        Start(builder, "--listen", address, std::move(credentials)));
+                        Start(builder, "--listen", address, std::move(credentials), bounds));
   listener.server->GetHealthCheckService()->SetServingStatus(
       v1::ConversionService::service_full_name(), true);
   return listener;
@@ -46,7 +62,7 @@ absl::StatusOr<Listener> ListenForJobs(const std::string& address,
 absl::StatusOr<Listener> ListenForProbes(const std::string& address) {
   grpc::ServerBuilder builder;
   ABSL_ASSIGN_OR_RETURN(Listener listener, Start(builder, "--health-listen", address,
-                                                 grpc::InsecureServerCredentials()));
+                                                 grpc::InsecureServerCredentials(), kProbeBounds));
   listener.server->GetHealthCheckService()->SetServingStatus("liveness", true);
   listener.server->GetHealthCheckService()->SetServingStatus("", false);
   return listener;

@@ -11,6 +11,13 @@
 
 namespace onnxmill {
 
+// What clients can make a listener hold.
+struct Bounds {
+  int connections;
+  int threads;
+  double idle_seconds;  // Of a connection that has no call. 0 means no limit.
+};
+
 struct Listener {
   std::unique_ptr<grpc::Server> server;
   std::string address;  // With the port that it got.
@@ -19,7 +26,7 @@ struct Listener {
 // The service, health and reflection.
 absl::StatusOr<Listener> ListenForJobs(const std::string& address,
                                        std::shared_ptr<grpc::ServerCredentials> credentials,
-                                       grpc::Service& service);
+                                       const Bounds& bounds, grpc::Service& service);
 
 // Health alone and in plaintext, which is all that the kubelet speaks. The service "liveness" is
 // always SERVING. This port has threads of its own, so no load on the other delays a probe.

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <chrono>
 #include <cstdlib>
 #include <filesystem>
@@ -33,7 +34,20 @@ absl::Status CheckTokens(const Settings& settings) {
                  "something else encrypts the connection.");
   }
   ABSL_RETURN_IF_ERROR(StampOf(settings.token_file).status());  // A pipe can be read only once.
-  return ReadTokens(settings.token_file).status();
+  ABSL_ASSIGN_OR_RETURN(const TokenList list, ReadTokens(settings.token_file));
+  return list.bad_line;
+}
+
+Bounds BoundsFor(const Settings& settings, uint64_t descriptors) {
+  // Calls that are refused, or that ask for the capabilities, need a thread for a moment.
+  constexpr uint32_t kSpareThreads = 256;
+  const uint32_t jobs = settings.limits.max_jobs() + 1 + settings.max_slow_transfers;
+  // The jobs' files and workers must not go without.
+  const uint64_t others = std::min<uint64_t>(128 + (4 * jobs), descriptors / 2);
+  return {.connections =
+              static_cast<int>(std::min<uint64_t>(settings.max_connections, descriptors - others)),
+          .threads = static_cast<int>(jobs + kLobbySeats + kSpareThreads),
+          .idle_seconds = settings.limits.stall_timeout_seconds()};
 }
 
 // Empty if the sandbox is complete.
@@ -66,6 +80,7 @@ absl::Status Serve(const Settings& settings) {
     hurry.request_stop();
   });
 
+  const Bounds bounds = BoundsFor(settings, RaiseDescriptorLimit());
   ABSL_RETURN_IF_ERROR(CheckTokens(settings));
   ABSL_ASSIGN_OR_RETURN(const Credentials credentials, Credentials::Open(settings.tls));
   std::optional<Listener> probes;
@@ -74,7 +89,8 @@ absl::Status Serve(const Settings& settings) {
   }
   ABSL_ASSIGN_OR_RETURN(const Scratch scratch, Scratch::Open(settings.scratch_dir));
   ABSL_ASSIGN_OR_RETURN(const std::filesystem::path program, FindWorkerProgram());
-  ABSL_ASSIGN_OR_RETURN(const auto pool, WorkerPool::Start(program, settings.workers));
+  ABSL_ASSIGN_OR_RETURN(const auto pool,
+                        WorkerPool::Start(program, settings.workers, settings.quick_worker_memory));
   const std::string_view gap = GapIn(pool->capabilities().sandbox());
   if (settings.require_sandbox && !gap.empty()) {
     return Error(Reason::kBadUsage, gap,
@@ -89,7 +105,7 @@ absl::Status Serve(const Settings& settings) {
     addresses.set_metrics_address(Printable(WithPort(settings.metrics_listen, port)));
   }
   ABSL_ASSIGN_OR_RETURN(const Listener jobs,
-                        ListenForJobs(settings.listen, credentials.get(), service));
+                        ListenForJobs(settings.listen, credentials.get(), bounds, service));
   addresses.set_address(Printable(jobs.address));
   if (probes) {
     addresses.set_health_address(Printable(probes->address));
@@ -101,6 +117,11 @@ absl::Status Serve(const Settings& settings) {
                    gap.empty() ? ", in a sandbox" : ""),
       std::move(addresses));
   if (!gap.empty()) Log(Severity::kWarning, "sandbox", gap);
+  if (bounds.connections < settings.max_connections) {
+    Log(Severity::kWarning, "limits",
+        absl::StrCat("the limit on open files leaves room for only ",
+                     Plural(bounds.connections, "connection")));
+  }
 
   signalled.acquire();
   state.admission.Close();

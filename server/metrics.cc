@@ -41,6 +41,11 @@ struct Metrics::Instruments final : prometheus::Collectable {
   std::vector<std::pair<prometheus::Gauge*, std::function<uint64_t()>>> gauges;
   prometheus::Family<prometheus::Counter>& jobs =
       Declare(prometheus::BuildCounter(), "jobs_total", "Calls that ended, by OK or reason.");
+  prometheus::Family<prometheus::Counter>& client_jobs = Declare(
+      prometheus::BuildCounter(), "client_jobs_total", "The same, by the name of the token.");
+  prometheus::Family<prometheus::Counter>& client_work =
+      Declare(prometheus::BuildCounter(), "client_worker_seconds_total",
+              "The time on workers, by the name of the token.");
   prometheus::Counter& received =
       Declare(prometheus::BuildCounter(), "received_bytes_total", "Input that arrived.").Add({});
   prometheus::Counter& sent =
@@ -59,13 +64,17 @@ struct Metrics::Endpoint : prometheus::Exposer {
   using Exposer::Exposer;
 };
 
-Metrics::Metrics(const v1::Limits& limits, const Admission& admission, const WorkerPool& pool)
+Metrics::Metrics(const v1::Limits& limits, Admission& admission, const WorkerPool& pool)
     : instruments_(std::make_shared<Instruments>()) {
   Instruments& all = *instruments_;
   all.AddGauge("jobs_admitted", "Jobs that are uploading, waiting, running or downloading.",
                [&admission] { return admission.load().jobs; });
-  all.AddGauge("queue_depth", "Jobs that wait for a worker.",
-               [&pool] { return pool.load().waiting; });
+  all.AddGauge("queue_depth", "Jobs that wait for a worker, or were refused and are expected back.",
+               [&] { return pool.load().waiting + admission.load().refused; });
+  all.AddGauge("jobs_refused", "Jobs that were refused and are expected back.",
+               [&admission] { return admission.load().refused; });
+  all.AddGauge("slow_transfers", "Jobs that upload or download at under 1 MiB a second.",
+               [&admission] { return admission.load().slow_transfers; });
   all.AddGauge("workers", "The size of the pool.", [&pool] { return pool.size(); });
   all.AddGauge("workers_busy", "Workers that run a job.", [&pool] { return pool.load().busy; });
   all.AddGauge("scratch_reserved_bytes", "The scratch space that jobs hold.",
@@ -73,7 +82,10 @@ Metrics::Metrics(const v1::Limits& limits, const Admission& admission, const Wor
   all.AddGauge("scratch_budget_bytes", "The scratch space that jobs may hold.",
                [budget = limits.scratch_budget_bytes()] { return budget; });
   // rate() misses the first increase of a series that did not exist before.
-  for (const char* outcome : {"OK", "BUSY", "WORKER_CRASHED"}) all.jobs.Add({{"outcome", outcome}});
+  for (const char* outcome :
+       {"OK", "BUSY", "WORKER_CRASHED", "PASS_BROKE_MODEL", "IO_ERROR", "SERVER_DISK_FULL"}) {
+    all.jobs.Add({{"outcome", outcome}});
+  }
 }
 
 Metrics::~Metrics() = default;
@@ -103,7 +115,14 @@ void Metrics::CountPass(std::string_view name, double seconds) {
   instruments_->pass_time.Add({{"pass", std::string(name)}}, TimeBuckets()).Observe(seconds);
 }
 
-void Metrics::CountJob(const std::string& outcome, double seconds) {
+void Metrics::CountWork(const std::string& client, double seconds) {
+  if (!client.empty()) instruments_->client_work.Add({{"client", client}}).Increment(seconds);
+}
+
+void Metrics::CountJob(const std::string& client, const std::string& outcome, double seconds) {
+  if (!client.empty()) {
+    instruments_->client_jobs.Add({{"client", client}, {"outcome", outcome}}).Increment();
+  }
   instruments_->jobs.Add({{"outcome", outcome}}).Increment();
   if (outcome == "OK") instruments_->job_time.Observe(seconds);
 }

@@ -11,11 +11,12 @@
 
 namespace onnxmill {
 
-// What the server counts for Prometheus. No label comes from a client. Threads may share it.
+// What the server counts for Prometheus. No label comes from a client: their names are from the
+// file of tokens. Threads may share it.
 class Metrics {
  public:
   // Gauges are read from `admission` and `pool` at each scrape, so both must outlive this object.
-  Metrics(const v1::Limits& limits, const Admission& admission, const WorkerPool& pool);
+  Metrics(const v1::Limits& limits, Admission& admission, const WorkerPool& pool);
   Metrics(const Metrics&) = delete;
   Metrics& operator=(const Metrics&) = delete;
   ~Metrics();
@@ -27,7 +28,9 @@ class Metrics {
   void CountSent(uint64_t bytes);
   void CountWait(double seconds);
   void CountPass(std::string_view name, double seconds);
-  void CountJob(const std::string& outcome, double seconds);
+  // `client` is the name of a token, or empty.
+  void CountWork(const std::string& client, double seconds);
+  void CountJob(const std::string& client, const std::string& outcome, double seconds);
 
  private:
   struct Instruments;

@@ -47,12 +47,12 @@ grpc::Status ConversionService::Convert(
     grpc::ServerContext* context,
     grpc::ServerReaderWriter<v1::ConvertResponse, v1::ConvertRequest>* stream) {
   ConvertCall call(server_, *context, *stream);
-  absl::Status status = CheckAccess(*context);
-  if (status.ok()) status = AsSeenByClient(call.Run());
+  const absl::StatusOr<std::string> client = CheckAccess(*context);
+  const absl::Status status = client.ok() ? AsSeenByClient(call.Run(*client)) : client.status();
 
   LogEntry entry = call.Describe();
   entry.set_outcome(ReasonName(status));
-  server_.metrics.CountJob(entry.outcome(), entry.seconds());
+  server_.metrics.CountJob(entry.client(), entry.outcome(), entry.seconds());
   context->AddTrailingMetadata(kJobIdTrailer, entry.job_id());
   Log(SeverityOf(status), "job", status.message(), std::move(entry));
   return ToGrpc(status, *context);
@@ -61,22 +61,27 @@ grpc::Status ConversionService::Convert(
 grpc::Status ConversionService::GetCapabilities(grpc::ServerContext* context,
                                                 const v1::GetCapabilitiesRequest* /*request*/,
                                                 v1::GetCapabilitiesResponse* response) {
-  const absl::Status status = CheckAccess(*context);
+  const absl::Status status = CheckAccess(*context).status();
   if (status.ok()) *response->mutable_capabilities() = server_.capabilities;
   return ToGrpc(status, *context);
 }
 
-absl::Status ConversionService::CheckAccess(const grpc::ServerContext& context) const {
-  if (server_.settings.token_file.empty()) return absl::OkStatus();
-  const auto tokens = ReadTokens(server_.settings.token_file);
-  if (!tokens.ok()) {
+absl::StatusOr<std::string> ConversionService::CheckAccess(const grpc::ServerContext& context) {
+  if (server_.settings.token_file.empty()) return "";
+  const absl::StatusOr<TokenList> list = ReadTokens(server_.settings.token_file);
+  if (!list.ok()) {
     // Nobody gets in. The file may be in the middle of a rewrite, so a retry may do.
-    Log(Severity::kError, "tokens", tokens.status().message());
+    Log(Severity::kError, "tokens", list.status().message());
     return Error(Reason::kUnreachable, "the server cannot read its tokens.\nIts log says why.");
   }
+  if (const std::scoped_lock lock(mutex_);
+      std::exchange(bad_token_line_, list->bad_line) != list->bad_line && !list->bad_line.ok()) {
+    Log(Severity::kError, "tokens",
+        absl::StrCat(list->bad_line.message(), " The other lines stay in use."));
+  }
   const auto header = context.client_metadata().find(kAuthorizationHeader);
-  if (header == context.client_metadata().end()) return Authenticate("", *tokens);
-  return Authenticate({header->second.data(), header->second.size()}, *tokens);
+  if (header == context.client_metadata().end()) return Authenticate("", list->tokens);
+  return Authenticate({header->second.data(), header->second.size()}, list->tokens);
 }
 
 }  // namespace onnxmill

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <mutex>
+#include <string>
+
 #include "onnxmill/v1/service.grpc.pb.h"
 #include "server/state.h"
 
@@ -19,9 +22,12 @@ class ConversionService final : public v1::ConversionService::Service {
                                v1::GetCapabilitiesResponse* response) override;
 
  private:
-  absl::Status CheckAccess(const grpc::ServerContext& context) const;
+  // Returns the name of the caller's token.
+  absl::StatusOr<std::string> CheckAccess(const grpc::ServerContext& context);
 
   ServerState& server_;
+  std::mutex mutex_;
+  absl::Status bad_token_line_;  // As it was last logged.
 };
 
 }  // namespace onnxmill

@@ -128,6 +128,15 @@ void DefineCapacity(FlagGroup flags, Settings& settings, int& max_queue) {
   flags.AddCount(
       "--max-queue", 16, {0, 4096}, [&](int n) { max_queue = n; },
       "How many more jobs may be uploading, waiting or downloading");
+  flags.AddCount(
+      "--max-slow-transfers", 32, {0, 4096}, [&](int n) { settings.max_slow_transfers = n; },
+      "How many more may be uploading or downloading at under 1MiB a second");
+  flags.AddSize(
+      "--quick-worker-memory", "256MiB", [&](uint64_t n) { settings.quick_worker_memory = n; },
+      "Of one more worker, for small jobs that run no model; 0 means none");
+  flags.AddCount(
+      "--max-connections", 4096, {1, 1'000'000}, [&](int n) { settings.max_connections = n; },
+      "How many connections may be open");
   flags
       .AddText("--scratch-dir", "DIR", settings.scratch_dir,
                "Where jobs keep their files; best on a disk")
@@ -171,7 +180,7 @@ void DefineAccess(FlagGroup flags, Settings& settings) {
                "Require client certificates that this authority signed")
       ->needs(certificate);
   flags.AddText("--token-file", "FILE", settings.token_file,
-                "Require one of these bearer tokens, one a line");
+                "Require one of these bearer tokens; each line is TOKEN or NAME: TOKEN");
   flags.AddSwitch("--allow-plaintext-token", settings.allow_plaintext_token,
                   "Take tokens without TLS off loopback, as behind a mesh that encrypts");
 }

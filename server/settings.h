@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <variant>
@@ -22,6 +23,9 @@ struct Settings {
   std::string metrics_listen;
   int workers = 0;
   int threads = 0;
+  uint64_t quick_worker_memory = 0;
+  uint32_t max_slow_transfers = 0;
+  int max_connections = 0;
   std::filesystem::path scratch_dir;
   v1::Limits limits;
   double drain_seconds = 0;

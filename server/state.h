@@ -1,9 +1,11 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <utility>
 
 #include "server/admission.h"
+#include "server/lobby.h"
 #include "server/metrics.h"
 #include "server/option_checker.h"
 #include "server/scratch.h"
@@ -12,6 +14,9 @@
 #include "server/worker_pool.h"
 
 namespace onnxmill {
+
+// A client sends its start at once, so few calls wait for one.
+inline constexpr int kLobbySeats = 64;
 
 // What all calls share.
 struct ServerState {
@@ -26,7 +31,9 @@ struct ServerState {
   const Scratch& scratch;
   WorkerPool& pool;
   OptionChecker option_checker{pool.program()};
-  Admission admission{limits().max_jobs(), limits().scratch_budget_bytes()};
+  Lobby lobby{kLobbySeats, std::chrono::seconds(1)};
+  Admission admission{
+      {limits().max_jobs(), limits().scratch_budget_bytes(), settings.max_slow_transfers}};
   Metrics metrics{limits(), admission, pool};
   Watchdog watchdog;
   // The drain is over, and the jobs that are left have to end.

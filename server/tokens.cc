@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "openssl/crypto.h"
 #include "openssl/sha.h"
-#include "protocol/access.h"
 
 namespace onnxmill {
 namespace {
@@ -21,23 +20,24 @@ std::array<unsigned char, SHA256_DIGEST_LENGTH> Digest(std::string_view token) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<std::string>> ReadTokens(const std::filesystem::path& file) {
+absl::StatusOr<TokenList> ReadTokens(const std::filesystem::path& file) {
   ABSL_ASSIGN_OR_RETURN(const std::string text, ReadSecretFile(file));
-  return ParseTokens(text, Quote(file.native()));
+  return ParseTokenList(text, Quote(file.native()));
 }
 
-absl::Status Authenticate(std::string_view authorization, const std::vector<std::string>& tokens) {
+absl::StatusOr<std::string> Authenticate(std::string_view authorization,
+                                         std::span<const Token> tokens) {
   if (!absl::StartsWithIgnoreCase(authorization, kBearerPrefix)) {
     return Error(Reason::kUnauthenticated,
                  "the server asks for a bearer token.\nGive `token_file`, or set ONNXMILL_TOKEN "
                  "for the CLI.");
   }
   const auto given = Digest(absl::StripAsciiWhitespace(authorization.substr(kBearerPrefix.size())));
-  bool matches = false;
-  for (const std::string& token : tokens) {
-    matches |= CRYPTO_memcmp(given.data(), Digest(token).data(), given.size()) == 0;
+  const Token* match = nullptr;
+  for (const Token& token : tokens) {
+    if (CRYPTO_memcmp(given.data(), Digest(token.secret).data(), given.size()) == 0) match = &token;
   }
-  if (matches) return absl::OkStatus();
+  if (match != nullptr) return match->name;
   return Error(Reason::kUnauthenticated,
                "the server does not accept this token.\nIt may have been replaced: ask for the "
                "current one.");

@@ -1,67 +1,110 @@
 #include "server/worker_pool.h"
 
-#include <utility>
+#include <algorithm>
+#include <ranges>
+#include <system_error>
 
 #include "absl/cleanup/cleanup.h"
+#include "files/file.h"
 
 namespace onnxmill {
+namespace {
+
+worker::v1::Job WithAtMost(uint64_t memory, worker::v1::Job job) {
+  const uint64_t usual = job.limits().worker_memory_bytes();
+  job.mutable_limits()->set_worker_memory_bytes(usual > 0 ? std::min(usual, memory) : memory);
+  return job;
+}
+
+absl::Status EmptyFolder(const std::filesystem::path& folder) {
+  std::error_code error;
+  std::filesystem::remove_all(folder, error);
+  if (!error) std::filesystem::create_directory(folder, error);
+  return error ? FileError(error.value(), "clear", folder.native()) : absl::OkStatus();
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<WorkerPool>> WorkerPool::Start(std::filesystem::path program,
-                                                              int size) {
-  auto pool = std::make_unique<WorkerPool>(std::move(program), size);
+                                                              int size, uint64_t quick_memory) {
+  auto pool = std::make_unique<WorkerPool>(std::move(program), size, quick_memory);
   for (int i = 0; i < size; ++i) {
-    ABSL_ASSIGN_OR_RETURN(Slot worker, Worker::Start(pool->program_));
-    pool->idle_.push_back(std::move(worker));
+    ABSL_ASSIGN_OR_RETURN(pool->idle_.emplace_back(), Worker::Start(pool->program_));
+  }
+  if (quick_memory > 0) {
+    ABSL_ASSIGN_OR_RETURN(pool->idle_quick_.emplace_back(), Worker::Start(pool->program_));
   }
   ABSL_ASSIGN_OR_RETURN(pool->capabilities_, pool->idle_.front()->GetCapabilities());
   return pool;
 }
 
-absl::StatusOr<worker::v1::JobResult> WorkerPool::Run(const worker::v1::Job& job, Watcher watch,
-                                                      Granter grant) {
+absl::StatusOr<worker::v1::JobResult> WorkerPool::Run(const worker::v1::Job& job, Claim claim,
+                                                      Watcher watch, Granter grant) {
   v1::Progress queued;
   queued.set_stage(v1::STAGE_QUEUED);
   queued.set_passes_total(job.passes_size());
-  ABSL_ASSIGN_OR_RETURN(Slot worker, Take([&] { return watch(queued); }));
-  const absl::Cleanup replace = [&] {
-    worker.reset();
-    Refill();
-  };
-  if (worker == nullptr || !worker->is_alive()) {
-    ABSL_ASSIGN_OR_RETURN(worker, Worker::Start(program_));
+  for (;; claim.is_quick = false) {
+    Turn turn = {claim};
+    const absl::Cleanup finish = [&] { Finish(turn); };
+    ABSL_RETURN_IF_ERROR(Await(turn, [&] { return watch(queued); }));
+    if (turn.worker == nullptr || !turn.worker->is_alive()) {
+      ABSL_ASSIGN_OR_RETURN(turn.worker, Worker::Start(program_));
+    }
+    if (turn.lane == &idle_) return turn.worker->Run(job, watch, grant);
+    auto result = turn.worker->Run(WithAtMost(quick_memory_, job), watch, grant);
+    if (!turn.worker->has_died()) return result;
+    ABSL_RETURN_IF_ERROR(EmptyFolder(job.output_folder()));
   }
-  return worker->Run(job, watch, grant);
 }
 
-absl::StatusOr<WorkerPool::Slot> WorkerPool::Take(absl::FunctionRef<absl::Status()> keep_waiting) {
+absl::Status WorkerPool::Await(Turn& turn, absl::FunctionRef<absl::Status()> keep_waiting) {
   std::unique_lock lock(mutex_);
-  const auto turn = queue_.emplace(queue_.end());
-  const absl::Cleanup leave = [&] {
-    queue_.erase(turn);
-    if (!queue_.empty()) queue_.front().notify_one();
-  };
-  while (!turn->wait_for(lock, kWatchInterval,
-                         [&] { return turn == queue_.begin() && !idle_.empty(); })) {
+  queue_.push_back(&turn);
+  HandOut();
+  while (!turn.served.wait_for(lock, kWatchInterval, [&] { return turn.lane != nullptr; })) {
     lock.unlock();
-    const absl::Status status = keep_waiting();
+    ABSL_RETURN_IF_ERROR(keep_waiting());
     lock.lock();
-    ABSL_RETURN_IF_ERROR(status);
   }
-  Slot worker = std::move(idle_.front());
-  idle_.pop_front();
-  return worker;
+  return absl::OkStatus();
+}
+
+void WorkerPool::Finish(Turn& turn) {
+  std::unique_lock lock(mutex_);
+  if (queue_.remove(&turn) > 0) return;
+  lock.unlock();
+  turn.worker.reset();
+  Slot fresh = Worker::Start(program_).value_or(nullptr);
+  lock.lock();
+  turn.lane->push_back(std::move(fresh));
+  --shares_[turn.claim.client].workers;
+  HandOut();
+}
+
+void WorkerPool::HandOut() {
+  for (Lane* lane : {&idle_, &idle_quick_}) {
+    while (!lane->empty()) {
+      auto takers = queue_ | std::views::filter([&](const Turn* it) {
+                      return lane == &idle_ || it->claim.is_quick;
+                    });
+      const auto next = std::ranges::min_element(
+          takers, {}, [&](const Turn* it) { return shares_[it->claim.client]; });
+      if (next == takers.end()) break;
+      Turn& turn = **next;
+      queue_.erase(next.base());
+      Share& share = shares_[turn.claim.client];
+      share = {share.workers + 1, ++served_};
+      turn.lane = lane;
+      turn.worker = std::move(lane->front());
+      lane->pop_front();
+      turn.served.notify_one();
+    }
+  }
 }
 
 WorkerPool::Load WorkerPool::load() const {
   const std::scoped_lock lock(mutex_);
   return {.waiting = queue_.size(), .busy = size_ - idle_.size()};
-}
-
-void WorkerPool::Refill() {
-  Slot worker = Worker::Start(program_).value_or(nullptr);
-  const std::scoped_lock lock(mutex_);
-  idle_.push_back(std::move(worker));
-  if (!queue_.empty()) queue_.front().notify_one();
 }
 
 }  // namespace onnxmill

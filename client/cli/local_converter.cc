@@ -7,6 +7,7 @@
 
 #include "base/duration.h"
 #include "client/conversion_files.h"
+#include "client/sample_files.h"
 #include "protocol/input_files.h"
 #include "worker/handle/handle.h"
 
@@ -51,6 +52,9 @@ absl::StatusOr<v1::Report> LocalConverter::Convert(const client::Conversion& con
   ABSL_ASSIGN_OR_RETURN(worker::v1::JobResult result, worker->Run(job, watch));
   if (conversion.stop.stop_requested()) return client::Cancelled();
   ABSL_RETURN_IF_ERROR(files.Commit(std::vector(result.files().begin(), result.files().end())));
+  if (const auto warning = client::WarningAboutSamples(conversion.samples)) {
+    result.mutable_report()->add_warnings(*warning);
+  }
   return std::move(*result.mutable_report());
 }
 

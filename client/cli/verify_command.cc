@@ -59,6 +59,9 @@ absl::StatusOr<v1::Report> CompareFiles(const VerifyFlags& flags, const std::sto
       worker::v1::JobResult result,
       RunWithoutOutput(std::move(job), stop, [&](const v1::Progress& now) { display.Show(now); }));
   display.Complete();
+  if (const auto warning = client::WarningAboutSamples(flags.trials.samples)) {
+    result.mutable_report()->mutable_verification()->add_warnings(*warning);
+  }
   return std::move(*result.mutable_report());
 }
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from tests.bench import (
     awkward,
     engine,
+    fairness,
     four_bits,
     integers,
     load,
@@ -26,6 +27,7 @@ SECTIONS = (
     engine.scaling,
     engine.memory,
     load.service,
+    fairness.fairness,
     precision.precision,
     precision.quality,
     integers.int8_convolutions,

@@ -246,6 +246,26 @@ def test_a_change_is_noticed_though_the_old_time_is_put_back(clients, tmp_path):
         onnxmill.Client(clients["python"][-1]).convert(source, tmp_path / "out", on_progress=meddle)
 
 
+def test_a_name_in_a_message_of_the_runtime_cannot_forge_a_line(tmp_path):
+    node = helper.make_node("Reshape", ["h0", "dims"], ["y"], name="n\nerror: forged")
+    dims = numpy_helper.from_array(np.array([7, 3]), "dims")
+    model = models.save(tmp_path / "model.onnx", [node], [dims], (4, 3))
+    done = subprocess.run([CLI, "verify", model, model], capture_output=True, text=True)
+    assert "forged" in done.stderr
+    assert not re.search("^error: forged", done.stdout + done.stderr, re.MULTILINE)
+
+
+def test_what_a_killed_verify_leaves_is_empty_and_goes_with_the_next(tmp_path):
+    model = models.one_file(tmp_path / "model.onnx", 32 * models.MIB)
+    (spills := tmp_path / "tmp").mkdir()
+    command, env = [CLI, "verify", model, model], os.environ | {"TMPDIR": str(spills)}
+    with subprocess.Popen([*command, "--dim", "batch=20000"], env=env) as killed:
+        wait_until(lambda: list(spills.glob("*/*")))
+        killed.kill()
+    assert sum(it.stat().st_size for it in spills.glob("*/*")) == 0
+    wait_until(lambda: run(*command, env=env) and not list(spills.iterdir()))
+
+
 def test_an_argument_cannot_forge_a_line():
     done = subprocess.run([CLI, "passes", "a", "b\nerror: forged"], capture_output=True, text=True)
     assert [line.startswith("error:") for line in done.stderr.splitlines()].count(True) == 1

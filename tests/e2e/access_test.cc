@@ -137,6 +137,18 @@ TEST_F(AccessTest, TokensAreCheckedAndCanBeReplaced) {
   EXPECT_THAT(server_->process().err(), Not(HasSubstr("-secre")));
 }
 
+TEST_F(AccessTest, ABadLineIsLoggedOnceAndNamesShowInTheLog) {
+  const std::string tokens = sandbox_.Write("tokens", "ci: first-secret\n");
+  StartServer({"--token-file", tokens});
+  access_flags_ = {"--token-file", sandbox_.Write("mine", "ci: first-secret\n")};
+  sandbox_.Write("tokens", "second secret\nci: first-secret\n");
+  for (int i = 0; i < 2; ++i) EXPECT_THAT(Convert(access_flags_), Succeeds());
+  ASSERT_TRUE(JobEndsWith("OK", 2));
+  EXPECT_EQ(server_->Log().back().client(), "ci");
+  EXPECT_EQ(std::ranges::count(server_->Log(), "tokens", &log::v1::Entry::event), 1);
+  EXPECT_THAT(server_->process().err(), Not(HasSubstr("secret")));
+}
+
 // Both refuse before they open a socket.
 TEST_F(AccessTest, NoTokenTravelsInPlaintextOffLoopback) {
   const Flags token = {"--token-file", sandbox_.Write("tokens", "secret")};

@@ -97,8 +97,12 @@ TEST_F(LimitsTest, AnOutputLargerThanItsInputIsGrantedIfThereIsRoomNow) {
   ASSERT_TRUE(other->Start(500 * kKiB));
   EXPECT_THAT(Convert({"--external-data", "never", "--retries", "0"}),
               ExitsWith(3, "the server is busy: the job needs 1.3 MiB"));
+  Process patient(Command(true, {"--external-data", "never", "--send-all", "-p", "check"}));
+  ASSERT_TRUE(JobEndsWith("BUSY", 5));
+  EXPECT_EQ(std::ranges::count(server_->Log(), "accepted", &log::v1::Entry::event), 3)
+      << "each job uploads once while there is no room";
   other.reset();
-  EXPECT_THAT(Convert({"--external-data", "never"}), Succeeds());
+  EXPECT_THAT(patient.Wait(), Succeeds());
 }
 
 TEST_F(LimitsTest, AFullQueueIsBusyAndTheClientWaitsForAPlace) {
@@ -171,7 +175,9 @@ TEST_F(LimitsTest, ASilentClientIsDroppedInEachPhase) {
   downloading.Upload(model.SerializeAsString());
 
   ASSERT_TRUE(JobEndsWith("STALLED", 3));
-  for (RawCall* call : {&before_start, &uploading, &downloading}) EXPECT_FALSE(call->Finish().ok());
+  for (RawCall* call : {&before_start, &uploading, &downloading}) {
+    EXPECT_THAT(call->Finish().status().message(), HasSubstr("the client was silent for 1s"));
+  }
 }
 
 TEST_F(LimitsTest, ATricklingClientIsDropped) {

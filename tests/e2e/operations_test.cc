@@ -141,6 +141,25 @@ TEST_F(OperationsTest, AServerEndsWithATestThatCrashes) {
   }));
 }
 
+TEST_F(OperationsTest, MetricsShowRefusedJobsAndTheNamesOfTokens) {
+  access_flags_ = {"--token-file", sandbox_.Write("tokens", "c\"i: secret")};
+  StartServer(
+      {"--metrics-listen", "127.0.0.1:0", "--max-queue", "0", "--token-file", access_flags_[1]});
+  FreezeWorker();
+  Process first(Command(true, access_flags_));
+  ASSERT_TRUE(JobHasBegun());
+  Process second(Command(true, access_flags_));
+  EXPECT_TRUE(Eventually([&] {
+    return ::testing::Value(Scrape(), AllOf(HasSubstr("\nonnxmill_queue_depth 1\n"),
+                                            HasSubstr("\nonnxmill_jobs_refused 1\n")));
+  }));
+  ThawWorker();
+  ASSERT_TRUE(JobEndsWith("OK", 2));
+  EXPECT_THAT(Scrape(), AllOf(HasSubstr(R"(client_jobs_total{client="c\"i",outcome="OK"} 2)"),
+                              HasSubstr(R"(client_worker_seconds_total{client="c\"i"} )"),
+                              HasSubstr("\nonnxmill_queue_depth 0\n")));
+}
+
 TEST_F(OperationsTest, MetricsFollowTheJobs) {
   StartServer({"--metrics-listen", "127.0.0.1:0", "--scratch-budget", "1000000"});
   FreezeWorker();
@@ -160,6 +179,8 @@ TEST_F(OperationsTest, MetricsFollowTheJobs) {
            R"(jobs_total{outcome="OK"} 2)", R"(jobs_total{outcome="UNKNOWN_PASS"} 1)",
            R"(pass_seconds_count{pass="check"} 1)", "queue_wait_seconds_count 2",
            "job_seconds_count 2", "workers 1", "workers_busy 0", "scratch_reserved_bytes 0",
+           R"(jobs_total{outcome="PASS_BROKE_MODEL"} 0)", R"(jobs_total{outcome="IO_ERROR"} 0)",
+           R"(jobs_total{outcome="SERVER_DISK_FULL"} 0)",
            absl::StrCat("received_bytes_total ", 2 * model_.size()),
            absl::StrCat("sent_bytes_total ", 2 * model_.size())}) {
     EXPECT_THAT(metrics, HasSubstr("\nonnxmill_" + line + "\n"));

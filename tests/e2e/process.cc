@@ -90,7 +90,9 @@ Server::Server(const std::filesystem::path& scratch, const std::vector<std::stri
             command.insert(command.end(), flags.begin(), flags.end());
             return command;
           }(),
-          "export ONNXMILL_LISTEN=127.0.0.1:0 ONNXMILL_WORKERS=1 && " + setup) {
+          "export ONNXMILL_LISTEN=127.0.0.1:0 ONNXMILL_WORKERS=1 ONNXMILL_QUICK_WORKER_MEMORY=0 "
+          "ONNXMILL_MAX_SLOW_TRANSFERS=0 && " +
+              setup) {
   if (Eventually([&] { return !Log().empty(); })) start_ = Log().front();
   if (address().empty()) throw std::runtime_error("the server did not start: " + process_.err());
 }

@@ -55,7 +55,8 @@ class Process {
   std::optional<int> status_;
 };
 
-// An onnxmill-server on a free loopback port, with one worker. Other flags override those two.
+// An onnxmill-server on a free loopback port, with one worker, no quick one, and no places for slow
+// transfers. Flags override those.
 class Server {
  public:
   Server(const std::filesystem::path& scratch, const std::vector<std::string>& flags,

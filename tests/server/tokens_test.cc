@@ -6,6 +6,8 @@
 namespace onnxmill {
 namespace {
 
+using ::testing::FieldsAre;
+
 TEST(Tokens, AFileIsReadAsEditorsSaveIt) {
   EXPECT_THAT(Must(ParseTokens("\xEF\xBB\xBFone\r\n\n# old\n  two \t", "f")),
               ::testing::ElementsAre("one", "two"));
@@ -14,12 +16,19 @@ TEST(Tokens, AFileIsReadAsEditorsSaveIt) {
   EXPECT_THAT(error.message(), ::testing::Not(::testing::HasSubstr("secret")));
 }
 
+TEST(Tokens, MayHaveNamesAndABadLineCostsNoOther) {
+  const TokenList list = Must(ParseTokenList("a:b\nci:\t one\nteam a: two\nweb:\nml: c:", "f"));
+  EXPECT_THAT(list.tokens, ::testing::ElementsAre(FieldsAre("", "a:b"), FieldsAre("ci", "one"),
+                                                  FieldsAre("ml", "c:")));
+  EXPECT_THAT(list.bad_line, Fails(Reason::kBadUsage, "line 3 of f"));
+}
+
 TEST(Tokens, OnlyAWholeTokenGetsIn) {
-  const std::vector<std::string> tokens = {"one", "two"};
-  for (const char* good : {"Bearer one", "bearer  two "}) {
-    EXPECT_EQ(Authenticate(good, tokens), absl::OkStatus());
-  }
-  for (const char* bad : {"", "one", "Bearer ", "Bearer on", "Bearer ones", "Bearer ONE"}) {
+  const std::vector<Token> tokens = {{"", "one"}, {"ci", "two"}};
+  EXPECT_EQ(Must(Authenticate("Bearer one", tokens)), "");
+  EXPECT_EQ(Must(Authenticate("bearer  two ", tokens)), "ci");
+  for (const char* bad :
+       {"", "one", "Bearer ", "Bearer on", "Bearer ones", "Bearer ONE", "Bearer ci"}) {
     EXPECT_THAT(Authenticate(bad, tokens), Fails(Reason::kUnauthenticated, "")) << bad;
   }
 }

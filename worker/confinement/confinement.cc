@@ -70,9 +70,6 @@ absl::Status LimitResources(const v1::Limits& limits) {
     ABSL_RETURN_IF_ERROR(
         Lower(RLIMIT_FSIZE, std::max(limits.max_output_bytes(), limits.scratch_budget_bytes())));
   }
-  if (limits.worker_memory_bytes() > 0 && !kHasShadowMemory) {
-    ABSL_RETURN_IF_ERROR(Lower(RLIMIT_DATA, limits.worker_memory_bytes()));
-  }
   return absl::OkStatus();
 }
 
@@ -89,7 +86,10 @@ absl::Status Confine(const worker::v1::Job& job) {
   ABSL_RETURN_IF_ERROR(LimitResources(job.limits()));
   prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
   if (LandlockAbi() > 0) ABSL_RETURN_IF_ERROR(KeepToFilesOf(job));
-  return CanFilterCalls() ? FilterCalls() : absl::OkStatus();
+  if (CanFilterCalls()) ABSL_RETURN_IF_ERROR(FilterCalls());
+  // Last, so that too small a limit shows as a lack of memory, and not as a broken sandbox.
+  const uint64_t memory = job.limits().worker_memory_bytes();
+  return memory > 0 && !kHasShadowMemory ? Lower(RLIMIT_DATA, memory) : absl::OkStatus();
 }
 
 }  // namespace onnxmill

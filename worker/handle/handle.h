@@ -42,6 +42,8 @@ class Worker {
   ~Worker();
 
   bool is_alive() const { return !channel_.WaitForClose(std::chrono::milliseconds(0)); }
+  // Whether the job ended with a crash, or for lack of memory.
+  bool has_died() const { return wait_status_.has_value(); }
 
   // Waits for the process to be ready. At most once, and before Run.
   absl::StatusOr<v1::Capabilities> GetCapabilities();

@@ -75,6 +75,7 @@ class Access:
             return []
         lines = (line.strip() for line in text.split("\n"))
         token = next((line for line in lines if line and not line.startswith("#")), "")
+        token = re.sub(r"^[!-~]{1,64}:[ \t]+", "", token)  # Its name, as a server's file has it.
         if not re.fullmatch("[!-~]{1,4096}", token):
             raise error(
                 "BAD_USAGE",

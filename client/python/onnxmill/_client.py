@@ -169,7 +169,8 @@ class Client:
         on_progress: Callable[[Progress], object] | None,
     ) -> Report:
         inputs = find_inputs(source)
-        uploads = inputs + find_samples(map(Path, samples))
+        sample_files, warnings = find_samples(map(Path, samples))
+        uploads = inputs + sample_files
         usual_limit = 16 * sum(file.message.size for file in inputs) + (4 << 30)
         destination = Destination(
             model, start.output, inputs, self._max_download_bytes or usual_limit
@@ -181,6 +182,7 @@ class Client:
                 for file in uploads:
                     file.check_unchanged()
                 download.commit()
+                report.warnings.extend(warnings)
                 return report
 
         return with_retries(call, self._access, self._retries, timeout)
@@ -217,6 +219,7 @@ def _run(
         if start.HasField("verify"):
             check_verdict(report, start.verify)
     except Error as failure:
+        start.scratch_bytes = max(start.scratch_bytes, connection.scratch_bytes)
         if report.HasField("verification"):
             report.ok = False
             failure.report = report

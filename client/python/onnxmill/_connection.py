@@ -21,6 +21,8 @@ _OPTIONS: dict[str, int | str] = {
     "grpc.http2.max_pings_without_data": 0,
     # A shared connection would take each retry to the same replica.
     "grpc.use_local_subchannel_pool": 1,
+    # Otherwise each retry would go to the first address of a name.
+    "grpc.service_config": '{"loadBalancingConfig":[{"pick_first":{"shuffleAddressList":true}}]}',
     # gRPC's own retries cannot replay an upload.
     "grpc.enable_retries": 0,
     # Despite its name, this is how long to wait for a connection.
@@ -35,6 +37,7 @@ class Connection(contextlib.AbstractContextManager["Connection"]):
         self._access = access
         self.job_id = ""
         self.retry_hint_seconds = 0.0
+        self.scratch_bytes = 0  # What the next try should ask for.
         self.call_options: dict[str, Any] = {
             "metadata": access.metadata(),
             "timeout": None if deadline is None else deadline - time.monotonic(),
@@ -63,6 +66,8 @@ class Connection(contextlib.AbstractContextManager["Connection"]):
         self.job_id = trailers.get("onnxmill-job-id", self.job_id)
         with contextlib.suppress(KeyError, ValueError, OverflowError):
             self.retry_hint_seconds = int(trailers["grpc-retry-pushback-ms"]) / 1000
+        if (size := trailers.get("onnxmill-scratch-bytes", "")).isdecimal() and len(size) < 20:
+            self.scratch_bytes = int(size)
         code, cause = failure.code().name, failure.details() or ""
         if reason := trailers.get("onnxmill-reason"):
             return peer_error(code, reason, cause)

@@ -11,24 +11,26 @@ from onnxmill.v1 import job_pb2
 _Set = tuple[str, list[Path]]
 
 
-def find_samples(paths: Iterable[Path]) -> list[InputFile]:
+def find_samples(paths: Iterable[Path]) -> tuple[list[InputFile], list[str]]:
+    """The files, and warnings about those that are left out."""
+    warnings: list[str] = []
     samples: list[InputFile] = []
     names: set[str] = set()
     for path in paths:
-        for name, files in _sets_at(path):
+        for name, files in _sets_at(path, warnings):
             unique = f"{name} ({len(samples)})" if name in names else name
             names.add(unique)
             samples += [
                 InputFile(printable(f"{unique}/{file.name}", 1024), file, job_pb2.FILE_ROLE_SAMPLE)
                 for file in files
             ]
-    return samples
+    return samples, warnings[:1]
 
 
-def _sets_at(path: Path) -> list[_Set]:
+def _sets_at(path: Path, warnings: list[str]) -> list[_Set]:
     if path.suffix.lower() in (".npy", ".npz") and not path.is_dir():
         return [(path.name, [path])]
-    if sets := list(_sets_in(path, may_hold_folders=True)):
+    if sets := list(_sets_in(path, warnings, may_hold_folders=True)):
         return sets
     raise error(
         "BAD_SAMPLE",
@@ -37,18 +39,24 @@ def _sets_at(path: Path) -> list[_Set]:
     )
 
 
-def _sets_in(folder: Path, *, may_hold_folders: bool) -> Iterator[_Set]:
+def _sets_in(folder: Path, warnings: list[str], *, may_hold_folders: bool) -> Iterator[_Set]:
     with file_errors("list the samples in", folder):
         # macOS leaves a hidden ._NAME.npy beside each file that it copies to another system.
         entries = sorted(it for it in folder.iterdir() if not it.name.startswith("._"))
     if files := [it for it in entries if _is_part_of_a_set(it.name.lower())]:
+        warnings += [
+            f"{quote(it)} is no sample, because its folder has other input files. "
+            "To use it, name it in `samples`."
+            for it in entries
+            if it.suffix.lower() == ".npz"
+        ]
         yield folder.resolve().name, files
         return
     for entry in entries:
         if entry.suffix.lower() == ".npz":
             yield entry.name, [entry]
         elif may_hold_folders and not entry.name.startswith(".") and entry.is_dir():
-            yield from _sets_in(entry, may_hold_folders=False)
+            yield from _sets_in(entry, warnings, may_hold_folders=False)
 
 
 def _is_part_of_a_set(name: str) -> bool:

@@ -68,6 +68,26 @@ def test_what_will_not_pass_is_not_tried_again(source, target, script, retries):
     assert len(server.peers) == 1
 
 
+def test_a_job_that_had_to_grow_asks_for_that_size(source, target, waits):
+    asked = []
+
+    def outgrown(requests, context):
+        asked.append(next(requests).start.scratch_bytes)
+        trailers = [("onnxmill-reason", "BUSY"), ("onnxmill-scratch-bytes", "12345")]
+        context.set_trailing_metadata(trailers)
+        context.abort(StatusCode.UNAVAILABLE, "no")
+
+    with FakeServer(outgrown, outgrown, SUCCEED) as server:
+        onnxmill.Client(server.address).convert(source, target)
+    assert asked == [0, 12345]
+
+
+def test_retries_reach_each_address_of_a_name(source, target, waits):
+    with FakeServer(BUSY) as full, FakeServer(SUCCEED) as free:
+        onnxmill.Client(f"ipv4:{full.address},{free.address}").convert(source, target)
+    assert len(free.peers) == 1
+
+
 def test_a_silent_server_runs_into_the_timeout(source, target):
     def stay_silent(requests, context):
         ended = threading.Event()

@@ -35,7 +35,10 @@ def test_each_folder_of_samples_is_one_run(client, source, target, tmp_path):
         (folder / "._h0.npy").write_text("not a sample")
     for samples, count in [(folders, 2), (str(folders[0]), 1)]:
         report = client.convert(source, target, verify=True, samples=samples)
-        assert report.verification.samples == count
+        assert (report.verification.samples, report.warnings) == (count, [])
+    np.savez(folders[0] / "more.npz", h0=models.noise(2, 512), flag=True)
+    (warning,) = client.convert(source, target, verify=True, samples=folders).warnings
+    assert 'more.npz" is no sample' in warning
     with fails_with("BAD_SAMPLE", "holds no NAME.npy"):
         client.convert(source, target, verify=True, samples=source.parent)
 
