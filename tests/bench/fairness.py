@@ -1,6 +1,7 @@
 """How long a job takes on a server that others keep busy."""
 
 import contextlib
+import os
 import statistics
 import subprocess
 import sys
@@ -70,7 +71,8 @@ def row(title: str, model: Path, crowd: Crowd, *flags: str) -> list[str]:
                 output.unlink()
 
     with serve(model.with_name("scratch"), "--workers=2", *flags) as server:
-        alone = statistics.median(times(server))
+        os.sync()
+        alone = min(times(server))
         with crowd(server):
             crowded = list(times(server))
     usual = statistics.median(crowded)
@@ -107,4 +109,4 @@ def rows(folder: Path) -> Iterator[list[str]]:
 def fairness(bench: Bench) -> None:
     with contextlib.redirect_stdout(None):  # Each process prints its log as it stops.
         table = list(rows(bench.folder))
-    print_table("2 workers | alone | median | slowest | x alone", table)
+    print_table("2 workers | alone, at best | median | slowest | x alone", table)
