@@ -76,8 +76,7 @@ class AdmissionLine : public ::testing::Test {
     now_ += 1ms;
     auto ticket =
         admission_->Admit({.input = input, .key = key, .client = client, .is_quick = is_quick});
-    if (ticket.ok()) tickets_.emplace(key, *std::move(ticket));
-    return ticket.ok();
+    return ticket.ok() && tickets_.emplace(key, *std::move(ticket)).second;
   }
   void End(uint64_t key) { tickets_.erase(key); }
 
@@ -172,8 +171,8 @@ TEST_F(AdmissionLine, EveryJobGetsInHoweverManySmallOnesArrive) {
     for (int tick = 0; tick < 500; ++tick, now_ += 250ms) {
       for (uint64_t key = 0; key < clients.size(); ++key) {
         Client& it = clients[key];
-        if (it.ticks_left > 0 && --it.ticks_left == 0) End(key);
-        if (it.ticks_left > 0) continue;
+        if (--it.ticks_left > 0) continue;
+        End(key);
         it.waited = Try(key, it.input) ? 0 : it.waited + 1;
         if (it.waited == 0) it.ticks_left = 1 + static_cast<int>(random() % 4);
         ASSERT_LT(it.waited, 5 * std::ssize(clients)) << "seed " << seed;
