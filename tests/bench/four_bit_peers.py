@@ -8,6 +8,7 @@ import logging
 import sys
 
 import numpy as np
+import onnx
 import torch  # noqa: F401  Its own C++ library has to be the one that is loaded.
 from onnxruntime.quantization import matmul_nbits_quantizer as q
 
@@ -20,8 +21,9 @@ def quantize(method: str, source: str, target: str, feeds: str) -> None:
         "GPTQ": lambda: q.GPTQWeightOnlyQuantConfig([dict(np.load(feeds))], block_size=32),
     }
     logging.disable(logging.INFO)
+    # Given a path, some methods write references into the input's data file.
     quantizer = q.MatMulNBitsQuantizer(
-        source, bits=4, block_size=32, accuracy_level=4, algo_config=configs[method]()
+        onnx.load(source), bits=4, block_size=32, accuracy_level=4, algo_config=configs[method]()
     )
     quantizer.process()
     quantizer.model.save_model_to_file(target, True)

@@ -112,7 +112,7 @@ def outcome(original: Path, converted: Path, samples: list[str]) -> str:
     """The verdict in a few words, with the lowest cosine similarity."""
     command: Command = [CLI, "verify", original, converted, "--json", *samples]
     found = json.loads(subprocess.run(command, capture_output=True).stdout or "{}")
-    if found.get("verdict", "VERDICT_NOT_VERIFIED") == "VERDICT_NOT_VERIFIED":
+    if not found.get("outputs") or found["verdict"] == "VERDICT_NOT_VERIFIED":
         return "does not run"
     outputs = found["outputs"] + found["emulated_outputs"]
     if "past float16" in found["reason"] or any(it["new_non_finite"] for it in outputs):
