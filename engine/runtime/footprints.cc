@@ -66,10 +66,10 @@ uint64_t BytesAtRunTime(DataType type, uint64_t elements) {
 uint64_t GuessFromInputs(const Node& node, const Facts& facts, const Analysis& analysis,
                          const Footprints& known) {
   const Value* first = node.optional_input(0);
-  const int64_t from = analysis.Of(first).size(-1).value_or(0);
-  if (const std::optional<int64_t> to = facts.size(-1);
-      to && from > 0 && Has(node, kAppliesWeights)) {
-    return std::min(known.Of(first) / from, kMostBytes / std::max<int64_t>(*to, 1)) * *to;
+  const int64_t from = analysis.Of(first).size(-1).value_or(node.Int("K", 0));
+  const int64_t to = facts.size(-1).value_or(node.Int("N", 0));
+  if (from > 0 && to > 0 && Has(node, kAppliesWeights)) {
+    return std::min(known.Of(first) / from, kMostBytes / to) * to;
   }
   uint64_t largest = 0;
   for (const Value* input : node.inputs()) {
@@ -80,7 +80,8 @@ uint64_t GuessFromInputs(const Node& node, const Facts& facts, const Analysis& a
 
 }  // namespace
 
-absl::StatusOr<Footprints> EstimateFootprints(const Model& model, const Feeds& feeds) {
+absl::StatusOr<Footprints> EstimateFootprints(const Model& model, const Feeds& feeds,
+                                              uint64_t budget) {
   const SampleSizes sizes(model.graph(), feeds);
   ConstantReader reader;
   const Analysis analysis = Analysis::OfModel(model, reader, Hints::kShapes);
@@ -97,7 +98,8 @@ absl::StatusOr<Footprints> EstimateFootprints(const Model& model, const Feeds& f
       bytes =
           BytesAtRunTime(facts.type.value_or(DataType::kFloat), ElementCount(*dims).value_or(0));
     } else if (value.producer() != nullptr) {
-      bytes = GuessFromInputs(*value.producer(), facts, analysis, footprints);
+      bytes =
+          std::min(GuessFromInputs(*value.producer(), facts, analysis, footprints), budget / 16);
     }
     footprints.bytes[&value] = bytes;
   };

@@ -21,7 +21,9 @@ struct Footprints {
 };
 
 // For inputs of the sizes of `feeds`. A size that depends on the data is guessed from the node's
-// inputs.
-absl::StatusOr<Footprints> EstimateFootprints(const Model& model, const Feeds& feeds);
+// inputs. Guesses compound, so none is more than a small share of `budget`: they may cut a model
+// into pieces, and should not have it refused.
+absl::StatusOr<Footprints> EstimateFootprints(const Model& model, const Feeds& feeds,
+                                              uint64_t budget);
 
 }  // namespace onnxmill

@@ -187,8 +187,8 @@ Runner::Runner(Model model, const TrialSettings& settings, Spill& spill)
 }
 
 absl::StatusOr<RunNeeds> Runner::Needs(const Feeds& feeds, const RunOptions& options) const {
-  ABSL_ASSIGN_OR_RETURN(const Footprints footprints, EstimateFootprints(model_, feeds));
   const uint64_t budget = settings_.budget.bytes;
+  ABSL_ASSIGN_OR_RETURN(const Footprints footprints, EstimateFootprints(model_, feeds, budget));
   return NeedsOf(PiecesFor(model_, footprints, budget, options), footprints, budget);
 }
 
@@ -202,12 +202,12 @@ absl::Status Runner::CheckFits(const RunNeeds& needs) const {
 }
 
 absl::StatusOr<RunSummary> Runner::Run(const Selection& samples, const RunOptions& options) const {
+  const uint64_t budget = settings_.budget.bytes;
   Footprints footprints;
   {
     ABSL_ASSIGN_OR_RETURN(const Feeds largest, samples.read(samples.largest));
-    ABSL_ASSIGN_OR_RETURN(footprints, EstimateFootprints(model_, largest));
+    ABSL_ASSIGN_OR_RETURN(footprints, EstimateFootprints(model_, largest, budget));
   }
-  const uint64_t budget = settings_.budget.bytes;
   const std::vector<Piece> pieces = PiecesFor(model_, footprints, budget, options);
   if (!options.optimize) ABSL_RETURN_IF_ERROR(CheckFits(NeedsOf(pieces, footprints, budget)));
   return Passage(model_, footprints, samples, options, settings_, spill_).Through(pieces);

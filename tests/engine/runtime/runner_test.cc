@@ -86,6 +86,19 @@ TEST_F(RunnerTest, RefusesANodeThatCannotFitWithTheSizeThatWouldDo) {
   EXPECT_THAT(Must(ConvertVerified("to_float16", model)).verification(), Passes());
 }
 
+TEST_F(RunnerTest, GuessesThatCompoundGetNoModelRefused) {
+  std::string text =
+      R"(g (float[8,1] x) => (float[?,1] h12) <int64[1] last = {1}, bool[8] rows = {1,0,1,1,0,1,1,1}> {
+      h0 = Compress <axis = 0> (x, rows))";
+  for (int i = 0; i < 12; ++i) {
+    absl::StrAppend(&text, " p", i, " = MatMul(h", i, ", w) h", i + 1, " = ReduceSum(p", i,
+                    ", last)");
+  }
+  onnx::ModelProto model = ParseModel(text + " }");
+  *model.mutable_graph()->add_initializer() = NoiseTensor("w", {1, 64});
+  EXPECT_THAT(Must(Compare(model, model)), Passes());
+}
+
 TEST(RunBudget, IsHalfOfTheMemoryAndNoMoreThanThereIs) {
   EXPECT_EQ(RunBudget::Of(0, kGiB).bytes, 512 * kMiB);
   EXPECT_EQ(RunBudget::Of(0, 64 * kGiB).bytes, 4 * kGiB);
