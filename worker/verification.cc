@@ -16,6 +16,7 @@ namespace onnxmill {
 void AccountFor(const Step& step, const PassOutcome& outcome, VerifyOptions& options) {
   options.rounding = std::max(options.rounding, outcome.rounding);
   options.origin.was_calibrated |= outcome.ran_the_model;
+  options.origin.is_for_an_accelerator |= outcome.is_for_an_accelerator;
   if (outcome.rounding != Rounding::kNone &&
       std::ranges::count(step.pass->options, "keep_node", &OptionDescriptor::key) > 0) {
     options.origin.keeping_pass = step.pass->name;

@@ -43,6 +43,8 @@ struct PassOutcome {
   // The old and the new name of each input and output that got another. All apply at once.
   std::vector<std::pair<std::string, std::string>> renames;
   bool ran_the_model = false;
+  // The result is meant for an accelerator, so the limits of this processor's kernels do not count.
+  bool is_for_an_accelerator = false;
 };
 
 class EditContext {
@@ -89,6 +91,7 @@ class EditContext {
     outcome_.renames.emplace_back(std::move(from), std::move(to));
   }
   void NoteRanTheModel() { outcome_.ran_the_model = true; }
+  void NoteForAnAccelerator() { outcome_.is_for_an_accelerator = true; }
 
   const PassOutcome& outcome() const { return outcome_; }
 

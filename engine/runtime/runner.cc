@@ -88,6 +88,7 @@ class Passage {
         LoadPiece(model_, piece, TypesOfCut(piece),
                   {.threads = settings_.threads,
                    .optimize = optimize,
+                   .exact_sums = options_.exact_sums,
                    .observer = options_.observer,
                    .memory = &memory_,
                    .record_prefix = options_.lists_kernels ? spill_.path().native() : ""}));

@@ -23,6 +23,7 @@ namespace onnxmill {
 struct RunOptions {
   // With ONNX Runtime's default optimizations. The first sample is then timed too.
   bool optimize = false;
+  bool exact_sums = false;  // See SessionSettings.
   // Whether to find out which kernels run for the first sample.
   bool lists_kernels = false;
   // For the model's Probe nodes. Each sees the samples in order.

@@ -153,6 +153,7 @@ Ort::SessionOptions OptionsFor(const SessionSettings& settings, size_t model_byt
       .DisableMemPattern()
       .AddConfigEntry("session.load_model_format", "ONNX");
   if (!settings.record_prefix.empty()) options.EnableProfiling(settings.record_prefix.c_str());
+  if (settings.exact_sums) options.AddConfigEntry("session.disable_quant_qdq", "1");
   if (settings.optimize) return options;
   options
       .SetGraphOptimizationLevel(ORT_DISABLE_ALL)

@@ -38,6 +38,8 @@ struct SessionSettings {
   int threads = 1;
   // As users run a model. Otherwise each node computes what its definition says.
   bool optimize = false;
+  // Keeps quantized pairs out of the integer kernels, which on AVX2 saturate on weights past 64.
+  bool exact_sums = false;
   Observer observer;
   // Tensors that are read once, and fed to every run that has no other value for them.
   std::vector<NamedValue> fed_weights;

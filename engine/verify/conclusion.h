@@ -15,6 +15,7 @@ struct Provenance {
   // The last pass that rounded, and that takes keep_node.
   std::string keeping_pass;
   bool was_calibrated = false;
+  bool is_for_an_accelerator = false;
 };
 
 // Why a run could not be made, and what follows from that.

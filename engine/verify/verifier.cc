@@ -224,7 +224,9 @@ class Verifier {
     return Attempt(obstacle, [&]() -> absl::Status {
       ABSL_ASSIGN_OR_RETURN(const RunSummary run,
                             reference.Compare(runner, evidence_.pairing, round, options, growing));
-      if (is_first && options.optimize) evidence_.facts.set_converted_seconds(run.seconds);
+      if (is_first && options.optimize && !options.exact_sums) {
+        evidence_.facts.set_converted_seconds(run.seconds);
+      }
       if (options.lists_kernels) {
         evidence_.facts.set_integer_kernels(std::ranges::count_if(run.kernels, IsIntegerKernel));
       }
@@ -255,13 +257,15 @@ class Verifier {
               .status());
     }
     if (!runs || !optimize_) return absl::OkStatus();
+    const bool exact_sums = options_.origin.is_for_an_accelerator;
     return Compare({v1::VERDICT_DIFFERS,
                     "with ONNX Runtime's default optimizations, the original runs, and the "
                     "converted model does not"},
                    *converted_,
                    {.optimize = true,
-                    .lists_kernels =
-                        round.indices.front() == 0 && evidence_.facts.quantized_layers() > 0},
+                    .exact_sums = exact_sums,
+                    .lists_kernels = round.indices.front() == 0 && !exact_sums &&
+                                     evidence_.facts.quantized_layers() > 0},
                    reference, round, evidence_.optimized)
         .status();
   }

@@ -56,12 +56,13 @@ class Referee {
 
   size_t size() const { return held_out_.indices.size(); }
 
-  absl::StatusOr<Accuracy> Score(Model candidate) const {
+  absl::StatusOr<Accuracy> Score(Model candidate, bool exact_sums) const {
     Tallies tallies = TalliesFor(pairing_, criteria_);
     trials_.meter->Expect(size());
     ABSL_RETURN_IF_ERROR(reference_
                              .Compare(Runner(std::move(candidate), trials_, spill_), pairing_,
-                                      held_out_, {.optimize = true}, tallies)
+                                      held_out_, {.optimize = true, .exact_sums = exact_sums},
+                                      tallies)
                              .status());
     ABSL_RETURN_IF_ERROR(SettleWhichAreScores(pairing_, criteria_, {&tallies}));
     Accuracy accuracy;
@@ -172,7 +173,8 @@ absl::Status Budget::Spend(const Model& model, const Samples& samples, Write wri
     const size_t count =
         enough == ranked.size() ? std::min(2 * least, enough - 1) : (least + enough) / 2;
     ABSL_ASSIGN_OR_RETURN(Model candidate, write(without_worst(count)));
-    ABSL_ASSIGN_OR_RETURN(tried[count], referee.Score(std::move(candidate)));
+    ABSL_ASSIGN_OR_RETURN(
+        tried[count], referee.Score(std::move(candidate), context.outcome().is_for_an_accelerator));
     if (tried[count].is_enough) {
       enough = count;
     } else {

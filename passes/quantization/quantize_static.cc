@@ -84,7 +84,8 @@ void PlaceForOnnxRuntime(const Model& model, Int8Recipe& recipe) {
   };
 }
 
-void PlaceForTensorRt(Int8Recipe& recipe) {
+void PlaceForTensorRt(Int8Recipe& recipe, PassContext& context) {
+  context.NoteForAnAccelerator();
   recipe.objection = ObjectionOfTensorRt;
   recipe.settings.max_code = 127;
   recipe.settings.grids->is_symmetric = true;
@@ -112,7 +113,7 @@ absl::Status QuantizeStatic(Model& model, PassContext& context) {
                        .settings = {MaxCodeFor(options), options.Bool("calibrate"), grids},
                        .objection = ObjectionToPairs,
                        .prune = KeepWhatLosesMoreThanItGains};
-  options.String("target") == "tensorrt" ? PlaceForTensorRt(recipe)
+  options.String("target") == "tensorrt" ? PlaceForTensorRt(recipe, context)
                                          : PlaceForOnnxRuntime(model, recipe);
   return QuantizeLayers(model, recipe, context);
 }

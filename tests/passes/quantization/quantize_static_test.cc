@@ -124,6 +124,26 @@ TEST_F(QuantizeStatic, ForTensorRtEveryGridIsSymmetric) {
   }
 }
 
+TEST_F(Int8Test, TheFormForTensorRtIsNotJudgedByKernelsThatSaturate) {
+  // Every product is 255 * 127, and AVX2's fastest kernel has no room for two of those.
+  const auto ones = [](std::string_view name, const std::vector<int64_t>& dims) {
+    onnx::TensorProto tensor = NoiseTensor(std::string(name), dims);
+    tensor.set_raw_data(BytesOf(std::vector<float>(tensor.raw_data().size() / 4, 1)));
+    return tensor;
+  };
+  onnx::ModelProto model =
+      ParseModel("g (float[n,64] x) => (float[n,64] y) { a = MatMul(x, u)  y = MatMul(a, v) }");
+  for (const char* name : {"u", "v"}) {
+    *model.mutable_graph()->add_initializer() = ones(name, {64, 64});
+  }
+  for (int i = 0; i < 4; ++i) {
+    AddSample(absl::StrCat(i, "/input_0.pb"), ones("x", {8, 64}).SerializeAsString());
+  }
+  EXPECT_LT(Quantize("quantize_static(target=tensorrt)", model), 0.02);
+  EXPECT_EQ(counter("layers_quantized"), 2);
+  EXPECT_FALSE(report_.verification().has_converted_seconds());
+}
+
 TEST_F(QuantizeStatic, GivesTheSameBytesAtAnyBudgetAndOnAnyNumberOfThreads) {
   Must(Convert(Residual(), {.chain = "quantize_static(calibrate)", .threads = 1, .more = more_}));
   const std::string whole = ReadBytes(output());
