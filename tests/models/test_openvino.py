@@ -61,10 +61,13 @@ def test_agrees_with_onnx_runtime(convert, openvino, tmp_path_factory, make, cha
     flags = ["--verify", "--max-rms-error", "0.6", *samples]
     target, report = convert(model.path, f"convert_opset(version=21), simplify, {chain}", *flags)
     found = report["verification"]
-    if "tensorrt" not in chain:
+    exact = {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0"}
+    if "tensorrt" in chain:
+        # Its weights reach 127, on which OpenVINO's integer kernels saturate without VNNI.
+        exact["LP_TRANSFORMS_MODE"] = "NO"
+    else:
         assert found.get("integer_kernels", 0) == found["quantized_layers"]
 
-    exact = {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0"}
     theirs = openvino.compile_model(target, "CPU", exact)(model.feeds[0])[0]
     (ours,), (original,) = run(target, model.feeds[:1]), run(model.path, model.feeds[:1])
     # A value that rounds the other way changes all that follows, as rounding itself does.
