@@ -3,7 +3,7 @@
 
 # Any image with apt, and with micromamba, mamba or conda on PATH.
 ARG BUILD_IMAGE=mambaorg/micromamba:2
-# Any image with glibc 2.34 or later. The other libraries come from the build.
+# Any image with glibc 2.28 or later. The other libraries come from the build.
 ARG RUNTIME_IMAGE=debian:12-slim
 
 FROM ${BUILD_IMAGE} AS build

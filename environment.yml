@@ -5,6 +5,8 @@ channels:
   - nodefaults
 dependencies:
   - gxx=15
+  # The oldest glibc that the programs run on.
+  - sysroot_linux-64=2.28
   - cmake=4
   - ninja=1.13
   - ccache=4

@@ -20,6 +20,9 @@ int UsableProcessors();
 // Raises the limit on open files as far as a process may by itself, and returns it.
 uint64_t RaiseDescriptorLimit();
 
+// Closes every descriptor above `last`, whoever opened it.
+void CloseDescriptorsAfter(int last);
+
 // Turns a closed pipe and a file size limit into errors, and tunes the allocator for streaming.
 void SetUpProcess();
 

@@ -17,6 +17,7 @@
 #include <utility>
 
 #include "client/converter.h"  // IWYU pragma: export
+#include "client/examiner.h"   // IWYU pragma: export
 
 namespace onnxmill::client {
 
@@ -24,7 +25,8 @@ namespace onnxmill::client {
 struct TlsOptions {
   // Any other field turns it on too.
   bool enabled = false;
-  // The authority that signed the server's certificate. By default, those that the system trusts.
+  // The authority that signed the server's certificate. By default, those in
+  // $SSL_CERT_FILE, or else those that the system trusts.
   std::filesystem::path ca;
   // For a server that asks for a client's certificate.
   std::filesystem::path certificate;
@@ -62,12 +64,14 @@ struct ClientOptions {
 
 // Each call opens a connection of its own, so that calls spread over a service's replicas. Threads
 // may share a client.
-class Client final : public Converter {
+class Client final : public Converter, public Examiner {
  public:
   explicit Client(ClientOptions options) : options_(std::move(options)) {}
 
   absl::StatusOr<v1::Report> Convert(const Conversion& conversion) override;
   absl::StatusOr<v1::Capabilities> GetCapabilities(std::stop_token stop) override;
+  absl::StatusOr<v1::Inspection> Inspect(const Examination& examination) override;
+  absl::StatusOr<v1::Report> Compare(const Examination& examination) override;
 
  private:
   ClientOptions options_;

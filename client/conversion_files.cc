@@ -1,12 +1,12 @@
 #include "client/conversion_files.h"
 
+#include <algorithm>
 #include <climits>
 #include <string>
 
 #include "base/text.h"
 #include "client/sample_files.h"
 #include "files/location.h"
-#include "protocol/output_settings.h"
 
 namespace onnxmill::client {
 namespace {
@@ -14,8 +14,8 @@ namespace {
 absl::Status CheckNotOverwriting(const std::filesystem::path& target,
                                  std::span<const ModelFile> inputs) {
   if (target.filename().native().size() > NAME_MAX) {
-    return Error(Reason::kBadPath, "the name of the data file ", Quote(target.filename().native()),
-                 " is too long.\nGive a shorter `data_name`.");
+    return Error(Reason::kBadPath, "the file name ", Quote(target.filename().native()),
+                 " is too long.\nGive the output a shorter name, or a shorter `data_name`.");
   }
   const absl::StatusOr<FileStamp> stamp = StampOf(target);
   if (!stamp.ok()) return absl::OkStatus();
@@ -35,13 +35,18 @@ absl::StatusOr<ConversionFiles> ConversionFiles::Open(const Conversion& conversi
   ABSL_ASSIGN_OR_RETURN(std::vector<ModelFile> inputs, FindModelFiles(conversion.input));
   ABSL_ASSIGN_OR_RETURN(std::vector<ModelFile> samples, FindSampleFiles(conversion.samples));
   ABSL_ASSIGN_OR_RETURN(StagedOutput output, StagedOutput::Create(conversion.output));
-  ABSL_ASSIGN_OR_RETURN(v1::OutputSettings settings, ValidateOutputSettings(std::move(requested)));
+  ABSL_ASSIGN_OR_RETURN(std::vector<v1::OutputSettings> settings,
+                        SettingsOfResults(requested, conversion.variants));
 
-  // The model file itself may be replaced: that is a conversion in place.
-  ABSL_RETURN_IF_ERROR(CheckNotOverwriting(conversion.output, std::span(inputs).subspan(1)));
-  if (settings.external_data() == v1::EXTERNAL_DATA_ALWAYS ||
-      (settings.external_data() == v1::EXTERNAL_DATA_AUTO && inputs.size() > 1)) {
-    ABSL_RETURN_IF_ERROR(CheckNotOverwriting(output.DataPath(settings.data_name()), inputs));
+  for (const v1::OutputSettings& result : settings) {
+    // The job's own result may replace the model file: that is a conversion in place.
+    const size_t replaceable = &result == &settings.front() ? 1 : 0;
+    ABSL_RETURN_IF_ERROR(CheckNotOverwriting(output.DataPath(result.base_name()),
+                                             std::span(inputs).subspan(replaceable)));
+    if (result.external_data() == v1::EXTERNAL_DATA_ALWAYS ||
+        (result.external_data() == v1::EXTERNAL_DATA_AUTO && inputs.size() > 1)) {
+      ABSL_RETURN_IF_ERROR(CheckNotOverwriting(output.DataPath(result.data_name()), inputs));
+    }
   }
   return ConversionFiles(std::move(inputs), std::move(samples), std::move(settings),
                          std::move(output));
@@ -61,10 +66,21 @@ absl::Status ConversionFiles::CheckOutputs(std::span<const v1::File> files) cons
   if (files.empty() || files.front().role() != v1::FILE_ROLE_MODEL) {
     return unexpected("does not begin with the model");
   }
+  if (std::cmp_not_equal(std::ranges::count(files, v1::FILE_ROLE_MODEL, &v1::File::role),
+                         settings_.size())) {
+    return unexpected("has another number of models than was asked for");
+  }
+  auto result = settings_.begin();
   for (size_t index = 0; const v1::File& file : files.subspan(1)) {
-    const bool is_allowed = settings_.external_data() != v1::EXTERNAL_DATA_NEVER &&
-                            (index == 0 || settings_.max_data_file_bytes() > 0);
-    if (!is_allowed || file.name() != DataFileName(settings_.data_name(), index++)) {
+    const bool is_model = file.role() == v1::FILE_ROLE_MODEL;
+    if (is_model) {
+      ++result;
+      index = 0;
+    }
+    const bool is_allowed = is_model || (result->external_data() != v1::EXTERNAL_DATA_NEVER &&
+                                         (index == 0 || result->max_data_file_bytes() > 0));
+    if (!is_allowed || file.name() != (is_model ? result->base_name()
+                                                : DataFileName(result->data_name(), index++))) {
       return unexpected(absl::StrCat("has ", Quote(file.name()), ", which was not asked for"));
     }
     ABSL_RETURN_IF_ERROR(CheckNotOverwriting(output_.DataPath(file.name()), inputs_));
@@ -75,9 +91,11 @@ absl::Status ConversionFiles::CheckOutputs(std::span<const v1::File> files) cons
 absl::Status ConversionFiles::Commit(std::span<const v1::File> files) const {
   ABSL_RETURN_IF_ERROR(CheckOutputs(files));
   for (const ModelFile& input : inputs_) ABSL_RETURN_IF_ERROR(CheckUnchanged(input));
-  std::vector<std::string> data_names;
-  for (const v1::File& file : files.subspan(1)) data_names.push_back(file.name());
-  return output_.Commit(data_names);
+  std::vector<OutputName> names = {{settings().base_name(), true}};
+  for (const v1::File& file : files.subspan(1)) {
+    names.push_back({file.name(), file.role() == v1::FILE_ROLE_MODEL});
+  }
+  return output_.CommitAll(names);
 }
 
 }  // namespace onnxmill::client

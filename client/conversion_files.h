@@ -21,14 +21,14 @@ class ConversionFiles {
   // The model, then its data files.
   const std::vector<ModelFile>& inputs() const { return inputs_; }
   const std::vector<ModelFile>& samples() const { return samples_; }
-  const v1::OutputSettings& settings() const { return settings_; }
+  const v1::OutputSettings& settings() const { return settings_.front(); }
   // Where the numbered output files go.
   const std::filesystem::path& staging_folder() const { return output_.folder(); }
 
   // Forgets the output of an earlier try. Fails if an input has changed since Open.
   absl::Status StartOver() const;
 
-  // Refuses a list of outputs other than the model and the data files that the settings allow, and
+  // Refuses a list of outputs other than the models and the data files that the settings allow, and
   // one that would overwrite a file of the input.
   absl::Status CheckOutputs(std::span<const v1::File> files) const;
 
@@ -37,7 +37,7 @@ class ConversionFiles {
 
  private:
   ConversionFiles(std::vector<ModelFile> inputs, std::vector<ModelFile> samples,
-                  v1::OutputSettings settings, StagedOutput output)
+                  std::vector<v1::OutputSettings> settings, StagedOutput output)
       : inputs_(std::move(inputs)),
         samples_(std::move(samples)),
         settings_(std::move(settings)),
@@ -45,7 +45,7 @@ class ConversionFiles {
 
   std::vector<ModelFile> inputs_;
   std::vector<ModelFile> samples_;
-  v1::OutputSettings settings_;
+  std::vector<v1::OutputSettings> settings_;  // Of each result.
   StagedOutput output_;
 };
 

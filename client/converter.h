@@ -14,6 +14,7 @@
 #include "onnxmill/v1/verification.pb.h"
 #include "protocol/chain_parser.h"
 #include "protocol/failed_report.h"  // IWYU pragma: export
+#include "protocol/variants.h"
 
 namespace onnxmill::client {
 
@@ -41,6 +42,11 @@ struct Conversion {
   std::vector<std::filesystem::path> samples;
   // How models are run, and how inputs are made up without samples.
   v1::Trials trials;
+
+  // Further results, which go beside `output`. All appear, or none.
+  Variants variants;
+  // Whether the report is to have the SHA-256 of each file.
+  bool checksums = false;
 };
 
 // How a job ends after a stop request, and after its timeout.

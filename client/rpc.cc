@@ -1,10 +1,12 @@
 #include "client/rpc.h"
 
+#include <cstdlib>
 #include <utility>
 
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "base/text.h"
+#include "files/file.h"
 #include "grpcpp/create_channel.h"
 #include "protocol/access.h"
 #include "protocol/certificates.h"
@@ -15,16 +17,24 @@ namespace {
 
 bool UsesTls(const ClientOptions& options) { return options.tls != TlsOptions(); }
 
+// Empty to leave it to gRPC, which knows its own variable and the system's files.
+std::filesystem::path AuthoritiesFor(const TlsOptions& tls) {
+  const char* usual = std::getenv("SSL_CERT_FILE");
+  const bool applies = tls.ca.empty() && usual != nullptr && StampOf(usual).ok() &&
+                       std::getenv("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH") == nullptr;
+  return applies ? usual : tls.ca;
+}
+
 absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> Credentials(
     const ClientOptions& options) {
   if (!UsesTls(options)) return grpc::InsecureChannelCredentials();
   const TlsOptions& tls = options.tls;
   grpc::SslCredentialsOptions pem;
-  if (!tls.ca.empty()) {
-    ABSL_ASSIGN_OR_RETURN(pem.pem_root_certs, ReadCertificates(tls.ca));
+  if (const std::filesystem::path file = AuthoritiesFor(tls); !file.empty()) {
+    ABSL_ASSIGN_OR_RETURN(pem.pem_root_certs, ReadCertificates(file));
   }
   if (tls.certificate.empty() != tls.key.empty()) {
-    return Error(Reason::kBadUsage, "--tls-cert and --tls-key go together.");
+    return Error(Reason::kBadUsage, "`tls_cert` and `tls_key` go together.");
   }
   if (!tls.key.empty()) {
     ABSL_ASSIGN_OR_RETURN(KeyPair pair, ReadKeyPair(tls.certificate, tls.key));
@@ -56,7 +66,7 @@ absl::StatusOr<std::string> TokenOf(const ClientOptions& options) {
   if (options.token.empty() && options.token_file.empty()) return "";
   if (!UsesTls(options) && !IsLoopback(options.address) && !options.allow_plaintext_token) {
     return Error(Reason::kBadUsage, "the token would go to ", Quote(options.address),
-                 " in plaintext.\nGive --tls, or --allow-plaintext-token if something else "
+                 " in plaintext.\nGive `tls`, or `allow_plaintext_token` if something else "
                  "encrypts the connection.");
   }
   std::string text = options.token;
@@ -140,8 +150,8 @@ absl::Status Rpc::TransportError(const grpc::Status& status) const {
     return Error(Reason::kUnreachable, "no onnxmill server answers at ", Quote(options_.address),
                  ": ", cause, "\nCheck the address, that onnxmill-server is running there, and ",
                  UsesTls(options_)
-                     ? "the certificates: --tls-ca, and --tls-cert if it asks for one."
-                     : "whether it needs --tls.");
+                     ? "the certificates: `tls_ca`, and `tls_cert` if it asks for one."
+                     : "whether it needs `tls`.");
   }
   return ErrorFromPeer(code, "", cause);
 }

@@ -1,7 +1,7 @@
 # A relocatable tree, in two components:
 #
 #   runtime       bin/ has the programs, lib/onnxmill/ every library but glibc, and
-#                 share/onnxmill/licenses/ their licences
+#                 share/onnxmill/ their licences and the recipes
 #   development   the client library, its headers, and the package for find_package(onnxmill)
 
 include(CMakePackageConfigHelpers)
@@ -25,6 +25,13 @@ foreach(program IN LISTS programs)
   install(CODE "file(RPATH_SET FILE \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/bin/${program}\"
                                NEW_RPATH \"${rpath}\")" COMPONENT runtime)
 endforeach()
+# conda-forge's own are not stripped, and libstdc++ is then eight times as large.
+install(CODE "
+  if(CMAKE_INSTALL_DO_STRIP)
+    file(GLOB unstripped \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${private_libraries}/libstdc++.so.*.*\")
+    execute_process(COMMAND ${CMAKE_STRIP} \${unstripped} COMMAND_ERROR_IS_FATAL ANY)
+  endif()" COMPONENT runtime)
+install(DIRECTORY recipes DESTINATION share/onnxmill COMPONENT runtime)
 
 cmake_path(SET toolchain NORMALIZE ${absl_DIR}/../../..)
 configure_file(cmake/licenses.cmake.in package/licenses.cmake @ONLY)

@@ -6,6 +6,7 @@ lint:
 breaking:
   use:
     - FILE
-  # The worker's protocol is private: a server only ever talks to the worker of its own build.
+  # These are private: both ends always come from one build.
   ignore:
+    - onnxmill/call
     - onnxmill/worker

@@ -1,8 +1,11 @@
 #include "protocol/certificates.h"
 
+#include <cstdlib>
 #include <memory>
 
 #include "base/text.h"
+#include "grpc/credentials.h"
+#include "openssl/crypto.h"
 #include "openssl/pem.h"
 #include "protocol/access.h"
 
@@ -22,6 +25,15 @@ std::unique_ptr<Object, void (*)(Object*)> ParsePem(const std::string& text,
 }
 
 }  // namespace
+
+void IgnoreBuiltInTlsPaths() {
+  if (std::getenv("OPENSSL_CONF") == nullptr) {
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, nullptr);
+  }
+  // gRPC still tries the system's authorities after this.
+  grpc_set_ssl_roots_override_callback(
+      [](char** /*roots*/) { return GRPC_SSL_ROOTS_OVERRIDE_FAIL_PERMANENTLY; });
+}
 
 absl::StatusOr<std::string> ReadCertificates(const std::filesystem::path& path) {
   ABSL_ASSIGN_OR_RETURN(std::string text, ReadSecretFile(path));

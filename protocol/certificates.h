@@ -14,6 +14,10 @@ struct KeyPair {
   std::string key;
 };
 
+// For a program's main function. The OpenSSL and the gRPC that come with it would look for their
+// settings and authorities in the folder where they were installed for the build.
+void IgnoreBuiltInTlsPaths();
+
 absl::StatusOr<std::string> ReadCertificates(const std::filesystem::path& path);
 
 // Fails unless the key is that of the first certificate.

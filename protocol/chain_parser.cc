@@ -1,9 +1,13 @@
 #include "protocol/chain_parser.h"
 
 #include <algorithm>
+#include <cstdint>
+#include <filesystem>
 #include <string>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "base/text.h"
 
@@ -12,7 +16,8 @@ namespace {
 
 class ChainParser {
  public:
-  explicit ChainParser(std::string_view text) : rest_(text) {}
+  ChainParser(std::string_view text, bool has_lines)
+      : text_(text), rest_(text), has_lines_(has_lines) {}
 
   absl::StatusOr<Chain> Parse() {
     Chain chain;
@@ -20,7 +25,7 @@ class ChainParser {
       v1::Pass& pass = *chain.Add();
       ABSL_ASSIGN_OR_RETURN(*pass.mutable_name(), Word("the name of a pass"));
       if (Take("(")) ABSL_RETURN_IF_ERROR(Options(pass));
-      if (!Take(",") && !AtEnd()) return Expected("a comma between passes");
+      if (!TakeSeparator() && !AtEnd()) return Expected("a comma between passes");
     }
     return chain;
   }
@@ -34,7 +39,7 @@ class ChainParser {
       if (Take("=")) {
         ABSL_ASSIGN_OR_RETURN(*option.mutable_value(), Value());
       }
-      if (!Take(",") && !rest_.starts_with(')')) {
+      if (!TakeSeparator() && !rest_.starts_with(')')) {
         return Expected("a comma or \")\" (put quotes around a value that has either)");
       }
     }
@@ -42,10 +47,13 @@ class ChainParser {
   }
 
   absl::StatusOr<std::string> Value() {
-    if (Take("\"")) return Quoted('"');
-    if (Take("'")) return Quoted('\'');
-    const std::string_view value = Advance(rest_.find_first_of(",()"));
-    return std::string(absl::StripAsciiWhitespace(value));
+    std::string_view plain = rest_.substr(0, rest_.find_first_of(has_lines_ ? ",()\n" : ",()"));
+    if (has_lines_) plain = plain.substr(0, std::min(plain.find(" #"), plain.find("\t#")));
+    const std::string_view value = absl::StripAsciiWhitespace(plain);
+    if (value.starts_with('"') && Take("\"")) return Quoted('"');
+    if (value.starts_with('\'') && Take("'")) return Quoted('\'');
+    Advance(plain.size());
+    return std::string(value);
   }
 
   absl::StatusOr<std::string> Quoted(char quote) {
@@ -73,15 +81,29 @@ class ChainParser {
   std::string_view Advance(size_t count) {
     const std::string_view taken = rest_.substr(0, count);
     rest_.remove_prefix(taken.size());
+    begins_line_ = false;
     return taken;
   }
 
-  void SkipSpace() { rest_ = absl::StripLeadingAsciiWhitespace(rest_); }
+  void SkipSpace() {
+    while (!rest_.empty()) {
+      if (has_lines_ && rest_.front() == '#') {
+        rest_.remove_prefix(std::min(rest_.find('\n'), rest_.size()));
+      } else if (absl::ascii_isspace(rest_.front())) {
+        begins_line_ |= has_lines_ && rest_.front() == '\n';
+        rest_.remove_prefix(1);
+      } else {
+        return;
+      }
+    }
+  }
 
   bool Take(std::string_view token) {
     SkipSpace();
-    return absl::ConsumePrefix(&rest_, token);
+    return rest_.starts_with(token) && !Advance(token.size()).empty();
   }
+
+  bool TakeSeparator() { return Take(",") || begins_line_; }
 
   bool AtEnd() {
     SkipSpace();
@@ -89,19 +111,72 @@ class ChainParser {
   }
 
   absl::Status Expected(std::string_view what) const {
-    return Error(Reason::kBadUsage, "the chain needs ", what, " at ",
-                 rest_.empty() ? "its end" : Quote(rest_),
+    const std::string_view shown = has_lines_ ? rest_.substr(0, rest_.find('\n')) : rest_;
+    std::string place = rest_.empty() ? "its end" : Quote(shown);
+    if (has_lines_ && !rest_.empty()) {
+      absl::StrAppend(&place, ", in line ", 1 + std::count(text_.begin(), rest_.begin(), '\n'));
+    }
+    return Error(Reason::kBadUsage, "the chain needs ", what, " at ", place,
                  ".\nA chain reads like this: infer_shapes, compress_weights(min_bytes=1KiB)");
   }
 
+  std::string_view text_;
   std::string_view rest_;
+  bool has_lines_;
+  bool begins_line_ = false;  // Whether the next token is the first of its line.
 };
+
+absl::Status NotUtf8() { return Error(Reason::kBadUsage, "the chain is not valid UTF-8."); }
+
+// Windows's editors and shells write UTF-16, and put a mark before UTF-8 too.
+absl::StatusOr<std::string> Decoded(std::string_view content) {
+  const bool is_little = absl::ConsumePrefix(&content, "\xFF\xFE");
+  if (!is_little && !absl::ConsumePrefix(&content, "\xFE\xFF")) {
+    return std::string(absl::StripPrefix(content, "\xEF\xBB\xBF"));
+  }
+  if (content.size() % 2 != 0) return NotUtf8();
+  std::u16string units;
+  for (size_t i = 0; i < content.size(); i += 2) {
+    units += static_cast<char16_t>(static_cast<uint8_t>(content[is_little ? i : i + 1]) |
+                                   static_cast<uint8_t>(content[is_little ? i + 1 : i]) << 8);
+  }
+  try {
+    return std::filesystem::path(units).string();
+  } catch (const std::filesystem::filesystem_error&) {
+    return NotUtf8();
+  }
+}
+
+void AppendOption(std::string* text, const v1::Option& option) {
+  const std::string& value = option.value();
+  const bool is_plain =
+      !value.empty() && value.find_first_of(",()#\"' \t\n\v\f\r") == std::string::npos;
+  absl::StrAppend(text, option.key(), "=",
+                  is_plain
+                      ? value
+                      : "\"" + absl::StrReplaceAll(value, {{"\\", "\\\\"}, {"\"", "\\\""}}) + "\"");
+}
 
 }  // namespace
 
 absl::StatusOr<Chain> ParseChain(std::string_view text) {
-  if (!IsUtf8(text)) return Error(Reason::kBadUsage, "the chain is not valid UTF-8.");
-  return ChainParser(text).Parse();
+  if (!IsUtf8(text)) return NotUtf8();
+  return ChainParser(text, /*has_lines=*/false).Parse();
+}
+
+absl::StatusOr<Chain> ParseChainFile(std::string_view content) {
+  ABSL_ASSIGN_OR_RETURN(std::string text, Decoded(content));
+  if (!IsUtf8(text)) return NotUtf8();
+  absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}}, &text);
+  return ChainParser(text, /*has_lines=*/true).Parse();
+}
+
+std::string FormatChain(const Chain& chain) {
+  return absl::StrJoin(chain, ", ", [](std::string* text, const v1::Pass& pass) {
+    absl::StrAppend(text, pass.name());
+    if (pass.options().empty()) return;
+    absl::StrAppend(text, "(", absl::StrJoin(pass.options(), ", ", AppendOption), ")");
+  });
 }
 
 }  // namespace onnxmill

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "base/error.h"
@@ -17,5 +18,12 @@ using Chain = google::protobuf::RepeatedPtrField<v1::Pass>;
 // is in single or double quotes; in those, a backslash escapes the quote or itself.
 // Only the syntax is checked here: see ValidateChain.
 absl::StatusOr<Chain> ParseChain(std::string_view text);
+
+// The same for a file's content, in UTF-8 or, after its byte order mark, UTF-16. A line break does
+// what a comma does. A # begins a comment, unless it is in quotes or inside a word.
+absl::StatusOr<Chain> ParseChainFile(std::string_view content);
+
+// Text that ParseChain reads as `chain`.
+std::string FormatChain(const Chain& chain);
 
 }  // namespace onnxmill

@@ -1,16 +1,20 @@
 #include "protocol/chain_validation.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <format>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "base/size.h"
 #include "base/text.h"
 
@@ -21,6 +25,30 @@ std::string CanonicalName(std::string_view typed) {
   std::string name = absl::AsciiStrToLower(absl::StripAsciiWhitespace(typed));
   std::ranges::replace(name, '-', '_');
   return name;
+}
+
+bool IsNumber(std::string_view text) {
+  int64_t number = 0;
+  return absl::SimpleAtoi(text, &number);
+}
+
+// What other tools, and people, call the job of a pass.
+constexpr auto kOtherNames = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"to_float16", "fp16 f16 half to_fp16 to_half convert_float_to_float16"},
+    {"to_bfloat16", "bf16 to_bf16"},
+    {"to_float32", "fp32 f32 float to_fp32"},
+    {"quantize_dynamic", "int8 uint8 q8 quantize quantise quant dynamic_quantization"},
+    {"quantize_static", "qdq ptq calibrate static_quantization"},
+    {"quantize_weights", "int4 q4 4bit q4f16 gptq matmul_nbits"},
+    {"simplify", "onnxsim sim onnxslim slim optimize optimise"},
+    {"convert_opset", "opset version_converter convert_version"},
+});
+
+bool IsOtherName(std::string_view name, std::string_view pass) {
+  return std::ranges::any_of(kOtherNames, [&](const auto& row) {
+    const std::vector<std::string_view> names = absl::StrSplit(row.second, ' ');
+    return row.first == pass && std::ranges::count(names, name) > 0;
+  });
 }
 
 absl::StatusOr<std::string> CanonicalValue(const v1::OptionInfo& info, const std::string& value) {
@@ -80,6 +108,18 @@ absl::Status UnknownOption(const v1::PassInfo& pass, std::string_view key) {
                        : "This pass takes no options.");
 }
 
+// input=x:1,3,224 is read as an option and the keys 3 and 224. `number` is the first of those.
+absl::Status SizesWithCommas(const v1::Pass& pass, int number) {
+  const v1::Option& start = pass.options(number - 1);
+  std::string value = start.value();
+  for (; number < pass.options_size() && IsNumber(pass.options(number).key()); ++number) {
+    absl::StrAppend(&value, "x", pass.options(number).key());
+  }
+  return Error(Reason::kBadOption, "a comma ends the value of an option.\nWrite ",
+               Shorten(Printable(absl::StrCat(start.key(), "=", value)), 300),
+               ", or put the value in quotes.");
+}
+
 absl::StatusOr<v1::Pass> ValidatePass(const v1::Pass& pass, const v1::PassInfo& info) {
   v1::Pass result;
   result.set_name(info.name());
@@ -92,7 +132,11 @@ absl::StatusOr<v1::Pass> ValidatePass(const v1::Pass& pass, const v1::PassInfo& 
   };
 
   absl::flat_hash_set<std::string> given;
-  for (const v1::Option& option : pass.options()) {
+  for (int i = 0; i < pass.options_size(); ++i) {
+    const v1::Option& option = pass.options(i);
+    if (i > 0 && IsNumber(option.key()) && absl::StrContains(pass.options(i - 1).value(), ':')) {
+      return SizesWithCommas(pass, i);
+    }
     const std::string key = CanonicalName(option.key());
     const auto known = std::ranges::find(info.options(), key, &v1::OptionInfo::key);
     if (known == info.options().end()) return UnknownOption(info, key);
@@ -122,9 +166,18 @@ absl::StatusOr<const v1::PassInfo*> FindPassInfo(std::string_view name,
     if (info.name() == canonical) return &info;
     names.push_back(info.name());
   }
-  return Error(Reason::kUnknownPass, "there is no pass ", Quote(name), ".\nDid you mean ",
-               NearestName(canonical, names).value_or("another"),
-               "? `onnxmill passes` lists them all.");
+  return Error(
+      Reason::kUnknownPass, "there is no pass ", Quote(name), ".\nDid you mean ",
+      PassCalled(name, capabilities).value_or(NearestName(canonical, names).value_or("another")),
+      "? `onnxmill passes` lists them all.");
+}
+
+std::optional<std::string> PassCalled(std::string_view name, const v1::Capabilities& capabilities) {
+  const std::string canonical = CanonicalName(name);
+  for (const v1::PassInfo& info : capabilities.passes()) {
+    if (info.name() == canonical || IsOtherName(canonical, info.name())) return info.name();
+  }
+  return std::nullopt;
 }
 
 absl::StatusOr<Chain> ValidateChain(const Chain& chain, const v1::Capabilities& capabilities) {

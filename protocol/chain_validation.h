@@ -1,5 +1,9 @@
 #pragma once
 
+#include <optional>
+#include <string>
+#include <string_view>
+
 #include "base/error.h"
 #include "onnxmill/v1/capabilities.pb.h"
 #include "protocol/chain_parser.h"
@@ -19,6 +23,9 @@ absl::Status CheckNeedsNoSamples(const Chain& chain, const v1::Capabilities& cap
 // Looks up a pass in any letter case. The error suggests the nearest name.
 absl::StatusOr<const v1::PassInfo*> FindPassInfo(std::string_view name,
                                                  const v1::Capabilities& capabilities);
+
+// The pass that has this name, or that people know by it, as to_float16 by "fp16".
+std::optional<std::string> PassCalled(std::string_view name, const v1::Capabilities& capabilities);
 
 // Of a pass that is valid.
 bool RunsModel(const v1::Pass& pass, const v1::Capabilities& capabilities);

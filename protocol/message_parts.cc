@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/size.h"
+#include "protocol/chunks.h"
 
 namespace onnxmill {
 namespace {
@@ -54,6 +55,8 @@ std::vector<v1::FileList> SplitFileList(std::span<const v1::File> files) {
 
 std::vector<v1::Report> SplitReport(v1::Report report) {
   const auto take = [](auto* list) { return std::exchange(*list, {}); };
+  auto variants = take(report.mutable_variants());
+  const std::string chain = take(report.mutable_chain());
   auto passes = take(report.mutable_passes());
   auto warnings = take(report.mutable_warnings());
   auto losses = take(report.mutable_losses());
@@ -79,7 +82,27 @@ std::vector<v1::Report> SplitReport(v1::Report report) {
     *part_for(layer)->mutable_verification()->add_layers() = layer;
   }
   for (const std::string& warning : warnings) parts.For(warning.size()).add_warnings(warning);
-  return std::move(parts).Take();
+  std::vector<v1::Report> all = std::move(parts).Take();
+  // Quotes and defaults can make it longer than the message that it came in.
+  if (chain.size() > kMaxChunkBytes) {
+    all.back().add_warnings("the chain is too long to be repeated in the report.");
+  } else if (!chain.empty()) {
+    (chain.size() > kPartBytes ? all.emplace_back() : all.front()).set_chain(chain);
+  }
+  for (const v1::Report& variant : variants) {
+    for (v1::Report& part : SplitReport(variant)) {
+      part.set_variant(variant.variant());
+      all.push_back(std::move(part));
+    }
+  }
+  return all;
+}
+
+void AddReportPart(const v1::Report& part, v1::Report& report) {
+  if (part.variant().empty()) return report.MergeFrom(part);
+  auto& variants = *report.mutable_variants();
+  const bool continues = !variants.empty() && variants.rbegin()->variant() == part.variant();
+  (continues ? *variants.rbegin() : *variants.Add()).MergeFrom(part);
 }
 
 uint64_t TotalSize(std::span<const v1::File> files) {

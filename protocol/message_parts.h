@@ -19,8 +19,9 @@ inline constexpr uint64_t kMaxWithheldRanges = 65'536;
 // At least one part, with `more` set on all but the last.
 std::vector<v1::FileList> SplitFileList(std::span<const v1::File> files);
 
-// At least one part. Merging them in order gives `report` again.
+// At least one part. Adding them to an empty report in order gives `report` again.
 std::vector<v1::Report> SplitReport(v1::Report report);
+void AddReportPart(const v1::Report& part, v1::Report& report);
 
 uint64_t TotalSize(std::span<const v1::File> files);
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "protocol/variants.h"
 
 namespace onnxmill {
 
@@ -44,6 +45,14 @@ absl::Status CheckVerdict(const v1::Verification& verification, const v1::Verify
   if (verify.allow_unverified()) return absl::OkStatus();
   return Error(Reason::kNotVerified, "not verified: ", Shorten(verification.reason(), 900),
                "\nTo go on all the same, give `allow_unverified`.");
+}
+
+absl::Status CheckVerdicts(const v1::Report& report, const v1::Verify& verify) {
+  absl::Status verdict = CheckVerdict(report.verification(), verify);
+  for (const v1::Report& variant : report.variants()) {
+    verdict.Update(OfVariant(CheckVerdict(variant.verification(), verify), variant.variant()));
+  }
+  return verdict;
 }
 
 }  // namespace onnxmill

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <ranges>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -42,7 +43,10 @@ absl::Status ConvertCall::Run(const std::string& client) {
   entry_.set_client(client);
   ABSL_RETURN_IF_ERROR(server_.lobby.Seat([&] { return ReadRequest(); },
                                           [&](const absl::Status& why) { stream_.Cancel(why); }));
-  ABSL_RETURN_IF_ERROR(server_.option_checker.Check(request_.passes()));
+  ABSL_RETURN_IF_ERROR(server_.option_checker.Check(request_.shared_passes()));
+  for (const v1::Variant& variant : request_.variants()) {
+    ABSL_RETURN_IF_ERROR(OfVariant(server_.option_checker.Check(variant.passes()), variant.name()));
+  }
   const Demand demand = request_.DemandOf(client, server_.settings.quick_worker_memory);
   // In this order, the files are gone before their space is given to another job.
   ABSL_ASSIGN_OR_RETURN(Admission::Ticket ticket, server_.admission.Admit(demand));
@@ -51,6 +55,8 @@ absl::Status ConvertCall::Run(const std::string& client) {
   v1::ConvertResponse acceptance;
   acceptance.mutable_accepted()->set_job_id(entry_.job_id());
   acceptance.mutable_accepted()->set_skip_withheld(request_.skips_withheld());
+  acceptance.mutable_accepted()->set_variants(request_.variants().size());
+  acceptance.mutable_accepted()->set_task(request_.task());
   ticket.NoteTransfer(0);
   ABSL_RETURN_IF_ERROR(stream_.Write(acceptance));
   ABSL_RETURN_IF_ERROR(ReceiveInputs(folder, ticket));
@@ -68,6 +74,13 @@ absl::Status ConvertCall::Run(const std::string& client) {
   for (const v1::PassReport& pass : result.report().passes()) {
     server_.metrics.CountPass(pass.name(), pass.seconds());
   }
+  for (const v1::Report& variant : result.report().variants()) {
+    for (const v1::PassReport& pass :
+         variant.passes() | std::views::drop(result.report().passes_size())) {
+      server_.metrics.CountPass(pass.name(), pass.seconds());
+    }
+  }
+  if (request_.task() != v1::TASK_UNSPECIFIED) return SendFindings(std::move(result));
   // Freeing gigabytes of cached pages takes a while, and the client need not wait for it.
   const std::jthread remover([&] { folder.RemoveInputs(); });
   return SendOutputs(folder, ticket, std::move(result));
@@ -163,6 +176,16 @@ absl::Status ConvertCall::SendOutputs(const JobFolder& folder, Admission::Ticket
     ABSL_RETURN_IF_ERROR(
         SendChunks(i, files[i], NumberedFile(folder.outputs(), i), send, copies.first(count)));
     copies = copies.subspan(count);
+  }
+  return SendReport(std::move(*result.mutable_report()));
+}
+
+absl::Status ConvertCall::SendFindings(worker::v1::JobResult result) {
+  const std::string inspection = result.inspection().SerializeAsString();
+  v1::ConvertResponse response;
+  for (const ByteRange piece : Cut({0, inspection.size()}, kChunkBytes)) {
+    response.set_inspection(inspection.substr(piece.offset, piece.size));
+    ABSL_RETURN_IF_ERROR(stream_.Write(response));
   }
   return SendReport(std::move(*result.mutable_report()));
 }

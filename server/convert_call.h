@@ -29,6 +29,8 @@ class ConvertCall {
                                              const Demand& demand);
   absl::Status SendOutputs(const JobFolder& folder, Admission::Ticket& ticket,
                            worker::v1::JobResult result);
+  // For a task that writes no model.
+  absl::Status SendFindings(worker::v1::JobResult result);
   absl::Status SendReport(v1::Report report);
 
   ServerState& server_;

@@ -12,7 +12,7 @@
 #include "files/staged_output.h"
 #include "protocol/chain_validation.h"
 #include "protocol/message_parts.h"
-#include "protocol/output_settings.h"
+#include "protocol/variants.h"
 #include "protocol/verification.h"
 
 namespace onnxmill {
@@ -22,6 +22,10 @@ namespace {
 constexpr uint64_t kMaxFileBytes = uint64_t{1} << 46;
 // The list is held in memory.
 constexpr uint64_t kMaxNameBytes = 16 * kMiB;
+
+bool IsOfOtherModel(const v1::File& file) {
+  return file.role() == v1::FILE_ROLE_OTHER_MODEL || file.role() == v1::FILE_ROLE_OTHER_DATA;
+}
 
 }  // namespace
 
@@ -38,24 +42,56 @@ absl::Status JobRequest::Add(const v1::ConvertRequest& message) {
   }
   started_ = true;
   const v1::Start& start = message.start();
-  if (const uint32_t limit = capabilities_.limits().max_passes();
-      limit > 0 && std::cmp_greater(start.passes_size(), limit)) {
-    return Error(Reason::kLimitExceeded, "the chain has ", start.passes_size(),
-                 " passes, more than the limit of ", limit, ".\nSplit it into several jobs.");
-  }
-  ABSL_ASSIGN_OR_RETURN(*job_.mutable_passes(), ValidateChain(start.passes(), capabilities_));
-  ABSL_ASSIGN_OR_RETURN(*job_.mutable_output(), ValidateOutputSettings(start.output()));
+  ABSL_RETURN_IF_ERROR(TakeTask(start));
+  ABSL_RETURN_IF_ERROR(TakeChains(start));
   ABSL_RETURN_IF_ERROR(ValidateTrials(start.trials()));
   ABSL_RETURN_IF_ERROR(ValidateVerify(start.verify()));
   *job_.mutable_trials() = start.trials();
   if (start.has_verify()) *job_.mutable_verify() = start.verify();
   scratch_bytes_ = start.scratch_bytes();
-  takes_copies_ = start.takes_copies();
+  takes_copies_ = start.takes_copies() && task_ != v1::TASK_COMPARE;
   skips_withheld_ = takes_copies_ && !start.has_verify() &&
-                    std::ranges::none_of(job_.passes(), [&](const v1::Pass& pass) {
+                    std::ranges::none_of(passes_, [&](const v1::Pass& pass) {
                       return (*FindPassInfo(pass.name(), capabilities_))->reads_weights();
                     });
   return AddFiles(start.files(), start.more_files());
+}
+
+absl::Status JobRequest::TakeTask(const v1::Start& start) {
+  task_ = start.task();
+  if (!v1::Task_IsValid(task_)) {
+    return Error(Reason::kProtocolMisuse, "the task is not one that this server knows.");
+  }
+  if (task_ != v1::TASK_UNSPECIFIED && (!start.passes().empty() || !start.variants().empty())) {
+    return Error(Reason::kProtocolMisuse, "only a conversion has passes.");
+  }
+  job_.set_inspect(task_ == v1::TASK_INSPECT);
+  return absl::OkStatus();
+}
+
+absl::Status JobRequest::TakeChains(const v1::Start& start) {
+  int count = start.passes_size();
+  for (const v1::Variant& variant : start.variants()) count += variant.passes_size();
+  if (const uint32_t limit = capabilities_.limits().max_passes();
+      limit > 0 && std::cmp_greater(count, limit)) {
+    return Error(Reason::kLimitExceeded, "the chain has ", count,
+                 " passes, more than the limit of ", limit, ".\nSplit it into several jobs.");
+  }
+  ABSL_ASSIGN_OR_RETURN(*job_.mutable_passes(), ValidateChain(start.passes(), capabilities_));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<v1::OutputSettings> settings,
+                        SettingsOfResults(start.output(), start.variants()));
+  *job_.mutable_output() = settings.front();
+  passes_ = job_.passes();
+  for (const v1::Variant& variant : start.variants()) {
+    const absl::StatusOr<Chain> whole =
+        ValidateChain(WholeChain(job_.passes(), variant), capabilities_);
+    ABSL_RETURN_IF_ERROR(OfVariant(whole.status(), variant.name()));
+    v1::Variant& valid = *job_.add_variants();
+    valid.set_name(variant.name());
+    valid.mutable_passes()->Add(whole->begin() + job_.passes_size(), whole->end());
+    passes_.MergeFrom(valid.passes());
+  }
+  return absl::OkStatus();
 }
 
 absl::Status JobRequest::AddFiles(const google::protobuf::RepeatedPtrField<v1::File>& files,
@@ -64,8 +100,12 @@ absl::Status JobRequest::AddFiles(const google::protobuf::RepeatedPtrField<v1::F
   if (!more && !model_index_) {
     return Error(Reason::kProtocolMisuse, "no file in the list has the role FILE_ROLE_MODEL.");
   }
+  if (!more && task_ == v1::TASK_COMPARE && !other_index_) {
+    return Error(Reason::kProtocolMisuse,
+                 "no file in the list has the role FILE_ROLE_OTHER_MODEL.");
+  }
   if (!more && std::ranges::count(files_, v1::FILE_ROLE_SAMPLE, &v1::File::role) == 0) {
-    ABSL_RETURN_IF_ERROR(CheckNeedsNoSamples(job_.passes(), capabilities_));
+    ABSL_RETURN_IF_ERROR(CheckNeedsNoSamples(passes_, capabilities_));
   }
   expects_files_ = more;
   return absl::OkStatus();
@@ -92,13 +132,18 @@ absl::Status JobRequest::AddFile(v1::File file) {
     return Error(Reason::kLimitExceeded, "the input has more than the limit of ", FormatSize(limit),
                  ".\nConvert it locally, or have the server's --max-upload raised.");
   }
-  if (file.role() == v1::FILE_ROLE_MODEL) {
-    if (model_index_) return Error(Reason::kProtocolMisuse, "the list has more than one model.");
-    model_index_ = files_.size();
+  const bool is_other = IsOfOtherModel(file);
+  if (is_other && task_ != v1::TASK_COMPARE) {
+    return Error(Reason::kProtocolMisuse, "only TASK_COMPARE takes another model.");
+  }
+  if (file.role() == v1::FILE_ROLE_MODEL || file.role() == v1::FILE_ROLE_OTHER_MODEL) {
+    std::optional<size_t>& index = is_other ? other_index_ : model_index_;
+    if (index) return Error(Reason::kProtocolMisuse, "the list has more than one model.");
+    index = files_.size();
     file.set_name(file.name().empty() ? "model" : Shorten(file.name(), NAME_MAX));
-  } else if (file.role() == v1::FILE_ROLE_DATA) {
+  } else if (file.role() == v1::FILE_ROLE_DATA || file.role() == v1::FILE_ROLE_OTHER_DATA) {
     ABSL_ASSIGN_OR_RETURN(*file.mutable_name(), NormalizeLocation(file.name()));
-    if (!data_names_.insert(file.name()).second) {
+    if (!data_names_.emplace(is_other, file.name()).second) {
       return Error(Reason::kProtocolMisuse, "the data file ", Quote(file.name()),
                    " is listed twice.");
     }
@@ -133,13 +178,13 @@ absl::Status JobRequest::CheckWithheld(const v1::File& file) {
 }
 
 Demand JobRequest::DemandOf(const std::string& client, uint64_t quick_memory) const {
-  uint64_t key = absl::HashOf(client, job_.output().SerializeAsString(), job_.has_verify());
-  for (const v1::Pass& pass : job_.passes()) key = absl::HashOf(key, pass.SerializeAsString());
+  uint64_t key = absl::HashOf(client, job_.output().SerializeAsString(), job_.has_verify(), task_);
+  for (const v1::Pass& pass : passes_) key = absl::HashOf(key, pass.SerializeAsString());
   for (const v1::File& file : files_) key = absl::HashOf(key, file.name(), file.size());
-  const bool runs_model =
-      job_.has_verify() || std::ranges::any_of(job_.passes(), [&](const v1::Pass& it) {
-        return RunsModel(it, capabilities_);
-      });
+  const bool runs_model = job_.has_verify() || task_ == v1::TASK_COMPARE ||
+                          std::ranges::any_of(passes_, [&](const v1::Pass& it) {
+                            return RunsModel(it, capabilities_);
+                          });
   return {.input = size_on_disk_,
           .allowance = scratch_bytes_,
           .key = key,
@@ -152,12 +197,15 @@ worker::v1::Job JobRequest::ToJob(const std::filesystem::path& inputs,
   worker::v1::Job job = job_;
   job.set_output_folder(outputs.native());
   *job.mutable_limits() = capabilities_.limits();
-  job.add_inputs();  // The model comes first.
+  // A model comes before its data.
+  job.add_inputs();
+  if (other_index_) job.add_other();
   for (size_t i = 0; i < files_.size(); ++i) {
     const bool is_sample = files_[i].role() == v1::FILE_ROLE_SAMPLE;
-    worker::v1::InputFile& input = i == model_index_
-                                       ? *job.mutable_inputs(0)
-                                       : *(is_sample ? job.add_samples() : job.add_inputs());
+    auto& list = *(is_sample                   ? job.mutable_samples()
+                   : IsOfOtherModel(files_[i]) ? job.mutable_other()
+                                               : job.mutable_inputs());
+    worker::v1::InputFile& input = i == model_index_ || i == other_index_ ? list[0] : *list.Add();
     input.set_name(files_[i].name());
     input.set_path(NumberedFile(inputs, i).native());
     if (takes_copies_ && !is_sample) input.set_client_index(i);

@@ -3,12 +3,14 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
 #include "base/error.h"
 #include "onnxmill/v1/service.pb.h"
 #include "onnxmill/worker/v1/worker.pb.h"
+#include "protocol/variants.h"
 #include "server/line.h"
 
 namespace onnxmill {
@@ -25,7 +27,11 @@ class JobRequest {
 
   // In the client's order, under normalized names.
   const std::vector<v1::File>& files() const { return files_; }
-  const google::protobuf::RepeatedPtrField<v1::Pass>& passes() const { return job_.passes(); }
+  // The job's, then those of each variant.
+  const Chain& passes() const { return passes_; }
+  const Chain& shared_passes() const { return job_.passes(); }
+  const Variants& variants() const { return job_.variants(); }
+  v1::Task task() const { return task_; }
 
   // `quick_memory` is that of the quick worker, or 0.
   Demand DemandOf(const std::string& client, uint64_t quick_memory) const;
@@ -37,6 +43,8 @@ class JobRequest {
                         const std::filesystem::path& outputs) const;
 
  private:
+  absl::Status TakeTask(const v1::Start& start);
+  absl::Status TakeChains(const v1::Start& start);
   absl::Status AddFiles(const google::protobuf::RepeatedPtrField<v1::File>& files, bool more);
   absl::Status AddFile(v1::File file);
   absl::Status CheckWithheld(const v1::File& file);
@@ -47,10 +55,14 @@ class JobRequest {
   bool takes_copies_ = false;
   bool skips_withheld_ = false;
   uint64_t withheld_ranges_ = 0;
+  v1::Task task_ = v1::TASK_UNSPECIFIED;
+  Chain passes_;
   worker::v1::Job job_;
   std::vector<v1::File> files_;
   std::optional<size_t> model_index_;
-  absl::flat_hash_set<std::string> data_names_;
+  std::optional<size_t> other_index_;
+  // Each with whether it belongs to the other model.
+  absl::flat_hash_set<std::pair<bool, std::string>> data_names_;
   uint64_t name_bytes_ = 0;
   uint64_t file_bytes_ = 0;
   uint64_t size_on_disk_ = 0;

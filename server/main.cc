@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "protocol/access.h"
+#include "protocol/certificates.h"
 #include "server/credentials.h"
 #include "server/listener.h"
 #include "server/log.h"
@@ -144,6 +145,7 @@ absl::Status Serve(const Settings& settings) {
 
 int main(int argc, char** argv) {
   onnxmill::SetUpProcess();
+  onnxmill::IgnoreBuiltInTlsPaths();
   const std::variant<onnxmill::Settings, int> parsed = onnxmill::ParseFlags(argc, argv);
   if (const int* exit_code = std::get_if<int>(&parsed)) return *exit_code;
   const auto& settings = std::get<onnxmill::Settings>(parsed);

@@ -10,4 +10,5 @@ dependencies:
   - buf=1.66
   - python=3.11
   - pip
+  - strace=6
   - time=1

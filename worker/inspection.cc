@@ -2,14 +2,21 @@
 
 #include <algorithm>
 #include <functional>
+#include <set>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/ascii.h"
 #include "base/text.h"
+#include "engine/analysis/workload.h"
+#include "engine/io/upload.h"
 #include "engine/ir/types.h"
+#include "engine/onnx/call_onnx_api.h"
 #include "engine/onnx/checker.h"
+#include "engine/rewrite/inlining.h"
+#include "protocol/verification.h"
 #include "worker/job_inputs.h"
+#include "worker/limits.h"
 #include "worker/report.h"
 
 namespace onnxmill {
@@ -78,13 +85,64 @@ void AddDataFiles(const DataFileUses& uses, std::span<const ModelFile> found,
   }
 }
 
+// Gives each dynamic dimension of the inputs the size that `asked` has for it, or else 1.
+absl::Status FixInputs(Model& model, const google::protobuf::Map<std::string, int64_t>& asked,
+                       v1::Inspection& inspection) {
+  std::set<std::string> names;
+  const auto size_of = [&](const std::string& name) {
+    names.insert(name);
+    const auto found = asked.find(Utf8(name));
+    return (*inspection.mutable_multiply_add_dims())[Utf8(name)] =
+               found != asked.end() ? found->second : 1;
+  };
+  for (Declaration& input : model.graph().declarations(Role::kInput)) {
+    onnx::TensorShapeProto* shape = MutableShape(*input.proto.mutable_type());
+    for (int axis = 0; shape != nullptr && axis < shape->dim_size(); ++axis) {
+      DeclaredDim& dim = *shape->mutable_dim(axis);
+      if (FixedSize(dim)) continue;
+      dim.set_dim_value(SymbolOf(dim).empty()
+                            ? size_of(absl::StrCat(input.value->name(), "[", axis, "]"))
+                            : EvaluateSymbol(SymbolOf(dim), size_of));
+    }
+  }
+  for (const auto& [name, size] : asked) {
+    if (names.contains(name)) continue;
+    return Error(Reason::kBadUsage, "`dims` names ", Quote(name),
+                 ", which no input has.\nThe dynamic dimensions are: ",
+                 QuoteList(std::vector(names.begin(), names.end())), ".");
+  }
+  return absl::OkStatus();
+}
+
+// It edits the model, and a constant that cannot be read only leaves layers uncounted.
+absl::Status AddWorkload(Model& model, const v1::Trials& trials, Spill& spill,
+                         v1::Inspection& inspection) {
+  inspection.set_parameters(CountParameters(model));
+  ABSL_RETURN_IF_ERROR(ValidateTrials(trials));
+  ABSL_RETURN_IF_ERROR(FixInputs(model, trials.dims(), inspection));
+  const Execution execution;
+  EditContext context(execution, spill);
+  if (!model.functions().empty()) {
+    // On a copy, because a failure leaves it half-edited.
+    absl::StatusOr<Model> flat = CopyOf(model);
+    if (flat.ok() && InlineCalls(*flat, context).ok()) model = *std::move(flat);
+  }
+  const Workload workload =
+      MeasureWorkload(model, Analysis::OfModel(model, context.reader(), Hints::kShapes));
+  inspection.set_multiply_adds(workload.multiply_adds);
+  inspection.set_uncounted_layers(workload.uncounted_layers);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
-absl::StatusOr<worker::v1::JobResult> InspectModel(const worker::v1::Job& job) {
+absl::StatusOr<worker::v1::JobResult> InspectModel(const worker::v1::Job& job,
+                                                   const ReserveSpace& reserve) {
   ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> files, FindFiles(job.inputs()));
-  Spill spill(std::filesystem::path(job.output_folder()) / "spill");
-  ABSL_ASSIGN_OR_RETURN(const LoadedModel loaded, ReadModel(files, spill, MissingData::kLeaveOut));
-  const Model& model = loaded.model;
+  Spill spill(std::filesystem::path(job.output_folder()) / "spill", reserve);
+  ABSL_ASSIGN_OR_RETURN(LoadedModel loaded, ReadModel(files, spill, MissingData::kLeaveOut,
+                                                      GraphLimitsOf(job.limits())));
+  Model& model = loaded.model;
 
   worker::v1::JobResult result;
   v1::Inspection& inspection = *result.mutable_inspection();
@@ -109,6 +167,10 @@ absl::StatusOr<worker::v1::JobResult> InspectModel(const worker::v1::Job& job) {
     if (std::ranges::count(inspection.faults(), fault.message) == 0) {
       inspection.add_faults(fault.message);
     }
+  }
+  ABSL_RETURN_IF_ERROR(AddWorkload(model, job.trials(), spill, inspection));
+  for (const ModelFile& file : files) {
+    if (file.upload != nullptr) ABSL_RETURN_IF_ERROR(file.upload->CheckNothingWasMissed());
   }
   return result;
 }

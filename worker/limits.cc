@@ -24,8 +24,9 @@ absl::Status CheckNodes(const Model& model, std::string_view last_pass, const v1
   return status.ok() ? status : WithContext(status, absl::StrCat("after ", last_pass));
 }
 
-absl::StatusOr<uint64_t> CheckOutputBytes(const Layout& layout, const v1::Limits& limits) {
-  uint64_t total = 0;
+absl::StatusOr<uint64_t> CheckOutputBytes(const Layout& layout, uint64_t earlier_bytes,
+                                          const v1::Limits& limits) {
+  uint64_t total = earlier_bytes;
   uint64_t on_disk = 0;
   for (const FileLayout& file : layout.files) {
     total += file.size;

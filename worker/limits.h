@@ -19,7 +19,8 @@ absl::Status CheckTensorBytes(const v1::ModelSummary& input, const v1::Limits& l
 
 absl::Status CheckNodes(const Model& model, std::string_view last_pass, const v1::Limits& limits);
 
-// The room that the files take on a disk.
-absl::StatusOr<uint64_t> CheckOutputBytes(const Layout& layout, const v1::Limits& limits);
+// The room that the files take on a disk. `earlier_bytes` are those of the job's other results.
+absl::StatusOr<uint64_t> CheckOutputBytes(const Layout& layout, uint64_t earlier_bytes,
+                                          const v1::Limits& limits);
 
 }  // namespace onnxmill

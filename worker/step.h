@@ -13,6 +13,7 @@ struct Step {
   const PassDescriptor* pass;
   PassOptions options;
   bool runs_model = false;
+  v1::Pass spelled_out;  // With every default.
 
   // An error names the pass.
   absl::StatusOr<PassOutcome> Run(Model& model, const Execution& execution, Spill& spill,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "engine/verify/verifier.h"
 #include "onnxmill/worker/v1/worker.pb.h"
@@ -14,14 +15,20 @@ namespace onnxmill {
 // Takes what a step did into the options for verifying its chain.
 void AccountFor(const Step& step, const PassOutcome& outcome, VerifyOptions& options);
 
-// Reads both models from their files, so that what is verified is what the user gets.
-absl::StatusOr<v1::Verification> VerifyFiles(std::span<const ModelFile> original,
-                                             std::span<const ModelFile> converted,
-                                             VerifyOptions options, const TrialSettings& trials,
-                                             Spill& spill);
+struct WrittenModel {
+  std::vector<ModelFile> files;
+  VerifyOptions options;
+};
+
+// Reads all models from their files, so that what is verified is what the user gets.
+absl::StatusOr<std::vector<v1::Verification>> VerifyFiles(std::span<const ModelFile> original,
+                                                          std::span<const WrittenModel> converted,
+                                                          const TrialSettings& trials,
+                                                          Spill& spill);
 
 // Compares a job's inputs with its `other` model. Any verdict is a result.
 absl::StatusOr<worker::v1::JobResult> CompareModels(const worker::v1::Job& job,
-                                                    const ProgressSink& on_progress);
+                                                    const ProgressSink& on_progress,
+                                                    const ReserveSpace& reserve = AlwaysGrant);
 
 }  // namespace onnxmill

@@ -12,10 +12,16 @@
 
 namespace onnxmill::cli {
 
-absl::StatusOr<std::unique_ptr<client::Converter>> Connect(const ConnectionFlags& flags) {
+Connection ConnectTo(const ConnectionFlags& settings) {
+  const auto both = [](const auto& place) { return Connection{place, place}; };
+  return settings.server.address.empty() ? both(std::make_shared<LocalConverter>(settings.threads))
+                                         : both(std::make_shared<client::Client>(settings.server));
+}
+
+absl::StatusOr<Connection> Connect(const ConnectionFlags& flags) {
   client::ClientOptions options = flags.server;
   absl::StripAsciiWhitespace(&options.address);
-  if (options.address.empty()) return std::make_unique<LocalConverter>(flags.threads);
+  if (options.address.empty()) return ConnectTo({.threads = flags.threads});
   if (absl::StartsWithIgnoreCase(options.address, "http://") ||
       absl::StartsWithIgnoreCase(options.address, "https://") ||
       !absl::StrContains(options.address, ':')) {
@@ -31,7 +37,7 @@ absl::StatusOr<std::unique_ptr<client::Converter>> Connect(const ConnectionFlags
     PrintWarning(
         absl::StrCat("trying again: ", error.message().substr(0, error.message().find('\n'))));
   };
-  return std::make_unique<client::Client>(std::move(options));
+  return ConnectTo({.server = std::move(options)});
 }
 
 }  // namespace onnxmill::cli

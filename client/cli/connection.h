@@ -12,6 +12,16 @@ struct ConnectionFlags {
   int threads = 0;
 };
 
-absl::StatusOr<std::unique_ptr<client::Converter>> Connect(const ConnectionFlags& flags);
+// Where jobs run. Both point to one object.
+struct Connection {
+  std::shared_ptr<client::Converter> converter;
+  std::shared_ptr<client::Examiner> examiner;
+};
+
+// Takes the settings as they are.
+Connection ConnectTo(const ConnectionFlags& settings);
+
+// Checks the address, takes the token from the environment, and has retries printed.
+absl::StatusOr<Connection> Connect(const ConnectionFlags& flags);
 
 }  // namespace onnxmill::cli

@@ -7,13 +7,18 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "base/duration.h"
 #include "base/size.h"
 #include "base/text.h"
+#include "client/cli/chain_flags.h"
 #include "client/cli/piping.h"
 #include "client/cli/progress_display.h"
 #include "client/cli/report_file.h"
 #include "client/cli/summary.h"
+#include "client/cli/tables.h"
 #include "client/cli/terminal.h"
 
 namespace onnxmill::cli {
@@ -42,9 +47,11 @@ absl::StatusOr<v1::OutputSettings> ToLayout(const ConvertFlags& flags) {
 absl::StatusOr<v1::Report> Convert(const ConvertFlags& flags, std::stop_token stop) {
   Piping piping(stop);
   client::Conversion conversion = {.stop = std::move(stop)};
-  for (const std::string& text : flags.passes) {
-    ABSL_ASSIGN_OR_RETURN(const Chain chain, ParseChain(text));
-    conversion.passes.MergeFrom(chain);
+  ABSL_ASSIGN_OR_RETURN(conversion.passes, ToChain(flags.passes));
+  ABSL_ASSIGN_OR_RETURN(conversion.variants, ToVariants(flags.variants));
+  conversion.checksums = flags.checksums;
+  if (flags.checksums && flags.report.empty()) {
+    return Error(Reason::kBadUsage, "--checksums go into the report.\nAdd --report FILE.");
   }
   ABSL_ASSIGN_OR_RETURN(conversion.layout, ToLayout(flags));
   ABSL_ASSIGN_OR_RETURN(conversion.trials, ToTrials(flags.trials));
@@ -60,13 +67,13 @@ absl::StatusOr<v1::Report> Convert(const ConvertFlags& flags, std::stop_token st
     conversion.timeout =
         std::chrono::ceil<std::chrono::milliseconds>(FromSeconds(flags.timeout_seconds));
   }
-  ABSL_ASSIGN_OR_RETURN(const auto converter, Connect(flags.connection));
+  ABSL_ASSIGN_OR_RETURN(const Connection connection, Connect(flags.connection));
   ABSL_ASSIGN_OR_RETURN(conversion.output, piping.Output(flags.output));
   if (piping.has_stream_output()) {
     if (flags.external_data == v1::EXTERNAL_DATA_ALWAYS || !flags.data_name.empty() ||
-        !flags.max_data_file.empty()) {
+        !flags.max_data_file.empty() || !flags.variants.empty()) {
       return Error(Reason::kBadUsage, Quote(flags.output.native()),
-                   " takes one file, and no data file.\nName a file as the output.");
+                   " takes one file, and no data file or variant.\nName a file as the output.");
     }
     conversion.layout.set_external_data(v1::EXTERNAL_DATA_NEVER);
   }
@@ -74,17 +81,34 @@ absl::StatusOr<v1::Report> Convert(const ConvertFlags& flags, std::stop_token st
 
   ProgressDisplay display("convert");
   if (!flags.quiet) conversion.on_progress = [&](const v1::Progress& now) { display.Show(now); };
-  ABSL_ASSIGN_OR_RETURN(v1::Report report, converter->Convert(conversion));
+  ABSL_ASSIGN_OR_RETURN(v1::Report report, connection.converter->Convert(conversion));
   ABSL_RETURN_IF_ERROR(piping.Deliver());
   display.Complete();
   return report;
 }
 
 JobPaths PathsOf(const ConvertFlags& flags) {
-  const std::string data_name =
-      flags.data_name.empty() ? flags.output.filename().native() + ".data" : flags.data_name;
-  return {
-      {flags.input}, flags.trials.samples, {flags.output, flags.output.parent_path() / data_name}};
+  v1::OutputSettings own;
+  own.set_base_name(flags.output.filename().native());
+  own.set_data_name(flags.data_name.empty() ? own.base_name() + ".data" : flags.data_name);
+  std::vector<v1::OutputSettings> results = {own};
+  std::vector<std::string_view> chains(flags.passes.begin(), flags.passes.end());
+  for (const std::string_view text : flags.variants) {
+    const std::pair<std::string_view, std::string_view> parts =
+        absl::StrSplit(text, absl::MaxSplits('=', 1));
+    results.push_back(SettingsOfVariant(own, absl::StripAsciiWhitespace(parts.first)));
+    chains.push_back(parts.second);
+  }
+  JobPaths paths = {{flags.input}, flags.trials.samples};
+  for (const v1::OutputSettings& result : results) {
+    paths.others.push_back(flags.output.parent_path() / result.base_name());
+    paths.others.push_back(flags.output.parent_path() / result.data_name());
+  }
+  for (std::string_view chain : chains) {
+    chain = absl::StripAsciiWhitespace(chain);
+    if (absl::ConsumePrefix(&chain, "@")) paths.others.emplace_back(chain);
+  }
+  return paths;
 }
 
 }  // namespace
@@ -102,7 +126,7 @@ absl::Status RunConvert(const ConvertFlags& flags, std::stop_token stop) {
       page.ok() ? Convert(flags, std::move(stop)) : page.status();
   const v1::Report report = result.ok() ? *result : ReportOfFailure(result.status());
 
-  for (const std::string& warning : report.warnings()) PrintWarning(warning);
+  for (const std::string& warning : WarningsOf(report)) PrintWarning(warning);
   absl::Status written = json.WriteJson(report);
   if (report.has_output() && !flags.quiet && !IsStdout(flags.report) && !IsStdout(flags.html)) {
     // The model is written, whether or not anybody reads this.

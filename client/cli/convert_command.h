@@ -15,6 +15,7 @@ struct ConvertFlags {
   std::filesystem::path input;
   std::filesystem::path output;
   std::vector<std::string> passes;
+  std::vector<std::string> variants;
   v1::ExternalData external_data = v1::EXTERNAL_DATA_AUTO;
   std::string data_name;
   std::string max_data_file;
@@ -23,6 +24,7 @@ struct ConvertFlags {
   double timeout_seconds = 0;
   bool quiet = false;
   bool verify = false;
+  bool checksums = false;
   TrialFlags trials;
   ConnectionFlags connection;
 };

@@ -11,10 +11,12 @@ namespace {
 std::string FlagsForSettings(std::string_view text) {
   return absl::StrReplaceAll(text, {{"`abs_error`", "--abs-error"},
                                     {"`allow_unverified`", "--allow-unverified"},
+                                    {"`allow_plaintext_token`", "--allow-plaintext-token"},
                                     {"`data_name`", "--data-name"},
                                     {"`dims`", "--dim"},
                                     {"`external_data`", "--external-data"},
                                     {"`max_data_file_bytes`", "--max-data-file"},
+                                    {"`max_download_bytes`", "--max-download"},
                                     {"`max_error`", "--max-error"},
                                     {"`max_kl`", "--max-kl"},
                                     {"`max_rms_error`", "--max-rms-error"},
@@ -25,6 +27,10 @@ std::string FlagsForSettings(std::string_view text) {
                                     {"`max_mismatch`", "--max-mismatch"},
                                     {"`min_cosine`", "--min-cosine"},
                                     {"`samples`", "--samples"},
+                                    {"`tls`", "--tls"},
+                                    {"`tls_ca`", "--tls-ca"},
+                                    {"`tls_cert`", "--tls-cert"},
+                                    {"`tls_key`", "--tls-key"},
                                     {"`token_file`", "--token-file"},
                                     {"`verify`", "--verify"}});
 }

@@ -6,17 +6,17 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/size.h"
 #include "base/text.h"
-#include "client/cli/local_converter.h"
+#include "client/cli/columns.h"
 #include "client/cli/piping.h"
 #include "client/cli/terminal.h"
+#include "client/cli/verify_command.h"
 
 namespace onnxmill::cli {
 namespace {
-
-using Rows = std::vector<std::vector<std::string>>;
 
 // Nothing for no rows. Long lists are cut: --json has all of them.
 std::string Section(std::string_view title, Rows rows, size_t shown = 40) {
@@ -26,7 +26,7 @@ std::string Section(std::string_view title, Rows rows, size_t shown = 40) {
   for (std::vector<std::string>& row : rows) {
     for (std::string& cell : row) cell = Shorten(Printable(cell), row.size() > 1 ? 100 : 600);
   }
-  return absl::StrCat("\n", title, "\n", FormatTable(rows, "  "),
+  return absl::StrCat("\n", title, "\n", FormatTable(rows, 2),
                       hidden > 0 ? absl::StrCat("  and ", hidden, " more\n") : "");
 }
 
@@ -52,6 +52,25 @@ Rows Ports(const google::protobuf::RepeatedPtrField<v1::Port>& ports) {
   return rows;
 }
 
+// "25.6 million".
+std::string Rounded(uint64_t count) {
+  for (const auto& [unit, word] :
+       {std::pair(1e12, "trillion"), std::pair(1e9, "billion"), std::pair(1e6, "million")}) {
+    const double scaled = static_cast<double>(count) / unit;
+    if (scaled >= 0.9995) return absl::StrFormat("%.3g %s", scaled, word);
+  }
+  return absl::StrCat(count);
+}
+
+std::string MultiplyAdds(const v1::Inspection& model) {
+  const std::map dims(model.multiply_add_dims().begin(), model.multiply_add_dims().end());
+  std::string text = Rounded(model.multiply_adds());
+  if (!dims.empty())
+    absl::StrAppend(&text, " with ", absl::StrJoin(dims, ", ", absl::PairFormatter("=")));
+  if (model.uncounted_layers() == 0) return text;
+  return absl::StrCat(text, ", and ", Plural(model.uncounted_layers(), "layer"), " not counted");
+}
+
 std::string Format(const v1::Inspection& model) {
   const std::map opsets(model.opsets().begin(), model.opsets().end());
   const Rows facts = {
@@ -60,6 +79,8 @@ std::string Format(const v1::Inspection& model) {
       {"opsets", absl::StrJoin(opsets, ", ", absl::PairFormatter(" "))},
       {"producer", model.producer().empty() ? "not named" : model.producer()},
       {"nodes", absl::StrCat(model.nodes())},
+      {"parameters", Rounded(model.parameters())},
+      {"multiply-adds", MultiplyAdds(model)},
       {"functions", absl::StrCat(model.functions())},
       {"external data",
        model.has_external_data() ? Plural(model.data_files_size(), "file") : "none"},
@@ -98,8 +119,11 @@ std::string Format(const v1::Inspection& model) {
 
 absl::Status RunInspect(const InspectFlags& flags, const std::stop_token& stop) {
   Piping piping(stop);
-  ABSL_ASSIGN_OR_RETURN(const std::filesystem::path input, piping.Input(flags.input));
-  ABSL_ASSIGN_OR_RETURN(const v1::Inspection inspection, InspectLocally(input, stop));
+  client::Examination examination = {.stop = stop};
+  ABSL_ASSIGN_OR_RETURN(examination.trials, ToTrials({.dims = flags.dims}));
+  ABSL_ASSIGN_OR_RETURN(const Connection connection, Connect(flags.connection));
+  ABSL_ASSIGN_OR_RETURN(examination.model, piping.Input(flags.input));
+  ABSL_ASSIGN_OR_RETURN(const v1::Inspection inspection, connection.examiner->Inspect(examination));
   ABSL_ASSIGN_OR_RETURN(const std::string text,
                         flags.json ? ToJson(inspection) : Format(inspection));
   return Print(text);

@@ -2,14 +2,19 @@
 
 #include <filesystem>
 #include <stop_token>
+#include <string>
+#include <vector>
 
 #include "base/error.h"
+#include "client/cli/connection.h"
 
 namespace onnxmill::cli {
 
 struct InspectFlags {
   std::filesystem::path input;
+  std::vector<std::string> dims;
   bool json = false;
+  ConnectionFlags connection;
 };
 
 // Succeeds for any model that can be read, valid or not.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/duration.h"
+#include "client/checksums.h"
 #include "client/conversion_files.h"
 #include "client/sample_files.h"
 #include "protocol/input_files.h"
@@ -17,6 +18,27 @@ namespace {
 absl::StatusOr<std::unique_ptr<Worker>> StartWorker() {
   ABSL_ASSIGN_OR_RETURN(const std::filesystem::path program, FindWorkerProgram());
   return Worker::Start(program);
+}
+
+// `request` is a Conversion or an Examination.
+absl::StatusOr<worker::v1::JobResult> RunWatched(Worker& worker, const worker::v1::Job& job,
+                                                 const auto& request, Clock::time_point start) {
+  return worker.Run(job, [&](const v1::Progress& progress) {
+    if (request.stop.stop_requested()) return client::Cancelled();
+    if (request.timeout && Clock::now() - start > *request.timeout) return client::TimedOut();
+    request.on_progress(progress);
+    return absl::OkStatus();
+  });
+}
+
+// What the job spills goes into a temporary folder.
+absl::StatusOr<worker::v1::JobResult> RunWithoutOutput(worker::v1::Job job,
+                                                       const client::Examination& examination) {
+  ABSL_ASSIGN_OR_RETURN(const TempFolder spills, TempFolder::CreateInTmp("onnxmill-spill-"));
+  job.set_output_folder(spills.path().native());
+  *job.mutable_trials() = examination.trials;
+  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Worker> worker, StartWorker());
+  return RunWatched(*worker, job, examination, Clock::now());
 }
 
 }  // namespace
@@ -35,23 +57,20 @@ absl::StatusOr<v1::Report> LocalConverter::Convert(const client::Conversion& con
   *job.mutable_samples() = AsInputFiles(files.samples());
   job.set_output_folder(files.staging_folder().native());
   *job.mutable_passes() = conversion.passes;
+  *job.mutable_variants() = conversion.variants;
   *job.mutable_output() = files.settings();
   *job.mutable_trials() = conversion.trials;
   if (conversion.verify) *job.mutable_verify() = *conversion.verify;
-
   job.set_threads(threads_);
 
-  const auto watch = [&](const v1::Progress& progress) {
-    if (conversion.stop.stop_requested()) return client::Cancelled();
-    if (conversion.timeout && Clock::now() - start > *conversion.timeout) {
-      return client::TimedOut();
-    }
-    conversion.on_progress(progress);
-    return absl::OkStatus();
-  };
-  ABSL_ASSIGN_OR_RETURN(worker::v1::JobResult result, worker->Run(job, watch));
+  ABSL_ASSIGN_OR_RETURN(worker::v1::JobResult result, RunWatched(*worker, job, conversion, start));
+  const std::vector outputs(result.files().begin(), result.files().end());
+  if (conversion.checksums) {
+    ABSL_RETURN_IF_ERROR(
+        client::AddChecksums(files, outputs, conversion.stop, *result.mutable_report()));
+  }
   if (conversion.stop.stop_requested()) return client::Cancelled();
-  ABSL_RETURN_IF_ERROR(files.Commit(std::vector(result.files().begin(), result.files().end())));
+  ABSL_RETURN_IF_ERROR(files.Commit(outputs));
   if (const auto warning = client::WarningAboutSamples(conversion.samples)) {
     result.mutable_report()->add_warnings(*warning);
   }
@@ -63,28 +82,34 @@ absl::StatusOr<v1::Capabilities> LocalConverter::GetCapabilities(std::stop_token
   return worker->GetCapabilities();
 }
 
-absl::StatusOr<worker::v1::JobResult> RunWithoutOutput(
-    worker::v1::Job job, const std::stop_token& stop,
-    absl::FunctionRef<void(const v1::Progress&)> on_progress) {
-  ABSL_ASSIGN_OR_RETURN(const TempFolder spills, TempFolder::CreateInTmp("onnxmill-spill-"));
-  job.set_output_folder(spills.path().native());
-  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Worker> worker, StartWorker());
-  return worker->Run(job, [&](const v1::Progress& progress) {
-    on_progress(progress);
-    return stop.stop_requested() ? client::Cancelled() : absl::OkStatus();
-  });
-}
-
-absl::StatusOr<v1::Inspection> InspectLocally(const std::filesystem::path& model,
-                                              const std::stop_token& stop) {
+absl::StatusOr<v1::Inspection> LocalConverter::Inspect(const client::Examination& examination) {
   ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> files,
-                        FindModelFiles(model, MissingData::kLeaveOut));
+                        FindModelFiles(examination.model, MissingData::kLeaveOut));
   worker::v1::Job job;
   *job.mutable_inputs() = AsInputFiles(files);
   job.set_inspect(true);
   ABSL_ASSIGN_OR_RETURN(worker::v1::JobResult result,
-                        RunWithoutOutput(std::move(job), stop, [](const v1::Progress&) {}));
+                        RunWithoutOutput(std::move(job), examination));
   return std::move(*result.mutable_inspection());
+}
+
+absl::StatusOr<v1::Report> LocalConverter::Compare(const client::Examination& examination) {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> first, FindModelFiles(examination.model));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> second, FindModelFiles(examination.other));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> samples,
+                        client::FindSampleFiles(examination.samples));
+  worker::v1::Job job;
+  *job.mutable_inputs() = AsInputFiles(first);
+  *job.mutable_other() = AsInputFiles(second);
+  *job.mutable_samples() = AsInputFiles(samples);
+  *job.mutable_verify() = examination.verify;
+  job.set_threads(threads_);
+  ABSL_ASSIGN_OR_RETURN(worker::v1::JobResult result,
+                        RunWithoutOutput(std::move(job), examination));
+  if (const auto warning = client::WarningAboutSamples(examination.samples)) {
+    result.mutable_report()->mutable_verification()->add_warnings(*warning);
+  }
+  return std::move(*result.mutable_report());
 }
 
 }  // namespace onnxmill::cli

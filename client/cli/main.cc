@@ -16,12 +16,15 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "base/version.h"
+#include "client/cli/call_command.h"
 #include "client/cli/convert_command.h"
 #include "client/cli/inspect_command.h"
 #include "client/cli/passes_command.h"
 #include "client/cli/terminal.h"
+#include "client/cli/usage_advice.h"
 #include "client/cli/verify_command.h"
 #include "client/sample_files.h"
+#include "protocol/certificates.h"
 
 namespace onnxmill::cli {
 namespace {
@@ -37,7 +40,8 @@ std::string TimeToNumber(const std::string& text) {
   throw CLI::ValidationError(Quote(text) + " is not a time such as 90 or 5m");
 }
 
-void DefineConnection(CLI::App& command, ConnectionFlags& flags) {
+// Without `reads_address`, the command stays local whatever ONNXMILL_SERVER says.
+void DefineConnection(CLI::App& command, ConnectionFlags& flags, bool reads_address = true) {
   const auto add = [&]<typename Value>(const std::string& name, const char* type, Value& value,
                                        const char* help) {
     CLI::Option* option = nullptr;
@@ -53,7 +57,9 @@ void DefineConnection(CLI::App& command, ConnectionFlags& flags) {
         ->envname("ONNXMILL_" + absl::StrReplaceAll(absl::AsciiStrToUpper(name), {{"-", "_"}}));
   };
   client::ClientOptions& server = flags.server;
-  add("server", "HOST:PORT", server.address, "Use this server, not a local worker");
+  CLI::Option* address =
+      add("server", "HOST:PORT", server.address, "Use this server, not a local worker");
+  if (!reads_address) address->envname("")->group("Options");
   add("retries", "N", server.retries,
       "Tries after a lost connection; default 5. 0 does not wait for a busy server either")
       ->check(CLI::Range(0, 1000));
@@ -102,6 +108,7 @@ void DefineJob(CLI::App& command, ConvertFlags& flags) {
   command.add_option("--report", flags.report, "Write a JSON report, on failure too; - is stdout")
       ->type_name("FILE")
       ->trigger_on_parse();
+  command.add_flag("--checksums", flags.checksums, "Put the SHA-256 of each file into that report");
   command.add_flag("-q,--quiet", flags.quiet, "Print only warnings and errors");
   DefineConnection(command, flags.connection);
   command.add_option("--timeout", flags.timeout_seconds, "Give up after this long; 0 means never")
@@ -181,8 +188,14 @@ CLI::App* DefineConvert(CLI::App& app, ConvertFlags& flags) {
   CLI::App* command = app.add_subcommand("convert", "Run a chain of passes on a model");
   DefineFiles(*command, "input", flags);
   command
-      ->add_option("-p,--passes", flags.passes, "The passes, in order; none means a checked copy")
+      ->add_option("-p,--passes", flags.passes,
+                   "The passes, in order, or @FILE or @RECIPE; none means a checked copy")
       ->option_text("CHAIN")
+      ->allow_extra_args(false);
+  command
+      ->add_option("--variant", flags.variants,
+                   "Also write OUTPUT_NAME, with these further passes; may be repeated")
+      ->option_text("NAME=CHAIN")
       ->allow_extra_args(false);
   const std::map<std::string, v1::ExternalData> layouts = {{"auto", v1::EXTERNAL_DATA_AUTO},
                                                            {"always", v1::EXTERNAL_DATA_ALWAYS},
@@ -212,7 +225,8 @@ CLI::App* DefineConvert(CLI::App& app, ConvertFlags& flags) {
   command->footer(
       "Examples:\n"
       "  onnxmill convert model.onnx -o half.onnx --passes to_float16 --verify\n"
-      "  onnxmill convert model.onnx -o small.onnx --passes compress_weights\n"
+      "  onnxmill convert model.onnx -o small.onnx --passes @int8-dynamic\n"
+      "  onnxmill convert model.onnx -o out.onnx -p simplify --variant fp16=to_float16\n"
       "  onnxmill convert model.onnx -o web.onnx --external-data always --max-data-file 500MB\n"
       "  onnxmill convert model.onnx -o out.onnx --server mill:50051 -p 'infer_shapes(strict)'");
   return command;
@@ -241,6 +255,12 @@ CLI::App* DefineInspect(CLI::App& app, InspectFlags& flags) {
       ->type_name("FILE")
       ->required();
   command->add_flag("--json", flags.json, "Print JSON");
+  command
+      ->add_option("--dim", flags.dims,
+                   "The size of a dynamic dimension, for the multiply-adds; default 1")
+      ->option_text("NAME=N")
+      ->allow_extra_args(false);
+  DefineConnection(*command, flags.connection, /*reads_address=*/false);
   command->footer(
       "Examples:\n  onnxmill inspect model.onnx\n  onnxmill inspect model.onnx --json | jq "
       ".has_external_data");
@@ -255,7 +275,8 @@ CLI::App* DefineVerify(CLI::App& app, VerifyFlags& flags) {
       ->required();
   command->add_flag("--json", flags.json, "Print JSON");
   DefineHtml(*command, flags.html);
-  DefineThreads(*command, flags.threads);
+  DefineThreads(*command, flags.connection.threads);
+  DefineConnection(*command, flags.connection, /*reads_address=*/false);
   DefineTrials(*command, flags.trials);
   command->footer(
       "Examples:\n  onnxmill verify model.onnx half.onnx --dim sequence_length=128\n"
@@ -312,6 +333,9 @@ absl::Status Run(int argc, char** argv) {
   const CLI::App* inspect = DefineInspect(app, inspect_flags);
   const CLI::App* verify = DefineVerify(app, verify_flags);
   const CLI::App* passes = DefinePasses(app, passes_flags);
+  int socket = -1;
+  CLI::App* call = app.add_subcommand("call")->group("");
+  call->add_option("socket", socket)->required();
   try {
     app.parse(Arguments(std::span(argv, argc).subspan(1)));
   } catch (const CLI::Success& help) {
@@ -320,9 +344,13 @@ absl::Status Run(int argc, char** argv) {
     return Print(text.str());
   } catch (const CLI::ParseError& problem) {
     const auto commands = app.get_subcommands();
-    const absl::Status error =
-        Error(Reason::kBadUsage, Printable(problem.what()), "\nSee `onnxmill ",
-              commands.empty() ? "" : commands.front()->get_name() + " ", "--help`.");
+    std::vector<std::string> names;
+    for (const CLI::App* it : {convert, mpsx, inspect, verify, passes})
+      names.push_back(it->get_name());
+    const absl::Status error = Error(
+        Reason::kBadUsage, Printable(problem.what()),
+        UsageAdvice(std::vector<std::string>(argv + 1, argv + argc), names), "\nSee `onnxmill ",
+        commands.empty() ? "" : commands.front()->get_name() + " ", "--help`.");
     ReportFailure(convert_flags, error).IgnoreError();
     return error;
   }
@@ -331,6 +359,7 @@ absl::Status Run(int argc, char** argv) {
   if (inspect->parsed()) return RunInspect(inspect_flags, interrupt.get_token());
   if (verify->parsed()) return RunVerify(verify_flags, interrupt.get_token());
   if (passes->parsed()) return RunPasses(passes_flags, interrupt.get_token());
+  if (call->parsed()) return RunCall(socket, interrupt);
   std::cerr << app.help() << '\n';
   return Error(Reason::kBadUsage, "name a command.");
 }
@@ -340,6 +369,7 @@ absl::Status Run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   onnxmill::SetUpProcess();
+  onnxmill::IgnoreBuiltInTlsPaths();
   // What gRPC would print about a failed connection is in our own message.
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverity::kFatal);

@@ -1,7 +1,10 @@
 #include "client/cli/page.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <filesystem>
+#include <vector>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
@@ -36,6 +39,8 @@ th, footer, text { color: var(--dim); fill: var(--dim); font-weight: 400; font-s
 line { stroke: var(--line) }
 polyline { fill: none; stroke: var(--plot); stroke-width: 1.5; stroke-linejoin: round }
 circle { fill: var(--bad) }
+rect { fill: var(--plot) }
+summary { cursor: pointer; font-weight: 500; margin-top: .6em }
 footer { margin-top: 2em }
 </style>
 )";
@@ -74,7 +79,7 @@ std::string Section(std::string_view title, std::string_view html) {
 }
 
 std::string VerdictBox(const v1::Report& report) {
-  const v1::Verification& verification = report.verification();
+  const v1::Verification& verification = LeastProven(report).verification();
   const auto [word, tone] = [&]() -> std::pair<const char*, const char*> {
     if (verification.verdict() == v1::VERDICT_DIFFERS) return {"Differs", "bad"};
     if (report.has_error() && !report.has_verification()) return {"Failed", "bad"};
@@ -86,7 +91,10 @@ std::string VerdictBox(const v1::Report& report) {
   }();
   std::string html =
       Paragraphs(report.has_error() ? report.error().message() : verification.reason());
-  for (const std::string& sentence : RunSentences(verification)) html += Element("p", sentence);
+  std::vector<std::string> sentences = RunSentences(verification);
+  // The others are about one result.
+  if (!report.variants().empty() && !sentences.empty()) sentences = {sentences.back()};
+  for (const std::string& sentence : sentences) html += Element("p", sentence);
   return absl::StrFormat("<div id=\"verdict\" style=\"--tone: var(--%s)\">%s%s</div>\n", tone,
                          Element("b", word), html);
 }
@@ -138,33 +146,85 @@ std::string Plot(const v1::Verification& verification) {
       svg, points, marks, kLeft, Plural(verification.layers_size(), "value"));
 }
 
-}  // namespace
+// A bar for each result's size, error and time. The longest of each kind fills its column.
+std::string Bars(const v1::Report& report, const Rows& rows) {
+  constexpr double kLabels = 200;
+  constexpr double kColumn = 230;
+  constexpr double kRow = 24;
+  std::vector<std::array<double, 3>> figures = {
+      {static_cast<double>(report.input().bytes()), 0, report.verification().original_seconds()}};
+  for (const v1::Report* result : ResultsOf(report)) {
+    const v1::OutputComparison* worst = WorstOutput(result->verification());
+    const double error = worst != nullptr ? worst->rms_error() + worst->mismatch() : 0;
+    figures.push_back({static_cast<double>(result->output().bytes()),
+                       std::isfinite(error) ? error : 0,
+                       result->verification().converted_seconds()});
+  }
+  std::string svg = absl::StrFormat(
+      R"(<svg viewBox="0 0 900 %g" role="img" aria-label="Size, error and time of each model">)",
+      kRow * (static_cast<double>(figures.size()) + 1.5));
+  for (size_t row = 0; row < figures.size(); ++row) {
+    absl::StrAppendFormat(&svg, R"(<text y="%g">%s</text>)", kRow * static_cast<double>(row + 2),
+                          Escaped(Shorten(rows[row + 1].front(), 28)));
+  }
+  double left = kLabels;
+  for (size_t kind = 0; const char* title : {"size", "error", "time of one run"}) {
+    double most = 0;
+    for (const auto& of_row : figures) most = std::max(most, of_row[kind]);
+    if (most > 0) {
+      absl::StrAppendFormat(&svg, R"(<text x="%g" y="%g">%s</text>)", left, kRow, title);
+      for (double top = (2 * kRow) - 12; const auto& of_row : figures) {
+        absl::StrAppendFormat(&svg, R"(<rect x="%g" y="%g" width="%.1f" height="15"/>)", left, top,
+                              (kColumn - 25) * of_row[kind] / most);
+        top += kRow;
+      }
+      left += kColumn;
+    }
+    ++kind;
+  }
+  return svg + "</svg>";
+}
 
-std::string FormatPage(const v1::Report& report, std::string_view before, std::string_view after) {
+std::string Details(const v1::Report& report) {
   constexpr size_t kListed = 10;
   const v1::Verification& verification = report.verification();
-  const std::string title = absl::StrCat(before, " → ", after);
-  std::string html =
-      absl::StrCat(kHead, Element("title", title), Element("h1", title), VerdictBox(report));
-
-  std::string warnings;
+  std::string paragraphs;
   for (const std::string& warning :
        report.warnings().empty() ? verification.warnings() : report.warnings()) {
-    warnings += Paragraphs(warning);
+    paragraphs += Paragraphs(warning);
   }
   Rows passes = PassRows(report);
   passes.insert(passes.begin(), {"pass", "what it did"});
-  absl::StrAppend(&html, Section("Outputs", Table(OutputRows(verification, kListed))),
-                  Section("Error along the layers",
-                          Plot(verification) + Table(LayerRows(verification, kListed))),
-                  Section("Warnings", warnings), Section("Passes", Table(passes)));
-  if (report.has_output()) {
-    absl::StrAppend(&html, "<div class=\"beside\">",
-                    Section("Size", Table(SizeRows(report.input(), report.output()))),
-                    Section("Operators", Table(OperatorRows(report.input(), report.output()))),
-                    "</div>");
+  std::string html =
+      absl::StrCat(Section("Outputs", Table(OutputRows(verification, kListed))),
+                   Section("Error along the layers",
+                           Plot(verification) + Table(LayerRows(verification, kListed))),
+                   Section("Warnings", paragraphs), Section("Passes", Table(passes)));
+  if (!report.has_output()) return html;
+  return absl::StrCat(html, "<div class=\"beside\">",
+                      Section("Size", Table(SizeRows(report.input(), report.output()))),
+                      Section("Operators", Table(OperatorRows(report.input(), report.output()))),
+                      "</div>");
+}
+
+std::string Comparison(const v1::Report& report, std::string_view output) {
+  const Rows rows = VariantRows(report, std::filesystem::path(output).filename().native());
+  std::string html = Section("Variants", Table(rows) + Bars(report, rows));
+  for (size_t row = 2; const v1::Report* result : ResultsOf(report)) {
+    const bool differs = result->verification().verdict() == v1::VERDICT_DIFFERS;
+    absl::StrAppend(&html, differs ? "<details open>" : "<details>",
+                    Element("summary", rows[row++].front()), Details(*result), "</details>\n");
   }
-  return absl::StrCat(html, Element("footer", "onnxmill " + report.version()), "\n</html>\n");
+  return html;
+}
+
+}  // namespace
+
+std::string FormatPage(const v1::Report& report, std::string_view before, std::string_view after) {
+  const std::string title = absl::StrCat(before, " → ", after);
+  return absl::StrCat(kHead, Element("title", title), Element("h1", title), VerdictBox(report),
+                      report.variants().empty() ? Details(report) : Comparison(report, after),
+                      Element("footer", "onnxmill " + report.version()), "\n</html>\n");
 }
 
 }  // namespace onnxmill::cli

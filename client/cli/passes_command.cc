@@ -3,29 +3,21 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/text.h"
+#include "client/cli/columns.h"
 #include "client/cli/terminal.h"
 #include "protocol/chain_validation.h"
 
 namespace onnxmill::cli {
 namespace {
 
-constexpr size_t kLineLength = 100;
+constexpr size_t kPageWidth = 100;
 
-std::string Paragraph(std::string_view text) {
-  const std::string printable = Printable(text);
-  std::string result;
-  size_t column = 0;
-  for (const std::string_view word : absl::StrSplit(printable, ' ')) {
-    const bool wraps = column + word.size() >= kLineLength;
-    if (column > 0) result += wraps ? '\n' : ' ';
-    column = (wraps ? 0 : column + 1) + word.size();
-    result += word;
-  }
-  return result + "\n";
+std::string Paragraph(std::string_view text, size_t width = kTerminalWidth) {
+  return absl::StrJoin(Wrap(Printable(text), width), "\n") + "\n";
 }
 
 std::string FormatList(const v1::Capabilities& capabilities) {
@@ -59,11 +51,11 @@ std::string FormatPass(const v1::PassInfo& pass) {
   for (const v1::OptionInfo& option : pass.options()) {
     rows.push_back({Usage(option), Meaning(option)});
   }
-  return rows.empty() ? text : absl::StrCat(text, "\nOptions:\n", FormatTable(rows, "  "));
+  return rows.empty() ? text : absl::StrCat(text, "\nOptions:\n", FormatTable(rows, 2));
 }
 
 std::string Markdown(std::string_view text) {
-  return Paragraph(absl::StrReplaceAll(text, {{"<", "\\<"}, {"__", "\\_\\_"}}));
+  return Paragraph(absl::StrReplaceAll(text, {{"<", "\\<"}, {"__", "\\_\\_"}}), kPageWidth);
 }
 
 std::string FormatSection(const v1::PassInfo& pass) {
@@ -96,9 +88,9 @@ std::string FormatPage(const v1::Capabilities& capabilities) {
 }  // namespace
 
 absl::Status RunPasses(const PassesFlags& flags, std::stop_token stop) {
-  ABSL_ASSIGN_OR_RETURN(const auto converter, Connect(flags.connection));
+  ABSL_ASSIGN_OR_RETURN(const Connection connection, Connect(flags.connection));
   ABSL_ASSIGN_OR_RETURN(const v1::Capabilities capabilities,
-                        converter->GetCapabilities(std::move(stop)));
+                        connection.converter->GetCapabilities(std::move(stop)));
   std::string text;
   if (flags.name.empty()) {
     ABSL_ASSIGN_OR_RETURN(text, flags.json       ? ToJson(capabilities)

@@ -33,7 +33,7 @@ std::string RunPlace(const v1::RunProgress& run) {
   return text;
 }
 
-std::string Activity(const v1::Progress& progress) {
+std::string StepOf(const v1::Progress& progress) {
   if (progress.has_run()) return RunPlace(progress.run());
   switch (progress.stage()) {
     case v1::STAGE_UPLOADING:
@@ -55,6 +55,11 @@ std::string Activity(const v1::Progress& progress) {
     default:
       return "working";
   }
+}
+
+std::string Activity(const v1::Progress& progress) {
+  if (progress.variant().empty()) return StepOf(progress);
+  return absl::StrCat(Shorten(Printable(progress.variant()), 12), ": ", StepOf(progress));
 }
 
 // Each pass is one share of the conversion, and so is writing. Verifying starts over.

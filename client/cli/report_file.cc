@@ -49,8 +49,9 @@ absl::StatusOr<ReportFile> ReportFile::Open(std::string_view flag, const fs::pat
   if (path.empty() || report.is_stdout()) return report;
   if (std::ranges::any_of(FilesOfJob(job, path),
                           [&](const fs::path& file) { return IsSamePlace(file, path); })) {
-    return Error(Reason::kBadUsage, flag, " would overwrite ", Quote(path.native()),
-                 ", which is part of a model, a sample or a report.\nGive it a file of its own.");
+    return Error(
+        Reason::kBadUsage, flag, " would overwrite ", Quote(path.native()),
+        ", which is part of a model, a sample, a chain or a report.\nGive it a file of its own.");
   }
   report.file_.open(path);
   if (!report.file_) return FileError(errno, "write the report", path.native());

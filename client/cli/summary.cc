@@ -8,7 +8,6 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "client/cli/tables.h"
-#include "client/cli/terminal.h"
 
 namespace onnxmill::cli {
 namespace {
@@ -59,6 +58,25 @@ std::string FormatTransfer(const v1::Report& report) {
                       FormatSize(report.received_bytes()), ".\n");
 }
 
+std::string FormatResult(const v1::Report& report) {
+  const Rows passes = PassRows(report);
+  return absl::StrCat(FormatTable(SizeRows(report.input(), report.output())), "\n",
+                      FormatTable(passes), passes.empty() ? "" : "\n", FormatLosses(report),
+                      FormatKept(report),
+                      report.has_verification() ? FormatVerification(report.verification()) : "");
+}
+
+std::string FormatVariants(const v1::Report& report, const std::filesystem::path& output) {
+  std::string text = FormatTable(VariantRows(report, output.filename().native())) + "\n";
+  // A variant that failed gets the figures that its error speaks of.
+  for (const v1::Report* result : ResultsOf(report)) {
+    if (result->verification().verdict() != v1::VERDICT_DIFFERS) continue;
+    return text + FormatVerification(result->verification());
+  }
+  const std::vector<std::string> sentences = RunSentences(LeastProven(report).verification());
+  return sentences.empty() ? text : absl::StrCat(text, sentences.back(), "\n");
+}
+
 }  // namespace
 
 std::string FormatVerification(const v1::Verification& verification) {
@@ -75,16 +93,19 @@ std::string FormatVerification(const v1::Verification& verification) {
 
 std::string FormatSummary(const v1::Report& report, const std::filesystem::path& output,
                           double seconds) {
-  const Rows passes = PassRows(report);
-  std::string text = absl::StrCat(
-      FormatTable(SizeRows(report.input(), report.output())), "\n", FormatTable(passes),
-      passes.empty() ? "" : "\n", FormatLosses(report), FormatKept(report),
-      report.has_verification() ? FormatVerification(report.verification()) : "");
+  const bool has_variants = !report.variants().empty();
+  std::string text = has_variants ? FormatVariants(report, output) : FormatResult(report);
   if (!report.ok()) return text;
-  const uint64_t files = report.output().files();
+  uint64_t data_files = 0;
+  for (const v1::Report* result : ResultsOf(report)) data_files += result->output().files() - 1;
+  std::string written = Printable(output.native());
+  if (has_variants) {
+    absl::StrAppend(&written, data_files > 0 ? ", " : " and ",
+                    Plural(report.variants_size(), "variant"));
+  }
   return absl::StrFormat(
-      "%s%sWrote %s%s in %.2f s%s.\n", text, FormatTransfer(report), Printable(output.native()),
-      files > 1 ? " and " + Plural(files - 1, "data file") : "", seconds,
+      "%s%sWrote %s%s in %.2f s%s.\n", text, FormatTransfer(report), written,
+      data_files > 0 ? " and " + Plural(data_files, "data file") : "", seconds,
       report.job_id().empty() ? "" : ", as job " + Shorten(Printable(report.job_id()), 64));
 }
 

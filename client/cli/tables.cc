@@ -1,6 +1,7 @@
 #include "client/cli/tables.h"
 
 #include <map>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -8,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "base/size.h"
 #include "base/text.h"
+#include "protocol/variants.h"
 
 namespace onnxmill::cli {
 namespace {
@@ -23,6 +25,20 @@ std::string DescribePass(const v1::PassReport& pass) {
   return absl::StrJoin(parts, ", ");
 }
 
+std::string Remark(v1::Verdict verdict) {
+  if (verdict == v1::VERDICT_DIFFERS) return "differs";
+  return verdict == v1::VERDICT_NOT_VERIFIED ? "not verified" : "";
+}
+
+std::tuple<bool, double, double> Goodness(const v1::OutputComparison& it) {
+  return {it.verdict() == v1::VERDICT_PASSED, -it.rms_error() - it.mismatch(), -it.max_rel_error()};
+}
+
+std::string SizeShare(const v1::ModelSummary& before, const v1::ModelSummary& after) {
+  return absl::StrFormat(
+      "%.1f%%", 100.0 * static_cast<double>(after.bytes()) / static_cast<double>(before.bytes()));
+}
+
 std::vector<std::string> OutputRow(const v1::OutputComparison& it, std::string_view suffix) {
   const auto figure = [](bool is_there, double value) {
     return is_there ? absl::StrFormat("%.2g", value) : "";
@@ -30,8 +46,6 @@ std::vector<std::string> OutputRow(const v1::OutputComparison& it, std::string_v
   const auto share = [](bool is_there, double value) {
     return is_there ? absl::StrFormat("%.4g%%", 100 * value) : "";
   };
-  std::string remark = it.verdict() == v1::VERDICT_DIFFERS ? "differs" : "";
-  if (it.verdict() == v1::VERDICT_NOT_VERIFIED) remark = "not verified";
   return {absl::StrCat(Shorten(Printable(it.name()), 40), suffix),
           figure(it.has_cosine(), it.max_abs_error()),
           figure(it.has_cosine() && !it.has_kl(), it.max_rel_error()),
@@ -41,7 +55,7 @@ std::vector<std::string> OutputRow(const v1::OutputComparison& it, std::string_v
           figure(it.has_kl(), it.kl()),
           share(it.has_kl(), it.agreement()),
           share(it.has_confident_agreement(), it.confident_agreement()),
-          remark};
+          Remark(it.verdict())};
 }
 
 void DropEmptyColumns(Rows& rows) {
@@ -64,11 +78,9 @@ std::string Milliseconds(double seconds) {
 }  // namespace
 
 Rows SizeRows(const v1::ModelSummary& before, const v1::ModelSummary& after) {
-  const double share =
-      100.0 * static_cast<double>(after.bytes()) / static_cast<double>(before.bytes());
-  Rows rows = {{"", "before", "after"},
-               {"size", FormatSize(before.bytes()), FormatSize(after.bytes()),
-                absl::StrFormat("%.1f%%", share)}};
+  Rows rows = {
+      {"", "before", "after"},
+      {"size", FormatSize(before.bytes()), FormatSize(after.bytes()), SizeShare(before, after)}};
 
   std::map<std::string, std::pair<uint64_t, uint64_t>> by_type;
   for (const auto& [type, bytes] : before.tensor_bytes()) by_type[type].first = bytes;
@@ -114,10 +126,6 @@ Rows OutputRows(const v1::Verification& verification, size_t count) {
   const auto decides = [&](const v1::OutputComparison& it) {
     return it.decides() || verification.standard() == v1::STANDARD_UNSPECIFIED;
   };
-  const auto goodness = [](const v1::OutputComparison& it) {
-    return std::tuple(it.verdict() == v1::VERDICT_PASSED, -it.rms_error() - it.mismatch(),
-                      -it.max_rel_error());
-  };
   const bool is_cut = std::cmp_greater(verification.outputs_size(), count);
   Rows rows = {
       {is_cut ? absl::StrCat("worst of ", verification.outputs_size(), " outputs") : "output",
@@ -125,7 +133,7 @@ Rows OutputRows(const v1::Verification& verification, size_t count) {
        "confident", ""}};
   const auto add = [&](const auto& outputs, bool deciding, std::string_view suffix) {
     size_t added = 0;
-    for (const v1::OutputComparison* output : Lowest(outputs, outputs.size(), goodness)) {
+    for (const v1::OutputComparison* output : Lowest(outputs, outputs.size(), Goodness)) {
       if (decides(*output) == deciding && added++ < count) {
         rows.push_back(OutputRow(*output, suffix));
       }
@@ -152,6 +160,69 @@ Rows LayerRows(const v1::Verification& verification, size_t count) {
                     Printable(layer.node())});
   }
   return rows;
+}
+
+std::vector<const v1::Report*> ResultsOf(const v1::Report& report) {
+  std::vector<const v1::Report*> results = {&report};
+  for (const v1::Report& variant : report.variants()) results.push_back(&variant);
+  return results;
+}
+
+const v1::Report& LeastProven(const v1::Report& report) {
+  return *std::ranges::min(ResultsOf(report), {}, [](const v1::Report* result) {
+    const v1::Verification& it = result->verification();
+    return std::tuple(it.verdict() != v1::VERDICT_DIFFERS, it.verdict() == v1::VERDICT_PASSED,
+                      it.standard() != v1::STANDARD_GROSS_ERRORS);
+  });
+}
+
+const v1::OutputComparison* WorstOutput(const v1::Verification& verification) {
+  const v1::OutputComparison* worst = nullptr;
+  for (const auto* run : {&verification.outputs(), &verification.emulated_outputs(),
+                          &verification.optimized_outputs()}) {
+    for (const v1::OutputComparison& it : *run) {
+      if (it.decides() && (worst == nullptr || Goodness(it) < Goodness(*worst))) worst = &it;
+    }
+  }
+  return worst;
+}
+
+Rows VariantRows(const v1::Report& report, std::string_view output) {
+  const v1::Verification& first = report.verification();
+  Rows rows = {{"model", "size", "share", "RMS error", "cosine", "top class", "one run", ""},
+               {"the input", FormatSize(report.input().bytes()), "", "", "", "",
+                first.has_original_seconds() ? Milliseconds(first.original_seconds()) : "", ""}};
+  v1::OutputSettings names;
+  names.set_base_name(output);
+  for (const v1::Report* result : ResultsOf(report)) {
+    const v1::Verification& verification = result->verification();
+    const v1::OutputComparison* found = WorstOutput(verification);
+    const v1::OutputComparison& worst =
+        found != nullptr ? *found : v1::OutputComparison::default_instance();
+    rows.push_back(
+        {Printable(result == &report ? output
+                                     : SettingsOfVariant(names, result->variant()).base_name()),
+         FormatSize(result->output().bytes()), SizeShare(report.input(), result->output()),
+         worst.has_rms_error() ? absl::StrFormat("%.2g", worst.rms_error()) : "",
+         worst.has_cosine() ? absl::StrFormat("%.5f", worst.cosine()) : "",
+         worst.has_agreement() ? absl::StrFormat("%.4g%%", 100 * worst.agreement()) : "",
+         verification.has_converted_seconds() ? Milliseconds(verification.converted_seconds()) : "",
+         Remark(verification.verdict())});
+  }
+  DropEmptyColumns(rows);
+  return rows;
+}
+
+std::vector<std::string> WarningsOf(const v1::Report& report) {
+  std::vector<std::string> warnings(report.warnings().begin(), report.warnings().end());
+  const std::set<std::string> shared(warnings.begin(), warnings.end());
+  for (const v1::Report& variant : report.variants()) {
+    for (const std::string& warning : variant.warnings()) {
+      if (shared.contains(warning)) continue;
+      warnings.push_back(absl::StrCat("variant ", Quote(variant.variant()), ": ", warning));
+    }
+  }
+  return warnings;
 }
 
 std::vector<std::string> RunSentences(const v1::Verification& verification) {

@@ -5,13 +5,13 @@
 
 #include <algorithm>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "client/cli/columns.h"
 #include "onnxmill/v1/report.pb.h"
 
 namespace onnxmill::cli {
-
-using Rows = std::vector<std::vector<std::string>>;
 
 Rows SizeRows(const v1::ModelSummary& before, const v1::ModelSummary& after);
 // The operators whose count changed come first.
@@ -22,6 +22,17 @@ Rows PassRows(const v1::Report& report);
 Rows OutputRows(const v1::Verification& verification, size_t count);
 // The suspects and the layers of most growth, in the model's order, with their whole names.
 Rows LayerRows(const v1::Verification& verification, size_t count);
+
+// The job's own report, then that of each variant.
+std::vector<const v1::Report*> ResultsOf(const v1::Report& report);
+// The first of those with the worst verdict, or else with the weakest standard.
+const v1::Report& LeastProven(const v1::Report& report);
+// The input and each result, by size, accuracy and time. `output` names the job's own result.
+Rows VariantRows(const v1::Report& report, std::string_view output);
+// The job's, then those that only a variant has, with its name.
+std::vector<std::string> WarningsOf(const v1::Report& report);
+// The output that decides and errs most, in any kind of run. Null if none was compared.
+const v1::OutputComparison* WorstOutput(const v1::Verification& verification);
 
 // What was run on what, and how long it took.
 std::vector<std::string> RunSentences(const v1::Verification& verification);

@@ -2,13 +2,10 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <iostream>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_format.h"
 #include "base/text.h"
 #include "client/cli/flag_names.h"
 #include "client/client.h"
@@ -54,24 +51,6 @@ absl::StatusOr<std::string> ToJson(const google::protobuf::Message& message) {
   std::string json;
   ABSL_RETURN_IF_ERROR(google::protobuf::json::MessageToJsonString(message, &json, options));
   return json;
-}
-
-std::string FormatTable(const std::vector<std::vector<std::string>>& rows,
-                        std::string_view indent) {
-  std::vector<size_t> widths;
-  for (const std::vector<std::string>& row : rows) {
-    widths.resize(std::max(widths.size(), row.size()));
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  std::string table;
-  for (const std::vector<std::string>& row : rows) {
-    std::string line(indent);
-    for (size_t i = 0; i < row.size(); ++i) {
-      absl::StrAppendFormat(&line, "%-*s  ", widths[i], row[i]);
-    }
-    absl::StrAppend(&table, absl::StripTrailingAsciiWhitespace(line), "\n");
-  }
-  return table;
 }
 
 }  // namespace onnxmill::cli

@@ -1,10 +1,9 @@
-// What the CLI says on stderr, and how it writes JSON and tables.
+// What the CLI says on stderr, and how it writes JSON.
 
 #pragma once
 
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "base/error.h"
 #include "google/protobuf/message.h"
@@ -23,9 +22,5 @@ void PrintWarning(std::string_view warning);
 
 // With the field names of the .proto file, and every field that has no presence of its own.
 absl::StatusOr<std::string> ToJson(const google::protobuf::Message& message);
-
-// Rows of printable cells, in columns two spaces apart.
-std::string FormatTable(const std::vector<std::vector<std::string>>& rows,
-                        std::string_view indent = "");
 
 }  // namespace onnxmill::cli

@@ -3,14 +3,12 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "base/text.h"
-#include "client/cli/local_converter.h"
 #include "client/cli/piping.h"
 #include "client/cli/progress_display.h"
 #include "client/cli/report_file.h"
 #include "client/cli/summary.h"
 #include "client/cli/terminal.h"
-#include "client/sample_files.h"
-#include "protocol/input_files.h"
+#include "client/cli/usage_advice.h"
 #include "protocol/verification.h"
 
 namespace onnxmill::cli {
@@ -19,6 +17,9 @@ absl::StatusOr<v1::Trials> ToTrials(const TrialFlags& flags) {
   if (!flags.dims.empty() && !flags.samples.empty()) {
     return Error(Reason::kBadUsage,
                  "--dim is for made-up inputs, and --samples have their own sizes.");
+  }
+  for (const std::filesystem::path& sample : flags.samples) {
+    ABSL_RETURN_IF_ERROR(CheckIsNoUrl(sample));
   }
   v1::Trials trials;
   trials.set_seed(flags.seed);
@@ -29,7 +30,7 @@ absl::StatusOr<v1::Trials> ToTrials(const TrialFlags& flags) {
     if (split == std::string_view::npos || !absl::SimpleAtoi(text.substr(split + 1), &size) ||
         !IsUtf8(text)) {
       return Error(Reason::kBadUsage, "--dim takes NAME=N, such as batch_size=2, not ", Quote(text),
-                   ".");
+                   ".", ShapeAdvice(text));
     }
     (*trials.mutable_dims())[absl::StripAsciiWhitespace(text.substr(0, split))] = size;
   }
@@ -39,30 +40,19 @@ absl::StatusOr<v1::Trials> ToTrials(const TrialFlags& flags) {
 namespace {
 
 absl::StatusOr<v1::Report> CompareFiles(const VerifyFlags& flags, const std::stop_token& stop) {
-  worker::v1::Job job;
-  ABSL_ASSIGN_OR_RETURN(*job.mutable_trials(), ToTrials(flags.trials));
-  *job.mutable_verify() = flags.trials.verify;
-  if (!flags.html.empty()) job.mutable_verify()->set_explain(true);
-  job.set_threads(flags.threads);
+  client::Examination examination = {
+      .verify = flags.trials.verify, .samples = flags.trials.samples, .stop = stop};
+  ABSL_ASSIGN_OR_RETURN(examination.trials, ToTrials(flags.trials));
+  if (!flags.html.empty()) examination.verify.set_explain(true);
+  ABSL_ASSIGN_OR_RETURN(const Connection connection, Connect(flags.connection));
   Piping piping(stop);
-  for (const auto& [path, files] : {std::pair(&flags.first, job.mutable_inputs()),
-                                    std::pair(&flags.second, job.mutable_other())}) {
-    ABSL_ASSIGN_OR_RETURN(const std::filesystem::path model, piping.Input(*path));
-    ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> found, FindModelFiles(model));
-    *files = AsInputFiles(found);
-  }
-  ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> samples,
-                        client::FindSampleFiles(flags.trials.samples));
-  *job.mutable_samples() = AsInputFiles(samples);
+  ABSL_ASSIGN_OR_RETURN(examination.model, piping.Input(flags.first));
+  ABSL_ASSIGN_OR_RETURN(examination.other, piping.Input(flags.second));
   ProgressDisplay display("verify");
-  ABSL_ASSIGN_OR_RETURN(
-      worker::v1::JobResult result,
-      RunWithoutOutput(std::move(job), stop, [&](const v1::Progress& now) { display.Show(now); }));
+  examination.on_progress = [&](const v1::Progress& now) { display.Show(now); };
+  ABSL_ASSIGN_OR_RETURN(v1::Report report, connection.examiner->Compare(examination));
   display.Complete();
-  if (const auto warning = client::WarningAboutSamples(flags.trials.samples)) {
-    result.mutable_report()->mutable_verification()->add_warnings(*warning);
-  }
-  return std::move(*result.mutable_report());
+  return report;
 }
 
 }  // namespace

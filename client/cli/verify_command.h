@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "client/cli/connection.h"
 #include "onnxmill/v1/verification.pb.h"
 
 namespace onnxmill::cli {
@@ -27,7 +28,7 @@ struct VerifyFlags {
   std::filesystem::path second;
   TrialFlags trials;
   std::filesystem::path html;
-  int threads = 0;
+  ConnectionFlags connection;
   bool json = false;
 };
 

@@ -51,14 +51,14 @@ absl::Status WriteRange(const FileLayout& layout, ByteRange range, const File& f
 }  // namespace
 
 absl::Status WriteFiles(const Layout& layout, const std::filesystem::path& folder,
-                        const Execution& execution) {
+                        const Execution& execution, size_t first_number) {
   uint64_t total = 0;
   for (const FileLayout& file : layout.files) {
     for (const ByteRange range : Gaps(file.skipped, file.size)) total += range.size;
   }
   std::atomic<uint64_t> done = 0;
 
-  for (size_t index = 0; const FileLayout& plan : layout.files) {
+  for (size_t index = first_number; const FileLayout& plan : layout.files) {
     ABSL_ASSIGN_OR_RETURN(const File file, File::Create(NumberedFile(folder, index++), plan.name));
     ABSL_RETURN_IF_ERROR(plan.skipped.empty() ? file.Allocate(plan.size) : file.Resize(plan.size));
     std::vector<ByteRange> tasks;

@@ -105,12 +105,20 @@ absl::Status CallOnnxApi(const Model& model, absl::FunctionRef<absl::Status(Onnx
 }
 
 absl::StatusOr<Model> CopyOf(const Model& model) {
-  Model copy;
-  ABSL_RETURN_IF_ERROR(CallOnnxApi(model, [&](OnnxCopy& original) -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(copy, original.Restore(original.proto()));
+  std::vector<Tensor> tensors;
+  const auto encode = [&](const Tensor& tensor, const TensorSite& /*site*/,
+                          onnx::TensorProto& proto) {
+    SetId(proto, tensors.size());
+    tensors.push_back(tensor);
     return absl::OkStatus();
-  }));
-  return copy;
+  };
+  onnx::ModelProto proto;
+  ABSL_RETURN_IF_ERROR(ModelToProto(model, encode, proto));
+  return ModelFromProto(
+      std::move(proto),
+      [&](const onnx::TensorProto& tensor, std::string_view /*owner*/) -> absl::StatusOr<Tensor> {
+        return tensors.at(IdOf(tensor).value_or(tensors.size()));
+      });
 }
 
 OnnxVersions KnownOnnxVersions() {

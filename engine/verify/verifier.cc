@@ -1,6 +1,8 @@
 #include "engine/verify/verifier.h"
 
 #include <algorithm>
+#include <functional>
+#include <memory>
 #include <random>
 #include <set>
 #include <utility>
@@ -13,6 +15,7 @@
 #include "engine/verify/layers.h"
 #include "engine/verify/output_roles.h"
 #include "engine/verify/rounding.h"
+#include "onnxmill/worker/v1/worker.pb.h"
 
 namespace onnxmill {
 namespace {
@@ -25,41 +28,84 @@ bool IsIntegerKernel(const std::string& op_type) {
   return traits != nullptr && (traits->flags & kIsIntegerLayer) != 0;
 }
 
-// Decides which runs to make, and makes them. It lives in a process that ONNX Runtime may crash, so
-// before each run it hands over the result that then holds.
+// Hands over the result that holds for a candidate if nothing more is heard of it. Without one, it
+// says that the original is about to go through the optimizer.
+using Record = std::function<absl::Status(std::optional<v1::Verification>, bool is_final)>;
+
+// Decides which runs to make for one candidate, and makes them. It lives in a process that ONNX
+// Runtime may crash, so before each run it records the result that then holds.
 class Verifier {
  public:
-  Verifier(const VerifyOptions& options, const TrialSettings& trials, Spill& spill, bool optimize,
-           Keep keep)
-      : options_(options), trials_(trials), spill_(spill), optimize_(optimize), keep_(keep) {
+  Verifier(const Candidate& candidate, const TrialSettings& trials, Spill& spill, bool optimize,
+           Record record)
+      : model_(*candidate.model),
+        options_(candidate.options),
+        trials_(trials),
+        spill_(spill),
+        optimize_(optimize),
+        record_(std::move(record)) {
     evidence_.circumstances = {
-        .criteria = {options.request.tolerance(), options.rounding, trials.samples.empty()},
-        .origin = options.origin};
+        .criteria = {options_.request.tolerance(), options_.rounding, trials.samples.empty()},
+        .origin = options_.origin};
   }
 
-  absl::Status Run(Model original, const Model& converted) && {
+  // Verifies its own candidate, and those of `others` that can follow it through the original's
+  // runs.
+  absl::Status Lead(Model original, std::span<Verifier> others) {
+    std::vector<Verifier*> followers;
     ABSL_RETURN_IF_ERROR(
         Attempt({v1::VERDICT_NOT_VERIFIED, "the original cannot be run"}, [&]() -> absl::Status {
-          ABSL_RETURN_IF_ERROR(Prepare(std::move(original), converted));
-          return RunOriginal();
+          for (Verifier& other : others) {
+            absl::StatusOr<Model> copy = CopyOf(original);
+            if (copy.ok() && other.PairWith(*copy).ok()) followers.push_back(&other);
+          }
+          ABSL_RETURN_IF_ERROR(PairWith(original));
+          std::erase_if(followers, [&](const Verifier* it) { return it->demands_ != demands_; });
+          original_ = std::make_shared<Runner>(std::move(original), trials_, spill_);
+          ABSL_RETURN_IF_ERROR(LoadConverted());
+          return RunOriginal(followers.size());
         }).status());
-    if (!evidence_.circumstances.obstacle) {
-      ABSL_RETURN_IF_ERROR(TimeOriginal());
-      ABSL_RETURN_IF_ERROR(ForEachRound(std::bind_front(&Verifier::RunConverted, this)));
-      ABSL_RETURN_IF_ERROR(
-          SettleWhichAreScores(evidence_.pairing, evidence_.circumstances.criteria,
-                               {&evidence_.plain, &evidence_.emulated, &evidence_.optimized}));
-      if (options_.rounding == Rounding::kNone && Differs()) {
-        ABSL_RETURN_IF_ERROR(IfPossible(&Verifier::MeasureWobble));
-      }
-      if (options_.request.explain() || Differs()) {
-        ABSL_RETURN_IF_ERROR(IfPossible(&Verifier::FindLayers));
-      }
-    }
-    return keep_(Weigh(evidence_).SerializeAsString());
+    if (evidence_.circumstances.obstacle) return record_(Weigh(evidence_), /*is_final=*/true);
+    ABSL_RETURN_IF_ERROR(TimeOriginal());
+    // One that fails here gets a turn of its own, and its error with that.
+    std::erase_if(followers, [&](Verifier* it) { return !it->Follow(*this).ok(); });
+    ABSL_ASSIGN_OR_RETURN(
+        const bool is_complete,
+        ForEachRound([&](const Reference& reference, const Selection& round) -> absl::Status {
+          ABSL_RETURN_IF_ERROR(RunConverted(reference, round));
+          for (Verifier* it : followers) ABSL_RETURN_IF_ERROR(it->RunConverted(reference, round));
+          return absl::OkStatus();
+        }));
+    ABSL_RETURN_IF_ERROR(Conclude());
+    if (!is_complete) return absl::OkStatus();
+    for (Verifier* follower : followers) ABSL_RETURN_IF_ERROR(follower->Conclude());
+    return absl::OkStatus();
   }
 
  private:
+  absl::Status Follow(const Verifier& leader) {
+    original_ = leader.original_;
+    optimize_ = leader.optimize_;
+    evidence_.samples = leader.evidence_.samples;
+    evidence_.facts = leader.evidence_.facts;
+    ABSL_RETURN_IF_ERROR(LoadConverted());
+    ABSL_RETURN_IF_ERROR(PlanFor(samples()));
+    return RepeatIfRandom(leader.first_);
+  }
+
+  absl::Status Conclude() {
+    ABSL_RETURN_IF_ERROR(
+        SettleWhichAreScores(evidence_.pairing, evidence_.circumstances.criteria,
+                             {&evidence_.plain, &evidence_.emulated, &evidence_.optimized}));
+    if (options_.rounding == Rounding::kNone && Differs()) {
+      ABSL_RETURN_IF_ERROR(IfPossible(&Verifier::MeasureWobble));
+    }
+    if (options_.request.explain() || Differs()) {
+      ABSL_RETURN_IF_ERROR(IfPossible(&Verifier::FindLayers));
+    }
+    return record_(Weigh(evidence_), /*is_final=*/true);
+  }
+
   const Samples& samples() const { return *evidence_.samples; }
   bool Differs() const { return Weigh(evidence_).verdict() == v1::VERDICT_DIFFERS; }
 
@@ -73,7 +119,7 @@ class Verifier {
       }
     };
     blame("it crashes ONNX Runtime.");
-    ABSL_RETURN_IF_ERROR(keep_(Weigh(evidence_).SerializeAsString()));
+    ABSL_RETURN_IF_ERROR(record_(Weigh(evidence_), /*is_final=*/false));
     standing = before;
     absl::Status status = run();
     if (status.ok()) return true;
@@ -84,27 +130,33 @@ class Verifier {
 
   // For runs without which the verdict stands as it is.
   absl::Status IfPossible(absl::Status (Verifier::*run)()) {
-    ABSL_RETURN_IF_ERROR(keep_(Weigh(evidence_).SerializeAsString()));
+    ABSL_RETURN_IF_ERROR(record_(Weigh(evidence_), /*is_final=*/false));
     const absl::Status status = (this->*run)();
     const bool is_refusal =
         HasReason(status, Reason::kCannotConvert) || HasReason(status, Reason::kLimitExceeded);
     return is_refusal ? absl::OkStatus() : status;
   }
 
-  absl::Status Prepare(Model original, const Model& converted) {
+  absl::Status PairWith(Model& original) {
     const std::vector<std::string> patterns(options_.request.outputs().begin(),
                                             options_.request.outputs().end());
-    if (!options_.origin.is_chain && patterns.empty()) NoteLostOutputs(original, converted);
-    ABSL_ASSIGN_OR_RETURN(evidence_.pairing, Pair(original, converted, options_.renamed));
-    ABSL_RETURN_IF_ERROR(ChooseDecidingOutputs(patterns, evidence_.pairing));
-    ABSL_ASSIGN_OR_RETURN(evidence_.own_rounding, RoundingOf(converted));
-    evidence_.facts.set_quantized_layers(CountQuantizedLayers(converted));
-    original_.emplace(std::move(original), trials_, spill_);
-    ABSL_ASSIGN_OR_RETURN(Model copy, CopyOf(converted));
+    if (!options_.origin.is_chain && patterns.empty()) NoteLostOutputs(original, model_);
+    ABSL_ASSIGN_OR_RETURN(evidence_.pairing, Pair(original, model_, options_.renamed));
+    for (const ModelInput& input : evidence_.pairing.original_inputs) {
+      demands_.push_back(input.shape ? input.shape->SerializeAsString() : "any shape");
+    }
+    for (const Value* output : original.graph().outputs()) demands_.push_back(output->name());
+    return ChooseDecidingOutputs(patterns, evidence_.pairing);
+  }
+
+  absl::Status LoadConverted() {
+    ABSL_ASSIGN_OR_RETURN(evidence_.own_rounding, RoundingOf(model_));
+    evidence_.facts.set_quantized_layers(CountQuantizedLayers(model_));
+    ABSL_ASSIGN_OR_RETURN(Model copy, CopyOf(model_));
     converted_.emplace(std::move(copy), trials_, spill_);
     if (evidence_.own_rounding < Rounding::kFloat16) return absl::OkStatus();
     ABSL_ASSIGN_OR_RETURN(ProbedModel probed,
-                          WithProbes(converted, {DataType::kFloat16, DataType::kBfloat16}, spill_));
+                          WithProbes(model_, {DataType::kFloat16, DataType::kBfloat16}, spill_));
     if (!probed.values.empty()) emulated_.emplace(std::move(probed.model), trials_, spill_);
     evidence_.overflows.resize(probed.values.size());
     evidence_.halves = std::move(probed.values);
@@ -132,17 +184,18 @@ class Verifier {
       ABSL_ASSIGN_OR_RETURN(const RunNeeds needs, (*runner)->Needs(renamed));
       if (needs.least_memory > most.least_memory) most = needs;
     }
-    trials_.meter->Expect(candidates.size() * (emulated_ ? 4 : 3) + 1);
     return original_->CheckFits(most);
   }
 
   // On the first round of samples.
-  absl::Status RunOriginal() {
+  absl::Status RunOriginal(size_t followers) {
     ABSL_ASSIGN_OR_RETURN(
         evidence_.samples,
         RunOnSamples(evidence_.pairing.original_inputs, trials_, spill_,
                      [&](const Samples& candidates) -> absl::Status {
                        ABSL_RETURN_IF_ERROR(PlanFor(candidates));
+                       const size_t runs = (emulated_ ? 4 : 3) + (2 * followers);
+                       trials_.meter->Expect((candidates.size() * runs) + 1);
                        ABSL_ASSIGN_OR_RETURN(
                            first_, Reference::Of(*original_, candidates.Range(0, round_), spill_));
                        return absl::OkStatus();
@@ -154,7 +207,10 @@ class Verifier {
       (*facts.mutable_dims())[Shorten(Printable(name), 200)] = size;
     }
     for (const std::string& warning : samples().warnings()) facts.add_warnings(warning);
+    return RepeatIfRandom(first_);
+  }
 
+  absl::Status RepeatIfRandom(const Reference& first) {
     if (std::ranges::none_of(original_->model().AllNodes(),
                              [](const Node& it) { return Has(it, kRandom); })) {
       return absl::OkStatus();
@@ -165,7 +221,7 @@ class Verifier {
     Tallies repeated(itself.outputs.size());
     const Selection few = samples().Range(0, std::min(round_, 2 * kFewSamples));
     ABSL_RETURN_IF_ERROR(
-        first_.Compare(*original_, itself, Repeated(few, 2 * few.indices.size()), {}, repeated)
+        first.Compare(*original_, itself, Repeated(few, 2 * few.indices.size()), {}, repeated)
             .status());
     evidence_.repeated = std::move(repeated);
     return absl::OkStatus();
@@ -181,7 +237,7 @@ class Verifier {
   absl::Status TimeOriginal() {
     absl::StatusOr<RunSummary> run = Error(Reason::kCannotConvert, "it crashes.");
     if (optimize_) {
-      ABSL_RETURN_IF_ERROR(keep_(""));
+      ABSL_RETURN_IF_ERROR(record_(std::nullopt, /*is_final=*/false));
       run = original_->Run(samples().Range(0, 1), {.optimize = true});
     }
     optimize_ = run.ok();
@@ -193,7 +249,8 @@ class Verifier {
     return absl::OkStatus();
   }
 
-  absl::Status ForEachRound(
+  // Whether the original could be run on every round.
+  absl::StatusOr<bool> ForEachRound(
       absl::FunctionRef<absl::Status(const Reference&, const Selection&)> visit) {
     for (size_t begin = 0; begin < samples().size(); begin += round_) {
       const Selection round = samples().Range(begin, begin + round_);
@@ -206,11 +263,11 @@ class Verifier {
                                             reference, Reference::Of(*original_, round, spill_));
                                         return absl::OkStatus();
                                       }));
-        if (!ran) break;
+        if (!ran) return false;
       }
       ABSL_RETURN_IF_ERROR(visit(reference, round));
     }
-    return absl::OkStatus();
+    return true;
   }
 
   // Whether it could be made. Its tallies are then complete up to this round, and else dropped.
@@ -287,10 +344,11 @@ class Verifier {
     Tallies wobble(itself.outputs.size());
     trials_.meter->Expect(samples().size() + std::max(samples().size(), kFewSamples));
     ABSL_RETURN_IF_ERROR(ForEachRound([&](const Reference& reference, const Selection& round) {
-      return reference
-          .Compare(dithered, itself, Repeated(round, kFewSamples), {.observer = dither}, wobble)
-          .status();
-    }));
+                           return reference
+                               .Compare(dithered, itself, Repeated(round, kFewSamples),
+                                        {.observer = dither}, wobble)
+                               .status();
+                         }).status());
     evidence_.wobble = std::move(wobble);
     return absl::OkStatus();
   }
@@ -311,12 +369,15 @@ class Verifier {
     return absl::OkStatus();
   }
 
+  const Model& model_;
   const VerifyOptions& options_;
   const TrialSettings& trials_;
   Spill& spill_;
   bool optimize_;
-  Keep keep_;
-  std::optional<Runner> original_;
+  Record record_;
+  // What it needs of the original: the shapes of the inputs, and the names of the outputs.
+  std::vector<std::string> demands_;
+  std::shared_ptr<const Runner> original_;
   std::optional<Runner> converted_;
   std::optional<Runner> emulated_;
   size_t round_ = 1;
@@ -324,25 +385,52 @@ class Verifier {
   Evidence evidence_;
 };
 
+// Keeps the results that are final, and that of the candidate which is being run.
+absl::Status VerifySome(Model original, std::span<const Candidate> candidates,
+                        const std::set<uint32_t>& open, const TrialSettings& trials, Spill& spill,
+                        bool optimize, Keep keep) {
+  worker::v1::Verdicts concluded;
+  std::vector<Verifier> verifiers;
+  for (const uint32_t index : open) {
+    const auto record = [&, index](std::optional<v1::Verification> result, bool is_final) {
+      worker::v1::Verdicts now = concluded;
+      if (result) (*now.mutable_by_candidate())[index] = *std::move(result);
+      if (is_final) concluded = now;
+      return keep(now.SerializeAsString());
+    };
+    verifiers.emplace_back(candidates[index], trials, spill, optimize, record);
+  }
+  return verifiers.front().Lead(std::move(original), std::span(verifiers).subspan(1));
+}
+
 }  // namespace
 
-absl::StatusOr<v1::Verification> Verify(Model original, const Model& converted,
-                                        const VerifyOptions& options, const TrialSettings& trials,
-                                        Spill& spill) {
-  // Nothing is kept while the optimizer has the original. If that crashes, all starts over without
-  // it.
-  for (const bool optimize : {true, false}) {
+absl::StatusOr<std::vector<v1::Verification>> Verify(Model original,
+                                                     std::span<const Candidate> candidates,
+                                                     const TrialSettings& trials, Spill& spill) {
+  std::vector<v1::Verification> results(candidates.size());
+  std::set<uint32_t> open;
+  for (uint32_t i = 0; i < candidates.size(); ++i) open.insert(i);
+  for (bool optimize = true; !open.empty();) {
     ABSL_ASSIGN_OR_RETURN(const std::string kept, RunIsolated([&](Keep keep) {
                             // NOLINTNEXTLINE(bugprone-use-after-move): each process moves from its
                             // own copy.
-                            return Verifier(options, trials, spill, optimize, keep)
-                                .Run(std::move(original), converted);
+                            return VerifySome(std::move(original), candidates, open, trials, spill,
+                                              optimize, keep);
                           }));
-    v1::Verification verification;
-    if (!kept.empty() && verification.ParseFromString(kept)) return verification;
+    worker::v1::Verdicts verdicts;
+    const bool has_verdicts = verdicts.ParseFromString(kept) && !verdicts.by_candidate().empty();
+    // Nothing is kept while the optimizer has the original. If that crashes, all starts over
+    // without it.
+    if (!has_verdicts && !std::exchange(optimize, false)) {
+      return Error(Reason::kWorkerCrashed,
+                   "verification crashed.\nThis is a bug in onnxmill: please report it.");
+    }
+    for (auto& [index, verification] : *verdicts.mutable_by_candidate()) {
+      if (open.erase(index) > 0) results[index] = std::move(verification);
+    }
   }
-  return Error(Reason::kWorkerCrashed,
-               "verification crashed.\nThis is a bug in onnxmill: please report it.");
+  return results;
 }
 
 }  // namespace onnxmill

@@ -2,6 +2,9 @@
 
 #pragma once
 
+#include <span>
+#include <vector>
+
 #include "engine/rewrite/edit_context.h"
 #include "engine/runtime/settings.h"
 #include "engine/verify/conclusion.h"
@@ -17,9 +20,16 @@ struct VerifyOptions {
   Provenance origin;
 };
 
-// A model that cannot be run, or that crashes ONNX Runtime, is a verdict. A bad sample is an error.
-absl::StatusOr<v1::Verification> Verify(Model original, const Model& converted,
-                                        const VerifyOptions& options, const TrialSettings& trials,
-                                        Spill& spill);
+struct Candidate {
+  const Model* model;
+  VerifyOptions options;
+};
+
+// Gives each candidate the result that it would get alone. Those that take the same inputs share
+// the original's runs. A model that cannot be run, or that crashes ONNX Runtime, is a verdict. A
+// bad sample is an error.
+absl::StatusOr<std::vector<v1::Verification>> Verify(Model original,
+                                                     std::span<const Candidate> candidates,
+                                                     const TrialSettings& trials, Spill& spill);
 
 }  // namespace onnxmill

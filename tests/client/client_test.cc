@@ -91,7 +91,7 @@ TEST_F(ClientTest, WritesNothingThatItDidNotAskFor) {
       {{List({{"m", 0}, {std::string(5000, 'n'), 0}}), Report()}, "too long"},
       {{List({}), Report()}, "does not begin with the model"},
       {{List({{"m", 3 * kGiB}})}, "larger than protobuf can read"},
-      {{List({{"m", 1}, {"m.data", ~0ULL}})}, "--max-download"},
+      {{List({{"m", 1}, {"m.data", ~0ULL}})}, "`max_download_bytes`"},
       {{List({{"m", 2}}), Chunk("abc"), Report()}, "beyond the declared size"},
       {{List({{"m", 4}}), Chunk("abc"), Report()}, "3 of the 4 bytes"},
       {{Chunk("abc")}, "before the list"},

@@ -60,7 +60,8 @@ TEST_F(InspectTest, ShowsFaultsAndHostileNamesAsText) {
   model.set_producer_name("\x1b[2J\xFF");
   const Exit exit = Run(model);
   EXPECT_THAT(exit, Succeeds());
-  EXPECT_THAT(exit.out, AllOf(HasSubstr("is declared with 3"), HasSubstr(R"(\x1b[2J\xff)")));
+  EXPECT_THAT(exit.out, AllOf(::testing::ContainsRegex("is\\s+declared\\s+with\\s+3"),
+                              HasSubstr(R"(\x1b[2J\xff)")));
   EXPECT_FALSE(Inspect(model).valid());
 }
 

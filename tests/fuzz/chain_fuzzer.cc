@@ -1,4 +1,5 @@
-// A chain as text. One that is valid has a canonical form, which validation leaves as it is.
+// A chain as text or as a file. One that is valid has a canonical form, which validation leaves as
+// it is, and which can be written and read again.
 
 #include <algorithm>
 
@@ -9,7 +10,8 @@ namespace onnxmill {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static const v1::Capabilities kCatalogue = SmallCatalogue();
-  absl::StatusOr<Chain> chain = ParseChain(AsText(data, size));
+  CheckRefusal(ParseChain(AsText(data, size)).status());
+  absl::StatusOr<Chain> chain = ParseChainFile(AsText(data, size));
   if (chain.ok()) chain = ValidateChain(*chain, kCatalogue);
   CheckRefusal(chain.status());
   if (!chain.ok()) return 0;
@@ -17,6 +19,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const auto bytes = [](const v1::Pass& pass) { return pass.SerializeAsString(); };
   ABSL_CHECK(
       std::ranges::equal(*chain, ValidateChain(*chain, kCatalogue).value(), {}, bytes, bytes));
+  ABSL_CHECK(std::ranges::equal(*chain, ParseChain(FormatChain(*chain)).value(), {}, bytes, bytes));
   for (const v1::Pass& pass : *chain) ABSL_CHECK(v1::Pass().ParseFromString(bytes(pass)));
   return 0;
 }

@@ -4,7 +4,6 @@
 #include "files/staged_output.h"
 #include "protocol/chain_parser.h"
 #include "protocol/input_files.h"
-#include "worker/job.h"
 
 namespace onnxmill {
 
@@ -24,10 +23,12 @@ absl::StatusOr<v1::Report> ConvertFile(const std::filesystem::path& input,
   job.set_threads(settings.threads);
 
   ABSL_ASSIGN_OR_RETURN(const worker::v1::JobResult result,
-                        RunJob(job, settings.passes, [](const v1::Progress&) {}));
-  std::vector<std::string> data_names;
-  for (int i = 1; i < result.files_size(); ++i) data_names.push_back(result.files(i).name());
-  ABSL_RETURN_IF_ERROR(staged.Commit(data_names));
+                        RunJob(job, settings.passes, settings.on_progress));
+  std::vector<OutputName> names;
+  for (const v1::File& file : result.files()) {
+    names.push_back({file.name(), file.role() == v1::FILE_ROLE_MODEL});
+  }
+  ABSL_RETURN_IF_ERROR(staged.CommitAll(names));
   return result.report();
 }
 

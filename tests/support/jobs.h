@@ -10,6 +10,7 @@
 #include "tests/support/protos.h"
 #include "tests/support/sandbox.h"
 #include "tests/support/status.h"
+#include "worker/job.h"
 
 namespace onnxmill {
 
@@ -20,6 +21,7 @@ struct JobSettings {
   int threads = 2;
   std::vector<PassDescriptor> passes = AllPasses();
   worker::v1::Job more;  // Any other part of the job.
+  ProgressSink on_progress = [](const v1::Progress&) {};
 };
 
 // Runs a job inside the test's process, and commits its files to `output`.

@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <map>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -29,6 +30,14 @@ absl::Status CannotStart(const std::filesystem::path& program, int error_number)
   return Error(Reason::kInternal, "cannot start ", Quote(program.native()), ": ",
                std::generic_category().message(error_number),
                ".\nThe worker program belongs in the same folder as onnxmill and onnxmill-server.");
+}
+
+// sigabbrev_np needs glibc 2.32.
+std::string SignalName(int signal) {
+  const std::map<int, std::string> names = {
+      {SIGABRT, "SIGABRT"}, {SIGBUS, "SIGBUS"},   {SIGFPE, "SIGFPE"}, {SIGILL, "SIGILL"},
+      {SIGKILL, "SIGKILL"}, {SIGSEGV, "SIGSEGV"}, {SIGSYS, "SIGSYS"}, {SIGTERM, "SIGTERM"}};
+  return names.contains(signal) ? names.at(signal) : absl::StrCat("signal ", signal);
 }
 
 // A worker reads files from anyone, so it gets none of the environment's secrets.
@@ -56,7 +65,6 @@ absl::StatusOr<pid_t> Spawn(const std::filesystem::path& program, const Descript
   posix_spawn_file_actions_adddup2(&actions, channel.get(), kWorkerChannelFd);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-  posix_spawn_file_actions_addclosefrom_np(&actions, kWorkerChannelFd + 1);
   // In a process group of its own, it does not get the terminal's Ctrl-C: its parent decides.
   sigset_t none;
   sigemptyset(&none);
@@ -112,7 +120,7 @@ absl::Status Worker::Crash(const v1::Progress& last) {
   }
   const bool killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
   return Error(Reason::kWorkerCrashed, "the worker ",
-               WIFSIGNALED(status) ? absl::StrCat("died of SIG", sigabbrev_np(WTERMSIG(status)))
+               WIFSIGNALED(status) ? "died of " + SignalName(WTERMSIG(status))
                                    : absl::StrCat("exited with code ", WEXITSTATUS(status)),
                last.pass().empty() ? "" : " in ", last.pass(), ".\n",
                killed ? "It was killed, perhaps for lack of memory."

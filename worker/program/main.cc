@@ -66,11 +66,12 @@ absl::StatusOr<worker::v1::JobResult> Run(const worker::v1::Job& job,
     ABSL_RETURN_IF_ERROR(PlanSteps(job.passes(), /*has_samples=*/true, passes).status());
     return worker::v1::JobResult();
   }
-  if (job.inspect()) return InspectModel(job);
   Parent parent(channel, job);
-  if (!job.other().empty()) return CompareModels(job, std::bind_front(&Parent::Show, &parent));
-  return RunJob(job, passes, std::bind_front(&Parent::Show, &parent),
-                std::bind_front(&Parent::Reserve, &parent));
+  const ProgressSink show = std::bind_front(&Parent::Show, &parent);
+  const ReserveSpace reserve = std::bind_front(&Parent::Reserve, &parent);
+  if (job.inspect()) return InspectModel(job, reserve);
+  if (!job.other().empty()) return CompareModels(job, show, reserve);
+  return RunJob(job, passes, show, reserve);
 }
 
 worker::v1::Event ToEvent(absl::StatusOr<worker::v1::JobResult> result) {
@@ -122,6 +123,7 @@ int main() {
     std::cerr << "onnxmill-worker is started by onnxmill and onnxmill-server, not by hand.\n";
     return 2;
   }
+  onnxmill::CloseDescriptorsAfter(onnxmill::kWorkerChannelFd);
   onnxmill::SetUpProcess();
 
   onnxmill::Channel channel{onnxmill::Descriptor(onnxmill::kWorkerChannelFd)};

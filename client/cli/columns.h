@@ -1,0 +1,23 @@
+// Lays printable text out for a terminal. No word is broken, so that a name can be copied.
+
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace onnxmill::cli {
+
+inline constexpr size_t kTerminalWidth = 80;
+
+using Rows = std::vector<std::vector<std::string>>;
+
+// At least one line. Only a line of one word is longer than `width`.
+std::vector<std::string> Wrap(std::string_view text, size_t width);
+
+// Columns two spaces apart. Where they would pass kTerminalWidth, the widest are wrapped, and after
+// a word that is too long for its column, the row goes on in the next line.
+std::string FormatTable(const Rows& rows, size_t indent = 0);
+
+}  // namespace onnxmill::cli

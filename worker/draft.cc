@@ -1,0 +1,178 @@
+#include "worker/draft.h"
+
+#include "base/duration.h"
+#include "engine/io/reader.h"
+#include "engine/onnx/call_onnx_api.h"
+#include "engine/rewrite/input_repairs.h"
+#include "engine/rewrite/runtime_traps.h"
+#include "engine/runtime/samples.h"
+#include "worker/limits.h"
+#include "worker/report.h"
+#include "worker/verification.h"
+
+namespace onnxmill {
+namespace {
+
+// A name that a node reads and nothing defines, if there is one.
+std::optional<std::string> UndefinedName(const Model& model) {
+  for (const Graph* graph : model.AllGraphs()) {
+    for (const Value* value : graph->values()) {
+      if (!value->is_defined() && !value->uses().empty()) return value->name();
+    }
+  }
+  return std::nullopt;
+}
+
+// Before the work, not after it. A model whose inputs cannot be fed gets its verdict later.
+absl::Status CheckSamples(const Model& model, Workshop& workshop) {
+  if (!workshop.job.has_verify() || workshop.trials.samples.empty()) return absl::OkStatus();
+  absl::StatusOr<std::vector<ModelInput>> inputs = InputsOf(model);
+  return inputs.ok()
+             ? Samples::OfFiles(*std::move(inputs), workshop.trials, workshop.spill).status()
+             : absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Draft> Draft::OfInput(Workshop& workshop, Checks checks) {
+  workshop.Enter(v1::STAGE_READING);
+  const v1::Limits& limits = workshop.job.limits();
+  ABSL_ASSIGN_OR_RETURN(LoadedModel loaded, ReadModel(workshop.inputs, workshop.spill,
+                                                      MissingData::kRefuse, GraphLimitsOf(limits)));
+  v1::ModelSummary summary = Summarize(loaded, workshop.inputs);
+  ABSL_RETURN_IF_ERROR(CheckTensorBytes(summary, limits));
+  ABSL_RETURN_IF_ERROR(CheckSamples(loaded.model, workshop));
+  Draft draft(workshop, std::move(loaded.model), checks);
+  *draft.report().mutable_input() = std::move(summary);
+  return draft;
+}
+
+absl::StatusOr<Draft> Draft::Fork(Checks checks) const {
+  ABSL_ASSIGN_OR_RETURN(Model copy, CopyOf(model_));
+  copy.flaws() = model_.flaws();
+  Draft fork(*workshop_, std::move(copy), checks);
+  fork.state_ = state_;
+  return fork;
+}
+
+absl::StatusOr<bool> Draft::Edit(absl::FunctionRef<absl::Status(EditContext&)> edit) {
+  EditContext context(workshop_->execution, workshop_->spill);
+  ABSL_RETURN_IF_ERROR(edit(context));
+  AddWarnings(context.outcome(), report());
+  state_.proved_valid &= !context.outcome().changed;
+  ABSL_RETURN_IF_ERROR(context.reader().status());
+  return context.outcome().changed;
+}
+
+absl::Status Draft::Repair() {
+  if (std::exchange(state_.repaired, true)) return absl::OkStatus();
+  return Edit([&](EditContext& context) {
+           RepairModel(model_, context);
+           return absl::OkStatus();
+         })
+      .status();
+}
+
+absl::Status Draft::RunStep(const Step& step) {
+  if (!step.pass->judges_input) ABSL_RETURN_IF_ERROR(Repair());
+  workshop_->Enter(v1::STAGE_PASS, step.pass->name);
+  const Clock::time_point start = Clock::now();
+  TrialSettings trials = workshop_->trials;
+  trials.renamed = state_.verify_options.renamed;
+  ABSL_ASSIGN_OR_RETURN(const PassOutcome outcome,
+                        step.Run(model_, workshop_->execution, workshop_->spill, trials));
+  ABSL_RETURN_IF_ERROR(CheckNodes(model_, step.pass->name, workshop_->job.limits()));
+  workshop_->CountPass();
+  AddPass(step.pass->name, outcome, SecondsSince(start), report());
+  for (const auto& meter : outcome.losses) state_.meters.emplace_back(step.pass->name, meter);
+  AccountFor(step, outcome, state_.verify_options);
+  state_.ran_the_model |= outcome.ran_the_model;
+  state_.changed |= outcome.changed;
+  state_.proved_valid = outcome.proved_valid || (state_.proved_valid && !outcome.changed);
+  return absl::OkStatus();
+}
+
+absl::Status Draft::BeginChecks() {
+  if (state_.findings) return absl::OkStatus();
+  ABSL_RETURN_IF_ERROR(Repair());
+  ABSL_ASSIGN_OR_RETURN(state_.was_corrected, Edit([&](EditContext& context) {
+                          CorrectRecords(model_, context);
+                          return absl::OkStatus();
+                        }));
+  state_.undefined = UndefinedName(model_);
+  ABSL_ASSIGN_OR_RETURN(state_.findings, Examine(model_));
+  return absl::OkStatus();
+}
+
+absl::Status Draft::Blame(std::string_view culprit) {
+  ABSL_ASSIGN_OR_RETURN(Findings after, Examine(model_));
+  if (const Fault* fault = NewFault(*state_.findings, after)) {
+    // Whatever depends on such a name fails in some way, whichever nodes it goes through.
+    if (state_.undefined) {
+      return Error(Reason::kInvalidModel, "the model reads ", Quote(*state_.undefined),
+                   ", which nothing defines.\nExport it again, or cut that part off with extract.");
+    }
+    return Error(Reason::kPassBrokeModel, culprit, " broke the model: ", fault->message,
+                 "\nThis is a bug in onnxmill: please report it. Nothing was written.");
+  }
+  state_.findings = std::move(after);
+  return absl::OkStatus();
+}
+
+absl::Status Draft::Run(std::span<const Step> steps) {
+  for (const Step& step : steps) {
+    const bool is_checked =
+        checks_ == Checks::kEachPass && (state_.findings || !step.pass->judges_input);
+    if (is_checked) ABSL_RETURN_IF_ERROR(BeginChecks());
+    ABSL_RETURN_IF_ERROR(RunStep(step));
+    if (is_checked) ABSL_RETURN_IF_ERROR(Blame(step.pass->name));
+  }
+  return absl::OkStatus();
+}
+
+// If ONNX Runtime's optimizer takes the input, it has to take the result. Any pass may have led
+// into a trap, and a later one would remove the way around it, so this comes after them all.
+absl::Status Draft::AvoidNewTraps() {
+  return Edit([&](EditContext& context) -> absl::Status {
+           ABSL_ASSIGN_OR_RETURN(Traps traps, FindTraps(model_, context.reader()));
+           if (traps.empty()) return absl::OkStatus();
+           ABSL_ASSIGN_OR_RETURN(LoadedModel input, ReadModel(workshop_->inputs, workshop_->spill));
+           ABSL_ASSIGN_OR_RETURN(const Traps old_traps, FindTraps(input.model, context.reader()));
+           // An input that has a trap and runs all the same may do so only at its own opset.
+           if (input.model.opset() == model_.opset()) {
+             for (const std::string_view trap : old_traps) traps.erase(trap);
+           }
+           model_.ForgetNames();
+           return AvoidTraps(model_, traps, context);
+         })
+      .status();
+}
+
+absl::StatusOr<bool> Draft::Finish(const Step* last) {
+  if (checks_ == Checks::kEachPass) ABSL_RETURN_IF_ERROR(BeginChecks());
+  if (!model_.flaws().empty()) ABSL_RETURN_IF_ERROR(Repair());
+  if (state_.changed && last == nullptr) ABSL_RETURN_IF_ERROR(AvoidNewTraps());
+  std::vector<Fault> faults;
+  if (checks_ == Checks::kEachPass) {
+    ABSL_RETURN_IF_ERROR(Blame("avoiding a trap of ONNX Runtime's"));
+    faults = state_.findings->faults;
+  } else if (!state_.proved_valid) {
+    workshop_->Enter(v1::STAGE_CHECKING);
+    ABSL_ASSIGN_OR_RETURN(faults, FindFaults(model_));
+    if (!faults.empty() && state_.changed) return false;
+  }
+  if (!faults.empty()) {
+    AddWarning("the input fails ONNX's full check, and so does the output: " + Summarize(faults),
+               report());
+  }
+  if (last != nullptr) ABSL_RETURN_IF_ERROR(RunStep(*last));
+  return true;
+}
+
+void Draft::Close() {
+  for (const auto& [pass, meter] : state_.meters) AddLoss(pass, *meter, report());
+  state_.findings.reset();
+  model_ = Model();
+}
+
+}  // namespace onnxmill

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "engine/onnx/checker.h"
+#include "engine/verify/verifier.h"
+#include "onnxmill/v1/report.pb.h"
+#include "worker/step.h"
+#include "worker/workshop.h"
+
+namespace onnxmill {
+
+// A result is never worse than the input. Most have no fault, so one check at the end will do.
+// With kEachPass, the input's stale records are corrected first, and a pass that adds a fault
+// fails.
+enum class Checks : bool { kAtTheEnd, kEachPass };
+
+// A model on its way through a chain, with what has been done to it.
+class Draft {
+ public:
+  // Reads the job's input. `workshop` has to outlive the draft and its copies.
+  static absl::StatusOr<Draft> OfInput(Workshop& workshop, Checks checks);
+
+  // A copy that goes on with `checks`. It shares the payloads.
+  absl::StatusOr<Draft> Fork(Checks checks) const;
+  // Whether it is what it would be with Checks::kAtTheEnd.
+  bool is_uncorrected() const { return !state_.was_corrected; }
+
+  // For steps whose result is standard ONNX.
+  absl::Status Run(std::span<const Step> steps);
+  // Checks the result, and then runs `last`, a step that leaves ONNX, if there is one. False if a
+  // pass may have added a fault: the chain then has to start over with Checks::kEachPass.
+  absl::StatusOr<bool> Finish(const Step* last);
+  // Once the model is written: completes the report, and drops the model.
+  void Close();
+
+  const Model& model() const { return model_; }
+  v1::Report& report() { return state_.report; }
+  const VerifyOptions& verify_options() const { return state_.verify_options; }
+  bool ran_the_model() const { return state_.ran_the_model; }
+
+ private:
+  Draft(Workshop& workshop, Model model, Checks checks)
+      : workshop_(&workshop), model_(std::move(model)), checks_(checks) {}
+
+  // An edit of the job's own, whose warnings belong to no pass. True if it changed the model.
+  absl::StatusOr<bool> Edit(absl::FunctionRef<absl::Status(EditContext&)> edit);
+  absl::Status Repair();
+  absl::Status RunStep(const Step& step);
+  absl::Status AvoidNewTraps();
+  // These two are for Checks::kEachPass.
+  absl::Status BeginChecks();
+  absl::Status Blame(std::string_view culprit);
+
+  struct State {
+    v1::Report report;
+    VerifyOptions verify_options;
+    // With their passes.
+    std::vector<std::pair<std::string_view, std::shared_ptr<LossMeter>>> meters;
+    std::optional<Findings> findings;      // Of the latest check.
+    std::optional<std::string> undefined;  // A name that the input reads, and nothing defines.
+    bool repaired = false;
+    bool was_corrected = false;
+    bool changed = false;
+    bool ran_the_model = false;
+    bool proved_valid = false;
+  };
+
+  Workshop* workshop_;
+  Model model_;
+  Checks checks_;
+  State state_;
+};
+
+}  // namespace onnxmill
