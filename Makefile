@@ -32,8 +32,11 @@ install: build
 package: build
 	$(TOOLCHAIN)/bin/cpack --config build/CPackConfig.cmake -B build
 
-wheel: $(TOOLS)/.ready
-	$(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir build client/python/
+# The wheel with the programs goes into build/, and the one without into build/pure/.
+wheel: build $(TOOLS)/.ready
+	rm -f build/onnxmill-*.whl build/pure/onnxmill-*.whl
+	$(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir build ./
+	$(PYTHON) -m pip wheel --quiet --no-deps --wheel-dir build/pure client/python/
 
 test: configure
 	$(CMAKE) --build --preset $(PRESET)
@@ -46,20 +49,20 @@ test-sanitizers:
 test-models: build $(TOOLS)/.ready
 	$(PYTHON) -m pytest tests/models
 
-test-python: build wheel
+test-python: wheel
 	$(PYTHON) -m pytest tests/client tests/tools
 
 # Needs root, and Debian's buildah, podman, runc and debootstrap. The quick part needs none of them.
-test-deploy: build $(TOOLS)/.ready $(DEPLOY)/.ready
+test-deploy: wheel $(TOOLS)/.ready $(DEPLOY)/.ready
 	$(PYTHON) -m pytest tests/deploy
 
-test-deploy-quick: build $(TOOLS)/.ready $(DEPLOY)/.ready
+test-deploy-quick: wheel $(TOOLS)/.ready $(DEPLOY)/.ready
 	$(PYTHON) -m pytest tests/deploy -m 'not root'
 
 fuzz: $(TOOLCHAIN)/.ready $(TOOLS)/.ready
 	tools/fuzz $(SECONDS_EACH)
 
-bench: configure $(TOOLS)/.ready
+bench: wheel
 	$(CMAKE) --build --preset release --target programs benchmarks
 	build/tests/kernel-bench
 	$(PYTHON) -m tests.bench $(BENCH)

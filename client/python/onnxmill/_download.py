@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -10,8 +11,10 @@ import google_crc32c
 
 from onnxmill._errors import broken_protocol, error, file_errors, quote
 from onnxmill._inputs import InputFile
+from onnxmill._outputs import of_variant
 from onnxmill._staging import commit
 from onnxmill.v1 import job_pb2, transfer_pb2
+from onnxmill.v1.service_pb2 import Start
 
 _MAX_FILES = 1_000_000
 _MAX_MODEL_BYTES = (1 << 31) - 1
@@ -21,38 +24,43 @@ class Destination:
     """The files that a job may write."""
 
     def __init__(
-        self,
-        model: Path,
-        settings: job_pb2.OutputSettings,
-        inputs: Sequence[InputFile],
-        max_bytes: int,
+        self, model: Path, start: Start, inputs: Sequence[InputFile], max_bytes: int
     ) -> None:
-        self.model = model
-        self.settings = settings
         self.max_bytes = max_bytes
+        self._model = model
         self._inputs = {file.identity for file in inputs}
-        # The model file itself may be replaced: that is a conversion in place.
-        _check_not_among(model, {file.identity for file in inputs[1:]})
-        layout = settings.external_data
-        if layout == job_pb2.EXTERNAL_DATA_ALWAYS or (
-            layout == job_pb2.EXTERNAL_DATA_AUTO and len(inputs) > 1
-        ):
-            _check_not_among(model.with_name(settings.data_name), self._inputs)
+        self._results = [
+            start.output,
+            *(of_variant(start.output, it.name) for it in start.variants),
+        ]
+        self.result_count = len(self._results)
+        for settings in self._results:
+            # The job's own result may replace the model file: that is a conversion in place.
+            kept = inputs[1:] if settings is self._results[0] else inputs
+            _check_not_among(model.parent / settings.base_name, {it.identity for it in kept})
+            layout = settings.external_data
+            if layout == job_pb2.EXTERNAL_DATA_ALWAYS or (
+                layout == job_pb2.EXTERNAL_DATA_AUTO and len(inputs) > 1
+            ):
+                _check_not_among(model.parent / settings.data_name, self._inputs)
 
-    def path_of(self, index: int, file: job_pb2.File) -> Path:
-        """Where the server's output number `index` goes, if it is one that was asked for."""
+    def path_of(self, result: int, index: int, file: job_pb2.File) -> Path:
+        """Where file number `index` of a result goes, if it is one that was asked for."""
+        if result >= len(self._results):
+            raise broken_protocol("it offers more models than were asked for")
+        settings = self._results[result]
         if index == 0:
             if file.role != job_pb2.FILE_ROLE_MODEL or file.size > _MAX_MODEL_BYTES:
                 raise broken_protocol("its list of files does not begin with a readable model")
-            return self.model
-        name = self.settings.data_name + (f"_{index - 1}" if index > 1 else "")
+            return self._model.parent / settings.base_name
+        name = settings.data_name + (f"_{index - 1}" if index > 1 else "")
         if (
             file.name != name
-            or self.settings.external_data == job_pb2.EXTERNAL_DATA_NEVER
-            or index > (_MAX_FILES if self.settings.max_data_file_bytes else 1)
+            or settings.external_data == job_pb2.EXTERNAL_DATA_NEVER
+            or index > (_MAX_FILES if settings.max_data_file_bytes else 1)
         ):
             raise broken_protocol(f"it offers {quote(file.name)}, which was not asked for")
-        path = self.model.with_name(name)
+        path = self._model.parent / name
         _check_not_among(path, self._inputs)
         return path
 
@@ -65,6 +73,7 @@ class Download(contextlib.AbstractContextManager["Download"]):
         self._folder = folder
         self._targets: list[Path] = []
         self._sizes: list[int] = []
+        self._models: list[int] = []  # Their places in those lists.
         self._is_listed = False
         self._index = self._offset = 0
         self._file: BinaryIO | None = None
@@ -79,7 +88,10 @@ class Download(contextlib.AbstractContextManager["Download"]):
         if self._is_listed:
             raise broken_protocol("it sent a second list of files")
         for file in part.files:
-            self._targets.append(self._destination.path_of(len(self._targets), file))
+            if not self._models or file.role == job_pb2.FILE_ROLE_MODEL:
+                self._models.append(len(self._targets))
+            place = len(self._models) - 1, len(self._targets) - self._models[-1]
+            self._targets.append(self._destination.path_of(*place, file))
             self._sizes.append(file.size)
             self.bytes_total += file.size
         if self.bytes_total > self._destination.max_bytes:
@@ -115,10 +127,17 @@ class Download(contextlib.AbstractContextManager["Download"]):
         self.bytes_done += len(data)
         self._open_next()
 
-    def commit(self) -> None:
-        if not self._targets or self._index < len(self._targets):
+    def results(self) -> list[list[tuple[Path, Path]]]:
+        """For each result, where its files are and where they go. The model comes first."""
+        if len(self._models) < self._destination.result_count or self._index < len(self._targets):
             raise broken_protocol("it ended before the output was complete")
-        commit([self._folder / str(i) for i in range(len(self._targets))], self._targets)
+        files = [(self._folder / str(i), target) for i, target in enumerate(self._targets)]
+        return [files[a:b] for a, b in itertools.pairwise([*self._models, len(files)])]
+
+    def commit(self) -> None:
+        results = self.results()
+        moves = [files[0] for files in results] + [it for files in results for it in files[1:]]
+        commit([staged for staged, _ in moves], [target for _, target in moves])
 
     def _open_next(self) -> None:
         """Moves past complete files, up to the first that lacks bytes."""

@@ -26,6 +26,7 @@ _CODES = {
     "CHECKSUM_MISMATCH": "DATA_LOSS",
     "TIMEOUT": "DEADLINE_EXCEEDED",
     "IO_ERROR": "INTERNAL",
+    "WORKER_CRASHED": "INTERNAL",
     "INTERNAL_ERROR": "INTERNAL",
 }
 _TRANSIENT_CODES = {"UNAVAILABLE", "DATA_LOSS", "DEADLINE_EXCEEDED"}
@@ -43,7 +44,8 @@ class Error(Exception):
         reason: The stable reason, such as "NOT_A_MODEL".
         message: For people; its wording may change.
         job_id: The id in the server's log. Empty if no server saw the job.
-        report: After a failed verification, all that the job had found. Otherwise None.
+        report: The job's report, with the figures of a failed verification. A Client gives one
+            only after a verification.
     """
 
     def __init__(self, code: str, reason: str, message: str) -> None:
@@ -61,6 +63,10 @@ class Error(Exception):
 
 class TransientError(Error):
     """The same call may succeed later: the server was busy or away, or the time ran out."""
+
+
+class ConversionWarning(UserWarning):
+    """One of a report's warnings."""
 
 
 def printable(text: str, limit: int) -> str:

@@ -9,6 +9,7 @@ import google_crc32c
 import grpc
 
 from onnxmill._connection import Connection
+from onnxmill._errors import Error, error
 from onnxmill._inputs import InputFile
 from onnxmill.v1 import job_pb2, transfer_pb2
 from onnxmill.v1.service_pb2 import ConvertRequest, ConvertResponse, Start
@@ -16,6 +17,14 @@ from onnxmill.v1.service_pb2 import ConvertRequest, ConvertResponse, Start
 # Even with the longest names, a part stays under gRPC's limit of 4 MiB.
 _FILES_PER_PART = 500
 _RESPONSES_AHEAD = 4
+
+
+def too_old_for(start: Start) -> Error:
+    wish = "make variants" if start.variants else "inspect or compare models"
+    return error(
+        "BAD_USAGE",
+        f"the server is too old to {wish}.\nHave it upgraded, or run this job without it.",
+    )
 
 
 class Exchange(contextlib.AbstractContextManager["Exchange"]):
@@ -27,6 +36,7 @@ class Exchange(contextlib.AbstractContextManager["Exchange"]):
 
     def __init__(self, connection: Connection, start: Start, inputs: Sequence[InputFile]) -> None:
         self._connection = connection
+        self._start = start
         self._inputs = inputs
         self._events: queue.SimpleQueue[ConvertResponse | Exception | None] = queue.SimpleQueue()
         self._room = threading.Semaphore(_RESPONSES_AHEAD)
@@ -53,6 +63,9 @@ class Exchange(contextlib.AbstractContextManager["Exchange"]):
             self._room.release()
             if event.HasField("accepted"):
                 self._connection.job_id = event.accepted.job_id
+                asked = (self._start.task, len(self._start.variants))
+                if (event.accepted.task, event.accepted.variants) != asked:
+                    raise too_old_for(self._start)
                 self._answered.set()
             yield event
 

@@ -52,7 +52,7 @@ class InputFile:
         )
 
 
-def find_inputs(path: Path) -> list[InputFile]:
+def find_inputs(path: Path, *, may_lack_data: bool = False) -> list[InputFile]:
     """The model, then its data files."""
     model = InputFile(printable(path.name, _PATH_MAX), path, job_pb2.FILE_ROLE_MODEL)
     with file_errors("read", path), path.open("rb") as file:
@@ -67,6 +67,8 @@ def find_inputs(path: Path) -> list[InputFile]:
             try:
                 real = Path(os.path.realpath(link, strict=True))
             except (FileNotFoundError, NotADirectoryError):
+                if may_lack_data:
+                    continue
                 raise error(
                     "MISSING_DATA_FILE",
                     f"the model keeps tensors in {quote(name)}, but {quote(link)} does not exist.\n"

@@ -22,6 +22,12 @@ _LONGEST_BUSY_SECONDS = 1
 _LONGEST_HINT_SECONDS = 60
 # Without a timeout, how long a job keeps asking a busy server for a place.
 _BUSY_WAIT_SECONDS = 15 * 60
+_BUSY = ("BUSY", "DRAINING")
+
+
+def log_retry(failure: Error, delay: float) -> None:
+    level = logging.INFO if failure.reason in _BUSY else logging.WARNING
+    _log.log(level, "trying again in %.1f s: %s", delay, failure.message.split("\n")[0])
 
 
 def with_retries(
@@ -39,18 +45,18 @@ def with_retries(
         except Error as failure:
             hint = connection.retry_hint_seconds
             may_pass = failure.code == "UNAVAILABLE" or failure.reason == "CHECKSUM_MISMATCH"
-            if failure.reason in ("BUSY", "DRAINING"):
+            if failure.reason in _BUSY:
                 gives_up = time.monotonic() - start >= (timeout or _BUSY_WAIT_SECONDS)
                 backoff = min(_FIRST_SECONDS * 2 ** min(refusals, 10), _LONGEST_BUSY_SECONDS)
-                refusals, level = refusals + 1, logging.INFO
+                refusals += 1
             else:
                 gives_up = failures >= retries
                 backoff = min(_FIRST_SECONDS * 2 ** min(failures, 10), _LONGEST_SECONDS)
-                failures, level = failures + 1, logging.WARNING
+                failures += 1
             delay = max(backoff, min(hint, _LONGEST_HINT_SECONDS)) * _jitter.uniform(1, 1.5)
             # With no time left for another try, the last error says more than a timeout would.
             is_late = deadline is not None and time.monotonic() + delay >= deadline
             if not may_pass or retries == 0 or hint < 0 or gives_up or is_late:
                 raise
-            _log.log(level, "trying again in %.1f s: %s", delay, failure.message.split("\n")[0])
+            log_retry(failure, delay)
         time.sleep(delay)

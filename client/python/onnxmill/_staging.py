@@ -52,7 +52,7 @@ def temporary_folder(parent: Path, prefix: str) -> Iterator[Path]:
 
 
 def commit(staged: Sequence[Path], targets: Sequence[Path]) -> None:
-    """Both lists begin with the model. It moves last, so it never stands on the wrong weights."""
+    """Both lists begin with the models. They move last, so none stands on the wrong weights."""
     with file_errors("write", targets[0]):
         if _replaced(targets):
             for path, target in zip(staged, targets, strict=True):

@@ -17,8 +17,18 @@ _MAX_MODEL_BYTES = (1 << 31) - 1
 _MOST_LINKS = 40
 
 
+def check_is_no_url(path: StrPath) -> None:
+    if "://" in os.fspath(path) and not Path(path).parent.exists():
+        raise error(
+            "BAD_PATH",
+            f"{quote(path)} is a URL, and onnxmill reads and writes only files and pipes.\n"
+            "Download it first, or give its bytes to onnxmill.apply.",
+        )
+
+
 def is_stream(target: StrPath) -> bool:
     """Whether it is written to in order, and never replaced."""
+    check_is_no_url(target)
     if _descriptor(target, 1) is not None:
         return True
     with file_errors("write", Path(target)):
@@ -28,6 +38,7 @@ def is_stream(target: StrPath) -> bool:
 @contextlib.contextmanager
 def input_file(source: StrPath) -> Iterator[Path]:
     """`source` itself, or for "-" and a descriptor a copy of what it gives."""
+    check_is_no_url(source)
     if (descriptor := _descriptor(source, 0)) is None:
         yield Path(source)
         return

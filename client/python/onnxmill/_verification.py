@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
-from onnxmill._errors import error
+from onnxmill._errors import error, quote
 from onnxmill.v1 import verification_pb2
 from onnxmill.v1.report_pb2 import Report
 
@@ -65,10 +65,12 @@ def check_verdict(report: Report, request: verification_pb2.Verify) -> None:
         report.verification.reason = "the server is too old to verify as asked."
         report.warnings.append(f"not verified: {report.verification.reason}")
     verdict, why = report.verification.verdict, report.verification.reason
+    whose = f"variant {quote(report.variant)}: " if report.variant else ""
     if verdict == verification_pb2.VERDICT_DIFFERS:
-        raise error("OUTPUTS_DIFFER", why)
+        raise error("OUTPUTS_DIFFER", whose + why)
     if verdict != verification_pb2.VERDICT_PASSED and not request.allow_unverified:
         raise error(
             "NOT_VERIFIED",
-            f"not verified: {why}\nTo write it anyway, give Verify(allow_unverified=True).",
+            f"{whose}not verified: {why}\n"
+            "To go on all the same, give Verify(allow_unverified=True).",
         )

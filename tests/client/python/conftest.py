@@ -1,8 +1,23 @@
 import pytest
 
 import onnxmill
+from onnxmill import _engine
 from tests.bench import models
+from tests.support.commands import CLI
 from tests.support.service import serve
+
+
+def pytest_generate_tests(metafunc):
+    """A test runs with each of the two wheels' ways, unless it is marked `only` with one."""
+    mark = metafunc.definition.get_closest_marker("only")
+    metafunc.parametrize("wheel", mark.args if mark else ["pure", "engine"], indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def wheel(request, monkeypatch):
+    if request.param == "engine":
+        monkeypatch.setattr(_engine, "PROGRAM", CLI)
+    return request.param
 
 
 @pytest.fixture(scope="session")

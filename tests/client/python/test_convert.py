@@ -169,6 +169,7 @@ def script(server, source, target, first_lines=""):
     return ["env", PACKAGE_PATH, sys.executable, "-c", f"import onnxmill\n{first_lines}\n{call}"]
 
 
+@pytest.mark.only("pure")
 def test_memory_does_not_follow_the_model(server, tmp_path, target):
     peaks = []
     for size in [32, 256]:
@@ -179,6 +180,7 @@ def test_memory_does_not_follow_the_model(server, tmp_path, target):
     assert peaks[1] < peaks[0] + 64
 
 
+@pytest.mark.only("pure")
 def test_a_full_disk_leaves_nothing(server, source, target):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))"
     done = subprocess.run(script(server, source, target, limit), capture_output=True, text=True)
@@ -186,6 +188,7 @@ def test_a_full_disk_leaves_nothing(server, source, target):
     assert contents(target.parent) == {}
 
 
+@pytest.mark.only("pure")
 def test_the_next_job_clears_what_a_killed_one_left(client, server, source, target):
     die = "import os, pathlib; pathlib.Path.replace = lambda *_: os._exit(9)"
     assert subprocess.run(script(server, source, target, die)).returncode == 9

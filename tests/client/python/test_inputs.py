@@ -43,6 +43,7 @@ def fill(message, draw, depth, expected):
                 fill(child.add() if field.is_repeated else child, draw, depth + 1, expected)
 
 
+@pytest.mark.only("pure")
 def test_every_place_for_a_tensor_is_searched():
     for seed in range(60):
         model, expected = onnx.ModelProto(ir_version=10), set()
@@ -53,6 +54,7 @@ def test_every_place_for_a_tensor_is_searched():
         assert sorted(found) == sorted(expected), seed
 
 
+@pytest.mark.only("pure")
 def test_damage_gives_an_error_of_ours_or_none():
     content, draw, reasons = model_with(b"weights"), random.Random(1), set()
     for _ in range(5000):
@@ -65,6 +67,7 @@ def test_damage_gives_an_error_of_ours_or_none():
     assert reasons == {"NOT_A_MODEL", "TRUNCATED_MODEL", "INVALID_MODEL"}
 
 
+@pytest.mark.only("pure")
 def test_weights_are_not_read(source):
     class Counting(io.BytesIO):
         count = 0
@@ -78,6 +81,7 @@ def test_weights_are_not_read(source):
     assert file.count < models.MIB / 100
 
 
+@pytest.mark.only("pure")
 def test_graphs_nested_without_end_are_refused():
     def wrap(number, content):
         return bytes([number << 3 | 2, len(content) & 127 | 128, len(content) >> 7]) + content
@@ -118,6 +122,7 @@ def test_graphs_nested_without_end_are_refused():
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
+@pytest.mark.only("pure")
 def test_a_bad_input_gets_the_command_lines_reason(source, target, content, reason):
     folder = source.parent
     source.write_bytes(content)

@@ -76,6 +76,7 @@ def test_parts_are_joined_and_unknown_steps_skipped(source, target):
 
 @pytest.mark.parametrize("step", range(4))
 @pytest.mark.parametrize("interrupts", [False, True])
+@pytest.mark.only("pure")
 def test_a_fault_at_any_rename_brings_back_the_earlier_output(
     client, source, target, monkeypatch, step, interrupts
 ):

@@ -36,6 +36,7 @@ def test_a_damaged_download_starts_over_on_a_new_connection(source, target, wait
     assert len(set(server.peers)) == 2
 
 
+@pytest.mark.only("pure")
 def test_waits_double_with_jitter_until_the_retries_are_spent(source, target, waits):
     with FakeServer(LOST) as server, pytest.raises(onnxmill.TransientError):
         onnxmill.Client(server.address, retries=4).convert(source, target)
@@ -45,6 +46,7 @@ def test_waits_double_with_jitter_until_the_retries_are_spent(source, target, wa
 
 
 @pytest.mark.parametrize(("timeout", "limit"), [(None, 900), (300, 300)])
+@pytest.mark.only("pure")
 def test_a_busy_server_is_asked_at_its_pace_until_the_time_is_up(
     source, target, waits, timeout, limit
 ):
@@ -82,6 +84,7 @@ def test_a_job_that_had_to_grow_asks_for_that_size(source, target, waits):
     assert asked == [0, 12345]
 
 
+@pytest.mark.only("pure")
 def test_retries_reach_each_address_of_a_name(source, target, waits):
     with FakeServer(BUSY) as full, FakeServer(SUCCEED) as free:
         onnxmill.Client(f"ipv4:{full.address},{free.address}").convert(source, target)

@@ -1,0 +1,261 @@
+"""One function for each thing that the command line does."""
+
+import contextlib
+import os
+import tempfile
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, cast
+
+from google.protobuf.message import Message
+
+from onnxmill import _engine, _protos
+from onnxmill._access import StrPath
+from onnxmill._batches import Samples
+from onnxmill._chain import Chain
+from onnxmill._client import Client
+from onnxmill._converter import Converter
+from onnxmill._errors import ConversionWarning, Error, error, file_errors, printable, quote
+from onnxmill._progress import progress_bar
+from onnxmill._staging import temporary_folder
+from onnxmill._streams import input_file
+from onnxmill._verification import Verify, check_verdict, to_request
+from onnxmill.v1 import job_pb2
+from onnxmill.v1.capabilities_pb2 import PassInfo
+from onnxmill.v1.inspection_pb2 import Inspection
+from onnxmill.v1.report_pb2 import Report
+from onnxmill.v1.service_pb2 import Start
+from onnxmill.v1.verification_pb2 import Trials
+
+# A path, an onnx.ModelProto, or the bytes of one.
+_Source = StrPath | Message | bytes
+_Model = TypeVar("_Model", bound=Message | bytes)
+_OnProgress = Callable[[job_pb2.Progress], object]
+
+
+class _ApplyOptions(TypedDict, total=False):
+    verify: bool | Verify
+    samples: Samples
+    dims: Mapping[str, int] | None
+    seed: int
+    run_memory_bytes: int | None
+    timeout: float | None
+
+
+class _ConvertOptions(_ApplyOptions, total=False):
+    external_data: Literal["auto", "always", "never"]
+    data_name: str | None
+    max_data_file_bytes: int | None
+    variants: Mapping[str, Chain] | None
+    checksums: bool
+
+
+def convert(
+    source: _Source,
+    target: StrPath,
+    passes: Chain = (),
+    *,
+    server: str | Client | None = None,
+    threads: int | None = None,
+    on_progress: _OnProgress | None = None,
+    **options: Unpack[_ConvertOptions],
+) -> Report:
+    """Converts a model into a file, in constant memory. The output appears whole or not at all.
+
+    Args:
+        source: A path, an onnx.ModelProto or its bytes.
+        target: The model file to write. Data files and variants go beside it.
+        passes: A chain such as "simplify, to_float16", "@" and a chain file or a recipe, a Pass,
+            or a list of those.
+        server: "HOST:PORT" or a Client, to run the job there and not here.
+        threads: For a job that runs here. The default is one for each core, up to 8.
+        on_progress: Gets each Progress, in place of the bar that a terminal or a notebook shows.
+        options: Those of Client.convert, such as verify, samples and variants.
+
+    Raises:
+        Error: With the reason and the report.
+    """
+    with _call(on_progress) as show, _as_file(source) as path:
+        report = _converter(server, threads).convert(
+            path, target, passes, on_progress=show, **options
+        )
+    _warn(_warnings_of(report))
+    return report
+
+
+def apply(
+    model: _Model,
+    passes: Chain,
+    *,
+    server: str | Client | None = None,
+    threads: int | None = None,
+    on_progress: _OnProgress | None = None,
+    on_report: Callable[[Report], object] | None = None,
+    **options: Unpack[_ApplyOptions],
+) -> _Model:
+    """Returns a converted copy of an onnx.ModelProto of any size, or of its bytes.
+
+    The model goes through files in the temporary folder. `on_report` gets the job's report, and the
+    other arguments are those of `convert`.
+    """
+    with _call(on_progress) as show, _folder() as folder:
+        if isinstance(model, str | os.PathLike):
+            raise error("BAD_USAGE", "apply takes a model in memory.\nFor a path, call convert.")
+        if "variants" in options:
+            raise error("BAD_USAGE", "apply returns one model.\nFor variants, call convert.")
+        target = folder / "result.onnx"
+        with _as_file(model) as path:
+            report = _converter(server, threads).convert(
+                path,
+                target,
+                passes,
+                external_data="auto" if isinstance(model, Message) else "never",
+                on_progress=show,
+                **options,
+            )
+        result: Any
+        if isinstance(model, Message):
+            external = report.output.has_external_data
+            result = _protos.load(type(model), target, has_external_data=external)
+        else:
+            result = target.read_bytes()
+    _warn(report.warnings)
+    if on_report:
+        on_report(report)
+    return cast("_Model", result)
+
+
+def inspect(
+    model: _Source,
+    *,
+    dims: Mapping[str, int] | None = None,
+    server: str | Client | None = None,
+    timeout: float | None = None,
+) -> Inspection:
+    """Describes any model that can be read, valid or not, without reading its weights.
+
+    `dims` has the sizes of dynamic dimensions for the count of multiply-adds. The default is 1.
+    """
+    start = Start(task=job_pb2.TASK_INSPECT, trials=Trials(dims=dims))
+    with _call(None) as show, _as_file(model) as given, input_file(given) as path:
+        return _converter(server)._run(start, path, Path(), (), timeout, show).inspection
+
+
+def verify(
+    original: _Source,
+    converted: _Source,
+    limits: Verify | None = None,
+    *,
+    samples: Samples = (),
+    dims: Mapping[str, int] | None = None,
+    seed: int = 0,
+    run_memory_bytes: int | None = None,
+    timeout: float | None = None,
+    server: str | Client | None = None,
+    threads: int | None = None,
+    on_progress: _OnProgress | None = None,
+) -> Report:
+    """Runs two models on the same inputs. The figures are in the report's `verification`.
+
+    Raises:
+        Error: OUTPUTS_DIFFER or NOT_VERIFIED, with the report, unless the models agree.
+    """
+    start = Start(
+        task=job_pb2.TASK_COMPARE,
+        verify=to_request(limits or True),
+        trials=Trials(dims=dims, seed=seed, run_memory_bytes=run_memory_bytes),
+    )
+    with _call(on_progress) as show, contextlib.ExitStack() as stack:
+        first, second = (
+            stack.enter_context(input_file(stack.enter_context(_as_file(model))))
+            for model in (original, converted)
+        )
+        report = (
+            _converter(server, threads)._run(start, first, second, samples, timeout, show).report
+        )
+        try:
+            check_verdict(report, start.verify)
+        except Error as failure:
+            failure.report = report
+            raise
+    report.ok = True
+    _warn(report.verification.warnings)
+    if report.verification.reason:
+        _warn([f"not verified: {report.verification.reason}"])
+    return report
+
+
+def passes(*, server: str | Client | None = None) -> list[PassInfo]:
+    """Every pass that a chain may name, with its options."""
+    with _call(None):
+        place = _converter(server)
+        known = place.capabilities() if isinstance(place, Client) else _engine.capabilities()
+    return list(known.passes)
+
+
+def _converter(server: str | Client | None, threads: int | None = None) -> Converter:
+    if server is None:
+        return Converter(threads=threads)
+    return Client(server) if isinstance(server, str) else server
+
+
+@contextlib.contextmanager
+def _call(on_progress: _OnProgress | None) -> Iterator[_OnProgress]:
+    """Gives what to do with progress, and sees to it that an error has a report."""
+    try:
+        with contextlib.nullcontext(on_progress) if on_progress else progress_bar() as show:
+            yield show
+    except Error as failure:
+        report = failure.report = failure.report or Report()
+        report.job_id = report.job_id or failure.job_id
+        report.error.code, report.error.reason = failure.code, failure.reason
+        report.error.message = failure.message
+        raise
+
+
+def _folder() -> contextlib.AbstractContextManager[Path]:
+    return temporary_folder(Path(tempfile.gettempdir()), "onnxmill-model-")
+
+
+@contextlib.contextmanager
+def _as_file(model: _Source) -> Iterator[StrPath]:
+    if isinstance(model, str | os.PathLike):
+        yield model
+        return
+    with _folder() as folder:
+        path = folder / "model.onnx"
+        if isinstance(model, bytes | bytearray | memoryview):
+            with file_errors("write", path):
+                path.write_bytes(model)
+        elif _protos.is_model(model):
+            _protos.save(model, path)
+        else:
+            raise error(
+                "BAD_USAGE",
+                f"the model is of the type {type(model).__name__}.\n"
+                "Give an onnx.ModelProto, its bytes or a path.",
+            )
+        try:
+            yield path
+        except Error as failure:
+            if failure.reason != "MISSING_DATA_FILE" or os.fspath(folder) not in failure.message:
+                raise
+            raise error(
+                failure.reason,
+                "the model in memory keeps tensors in a data file, and does not say in which "
+                "folder.\nLoad it with its external data, or give its path to onnxmill.convert.",
+            ) from None
+
+
+def _warnings_of(report: Report) -> Iterator[str]:
+    yield from report.warnings
+    for variant in report.variants:
+        for text in variant.warnings:
+            if text not in report.warnings:
+                yield f"variant {quote(variant.variant)}: {text}"
+
+
+def _warn(texts: Iterable[str]) -> None:
+    for text in texts:
+        warnings.warn(printable(text, 1100), ConversionWarning, stacklevel=3)

@@ -1,0 +1,36 @@
+"""A job as the engine and the pure client both take it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from onnxmill._access import Access
+from onnxmill.v1.inspection_pb2 import Inspection
+from onnxmill.v1.job_pb2 import Progress
+from onnxmill.v1.report_pb2 import Report
+from onnxmill.v1.service_pb2 import Start
+
+
+@dataclass(frozen=True)
+class Server:
+    access: Access
+    retries: int
+    max_download_bytes: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    start: Start  # Without a list of files.
+    source: Path
+    target: Path = Path()  # The model to write, or to compare with.
+    samples: Sequence[Path] = ()
+    checksums: bool = False
+    timeout: float | None = None
+    threads: int = 0
+    on_progress: Callable[[Progress], object] = lambda _: None
+
+
+@dataclass(frozen=True)
+class Result:
+    report: Report
+    inspection: Inspection

@@ -1,0 +1,1 @@
+"""Private: what this package says to the `onnxmill` program."""

@@ -1,0 +1,1 @@
+"""Generated from call.proto when the package is built."""
