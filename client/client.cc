@@ -64,7 +64,10 @@ absl::StatusOr<v1::Report> Client::Convert(const Conversion& conversion) {
   v1::Report report;
   const auto call = [&](Rpc& rpc) -> absl::Status {
     ABSL_RETURN_IF_ERROR(files.StartOver());
-    ABSL_ASSIGN_OR_RETURN(report, RunRemoteJob(conversion, files, transfer, rpc));
+    absl::StatusOr<v1::Report> result = RunRemoteJob(conversion, files, transfer, rpc);
+    // An input that cannot be opened any more was removed.
+    if (HasReason(result.status(), Reason::kBadPath)) ABSL_RETURN_IF_ERROR(files.StartOver());
+    ABSL_ASSIGN_OR_RETURN(report, std::move(result));
     return absl::OkStatus();
   };
   ABSL_RETURN_IF_ERROR(WithOffer(options_, conversion.stop, transfer, call));

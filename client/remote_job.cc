@@ -85,6 +85,9 @@ class RemoteJob {
     if (response.has_files()) return ReceiveList(response.files());
     if (response.has_chunk()) {
       if (!receiver_) return OutOfTurn("a chunk came before the list of files.");
+      if (!response.chunk().has_copy() && !response.chunk().has_crc32c()) {
+        return OutOfTurn("a chunk has no checksum.");
+      }
       ABSL_RETURN_IF_ERROR(BlameServer(receiver_->Receive(response.chunk())));
       if (response.chunk().has_copy()) {
         ABSL_RETURN_IF_ERROR(BlameServer(copies_.Add(response.chunk())));

@@ -3,6 +3,7 @@
 #include "client/client.h"
 
 #include "base/size.h"
+#include "crc32c/crc32c.h"
 #include "grpcpp/grpcpp.h"
 #include "onnxmill/v1/service.grpc.pb.h"
 #include "tests/support/protos.h"
@@ -29,7 +30,7 @@ v1::ConvertResponse List(const std::vector<std::pair<std::string, uint64_t>>& fi
 v1::ConvertResponse Chunk(std::string_view data, std::optional<uint32_t> crc = std::nullopt) {
   v1::ConvertResponse response;
   response.mutable_chunk()->set_data(data);
-  if (crc) response.mutable_chunk()->set_crc32c(*crc);
+  response.mutable_chunk()->set_crc32c(crc.value_or(crc32c::Crc32c(data.data(), data.size())));
   return response;
 }
 

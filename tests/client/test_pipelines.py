@@ -85,7 +85,7 @@ def test_the_summary_is_one_table_and_the_page_plots_it(source, target, tmp_path
     page = tmp_path / "page.html"
     text = run(CLI, "convert", source, "-o", target, *VARIANT_FLAGS, "--verify", "--html", page)
     table = [line.split() for line in text.split("\n\n")[0].splitlines()]
-    assert " ".join(table[0]) == "model size share RMS error cosine one run"
+    assert " ".join(table[0]) == "model size share RMS error cosine top class one run"
     assert [row[0] for row in table[2:]] == ["model.onnx", *(f"model_{it}.onnx" for it in VARIANTS)]
     assert page.read_text().count("<rect") == 3 * 5
 
@@ -171,9 +171,9 @@ def test_a_chain_file_is_read_as_any_editor_saves_it(source, target, tmp_path, e
 def test_a_recipe_makes_a_smaller_model_that_is_verified(source, target, tmp_path, recipe):
     draw = np.random.default_rng(1)
     for index in range(8):
-        np.save(tmp_path / f"{index}.npy", draw.standard_normal((1, 512), np.float32))
+        np.savez(tmp_path / f"{index}.npz", h0=draw.standard_normal((1, 512), "f"), flag=True)
     samples = (
-        ["--samples", *tmp_path.glob("*.npy")] if "It needs --samples" in recipe.read_text() else []
+        ["--samples", *tmp_path.glob("*.npz")] if "It needs --samples" in recipe.read_text() else []
     )
     report = cli_report(source, target, "-p", f"@{recipe.stem.upper()}", *samples)
     assert report["ok"], report["error"]

@@ -29,7 +29,10 @@ PRIVATE = ["unshare", "--map-root-user", "--mount"]
 def prefix(tmp_path_factory):
     """A Python of its own, because that of the tests is under .deps."""
     folder = tmp_path_factory.mktemp("python")
-    recipe = {"channels": ["conda-forge", "nodefaults"], "dependencies": ["python=3.11", "pip"]}
+    recipe = {
+        "channels": ["conda-forge", "nodefaults"],
+        "dependencies": ["python=3.11", "pip", "libstdcxx"],
+    }
     (folder / "environment.yml").write_text(yaml.dump(recipe))
     run(SOURCE / "tools" / "create-environment", folder / "environment.yml", folder / "env")
     run(folder / "env" / "bin" / "pip", "install", WHEEL, f"onnx=={onnx.__version__}")
@@ -69,8 +72,10 @@ def run_the_readme(prefix, work, confinement):
     options = {"cwd": work, "env": {"PATH": os.defpath + ":/usr/sbin:/sbin"}}
     for line in lines:
         run(*inside(*shlex.split(line, comments=True)), **options)
+    # onnx needs a libstdc++, which a bare root lacks.
+    preload = f"import ctypes; ctypes.CDLL('{prefix}/lib/libstdc++.so.6')\n"
     for script in scripts:
-        run(*inside("python", "-c", script), **options)
+        run(*inside("python", "-c", preload + script), **options)
     assert (work / "small_fp16.onnx").exists()
 
     with Service(inside("onnxmill-server", "--listen=127.0.0.1:0")) as server:

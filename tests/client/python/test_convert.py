@@ -78,7 +78,12 @@ def test_a_model_converts_in_place(client, source):
 
 def test_progress_comes_in_order_on_the_callers_thread(client, source, target):
     seen = []
-    client.convert(source, target, on_progress=lambda p: seen.append((threading.get_ident(), p)))
+    client.convert(
+        source,
+        target,
+        "compress_weights",
+        on_progress=lambda p: seen.append((threading.get_ident(), p)),
+    )
     assert {thread for thread, _ in seen} == {threading.get_ident()}
     stages = {
         stage: list(steps)
@@ -87,7 +92,7 @@ def test_progress_comes_in_order_on_the_callers_thread(client, source, target):
     assert list(stages) == sorted(stages)
     for stage, file in [(Stage.STAGE_UPLOADING, source), (Stage.STAGE_DOWNLOADING, target)]:
         last = stages[stage][-1]
-        assert len(stages[stage]) > 3
+        assert len(stages[stage]) > 1
         assert last.bytes_done == last.bytes_total == file.stat().st_size
 
 

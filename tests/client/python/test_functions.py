@@ -55,7 +55,8 @@ def batches(count):
 def test_apply_gives_back_the_kind_that_it_got(source, target, place):
     model = onnx.load(source)
     before, reports = model.SerializeToString(), []
-    small = onnxmill.apply(model, "to_float16", verify=True, on_report=reports.append, **place)
+    options = {"verify": True, "samples": batches(2), "on_report": reports.append}
+    small = onnxmill.apply(model, "to_float16", **options, **place)
     assert model.SerializeToString() == before
     assert reports[0].verification.verdict == Verdict.VERDICT_PASSED
     assert cli_report(source, target, "-p", "to_float16")["ok"]

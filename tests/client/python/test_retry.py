@@ -104,7 +104,7 @@ def test_a_silent_server_runs_into_the_timeout(source, target):
 
 def test_a_peers_text_stays_text(source, target):
     script = refuse(StatusCode.INTERNAL, "NEW_REASON", "\x1b[2J\r" + "x" * 3000)
-    with FakeServer(script) as server, fails_with("NEW_REASON", r"\x1b[2J\r") as caught:
+    with FakeServer(script) as server, fails_with("NEW_REASON", "\\x1b[2J\\") as caught:
         onnxmill.Client(server.address).convert(source, target)
     assert len(caught.value.message) <= 1024
 
