@@ -49,8 +49,9 @@ absl::Status AddChecksums(const ConversionFiles& files, std::span<const v1::File
   }
   v1::Report* result = &report;
   for (int variants = 0, index = 0; const v1::File& file : outputs) {
-    if (index > 0 && file.role() == v1::FILE_ROLE_MODEL)
+    if (index > 0 && file.role() == v1::FILE_ROLE_MODEL) {
       result = report.mutable_variants(variants++);
+    }
     entries.push_back(
         {{file.name(), NumberedFile(files.staging_folder(), index++), {.size = file.size()}},
          result->mutable_output()->mutable_sha256()});

@@ -95,8 +95,9 @@ absl::StatusOr<v1::Inspection> Client::Inspect(const Examination& examination) {
     return exchange.Run(StartOf(examination, v1::TASK_INSPECT), receive).status();
   }));
   v1::Inspection inspection;
-  if (bytes.empty() || !inspection.ParseFromString(bytes))
+  if (bytes.empty() || !inspection.ParseFromString(bytes)) {
     return OutOfTurn("it sent no inspection.");
+  }
   return inspection;
 }
 

@@ -1,2 +1,3 @@
-onnxmill_library(passes COLD FOLDERS . cleanup precision quantization shapes simplify targets versions
+onnxmill_library(passes COLD
+  FOLDERS . cleanup fitting precision quantization shapes simplify targets versions
   USES onnxmill::verify)

@@ -72,14 +72,34 @@ class PassOptions {
   std::map<std::string, std::vector<std::string>, std::less<>> values_;
 };
 
+// What the job, and the passes before this one, allow.
+struct Bounds {
+  uint64_t max_nodes = 0;  // 0 means no limit.
+  std::vector<OperatorFilter> filters;
+};
+
 // One run of a pass: what it is given, and where it says what it did.
 class PassContext : public EditContext {
  public:
   PassContext(PassOptions options, const Execution& execution, Spill& spill,
-              const TrialSettings& trials)
-      : EditContext(execution, spill), options_(std::move(options)), trials_(trials) {}
+              const TrialSettings& trials, Bounds bounds = {})
+      : EditContext(execution, spill),
+        options_(std::move(options)),
+        trials_(trials),
+        bounds_(std::move(bounds)) {}
+
+  // For trying a pass out on a copy of the model. What it notes there is lost.
+  PassContext Aside(PassOptions options = {}) const {
+    return {std::move(options), execution(), spill(), trials_, bounds_};
+  }
 
   const PassOptions& options() const { return options_; }
+  const Bounds& bounds() const { return bounds_; }
+  Bounds& bounds() { return bounds_; }
+  bool TakesPixels(const std::string& input) const {
+    return trials_.images.contains(trials_.renamed.contains(input) ? trials_.renamed.at(input)
+                                                                   : input);
+  }
   // What to run the model on, for a pass that does.
   const TrialSettings& UseTrials() {
     NoteRanTheModel();
@@ -89,6 +109,7 @@ class PassContext : public EditContext {
  private:
   PassOptions options_;
   const TrialSettings& trials_;
+  Bounds bounds_;
 };
 
 // Feeds validation, GetCapabilities, the CLI's help and the docs.
@@ -104,6 +125,8 @@ struct PassDescriptor {
   // At the start of a chain, it sees the input as it came, before that is repaired.
   bool judges_input = false;
   bool needs_samples = false;
+  // With it in a chain, samples may have another form than the job's input takes.
+  bool reforms_inputs = false;
   // After an error the model is dropped, so it may be left half-edited.
   std::function<absl::Status(Model&, PassContext&)> run;
   // A pass that is a set of rules has this in place of `run`, and is a part of simplify.

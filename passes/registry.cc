@@ -19,6 +19,10 @@
   PASS(ConvertOpsetPass)                   \
   PASS(InlineFunctionsPass)                \
   PASS(SetIrVersionPass)                   \
+  PASS(LowerOperatorsPass)                 \
+  PASS(ToInt32Pass)                        \
+  PASS(MakeBatchDynamicPass)               \
+  PASS(AddPreprocessingPass)               \
   PASS(SimplifyPass)                       \
   ONNXMILL_RULE_SETS(PASS)                 \
   PASS(EliminateDeadNodesPass)             \
@@ -58,6 +62,7 @@ namespace onnxmill {
   PASS(FusePadsPass)                       \
   PASS(FuseDecomposedPass)                 \
   PASS(FuseGemmPass)                       \
+  PASS(FusePreprocessingPass)              \
   PASS(FuseIntoWeightsPass)                \
   PASS(EliminateDuplicateInitializersPass) \
   PASS(ShareTransposedWeightsPass)

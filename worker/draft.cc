@@ -25,7 +25,9 @@ std::optional<std::string> UndefinedName(const Model& model) {
 
 // Before the work, not after it. A model whose inputs cannot be fed gets its verdict later.
 absl::Status CheckSamples(const Model& model, Workshop& workshop) {
-  if (!workshop.job.has_verify() || workshop.trials.samples.empty()) return absl::OkStatus();
+  if (!workshop.job.has_verify() || workshop.trials.samples.empty() || workshop.reforms_inputs) {
+    return absl::OkStatus();
+  }
   absl::StatusOr<std::vector<ModelInput>> inputs = InputsOf(model);
   return inputs.ok()
              ? Samples::OfFiles(*std::move(inputs), workshop.trials, workshop.spill).status()
@@ -79,17 +81,33 @@ absl::Status Draft::RunStep(const Step& step) {
   const Clock::time_point start = Clock::now();
   TrialSettings trials = workshop_->trials;
   trials.renamed = state_.verify_options.renamed;
+  trials.images = state_.verify_options.changes.images;
+  const Bounds bounds = {workshop_->job.limits().max_nodes(), state_.filters};
   ABSL_ASSIGN_OR_RETURN(const PassOutcome outcome,
-                        step.Run(model_, workshop_->execution, workshop_->spill, trials));
+                        step.Run(model_, workshop_->execution, workshop_->spill, trials, bounds));
   ABSL_RETURN_IF_ERROR(CheckNodes(model_, step.pass->name, workshop_->job.limits()));
   workshop_->CountPass();
   AddPass(step.pass->name, outcome, SecondsSince(start), report());
   for (const auto& meter : outcome.losses) state_.meters.emplace_back(step.pass->name, meter);
+  if (outcome.changed) WarnOfRuledOutOperators(step.pass->name);
+  if (outcome.filter) state_.filters.push_back(*outcome.filter);
   AccountFor(step, outcome, state_.verify_options);
   state_.ran_the_model |= outcome.ran_the_model;
   state_.changed |= outcome.changed;
   state_.proved_valid = outcome.proved_valid || (state_.proved_valid && !outcome.changed);
   return absl::OkStatus();
+}
+
+void Draft::WarnOfRuledOutOperators(std::string_view pass) {
+  for (const OperatorFilter& filter : state_.filters) {
+    for (const Node& node : model_.AllNodes()) {
+      if (!filter.RulesOut(node) || !state_.ruled_out.insert(node.full_type()).second) continue;
+      AddWarning(
+          absl::StrCat(pass, " brought in ", Quote(node.full_type()),
+                       ", which lower_operators had ruled out. Put lower_operators after it too."),
+          report());
+    }
+  }
 }
 
 absl::Status Draft::BeginChecks() {

@@ -53,6 +53,7 @@ class Draft {
   absl::Status Repair();
   absl::Status RunStep(const Step& step);
   absl::Status AvoidNewTraps();
+  void WarnOfRuledOutOperators(std::string_view pass);
   // These two are for Checks::kEachPass.
   absl::Status BeginChecks();
   absl::Status Blame(std::string_view culprit);
@@ -64,6 +65,8 @@ class Draft {
     std::vector<std::pair<std::string_view, std::shared_ptr<LossMeter>>> meters;
     std::optional<Findings> findings;      // Of the latest check.
     std::optional<std::string> undefined;  // A name that the input reads, and nothing defines.
+    std::vector<OperatorFilter> filters;
+    OperatorFilter::Names ruled_out;  // Those that were warned of.
     bool repaired = false;
     bool was_corrected = false;
     bool changed = false;

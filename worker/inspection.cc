@@ -155,8 +155,7 @@ absl::StatusOr<worker::v1::JobResult> InspectModel(const worker::v1::Job& job,
   AddPorts(model.graph(), Role::kInput, *inspection.mutable_inputs());
   AddPorts(model.graph(), Role::kOutput, *inspection.mutable_outputs());
   for (const Node& node : model.AllNodes()) {
-    const std::string prefix = IsDefaultDomain(node.domain()) ? "" : node.domain() + ".";
-    ++(*inspection.mutable_operators())[Utf8(prefix + node.op_type())];
+    ++(*inspection.mutable_operators())[Utf8(node.full_type())];
   }
   AddLargestTensors(model, inspection);
   AddDataFiles(loaded.data_files, std::span(files).subspan(1), inspection);

@@ -87,6 +87,9 @@ class JobRunner {
   absl::Status Convert() {
     const Clock::time_point start = Clock::now();
     ABSL_RETURN_IF_ERROR(workshop_.Open());
+    for (const Product& product : products_) {
+      for (const Step& step : product.steps) workshop_.reforms_inputs |= step.pass->reforms_inputs;
+    }
     // Where the two kinds of checks give the same model, that with more checks serves both.
     if (std::ranges::count(products_, Checks::kEachPass, &Product::first_checks) > 0 &&
         products_.size() > 1) {
@@ -240,8 +243,9 @@ class JobRunner {
 
   void WarnOfUnusedTrials() {
     const TrialSettings& trials = workshop_.trials;
-    if (job_.has_verify() || used_trials_ || (trials.samples.empty() && trials.dims.empty()))
+    if (job_.has_verify() || used_trials_ || (trials.samples.empty() && trials.dims.empty())) {
       return;
+    }
     AddWarning("nothing ran the model, so `samples` and `dims` had no effect. Add `verify`.",
                products_.front().report);
   }

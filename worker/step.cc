@@ -8,9 +8,9 @@
 namespace onnxmill {
 
 absl::StatusOr<PassOutcome> Step::Run(Model& model, const Execution& execution, Spill& spill,
-                                      const TrialSettings& trials) const {
+                                      const TrialSettings& trials, const Bounds& bounds) const {
   model.ForgetNames();
-  PassContext context(options, execution, spill, trials);
+  PassContext context(options, execution, spill, trials, bounds);
   const absl::Status status = pass->run(model, context);
   // A failed read comes first: it may be why the pass refused.
   if (!context.reader().status().ok()) return WithContext(context.reader().status(), pass->name);

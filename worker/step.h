@@ -17,7 +17,7 @@ struct Step {
 
   // An error names the pass.
   absl::StatusOr<PassOutcome> Run(Model& model, const Execution& execution, Spill& spill,
-                                  const TrialSettings& trials) const;
+                                  const TrialSettings& trials, const Bounds& bounds = {}) const;
 };
 
 // Validates `chain`. The steps point into `passes`.

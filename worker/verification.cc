@@ -25,8 +25,15 @@ void AccountFor(const Step& step, const PassOutcome& outcome, VerifyOptions& opt
   }
 
   const OriginalNames before = options.renamed;
-  for (const auto& [from, to] : outcome.renames) {
-    options.renamed[to] = before.contains(from) ? before.at(from) : from;
+  const auto original = [&](const std::string& name) {
+    return before.contains(name) ? before.at(name) : name;
+  };
+  for (const auto& [from, to] : outcome.renames) options.renamed[to] = original(from);
+  for (const auto& [name, form] : outcome.interface.images) {
+    options.changes.images.emplace(original(name), form);
+  }
+  for (const auto& [name, axis] : outcome.interface.batch_axes) {
+    options.changes.batch_axes[original(name)] = axis;
   }
 }
 

@@ -33,6 +33,7 @@ class Workshop {
   Execution execution;
   TrialSettings trials;
   std::vector<ModelFile> inputs;
+  bool reforms_inputs = false;  // Whether any pass of the job does.
 
  private:
   const ProgressSink& on_progress_;

@@ -51,8 +51,9 @@ Request RequestOf(const call::v1::Call& call, Channel& channel, std::stop_source
   request.on_progress = [&channel, &stop](const v1::Progress& progress) {
     call::v1::Event event;
     *event.mutable_progress() = progress;
-    if (!channel.Send(event).ok() || !channel.Receive(event, Channel::kForever).ok())
+    if (!channel.Send(event).ok() || !channel.Receive(event, Channel::kForever).ok()) {
       stop.request_stop();
+    }
   };
   return request;
 }

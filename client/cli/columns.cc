@@ -62,8 +62,9 @@ std::vector<std::string> LinesOf(const std::vector<std::string>& row,
       overhangs |= width > widths[i];
       // A word that would pass the edge moves left, in the first line that has room for that.
       const size_t column = std::min(start, kTerminalWidth - std::min(width, kTerminalWidth));
-      while (line < lines.size() && !lines[line].empty() && WidthOf(lines[line]) + kGap > column)
+      while (line < lines.size() && !lines[line].empty() && WidthOf(lines[line]) + kGap > column) {
         ++line;
+      }
       lines.resize(std::max(lines.size(), line + 1));
       absl::StrAppend(&lines[line], std::string(column - WidthOf(lines[line]), ' '), piece);
       ++line;

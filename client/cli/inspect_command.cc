@@ -65,8 +65,9 @@ std::string Rounded(uint64_t count) {
 std::string MultiplyAdds(const v1::Inspection& model) {
   const std::map dims(model.multiply_add_dims().begin(), model.multiply_add_dims().end());
   std::string text = Rounded(model.multiply_adds());
-  if (!dims.empty())
+  if (!dims.empty()) {
     absl::StrAppend(&text, " with ", absl::StrJoin(dims, ", ", absl::PairFormatter("=")));
+  }
   if (model.uncounted_layers() == 0) return text;
   return absl::StrCat(text, ", and ", Plural(model.uncounted_layers(), "layer"), " not counted");
 }

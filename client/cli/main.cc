@@ -345,8 +345,9 @@ absl::Status Run(int argc, char** argv) {
   } catch (const CLI::ParseError& problem) {
     const auto commands = app.get_subcommands();
     std::vector<std::string> names;
-    for (const CLI::App* it : {convert, mpsx, inspect, verify, passes})
+    for (const CLI::App* it : {convert, mpsx, inspect, verify, passes}) {
       names.push_back(it->get_name());
+    }
     const absl::Status error = Error(
         Reason::kBadUsage, Printable(problem.what()),
         UsageAdvice(std::vector<std::string>(argv + 1, argv + argc), names), "\nSee `onnxmill ",

@@ -252,6 +252,9 @@ std::vector<std::string> RunSentences(const v1::Verification& verification) {
       is_proven ? "Verified on " : "Ran on ", Plural(verification.samples(), "sample"),
       dims.empty() ? "" : " with ",
       Shorten(Printable(absl::StrJoin(dims, ", ", absl::PairFormatter("="))), 300),
+      verification.has_samples_in_a_batch()
+          ? absl::StrCat(", ", verification.samples_in_a_batch(), " at a time against single runs")
+          : "",
       verification.pieces() > 1 ? ", in " + Plural(verification.pieces(), "piece") : "", "."));
   return sentences;
 }

@@ -137,6 +137,7 @@ std::vector<Facts> Analysis::InferOutputs(const Node& node) {
     unsound_.insert(&node);
     return InferCall(node, *function);
   }
+  unsound_.erase(&node);  // It may have become another operator.
   const std::optional<LoneNode> lone =
       reader().Take(LoneNode::Of(node, [&](const Attribute& own) { return Bind(own); }));
   std::optional<std::vector<Facts>> outputs = lone ? AskOnnx(node, *lone) : std::nullopt;

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "absl/numeric/int128.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
+#include "engine/analysis/equation.h"
 #include "engine/operators/operands.h"
 #include "engine/operators/traits.h"
 
@@ -69,16 +69,14 @@ Tally RecurrenceCost(const CountedLayer& layer) {
 // One for each combination of its indices.
 Tally EinsumCost(const CountedLayer& layer) {
   if (layer.node.inputs().size() < 2) return 0;
-  std::string_view equation = layer.node.String("equation", "");
-  equation = equation.substr(0, equation.find("->"));
+  const std::optional<Equation> equation = EquationOf(layer.node, layer.analysis);
+  if (!equation) return std::nullopt;
   std::map<char, int64_t> sizes;
-  for (size_t i = 0; const std::string_view term : absl::StrSplit(equation, ',')) {
+  for (size_t i = 0; const std::string& labels : equation->inputs) {
     const std::optional<Ints> dims = layer.in(i++).fixed_dims();
-    std::string letters;
-    std::ranges::copy_if(term, std::back_inserter(letters), absl::ascii_isalpha);
-    if (!dims || dims->size() != letters.size()) return std::nullopt;
-    for (size_t axis = 0; axis < letters.size(); ++axis) {
-      sizes[letters[axis]] = std::max(sizes[letters[axis]], (*dims)[axis]);
+    if (!dims) return std::nullopt;
+    for (size_t axis = 0; axis < labels.size(); ++axis) {
+      sizes[labels[axis]] = std::max(sizes[labels[axis]], (*dims)[axis]);
     }
   }
   Tally volume = 1;
@@ -166,8 +164,9 @@ uint64_t CountParameters(const Model& model) {
 
 Workload MeasureWorkload(const Model& model, const Analysis& analysis) {
   Workload total = WorkloadOf(model.graph(), analysis);
-  for (const auto& function : model.functions())
+  for (const auto& function : model.functions()) {
     total.uncounted_layers += LayersIn(*function->body);
+  }
   return total;
 }
 

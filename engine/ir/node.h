@@ -55,6 +55,11 @@ class Node {
   // Whether it is this operator of the default domain.
   bool is(std::string_view op) const { return op_type() == op && IsDefaultDomain(domain()); }
 
+  // As in "Gelu" and "com.microsoft.Gelu".
+  std::string full_type() const {
+    return IsDefaultDomain(domain()) ? op_type() : domain() + "." + op_type();
+  }
+
   // For messages: its operator and name, or failing that its first output.
   std::string Describe() const;
 

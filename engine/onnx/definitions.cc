@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "engine/ir/graph_reader.h"
+#include "engine/onnx/call_onnx_api.h"
 #include "engine/onnx/exceptions.h"
 #include "engine/onnx/proto_walk.h"
 #include "onnx/defs/schema.h"
@@ -113,10 +114,26 @@ absl::StatusOr<Tensor> FromTypedFields(const onnx::TensorProto& proto, std::stri
 
 }  // namespace
 
+std::optional<int64_t> FirstOpsetWithDefinition(const Node& node) {
+  if (!IsDefaultDomain(node.domain())) return std::nullopt;
+  for (int64_t opset = node.graph().opset(); opset <= KnownOnnxVersions().max_opset; ++opset) {
+    const onnx::OpSchema* schema =
+        onnx::OpSchemaRegistry::Schema(node.op_type(), static_cast<int>(opset));
+    if (schema == nullptr) continue;
+    const std::vector<int> versions = schema->HasFunction()
+                                          ? schema->function_opset_versions()
+                                          : schema->context_dependent_function_opset_versions();
+    if (!versions.empty()) return std::ranges::min(versions);
+  }
+  return std::nullopt;
+}
+
 absl::StatusOr<std::unique_ptr<Graph>> DefinitionOf(
     Node& node, int64_t opset, const std::vector<onnx::TypeProto>& input_types) {
   const onnx::OpSchema* schema =
-      onnx::OpSchemaRegistry::Schema(node.op_type(), static_cast<int>(opset));
+      IsDefaultDomain(node.domain())
+          ? onnx::OpSchemaRegistry::Schema(node.op_type(), static_cast<int>(opset))
+          : nullptr;
   const auto is_plain = [](const Attribute& it) {
     return it.tensors.empty() && it.sparse_tensors.empty() && it.graphs.empty() &&
            !it.is_reference();

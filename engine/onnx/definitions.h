@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "base/error.h"
@@ -15,5 +16,8 @@ namespace onnxmill {
 // each of the node's. Null if there is none. Its names may clash with those of the model.
 absl::StatusOr<std::unique_ptr<Graph>> DefinitionOf(
     Node& node, int64_t opset, const std::vector<onnx::TypeProto>& input_types);
+
+// From which opset on the node's operator has a definition, if it has any.
+std::optional<int64_t> FirstOpsetWithDefinition(const Node& node);
 
 }  // namespace onnxmill

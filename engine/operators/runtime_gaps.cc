@@ -24,7 +24,15 @@ constexpr auto kRuntimeGaps = std::to_array<RuntimeGap>({
     {"ScatterND", "reduction"},
 });
 
+// tests/models/test_fitting_audit.py checks each.
+constexpr auto kInt32Gaps = std::to_array<std::string_view>({"OneHot", "Unique"});
+
 }  // namespace
+
+bool LacksInt32Kernel(const Node& node) {
+  return std::ranges::any_of(kInt32Gaps,
+                             [&](std::string_view op_type) { return node.is(op_type); });
+}
 
 bool LacksFloat16Kernel(const Node& node) {
   return std::ranges::any_of(kRuntimeGaps, [&](const RuntimeGap& gap) {

@@ -209,6 +209,13 @@ const Traits* FindTraits(std::string_view op_type) {
   return found != kIndex->end() ? found->second : nullptr;
 }
 
+std::vector<std::string> KnownOperators() {
+  std::vector<std::string> names;
+  for (const auto& [name, traits] : IndexTraits()) names.emplace_back(name);
+  std::ranges::sort(names);
+  return names;
+}
+
 const Traits& TraitsOf(const Node& node) {
   static constexpr Traits kNone;
   const Traits* traits = FindTraits(node.op_type());

@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "engine/ir/node.h"
 
@@ -92,6 +94,9 @@ struct Traits {
 
 // Null for an operator without a row.
 const Traits* FindTraits(std::string_view op_type);
+
+// Those that have a row, sorted.
+std::vector<std::string> KnownOperators();
 
 // By the operator's name, in any domain: ONNX Runtime has its own versions of several, with the
 // same inputs. An unknown operator has no trait.

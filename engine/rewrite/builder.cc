@@ -63,8 +63,8 @@ std::string Builder::NameFor(std::string_view role) const {
 
 Node& Builder::Insert(Node* next, Value& output, std::string_view op, Inputs inputs,
                       Attributes attributes) {
-  ++nodes_added_;
   Node& node = graph_.InsertNode(next, "", {}, {&output});
+  added_.push_back(&node);
   Become(node, op, inputs, attributes);
   return node;
 }
@@ -255,8 +255,17 @@ Node& NodeBuilder::Then(std::string_view role, std::string_view op, Inputs more,
   return added;
 }
 
-Value* NodeBuilder::OnAxis(std::string_view op, Value* value, int64_t axis) {
-  const Ints axes = {axis};
+Value* NodeBuilder::Reduce(std::string_view op, Value* value, const Ints& axes, bool keeps_dims) {
+  const bool takes_input = opset() >= (op == "ReduceSum" ? 13 : 18);
+  if (keeps_dims) {
+    return takes_input ? Op(op, {value, Constant("axes", axes)})
+                       : Op(op, {value}, {{"axes", axes}});
+  }
+  return takes_input ? Op(op, {value, Constant("axes", axes)}, {{"keepdims", 0}})
+                     : Op(op, {value}, {{"axes", axes}, {"keepdims", 0}});
+}
+
+Value* NodeBuilder::OnAxes(std::string_view op, Value* value, const Ints& axes) {
   return opset() >= 13 ? Op(op, {value, Constant("axes", axes)})
                        : Op(op, {value}, {{"axes", axes}});
 }

@@ -73,7 +73,9 @@ class Builder {
   // Removes a node whose outputs are not needed, and releases what it read.
   void Remove(Node& node);
 
-  int64_t nodes_added() const { return nodes_added_; }
+  // In order, with those that it has removed again.
+  const std::vector<Node*>& added() const { return added_; }
+  int64_t nodes_added() const { return std::ssize(added_); }
   int64_t constants_added() const { return constants_added_; }
 
  protected:
@@ -88,7 +90,7 @@ class Builder {
   Graph& graph_;
   Node* next_;
   const Value* namesake_;
-  int64_t nodes_added_ = 0;
+  std::vector<Node*> added_;
   int64_t constants_added_ = 0;
 };
 
@@ -127,8 +129,12 @@ class NodeBuilder : public Builder {
   // makes in that place, under a name that ends in `role`, then `more`.
   Node& Then(std::string_view role, std::string_view op, Inputs more, Attributes attributes = {});
 
-  // Adds a Squeeze or an Unsqueeze of one axis, as this opset spells it.
-  Value* OnAxis(std::string_view op, Value* value, int64_t axis);
+  // These add a Squeeze or an Unsqueeze, and a reduction, as this opset spells them.
+  Value* OnAxis(std::string_view op, Value* value, int64_t axis) {
+    return OnAxes(op, value, {axis});
+  }
+  Value* OnAxes(std::string_view op, Value* value, const Ints& axes);
+  Value* Reduce(std::string_view op, Value* value, const Ints& axes, bool keeps_dims = true);
 
   // A constant of the first input's element type. The message of an error is a clause.
   absl::StatusOr<Value*> Scalar(std::string_view role, float value);

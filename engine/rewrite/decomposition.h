@@ -1,6 +1,10 @@
-// Operators written out in simpler ones.
+// Operators written out in simpler ones. The message of a CANNOT_CONVERT error is a clause that
+// says why not, such as "its axes are not known".
 
 #pragma once
+
+#include <optional>
+#include <vector>
 
 #include "base/error.h"
 #include "engine/rewrite/builder.h"
@@ -10,9 +14,15 @@ namespace onnxmill {
 // A parameter that an operator needs where the model has none.
 Tensor Filled(float value, DataType type, const Ints& dims);
 
-// Rewrites the builder's node, which does the last step and so keeps its name and its output. The
-// message of a CANNOT_CONVERT error is a clause that says why not, such as "its axes are not
-// known".
+// Whether we have a rule for the node, as its graph's opset means it.
+bool HasDecomposition(const Node& node);
+
+// Rewrites the builder's node by a rule of ours. The node does the last step, and so keeps its name
+// and its first output. After an error it is as it was, but unread nodes may have been added.
 absl::Status Decompose(NodeBuilder& builder);
+
+// Puts ONNX's own definition of the operator in the node's place, and returns the new nodes, those
+// in subgraphs too. Their names may clash. Empty if there is no definition at the graph's opset.
+absl::StatusOr<std::optional<std::vector<Node*>>> InlineDefinition(NodeBuilder& builder);
 
 }  // namespace onnxmill

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -15,6 +16,8 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "engine/analysis/constant_reader.h"
+#include "engine/rewrite/operator_filter.h"
+#include "engine/runtime/settings.h"
 #include "engine/tensor/loss.h"
 #include "engine/tensor/spill.h"
 
@@ -45,6 +48,10 @@ struct PassOutcome {
   bool ran_the_model = false;
   // The result is meant for an accelerator, so the limits of this processor's kernels do not count.
   bool is_for_an_accelerator = false;
+  // By the names that the values had before the pass.
+  InterfaceChanges interface;
+  // What later passes are not to bring back.
+  std::optional<OperatorFilter> filter;
 };
 
 class EditContext {
@@ -90,6 +97,8 @@ class EditContext {
   void NoteRename(std::string from, std::string to) {
     outcome_.renames.emplace_back(std::move(from), std::move(to));
   }
+  InterfaceChanges& interface() { return outcome_.interface; }
+  void NoteFilter(OperatorFilter filter) { outcome_.filter = std::move(filter); }
   void NoteRanTheModel() { outcome_.ran_the_model = true; }
   void NoteForAnAccelerator() { outcome_.is_for_an_accelerator = true; }
 

@@ -17,6 +17,9 @@ namespace {
 using NewNames = std::vector<std::pair<Value*, std::string>>;
 
 std::string_view Suffix(DataType type) {
+  if (type == DataType::kInt32) return "_i32";
+  if (type == DataType::kInt64) return "_i64";
+  if (type == DataType::kDouble) return "_fp64";
   if (type == DataType::kFloat) return "_fp32";
   return type == DataType::kFloat16 ? "_fp16" : "_bf16";
 }
@@ -84,7 +87,8 @@ class Retyper {
       return IsCast(value.producer()) ? std::optional(to_) : std::nullopt;
     }
     const bool can_give_either = value.is_constant() || IsCast(value.producer());
-    return can_give_either && plan_.change().is_narrowing() ? std::optional(from_) : std::nullopt;
+    const bool rounds = plan_.change().is_narrowing() || from_ == DataType::kDouble;
+    return can_give_either && rounds ? std::optional(from_) : std::nullopt;
   }
 
   Demand DemandFor(Value& value) const {
@@ -93,7 +97,8 @@ class Retyper {
       as_output = plan_.WantedAsOutput(value, *output->graph);
     }
     Demand demand = {&value, plan_.Made(value)};
-    if (value.is_constant() || IsCast(value.producer())) {
+    if ((value.is_constant() || IsCast(value.producer())) &&
+        !plan_.change().pinned.contains(&value)) {
       const bool is_old_wanted =
           as_output == from_ || std::ranges::any_of(value.uses(), [&](const Use& use) {
             return WantedBy(use, value) == from_;

@@ -1,4 +1,4 @@
-// Changes a model from one floating-point type to another.
+// Changes a model from one floating-point type to another, or from int64 to int32.
 
 #pragma once
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_split.h"
 #include "base/text.h"
 #include "engine/rewrite/input_repairs.h"
 #include "engine/rewrite/repairs.h"
@@ -36,7 +37,14 @@ std::string Obstacle(const Model& model) {
 
 }  // namespace
 
-void Rewriter::Add(std::string_view counter, std::string_view pattern, Rule rule) {
+void Rewriter::Add(std::string_view counter, std::string_view pattern, Rule rule,
+                   std::string_view makes) {
+  for (const std::string_view op_type : absl::StrSplit(makes, ' ', absl::SkipEmpty())) {
+    if (std::ranges::any_of(limits_.filters,
+                            [&](const auto& it) { return it.RulesOut(op_type); })) {
+      return;
+    }
+  }
   absl::StatusOr<Pattern> parsed = Pattern::Parse(pattern);
   patterns_.Update(parsed.status());
   if (parsed.ok()) entries_.push_back({counter, *std::move(parsed), std::move(rule)});

@@ -34,6 +34,7 @@ class Rewriter {
     uint64_t max_fold_size;
     int64_t max_rounds;
     Hints hints;
+    std::vector<OperatorFilter> filters;
   };
 
   Rewriter(Model& model, const Limits& limits, EditContext& context)
@@ -46,7 +47,10 @@ class Rewriter {
   Analysis& analysis() { return *analysis_; }
 
   // Rules are tried in the order in which they were added. Each success adds 1 to `counter`.
-  void Add(std::string_view counter, std::string_view pattern, Rule rule);
+  // `makes` has the operators, separated by spaces, that the rule may bring into a model. It is
+  // left out if one of them is ruled out.
+  void Add(std::string_view counter, std::string_view pattern, Rule rule,
+           std::string_view makes = "");
   void BeforeEachRound(std::function<void()> action) { before_.push_back(std::move(action)); }
   // Runs after a round without changes, and says whether another may now find something.
   void AtRest(std::function<absl::StatusOr<bool>()> action) { rest_.push_back(std::move(action)); }

@@ -3,6 +3,7 @@
 #include <array>
 #include <memory>
 
+#include "engine/runtime/sample_types.h"
 #include "engine/tensor/float_cast.h"
 #include "engine/tensor/float_scan.h"
 #include "engine/tensor/loss.h"
@@ -13,11 +14,12 @@ Tensor RoundedTensors::Of(const Tensor& tensor, std::string_view name) {
   PayloadPtr& payload = rounded_[tensor.payload()];
   if (payload == nullptr) {
     std::shared_ptr<LossMeter> meter;
-    if (to_ != DataType::kFloat) {
+    if (IsFloat(to_) && (to_ != DataType::kFloat || tensor.type() == DataType::kDouble)) {
       meter = std::make_shared<LossMeter>(std::string(name), *ElementCount(tensor.dims()));
       context_.NoteLoss(meter);
     }
-    payload = FloatCastPayload(tensor.payload(), tensor.type(), to_, meter);
+    payload = IsFloat(to_) ? FloatCastPayload(tensor.payload(), tensor.type(), to_, meter)
+                           : WithNumberType(tensor, to_)->payload();
     if (payload->size() < tensor.byte_size()) context_.Count("bytes_saved", payload->size());
   }
   context_.Count(counter_);

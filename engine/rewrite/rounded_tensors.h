@@ -7,8 +7,8 @@
 
 namespace onnxmill {
 
-// Gives floating-point tensors another such type, lazily. What that loses goes into the report, and
-// tensors that shared their bytes still do.
+// Gives tensors another floating-point type, or int32 where that holds them, lazily. What that
+// loses goes into the report, and tensors that shared their bytes still do.
 class RoundedTensors {
  public:
   // Each tensor is counted under `counter`.

@@ -90,11 +90,22 @@ void TypePlan::Decide(const Node& node) {
   } else {
     why = Objection(node, *signature);
   }
-  if (why.empty()) {
-    converted_.insert(&node);
-  } else {
+  if (!why.empty()) {
     change_.kept.emplace(&node, std::move(why));
+  } else if (ChangesAValue(node)) {
+    converted_.insert(&node);
   }
+}
+
+bool TypePlan::ChangesAValue(const Node& node) const {
+  const std::vector<const Value*> values = ValuesAround(node);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const bool is_pinned = i < node.inputs().size() ? pinned_inputs_.contains({&node, i})
+                                                    : pinned_outputs_.contains(values[i]) ||
+                                                          change_.pinned.contains(values[i]);
+    if (IsOld(values[i]) && !is_pinned) return true;
+  }
+  return false;
 }
 
 std::string TypePlan::Objection(const Node& node, const Signature& signature) {
@@ -116,7 +127,9 @@ std::string TypePlan::Objection(const Node& node, const Signature& signature) {
     const Parameter* parameter = ParameterAt(signature.inputs, i);
     std::string_view& objection = inputs[variable(parameter)];
     if (!allows(parameter, node.inputs()[i])) {
-      any_objection = objection = not_allowed;
+      objection = not_allowed;
+      // A shape or a count is an int64 whatever the node works on.
+      if (change_.from != DataType::kInt64) any_objection = objection;
     } else if (change_.is_narrowing() && NeedsFullPrecision({const_cast<Node*>(&node), i})) {
       any_objection = objection = "an input decides a shape, an index or a quantization grid";
     }
@@ -141,7 +154,10 @@ std::string TypePlan::Objection(const Node& node, const Signature& signature) {
     }
   }
   if (!any_objection.empty() && (is_tied || !makes_new_type)) return std::string(any_objection);
-  if (!fixed_outputs.empty() && !makes_new_type) return not_allowed;
+  const bool takes_int32 =
+      change_.from == DataType::kInt64 && !Has(node, kReadsOnlyDims) &&
+      std::ranges::any_of(inputs, [](const auto& it) { return it.second.empty(); });
+  if (!fixed_outputs.empty() && !makes_new_type && !takes_int32) return not_allowed;
 
   pinned_outputs_.insert(fixed_outputs.begin(), fixed_outputs.end());
   for (size_t i = 0; i < node.inputs().size(); ++i) {
@@ -259,6 +275,7 @@ DataType TypePlan::WantedAsOutput(const Value& value, const Graph& graph) const 
 }
 
 DataType TypePlan::Made(const Value& value) const {
+  if (change_.pinned.contains(&value)) return change_.from;
   if (const Node* producer = value.producer()) {
     return NewIf(Converts(*producer) && !pinned_outputs_.contains(&value));
   }

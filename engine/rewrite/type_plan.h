@@ -1,4 +1,4 @@
-// Decides which nodes of a model change from one floating-point type to another.
+// Decides which nodes of a model change from one type of number to another.
 
 #pragma once
 
@@ -24,7 +24,10 @@ struct TypeChange {
   ValueSet kept_interface;
   // The values that a clamped constant flows into.
   ValueSet masks;
+  // Values that are made in the old type, whoever reads them.
+  ValueSet pinned;
 
+  // From float32 to 16 bits.
   bool is_narrowing() const { return from == DataType::kFloat; }
 };
 
@@ -51,6 +54,7 @@ class TypePlan {
  private:
   void Decide(const Node& node);
   std::string Objection(const Node& node, const Signature& signature);
+  bool ChangesAValue(const Node& node) const;
   void KeepWhatSharesAContainer(const Model& model, const std::vector<Node*>& nodes);
   void KeepPlainMoves(const std::vector<Node*>& nodes);
   void KeepAllWithoutArithmetic(const Model& model);

@@ -131,8 +131,15 @@ class Filler {
 
   bool is_switch() const { return input_.type == DataType::kBool && role_ != InputRole::kMask; }
 
-  NamedValue Make(bool switch_is_on) {
+  bool is_stacked() const { return input_.is_stacked; }
+
+  absl::StatusOr<NamedValue> Make(bool switch_is_on) {
     NamedValue value = {input_.name};
+    if (input_.image) {
+      ABSL_ASSIGN_OR_RETURN(Tensor image, input_.image->Normalized(Pixels(*input_.image)));
+      value.parts.push_back(std::move(image));
+      return value;
+    }
     if (input_.keys) value.parts.push_back(*input_.keys);
     for (int i = 0; i < (input_.is_sequence ? kSequenceLength : 1); ++i) {
       value.parts.push_back(MakeTensor(switch_is_on));
@@ -158,6 +165,21 @@ class Filler {
       }
     }
     return {input_.type, dims_, MemoryPayload(std::move(bytes))};
+  }
+
+  Tensor Pixels(const ImageForm& form) {
+    Ints dims;
+    for (const int64_t axis : ChannelsMoved(form.normal_axis, form.pixel_axis)) {
+      dims.push_back(dims_.at(axis));
+    }
+    // Pixels in floats may as well run from 0 to 1.
+    const bool are_whole =
+        form.pixel_type == DataType::kUint8 || std::ranges::max(form.deviation) > 2;
+    Floats values(count_);
+    for (float& value : values) {
+      value = static_cast<float>(random_() % 256) / (are_whole ? 1.0F : 255.0F);
+    }
+    return Tensor::OfFloats(values, dims);
   }
 
   float Real() {
@@ -233,12 +255,19 @@ absl::StatusOr<MadeUpInputs> MakeUpInputs(std::span<const ModelInput> inputs,
   }
   const int64_t switches =
       std::min(std::ranges::count_if(fillers, &Filler::is_switch), kMaxSwitches);
-  MadeUpInputs made = {.sets = std::vector<Feeds>(1 << switches), .dims = sizes.all()};
+  const size_t draws = std::ranges::any_of(fillers, &Filler::is_stacked) ? kStackedSamples : 1;
+  MadeUpInputs made = {.sets = std::vector<Feeds>(draws << switches), .dims = sizes.all()};
   for (int64_t bit = 0; Filler& filler : fillers) {
-    const NamedValue on = filler.Make(true);
-    const NamedValue off = filler.is_switch() ? filler.Make(false) : on;
-    for (size_t set = 0; set < made.sets.size(); ++set) {
-      made.sets[set].push_back(((set >> bit) & 1) == 0 ? on : off);
+    NamedValue on;
+    NamedValue off;
+    for (size_t draw = 0; draw < draws; ++draw) {
+      if (draw == 0 || filler.is_stacked()) {
+        ABSL_ASSIGN_OR_RETURN(on, filler.Make(true));
+        ABSL_ASSIGN_OR_RETURN(off, filler.is_switch() ? filler.Make(false) : on);
+      }
+      for (size_t setting = 0; setting * draws < made.sets.size(); ++setting) {
+        made.sets[(setting * draws) + draw].push_back(((setting >> bit) & 1) == 0 ? on : off);
+      }
     }
     if (filler.is_switch()) bit = (bit + 1) % kMaxSwitches;
   }

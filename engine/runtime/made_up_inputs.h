@@ -22,8 +22,12 @@ struct SizeGuess {
   int64_t width = 224;
 };
 
+// How many samples make a batch for a model that takes any number.
+inline constexpr size_t kStackedSamples = 3;
+
 struct MadeUpInputs {
-  // One set for each setting of the boolean switches, up to 8.
+  // One set for each setting of the boolean switches, up to 8; or a batch of sets, if inputs are
+  // stacked.
   std::vector<Feeds> sets;
   // The size that each dynamic dimension got. One without a name is "INPUT[AXIS]".
   std::map<std::string, int64_t> dims;

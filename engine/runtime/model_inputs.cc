@@ -52,6 +52,18 @@ Tensor KeysFor(const Value& map, bool are_strings) {
 
 }  // namespace
 
+ModelInput ModelInput::AsPixels(const ImageForm& form) const {
+  ModelInput other = {name, form.pixel_type};
+  if (shape) other.shape = WithChannelsMoved(*shape, form.normal_axis, form.pixel_axis);
+  return other;
+}
+
+ModelInput ModelInput::AsNormalized(const ImageForm& form) const {
+  ModelInput other = {name, form.normal_type};
+  if (shape) other.shape = WithChannelsMoved(*shape, form.pixel_axis, form.normal_axis);
+  return other;
+}
+
 InputRole ModelInput::role() const {
   if (is_sequence || keys || type == DataType::kString) return InputRole::kOther;
   if (Mentions(name, {"mask"})) return InputRole::kMask;

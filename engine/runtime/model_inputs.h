@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "engine/ir/model.h"
+#include "engine/runtime/image_form.h"
 #include "engine/runtime/session.h"
 
 namespace onnxmill {
@@ -28,8 +29,15 @@ struct ModelInput {
   bool is_sequence = false;
   // For a map: keys that the model knows, or else any.
   std::optional<Tensor> keys;
+  // For an input of the original, when the converted model takes pixels in its place,
+  std::optional<ImageForm> image;
+  // or several samples at once.
+  bool is_stacked = false;
 
   InputRole role() const;
+  // The same input on the other side of `form`.
+  ModelInput AsPixels(const ImageForm& form) const;
+  ModelInput AsNormalized(const ImageForm& form) const;
 };
 
 // Fails on an input that is neither a tensor, a sequence of tensors nor a map of numbers or

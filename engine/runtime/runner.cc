@@ -7,6 +7,7 @@
 
 #include "engine/ir/types.h"
 #include "engine/runtime/piece_session.h"
+#include "engine/runtime/sample_types.h"
 #include "engine/tensor/float_cast.h"
 
 namespace onnxmill {
@@ -42,9 +43,17 @@ RunNeeds NeedsOf(std::span<const Piece> pieces, const Footprints& footprints, ui
 
 NamedValue AsDeclared(NamedValue feed, const Value& input) {
   const std::optional<ValueType> type = ValueTypeOf(input.declaration(Role::kInput)->proto.type());
-  if (!type || FloatFormat::Of(type->element) == nullptr) return feed;
+  if (!type) return feed;
+  const auto is_wide_integer = [](DataType it) {
+    return it == DataType::kInt32 || it == DataType::kInt64;
+  };
   for (Tensor& part : feed.parts) {
-    if (FloatFormat::Of(part.type()) != nullptr) part = part.AsFloats(type->element);
+    if (FloatFormat::Of(part.type()) != nullptr && FloatFormat::Of(type->element) != nullptr) {
+      part = part.AsFloats(type->element);
+    } else if ((IsFloat(part.type()) && IsFloat(type->element)) ||
+               (is_wide_integer(part.type()) && is_wide_integer(type->element))) {
+      part = WithNumberType(part, type->element).value_or(part);
+    }
   }
   return feed;
 }

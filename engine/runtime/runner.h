@@ -59,8 +59,8 @@ class Runner {
   // LIMIT_EXCEEDED unless the heaviest node fits.
   absl::Status CheckFits(const RunNeeds& needs) const;
 
-  // Skips feeds that the model has no input for, and casts floats to the input's own type. What
-  // ONNX Runtime refuses is CANNOT_CONVERT.
+  // Skips feeds that the model has no input for, and casts floats, int32 and int64 to the input's
+  // own type. What ONNX Runtime refuses is CANNOT_CONVERT.
   absl::StatusOr<RunSummary> Run(const Selection& samples, const RunOptions& options) const;
 
  private:

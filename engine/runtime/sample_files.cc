@@ -83,6 +83,15 @@ absl::StatusOr<Tensor> Fitted(const Tensor& tensor, std::string_view source,
   return *std::move(converted);
 }
 
+// A sample that fits both forms is taken for a normalized one.
+absl::StatusOr<Tensor> AsPixels(const Tensor& tensor, std::string_view source,
+                                const ModelInput& pixels, const ImageForm& form) {
+  const absl::StatusOr<Tensor> normalized = Fitted(tensor, source, pixels.AsNormalized(form));
+  if (!normalized.ok()) return Fitted(tensor, source, pixels);
+  absl::StatusOr<Tensor> result = form.Pixels(*normalized);
+  return result.ok() ? result : WithContext(result.status(), Quote(source));
+}
+
 }  // namespace
 
 struct SampleReader::Array {
@@ -95,11 +104,26 @@ SampleReader::SampleReader(std::vector<ModelInput> inputs, const TrialSettings& 
                            Spill& spill)
     : inputs_(std::move(inputs)), settings_(&settings), spill_(&spill) {}
 
+std::string SampleReader::FirstName(const ModelInput& input) const {
+  const auto renamed = settings_->renamed.find(input.name);
+  return renamed != settings_->renamed.end() ? renamed->second : input.name;
+}
+
+absl::StatusOr<Tensor> SampleReader::FeedFor(const Array& array) const {
+  const auto& [source, tensor, input] = array;
+  if (const auto form = settings_->images.find(FirstName(*input));
+      form != settings_->images.end()) {
+    return AsPixels(tensor, source, *input, form->second);
+  }
+  if (!input->image) return Fitted(tensor, source, *input);
+  // By way of pixels, so that both models see the same image.
+  ABSL_ASSIGN_OR_RETURN(const Tensor pixels,
+                        AsPixels(tensor, source, input->AsPixels(*input->image), *input->image));
+  return input->image->Normalized(pixels);
+}
+
 const ModelInput* SampleReader::ByName(const std::string& name) const {
-  const auto first_name = [&](const ModelInput& input) {
-    const auto renamed = settings_->renamed.find(input.name);
-    return renamed != settings_->renamed.end() ? renamed->second : input.name;
-  };
+  const auto first_name = [&](const ModelInput& input) { return FirstName(input); };
   auto found = std::ranges::find(inputs_, name, first_name);
   if (found == inputs_.end()) found = std::ranges::find(inputs_, name, &ModelInput::name);
   if (found != inputs_.end()) return &*found;
@@ -159,7 +183,8 @@ absl::StatusOr<SampleSet> SampleReader::Read(std::span<const ModelFile> files) c
 
   SampleSet set;
   std::map<const ModelInput*, std::string> given;
-  for (const auto& [source, tensor, input] : arrays) {
+  for (const Array& array : arrays) {
+    const auto& [source, tensor, input] = array;
     if (input == nullptr) {
       set.unused.push_back(source);
       continue;
@@ -168,7 +193,7 @@ absl::StatusOr<SampleSet> SampleReader::Read(std::span<const ModelFile> files) c
       return Error(Reason::kBadSample, Quote(first->second), " and ", Quote(source),
                    " are both for the input ", Quote(input->name), ".\nRemove one.");
     }
-    ABSL_ASSIGN_OR_RETURN(Tensor fitted, Fitted(tensor, source, *input));
+    ABSL_ASSIGN_OR_RETURN(Tensor fitted, FeedFor(array));
     set.feeds.push_back({input->name, {std::move(fitted)}});
   }
   const Feeds own = set.feeds;

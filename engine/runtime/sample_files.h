@@ -39,6 +39,8 @@ class SampleReader {
   struct Array;
 
   absl::StatusOr<std::vector<Array>> ReadArrays(const ModelFile& file) const;
+  absl::StatusOr<Tensor> FeedFor(const Array& array) const;
+  std::string FirstName(const ModelInput& input) const;
   // These are null unless exactly one fits.
   const ModelInput* ByName(const std::string& name) const;
   const ModelInput* OnlyNeeded() const;

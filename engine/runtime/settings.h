@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/size.h"
+#include "engine/runtime/image_form.h"
 #include "engine/runtime/run_meter.h"
 #include "files/model_files.h"
 
@@ -15,6 +16,16 @@ namespace onnxmill {
 
 // From a name in a converted model to the name in the original, where they differ.
 using OriginalNames = std::map<std::string, std::string>;
+
+// What a chain has done to a model's inputs and outputs, by their names in the original.
+struct InterfaceChanges {
+  // The inputs that now take pixels.
+  std::map<std::string, ImageForm> images;
+  // The values that now have any number of rows, with the axis along which those follow each other.
+  std::map<std::string, int64_t> batch_axes;
+
+  bool operator==(const InterfaceChanges&) const = default;
+};
 
 // The memory for the weights and activations of a running model.
 struct RunBudget {
@@ -32,6 +43,8 @@ struct TrialSettings {
   std::vector<std::vector<ModelFile>> samples;
   // Samples name the inputs as the job's own input does.
   OriginalNames renamed;
+  // The inputs that take pixels by now. Their samples may be normalized images all the same.
+  std::map<std::string, ImageForm> images;
   // The sizes of dynamic dimensions in made-up inputs.
   std::vector<std::pair<std::string, int64_t>> dims;
   uint64_t seed = 0;

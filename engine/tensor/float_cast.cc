@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstring>
 #include <limits>
 #include <utility>
@@ -89,6 +90,52 @@ class FloatCast final : public Payload {
   std::shared_ptr<LossMeter> meter_;
 };
 
+// A finite value past float32's range becomes its limit.
+class NarrowedDoubles final : public Payload {
+ public:
+  NarrowedDoubles(PayloadPtr source, std::shared_ptr<LossMeter> meter)
+      : Payload(source->size() / 2), source_(std::move(source)), meter_(std::move(meter)) {}
+
+  absl::Status Read(uint64_t offset, std::span<char> out) const override {
+    std::array<double, kRun> wide;
+    std::array<float, kRun> narrow;
+    while (!out.empty()) {
+      const uint64_t run = offset / sizeof(narrow);
+      const uint64_t count = std::min(kRun, (size() / sizeof(float)) - (run * kRun));
+      ABSL_RETURN_IF_ERROR(source_->Read(
+          run * sizeof(wide), {reinterpret_cast<char*>(wide.data()), count * sizeof(double)}));
+      const Loss loss = Round(std::span(wide).first(count), narrow);
+      if (meter_ != nullptr && meter_->Claim(run)) meter_->Add(loss, count);
+      const uint64_t skipped = offset % sizeof(narrow);
+      const uint64_t size = std::min(out.size(), (count * sizeof(float)) - skipped);
+      std::memcpy(out.data(), reinterpret_cast<const char*>(narrow.data()) + skipped, size);
+      out = out.subspan(size);
+      offset += size;
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  static Loss Round(std::span<const double> values, std::span<float> rounded) {
+    constexpr double kLimit = std::numeric_limits<float>::max();
+    Loss loss;
+    for (size_t i = 0; const double value : values) {
+      const float near = rounded[i++] =
+          static_cast<float>(std::isinf(value) ? value : std::clamp(value, -kLimit, kLimit));
+      if (std::abs(value) <= kLimit) {
+        loss += {value * value, (value - near) * (value - near), std::abs(value - near), 0,
+                 near == 0 && value != 0 ? 1U : 0U};
+      } else if (std::isfinite(value)) {
+        ++loss.clamped;
+      }
+    }
+    return loss;
+  }
+
+  PayloadPtr source_;
+  std::shared_ptr<LossMeter> meter_;
+};
+
 }  // namespace
 
 const FloatFormat* FloatFormat::Of(DataType type) {
@@ -117,6 +164,9 @@ void FloatFormat::Round(std::span<float> values) const {
 PayloadPtr FloatCastPayload(PayloadPtr values, DataType from, DataType to,
                             std::shared_ptr<LossMeter> meter) {
   if (from == to) return values;
+  if (from == DataType::kDouble) {
+    return std::make_shared<NarrowedDoubles>(std::move(values), std::move(meter));
+  }
   return std::make_shared<FloatCast>(std::move(values), *FloatFormat::Of(from),
                                      *FloatFormat::Of(to), std::move(meter));
 }

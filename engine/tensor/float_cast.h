@@ -29,7 +29,8 @@ struct FloatFormat {
   void Round(std::span<float> values) const;
 };
 
-// Reads values of one of the three types as another. `meter` gets what that loses.
+// Reads values of one of the three types as another, or float64 as float32. `meter` gets what that
+// loses.
 PayloadPtr FloatCastPayload(PayloadPtr values, DataType from, DataType to,
                             std::shared_ptr<LossMeter> meter = nullptr);
 

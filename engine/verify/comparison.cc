@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "engine/ir/types.h"
+#include "engine/runtime/sample_types.h"
 #include "engine/verify/reals.h"
 
 namespace onnxmill {
@@ -88,7 +89,12 @@ std::string StructuralDifference(std::span<const Tensor> expected, std::span<con
 }  // namespace
 
 absl::Status OutputTally::Add(size_t sample, std::span<const Tensor> expected,
-                              std::span<const Tensor> actual) {
+                              std::span<const Tensor> given) {
+  std::vector<Tensor> actual(given.begin(), given.end());
+  for (size_t i = 0; i < std::min(actual.size(), expected.size()); ++i) {
+    if (actual[i].type() != DataType::kInt32 || expected[i].type() != DataType::kInt64) continue;
+    actual[i] = *WithNumberType(actual[i], DataType::kInt64);
+  }
   if (std::string difference = StructuralDifference(expected, actual); !difference.empty()) {
     extremes_.set_verdict(v1::VERDICT_DIFFERS);
     if (extremes_.reason().empty()) extremes_.set_reason(std::move(difference));

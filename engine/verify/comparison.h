@@ -17,7 +17,7 @@ class OutputTally {
   // Probabilities are known by their values, whatever `kind` is.
   explicit OutputTally(ScoreKind kind = ScoreKind::kNone) : kind_(kind) {}
 
-  absl::Status Add(size_t sample, std::span<const Tensor> expected, std::span<const Tensor> actual);
+  absl::Status Add(size_t sample, std::span<const Tensor> expected, std::span<const Tensor> given);
 
   // Another structure, shape or kind of type makes its verdict VERDICT_DIFFERS. It has none
   // otherwise.

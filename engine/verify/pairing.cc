@@ -4,24 +4,45 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "base/text.h"
+#include "engine/runtime/made_up_inputs.h"
 #include "engine/verify/output_roles.h"
 
 namespace onnxmill {
 namespace {
 
-void TakeFixedSizes(const ModelInput& converted, ModelInput& original) {
-  if (!original.shape) original.shape = converted.shape;
-  if (!converted.shape || converted.shape->dim_size() != original.shape->dim_size()) return;
-  for (int axis = 0; const auto& dim : converted.shape->dim()) {
-    if (dim.dim_value() > 0) *original.shape->mutable_dim(axis) = dim;
-    ++axis;
+// Also notes in `pairing` how many samples fill a batch that is fixed anew.
+absl::Status TakeFixedSizes(ModelInput converted, ModelInput& original, Pairing& pairing) {
+  const InterfaceChanges& changes = pairing.changes;
+  if (const auto form = changes.images.find(original.name); form != changes.images.end()) {
+    original.image = form->second;
+    converted = converted.AsNormalized(form->second);
   }
+  const auto batch = changes.batch_axes.find(original.name);
+  original.is_stacked = batch != changes.batch_axes.end();
+  if (!original.shape) original.shape = converted.shape;
+  if (!converted.shape || converted.shape->dim_size() != original.shape->dim_size()) {
+    return absl::OkStatus();
+  }
+  for (int axis = 0; axis < converted.shape->dim_size(); ++axis) {
+    const int64_t size = converted.shape->dim(axis).dim_value();
+    const int64_t before = original.shape->dim(axis).dim_value();
+    if (size <= 0) continue;
+    if (!original.is_stacked || axis != batch->second || before <= 0) {
+      *original.shape->mutable_dim(axis) = converted.shape->dim(axis);
+    } else if (size % before == 0) {
+      pairing.rows = size / before;
+    } else {
+      return Error(Reason::kCannotConvert, "batches of ", before, " do not add up to one of ", size,
+                   ".");
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<Pairing> Pair(Model& original, const Model& converted,
-                             const OriginalNames& renamed) {
+absl::StatusOr<Pairing> Pair(Model& original, const Model& converted, const OriginalNames& renamed,
+                             const InterfaceChanges& changes) {
   Graph& graph = original.graph();
   absl::flat_hash_map<std::string_view, Value*> by_name;
   for (Value* value : graph.values()) {
@@ -37,7 +58,7 @@ absl::StatusOr<Pairing> Pair(Model& original, const Model& converted,
     return value.name();
   };
 
-  Pairing pairing;
+  Pairing pairing = {.changes = changes, .rows = changes.batch_axes.empty() ? 1 : kStackedSamples};
   ABSL_ASSIGN_OR_RETURN(pairing.original_inputs, InputsOf(original));
   ABSL_ASSIGN_OR_RETURN(const std::vector<ModelInput> inputs, InputsOf(converted));
   absl::flat_hash_map<std::string, ModelInput*> inputs_by_name;
@@ -45,7 +66,7 @@ absl::StatusOr<Pairing> Pair(Model& original, const Model& converted,
   for (const ModelInput& input : inputs) {
     Value* source = counterpart(input.name);
     if (source != nullptr && inputs_by_name.contains(source->name())) {
-      TakeFixedSizes(input, *inputs_by_name[source->name()]);
+      ABSL_RETURN_IF_ERROR(TakeFixedSizes(input, *inputs_by_name[source->name()], pairing));
       pairing.sources[input.name] = source->name();
     } else if (source != nullptr && !input.has_default) {
       pairing.sources[input.name] = expose(*source);

@@ -25,12 +25,16 @@ struct Pairing {
   OriginalNames sources;
   // Its outputs, in order.
   std::vector<PairedOutput> outputs;
+  InterfaceChanges changes;
+  // How many of the original's samples the converted model takes at once.
+  size_t rows = 1;
 
   // For the original against another run of itself.
   Pairing WithItself() const;
 };
 
 // Makes outputs of the values inside `original` that `converted` begins or ends at.
-absl::StatusOr<Pairing> Pair(Model& original, const Model& converted, const OriginalNames& renamed);
+absl::StatusOr<Pairing> Pair(Model& original, const Model& converted, const OriginalNames& renamed,
+                             const InterfaceChanges& changes = {});
 
 }  // namespace onnxmill

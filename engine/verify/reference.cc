@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/verify/stacking.h"
+
 namespace onnxmill {
 
 absl::StatusOr<Reference> Reference::Of(const Runner& original, const Selection& samples,
@@ -20,22 +22,41 @@ absl::StatusOr<Reference> Reference::Of(const Runner& original, const Selection&
   return reference;
 }
 
-Selection Reference::InputsFor(const Pairing& pairing, const Selection& samples) const {
-  const auto read = [&](size_t index) -> absl::StatusOr<Feeds> {
-    ABSL_ASSIGN_OR_RETURN(const Feeds given, samples.read(index));
-    absl::flat_hash_map<std::string_view, const NamedValue*> by_name;
-    for (const NamedValue& feed : given) by_name[feed.name] = &feed;
-    Feeds feeds;
-    for (const auto& [name, source] : pairing.sources) {
-      if (const NamedValue* feed = by_name[source]) {
-        feeds.push_back({name, feed->parts});
-      } else if (const auto made = outputs_.find({index, source}); made != outputs_.end()) {
-        feeds.push_back({name, made->second});
-      }
+absl::StatusOr<Feeds> Reference::FeedsFor(const Pairing& pairing, const Selection& samples,
+                                          size_t index) const {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<size_t> batch, BatchFrom(index, samples, pairing));
+  absl::flat_hash_map<std::string, std::vector<std::vector<Tensor>>>
+      rows;  // By name in the original.
+  for (const size_t sample : batch) {
+    ABSL_ASSIGN_OR_RETURN(Feeds given, samples.read(sample));
+    for (NamedValue& feed : given) rows[feed.name].push_back(std::move(feed.parts));
+  }
+  Feeds feeds;
+  for (const auto& [name, source] : pairing.sources) {
+    if (!rows.contains(source) && outputs_.contains({index, source})) {
+      rows[source] = OutputsOf(batch, source);
     }
-    return feeds;
-  };
-  return {samples.indices, samples.largest, read};
+    if (!rows.contains(source)) continue;
+    ABSL_ASSIGN_OR_RETURN(std::vector<Tensor> parts, Stacked(rows[source], source, pairing));
+    if (const auto form = pairing.changes.images.find(source);
+        form != pairing.changes.images.end()) {
+      ABSL_ASSIGN_OR_RETURN(parts.front(), form->second.Pixels(parts.front()));
+    }
+    feeds.push_back({name, std::move(parts)});
+  }
+  return feeds;
+}
+
+std::vector<std::vector<Tensor>> Reference::OutputsOf(std::span<const size_t> batch,
+                                                      const std::string& name) const {
+  std::vector<std::vector<Tensor>> rows;
+  for (const size_t sample : batch) rows.push_back(outputs_.at({sample, name}));
+  return rows;
+}
+
+Selection Reference::InputsFor(const Pairing& pairing, const Selection& samples) const {
+  return {samples.indices, samples.largest,
+          [&](size_t index) { return FeedsFor(pairing, samples, index); }};
 }
 
 absl::StatusOr<RunSummary> Reference::Compare(const Runner& runner, const Pairing& pairing,
@@ -47,9 +68,12 @@ absl::StatusOr<RunSummary> Reference::Compare(const Runner& runner, const Pairin
   }
   options.on_output = [&](size_t place, const NamedValue& output) -> absl::Status {
     const size_t sample = samples.indices[place];
+    ABSL_ASSIGN_OR_RETURN(const std::vector<size_t> batch, BatchFrom(sample, samples, pairing));
     for (const size_t i : places[output.name]) {
-      ABSL_RETURN_IF_ERROR(
-          tallies[i].Add(sample, outputs_.at({sample, pairing.outputs[i].original}), output.parts));
+      const std::string& name = pairing.outputs[i].original;
+      ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> expected,
+                            Stacked(OutputsOf(batch, name), name, pairing));
+      ABSL_RETURN_IF_ERROR(tallies[i].Add(sample, expected, output.parts));
     }
     return absl::OkStatus();
   };

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -30,6 +31,11 @@ class Reference {
                                      Tallies& tallies) const;
 
  private:
+  absl::StatusOr<Feeds> FeedsFor(const Pairing& pairing, const Selection& samples,
+                                 size_t index) const;
+  std::vector<std::vector<Tensor>> OutputsOf(std::span<const size_t> batch,
+                                             const std::string& name) const;
+
   // By sample and name.
   absl::flat_hash_map<std::pair<size_t, std::string>, std::vector<Tensor>> outputs_;
   size_t pieces_ = 0;

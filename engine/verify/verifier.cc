@@ -60,7 +60,9 @@ class Verifier {
             if (copy.ok() && other.PairWith(*copy).ok()) followers.push_back(&other);
           }
           ABSL_RETURN_IF_ERROR(PairWith(original));
-          std::erase_if(followers, [&](const Verifier* it) { return it->demands_ != demands_; });
+          std::erase_if(followers, [&](const Verifier* it) {
+            return it->demands_ != demands_ || it->options_.changes != options_.changes;
+          });
           original_ = std::make_shared<Runner>(std::move(original), trials_, spill_);
           ABSL_RETURN_IF_ERROR(LoadConverted());
           return RunOriginal(followers.size());
@@ -88,6 +90,7 @@ class Verifier {
     optimize_ = leader.optimize_;
     evidence_.samples = leader.evidence_.samples;
     evidence_.facts = leader.evidence_.facts;
+    evidence_.facts.clear_samples_in_a_batch();
     ABSL_RETURN_IF_ERROR(LoadConverted());
     ABSL_RETURN_IF_ERROR(PlanFor(samples()));
     return RepeatIfRandom(leader.first_);
@@ -141,7 +144,8 @@ class Verifier {
     const std::vector<std::string> patterns(options_.request.outputs().begin(),
                                             options_.request.outputs().end());
     if (!options_.origin.is_chain && patterns.empty()) NoteLostOutputs(original, model_);
-    ABSL_ASSIGN_OR_RETURN(evidence_.pairing, Pair(original, model_, options_.renamed));
+    ABSL_ASSIGN_OR_RETURN(evidence_.pairing,
+                          Pair(original, model_, options_.renamed, options_.changes));
     for (const ModelInput& input : evidence_.pairing.original_inputs) {
       demands_.push_back(input.shape ? input.shape->SerializeAsString() : "any shape");
     }
@@ -152,6 +156,7 @@ class Verifier {
   absl::Status LoadConverted() {
     ABSL_ASSIGN_OR_RETURN(evidence_.own_rounding, RoundingOf(model_));
     evidence_.facts.set_quantized_layers(CountQuantizedLayers(model_));
+    if (evidence_.pairing.rows > 1) evidence_.facts.set_samples_in_a_batch(evidence_.pairing.rows);
     ABSL_ASSIGN_OR_RETURN(Model copy, CopyOf(model_));
     converted_.emplace(std::move(copy), trials_, spill_);
     if (evidence_.own_rounding < Rounding::kFloat16) return absl::OkStatus();
@@ -281,7 +286,8 @@ class Verifier {
     return Attempt(obstacle, [&]() -> absl::Status {
       ABSL_ASSIGN_OR_RETURN(const RunSummary run,
                             reference.Compare(runner, evidence_.pairing, round, options, growing));
-      if (is_first && options.optimize && !options.exact_sums) {
+      // The time of a batch cannot be held against that of one sample.
+      if (is_first && options.optimize && !options.exact_sums && evidence_.pairing.rows == 1) {
         evidence_.facts.set_converted_seconds(run.seconds);
       }
       if (options.lists_kernels) {
@@ -361,9 +367,11 @@ class Verifier {
     }
     if (worst.empty()) return absl::OkStatus();
     trials_.meter->Expect(2 * worst.size());
+    Pairing singly = evidence_.pairing;
+    singly.rows = 1;
     ABSL_ASSIGN_OR_RETURN(
         const std::vector<v1::LayerError> layers,
-        CompareLayers(original_->model(), converted_->model(), evidence_.pairing, options_.renamed,
+        CompareLayers(original_->model(), converted_->model(), singly, options_.renamed,
                       samples().Select({worst.begin(), worst.end()}), trials_, spill_));
     evidence_.facts.mutable_layers()->Assign(layers.begin(), layers.end());
     return absl::OkStatus();

@@ -17,6 +17,7 @@ struct VerifyOptions {
   v1::Verify request;
   Rounding rounding = Rounding::kNone;  // Sets the limits that `request` leaves out.
   OriginalNames renamed;
+  InterfaceChanges changes;
   Provenance origin;
 };
 

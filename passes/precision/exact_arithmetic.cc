@@ -98,10 +98,9 @@ void KeepCounts(const Model& model, const std::vector<Node*>& nodes, const Analy
 
 }  // namespace
 
-void KeepExactArithmetic(const Model& model, const Analysis& analysis, TypeChange& change) {
+void KeepWhatSteers(const Model& model, TypeChange& change) {
   const ValueSet steering = FindSteeringValues(model, NeedsFullPrecision);
-  const std::vector<Node*> nodes = model.graph().NodesInOrder();
-  for (const Node* node : nodes) {
+  for (const Node* node : model.graph().NodesInOrder()) {
     // A comparison or a Cast to an integer steers by its input.
     if (!EndsSteering(*node) && std::ranges::any_of(node->outputs(), [&](auto* output) {
           return steering.contains(output);
@@ -112,6 +111,11 @@ void KeepExactArithmetic(const Model& model, const Analysis& analysis, TypeChang
   for (const Value* input : model.graph().inputs()) {
     if (steering.contains(input)) change.kept_interface.insert(input);
   }
+}
+
+void KeepExactArithmetic(const Model& model, const Analysis& analysis, TypeChange& change) {
+  KeepWhatSteers(model, change);
+  const std::vector<Node*> nodes = model.graph().NodesInOrder();
   KeepAngles(nodes, analysis, change.kept);
   KeepCounts(model, nodes, analysis, change);
 }

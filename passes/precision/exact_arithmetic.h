@@ -7,5 +7,7 @@ namespace onnxmill {
 // Keeps what 16 bits are too coarse for: arithmetic that decides a shape, an index or a
 // quantization grid, the angles that positions are turned into, and counts that were cast to float.
 void KeepExactArithmetic(const Model& model, const Analysis& analysis, TypeChange& change);
+// Only that which decides a shape, an index or a quantization grid.
+void KeepWhatSteers(const Model& model, TypeChange& change);
 
 }  // namespace onnxmill

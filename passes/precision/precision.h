@@ -7,6 +7,7 @@
 #include "engine/ir/model.h"
 #include "passes/precision/bytes_left.h"    // IWYU pragma: export
 #include "passes/precision/keep_options.h"  // IWYU pragma: export
+#include "passes/precision/preparation.h"   // IWYU pragma: export
 
 namespace onnxmill {
 

@@ -2,14 +2,45 @@
 //
 //   w = Cast<float32>(w__fp16_storage: float16)  ->  w: float32
 
+#include <algorithm>
 #include <utility>
 
+#include "base/text.h"
 #include "engine/rewrite/retype.h"
+#include "passes/precision/exact_arithmetic.h"
 #include "passes/precision/keep_options.h"
 #include "passes/precision/preparation.h"
 
 namespace onnxmill {
 namespace {
+
+int64_t CountDoubles(const Model& model, const Analysis& analysis) {
+  return std::ranges::count_if(model.AllNodes(), [&](const Node& node) {
+    const auto is_double = [&](const Value* it) {
+      return analysis.Of(it).Holds(DataType::kDouble);
+    };
+    return std::ranges::any_of(node.inputs(), is_double) ||
+           std::ranges::any_of(node.outputs(), is_double);
+  });
+}
+
+absl::Status NarrowDoubles(Model& model, Analysis& analysis, PassContext& context) {
+  const bool is_asked = context.options().Bool("float64");
+  if (is_asked) {
+    TypeChange change = {.from = DataType::kDouble, .to = DataType::kFloat};
+    ABSL_ASSIGN_OR_RETURN(change.kept_interface, InterfaceToKeep(model, context.options()));
+    RemoveIdleCasts(model, analysis, DataType::kDouble, context);
+    KeepWhatSteers(model, change);
+    Retype(model, analysis, std::move(change), context);
+  }
+  const int64_t left = CountDoubles(model, analysis);
+  context.Note("float64_nodes_left", left);
+  if (left > 0 && !is_asked) {
+    context.Warn(absl::StrCat("left the float64 of ", Plural(left, "node"),
+                              " as it is. To narrow that too, use to_float32(float64)."));
+  }
+  return absl::OkStatus();
+}
 
 absl::Status ToFloat32(Model& model, PassContext& context) {
   ABSL_RETURN_IF_ERROR(PrepareToRetype(model, DataType::kFloat16, DataType::kFloat, context));
@@ -25,7 +56,7 @@ absl::Status ToFloat32(Model& model, PassContext& context) {
       context.NoteRounding(half == DataType::kFloat16 ? Rounding::kFloat16 : Rounding::kBfloat16);
     }
   }
-  return absl::OkStatus();
+  return NarrowDoubles(model, analysis, context);
 }
 
 }  // namespace
@@ -36,13 +67,16 @@ PassDescriptor ToFloat32Pass() {
       .summary = "Make a float16 or bfloat16 model compute in float32, or undo compress_weights.",
       .details =
           "What was rounded stays rounded. Casts that have nothing left to do are removed, "
-          "and functions are inlined.",
+          "and functions are inlined. With float64, the report has what each tensor lost. "
+          "Arithmetic "
+          "that decides a shape or an index stays float64, and the report names its nodes.",
       .options = {{.key = "keep_io",
                    .type = OptionType::kString,
                    .summary = "Which inputs and outputs keep their type: true for all, false for "
                               "none, or a name, in which * stands for any text.",
                    .default_value = "false",
-                   .repeated = true}},
+                   .repeated = true},
+                  {"float64", OptionType::kBool, "Narrow float64 too.", "false"}},
       .reads_weights = true,
       .run = ToFloat32,
   };

@@ -75,7 +75,7 @@ bool JoinBounds(Match& m) {
 }
 
 void FuseClips(Rewriter& rewriter) {
-  rewriter.Add("clips_fused", "Clip|Max|Min|Relu()", JoinBounds);
+  rewriter.Add("clips_fused", "Clip|Max|Min|Relu()", JoinBounds, "Clip Max Min Relu");
 }
 
 }  // namespace

@@ -168,29 +168,33 @@ bool HardSwishOfHardSigmoid(Match& m) {
 }
 
 void FuseDecomposed(Rewriter& rewriter) {
-  rewriter.Add("normalizations_fused", kNormalization, ScaledLayerNormalization);
-  rewriter.Add("normalizations_fused", kNormalization, PlainLayerNormalization);
-  rewriter.Add("normalizations_fused", kNormalization, InstanceNormalization);
+  rewriter.Add("normalizations_fused", kNormalization, ScaledLayerNormalization,
+               "LayerNormalization");
+  rewriter.Add("normalizations_fused", kNormalization, PlainLayerNormalization,
+               "LayerNormalization");
+  rewriter.Add("normalizations_fused", kNormalization, InstanceNormalization,
+               "InstanceNormalization");
   rewriter.Add("normalization_biases_fused", "Add(normal=LayerNormalization(x, scale), bias)",
                LayerNormalizationBias);
   const std::string root = "Sqrt(Add(mean=ReduceMean({Pow(x, 2) | Mul(x, x)}), #epsilon))";
   rewriter.Add("normalizations_fused",
                absl::Substitute(
                    "{Mul(Div(x, $0), scale) | Mul(x, {Reciprocal($0) | Div(1, $0)}, scale)}", root),
-               RmsNormalization);
-  rewriter.Add("log_softmaxes_fused", "Log(shares=Softmax(x))", LogSoftmax);
+               RmsNormalization, "RMSNormalization");
+  rewriter.Add("log_softmaxes_fused", "Log(shares=Softmax(x))", LogSoftmax, "LogSoftmax");
   rewriter.Add("gelus_fused", "Mul(x, 0.5, Add(Erf({Div(x, 1.41421356) | Mul(x, 0.70710678)}), 1))",
-               Gelu);
+               Gelu, "Gelu");
   rewriter.Add("gelus_fused",
                "Mul(x, 0.5, Add(Tanh(Mul(Add(x, Mul({Pow(x, 3) | Mul(Mul(x, x), x)}, 0.044715)),"
                "                         0.79788456)), 1))",
-               ApproximateGelu);
+               ApproximateGelu, "Gelu");
   rewriter.Add(
       "hard_swishes_fused",
       "{Mul(x, Clip(Add(x, 3), 0, 6), 0.16666667) | Div(Mul(x, Clip(Add(x, 3), 0, 6)), 6) |"
       " Mul(x, Div(Clip(Add(x, 3), 0, 6), 6))}",
-      HardSwish);
-  rewriter.Add("hard_swishes_fused", "Mul(x, gate=HardSigmoid(x))", HardSwishOfHardSigmoid);
+      HardSwish, "HardSwish");
+  rewriter.Add("hard_swishes_fused", "Mul(x, gate=HardSigmoid(x))", HardSwishOfHardSigmoid,
+               "HardSwish");
 }
 
 }  // namespace

@@ -73,11 +73,12 @@ bool Unflattened(Match& m) {
 }
 
 void FuseGemm(Rewriter& rewriter) {
-  rewriter.Add("gemms_fused", "Add(product=MatMul|Gemm(), c)", Bias);
-  rewriter.Add("gemms_fused", "MatMul|Gemm(turned=Transpose*(x))", Transposed(0, "transA"));
-  rewriter.Add("gemms_fused", "MatMul|Gemm(a, turned=Transpose*(x))", Transposed(1, "transB"));
+  rewriter.Add("gemms_fused", "Add(product=MatMul|Gemm(), c)", Bias, "Gemm");
+  rewriter.Add("gemms_fused", "MatMul|Gemm(turned=Transpose*(x))", Transposed(0, "transA"), "Gemm");
+  rewriter.Add("gemms_fused", "MatMul|Gemm(a, turned=Transpose*(x))", Transposed(1, "transB"),
+               "Gemm");
   rewriter.Add("gemms_unflattened", "Reshape(gemm=Gemm(flat=Reshape|Flatten*(x), w, b))",
-               Unflattened);
+               Unflattened, "MatMul Add");
 }
 
 }  // namespace

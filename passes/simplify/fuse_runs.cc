@@ -229,7 +229,8 @@ bool Casts(Match& m) {
 
 void FuseRuns(Rewriter& rewriter) {
   rewriter.Add("runs_fused", "Transpose(inner=Transpose*(x))", Transposes);
-  rewriter.Add("runs_fused", "Reshaping|Transpose(inner=Reshaping|Transpose*(x))", Reshapes);
+  rewriter.Add("runs_fused", "Reshaping|Transpose(inner=Reshaping|Transpose*(x))", Reshapes,
+               "Reshape Squeeze Unsqueeze");
   rewriter.Add("runs_fused", "Unsqueeze(inner)", ReductionAndUnsqueeze);
   rewriter.Add("runs_fused", "Slice(inner=Slice*(x))", Slices);
   rewriter.Add("runs_fused", "Concat()", Concats);

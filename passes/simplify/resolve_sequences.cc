@@ -116,10 +116,10 @@ bool SplitToList(Match& m) {
 }
 
 void ResolveSequences(Rewriter& rewriter) {
-  rewriter.Add("sequences_resolved", "SplitToSequence()", SplitToList);
+  rewriter.Add("sequences_resolved", "SplitToSequence()", SplitToList, "Split Squeeze");
   rewriter.Add("sequences_resolved",
                "ConcatFromSequence|SequenceAt|SequenceErase|SequenceInsert|SequenceLength()",
-               ReadList);
+               ReadList, "Concat Unsqueeze");
 }
 
 }  // namespace

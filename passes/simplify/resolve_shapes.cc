@@ -91,7 +91,7 @@ void ResolveShapes(Rewriter& rewriter) {
   rewriter.Add("targets_made_constant", "Reshape(x, shape)", ReshapeToConstant);
   rewriter.Add("targets_made_constant", "Expand(x, shape)", ExpandToConstant);
   rewriter.Add("shapes_shortened", "Unsqueeze(Gather*(list, #index))", GatherAsList);
-  rewriter.Add("types_resolved", "CastLike()", CastToKnownType);
+  rewriter.Add("types_resolved", "CastLike()", CastToKnownType, "Cast");
 }
 
 }  // namespace

@@ -48,7 +48,8 @@ absl::Status RunRuleSets(std::span<const PassDescriptor> passes, Model& model,
       .max_rounds =
           options.Has("max_rounds") ? options.Int("max_rounds") : std::stoll(kDefaultRounds),
       .hints = options.Has("trust_dim_names") && options.Bool("trust_dim_names") ? Hints::kNames
-                                                                                 : Hints::kTypes};
+                                                                                 : Hints::kTypes,
+      .filters = context.bounds().filters};
   Rewriter rewriter(model, limits, context);
   for (const PassDescriptor& pass : passes) pass.add_rules(rewriter);
   return rewriter.Run();

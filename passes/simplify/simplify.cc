@@ -1,8 +1,11 @@
 // All the simplifying passes at once, until none finds anything more.
 
+#include "passes/simplify/simplify.h"
+
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "base/size.h"
 #include "passes/registry.h"
 #include "passes/simplify/rule_sets.h"
 
@@ -18,6 +21,13 @@ absl::Status Simplify(Model& model, PassContext& context) {
 }
 
 }  // namespace
+
+absl::Status TrySimplify(Model& model, const PassContext& context) {
+  PassOptions options;
+  options.Add("max_fold_size", absl::StrCat(*ParseSize(*MaxFoldSizeOption().default_value)));
+  PassContext aside = context.Aside(std::move(options));
+  return Simplify(model, aside);
+}
 
 PassDescriptor SimplifyPass() {
   std::vector<std::string_view> parts;

@@ -14,6 +14,7 @@
 #include "engine/tensor/permuted_payload.h"
 #include "passes/cleanup/cleanup.h"
 #include "passes/precision/precision.h"
+#include "passes/targets/mpsx_advice.h"
 #include "passes/targets/mpsx_support.h"
 
 namespace onnxmill {
@@ -25,9 +26,14 @@ absl::Status ReportProblems(const Model& model, PassContext& context) {
   std::vector<std::string> problems =
       FindMpsxProblems(model, Analysis::OfModel(model, context.reader(), Hints::kShapes));
   context.Note("problems", std::ssize(problems));
-  if (!problems.empty() && context.options().Bool("strict")) {
-    const size_t count = problems.size();
-    problems.resize(std::min<size_t>(count, 5));
+  if (problems.empty()) return absl::OkStatus();
+  const size_t count = problems.size();
+  // It comes first, because long lists are cut.
+  if (std::string advice = AdviceForMpsx(model, count, context); !advice.empty()) {
+    problems.insert(problems.begin(), std::move(advice));
+  }
+  if (context.options().Bool("strict")) {
+    problems.resize(std::min<size_t>(problems.size(), 5));
     return Error(Reason::kCannotConvert, Plural(count, "problem"),
                  "; without strict, each is a warning.\n", absl::StrJoin(problems, "\n"));
   }
@@ -133,7 +139,8 @@ PassDescriptor ConvertOnnxToMpsxPass() {
       .summary = "Write the model for the MPSX runtime on Apple devices.",
       .details =
           "Transposes depthwise weights, and removes doc strings, value_info and metadata. It "
-          "warns of each node that the runtime would reject or misread. The result is always "
+          "warns of each node that the runtime would reject or misread, and suggests a chain that "
+          "would mend those it can. The result is always "
           "one file, and is not standard ONNX, so no pass may follow.",
       .options = {{"half", OptionType::kBool,
                    "Make inputs, outputs and initializers float16; finite values saturate.",

@@ -265,6 +265,13 @@ bool IsDepthwiseForMpsx(const Node& conv) {
          InfoOf(tensor->type()).bits >= 8;
 }
 
+bool SuitsMpsx(const Node& node, const Analysis& analysis) {
+  std::vector<std::string> problems;
+  Review review(node, analysis, problems);
+  ReviewNode(review);
+  return problems.empty();
+}
+
 std::vector<std::string> FindMpsxProblems(const Model& model, const Analysis& analysis) {
   std::vector<std::string> problems;
   const Graph& graph = model.graph();

@@ -15,6 +15,8 @@ namespace onnxmill {
 // the Conv for a depthwise one.
 bool IsDepthwiseForMpsx(const Node& conv);
 
+bool SuitsMpsx(const Node& node, const Analysis& analysis);
+
 // One printable line for each thing that the runtime would reject or misread. `model` is still
 // standard ONNX.
 std::vector<std::string> FindMpsxProblems(const Model& model, const Analysis& analysis);

@@ -1,11 +1,9 @@
 #include "passes/versions/crossing.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
-#include "engine/onnx/definitions.h"
-#include "engine/operators/traits.h"
+#include "engine/rewrite/decomposition.h"
 
 namespace onnxmill {
 
@@ -65,36 +63,12 @@ absl::Status Crossing::KeepOutputs(size_t count) const {
 }
 
 absl::Status Crossing::UseDefinition(absl::Status refusal) {
-  std::vector<onnx::TypeProto> types;
-  for (const Value* input : node().inputs()) types.push_back(ToProto(facts(input)));
-  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Graph> body, DefinitionOf(node(), version_, types));
-  if (body == nullptr) return refusal;
-
-  const std::vector<Value*> parameters = body->inputs();
-  std::vector<Value*> results = body->outputs();
-  body->UndeclareIf(Role::kInput, [](const Declaration&) { return true; });
-  for (size_t i = 0; i < parameters.size(); ++i) {
-    if (input(i) != nullptr) parameters[i]->MoveUsesTo(*input(i));
-  }
-  uncrossed_ = body->NodesInOrder();
-  graph().Absorb(*body, node());
-  conversion_.names_may_clash = true;
-
   SetOpset(graph(), version_);
-  std::vector<Value*> made;
-  for (Node* added : uncrossed_) {
-    if (&added->graph() != &graph()) continue;
-    analysis().Extend(*added);
-    // ONNX Runtime does not load a Cast of float16 to float16.
-    const std::optional<DataType> type = facts(added->optional_input(0)).type;
-    if (Has(*added, kCasts) && type && type == facts(added->output()).type) {
-      Become(*added, "Identity", {added->inputs().front()});
-    }
-    made.insert(made.end(), added->outputs().begin(), added->outputs().end());
-  }
+  ABSL_ASSIGN_OR_RETURN(std::optional<std::vector<Node*>> nodes, InlineDefinition(*this));
   SetOpset(graph(), version_ - 1);
-  ForwardAll(results);
-  Release(std::move(made));
+  if (!nodes) return refusal;
+  uncrossed_ = *std::move(nodes);
+  conversion_.names_may_clash = true;
   conversion_.context.Count("nodes_added",
                             std::ranges::count(uncrossed_, false, &Node::is_removed));
   return absl::OkStatus();

@@ -43,6 +43,17 @@ def exported(name: str) -> Path:
     return folder
 
 
+def with_fixed_batch(name: str, exporter: str) -> Path:
+    """See fixed_export.py."""
+    path = CACHE / f"{name}-{exporter}.onnx"
+    if not path.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        script, staged = Path(__file__).with_name("fixed_export.py"), path.with_suffix(".new")
+        subprocess.run([peer_python(), "-P", script, name, exporter, staged], check=True)
+        staged.rename(path)
+    return path
+
+
 def at_two_sizes(path: Path, feeds: Callable[[int, int], Feeds]) -> RealModel:
     """`feeds` takes a batch size and a length."""
     return RealModel(path, [feeds(1, 8)], feeds(2, 5))

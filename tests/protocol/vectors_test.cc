@@ -53,8 +53,9 @@ TEST(Vectors, Chains) {
       continue;
     }
     std::vector<Texts> expected;
-    for (const auto& pass : each.at("chain").list_value().values())
+    for (const auto& pass : each.at("chain").list_value().values()) {
       expected.push_back(TextsOf(pass));
+    }
     EXPECT_EQ(Flattened(Must(chain)), expected);
     EXPECT_EQ(Flattened(Must(ParseChain(FormatChain(*chain)))), expected);
   }

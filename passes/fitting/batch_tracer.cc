@@ -1,0 +1,369 @@
+#include "passes/fitting/batch_tracer.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/text.h"
+#include "engine/analysis/parameters.h"
+#include "passes/fitting/equal_rows.h"
+
+namespace onnxmill {
+namespace {
+
+// A loop's body is followed again whenever a further state turns out to have the batch.
+constexpr int64_t kMostRepeatedLoops = 10'000;
+
+absl::Status MixesRows(const Node& node) {
+  return Error(
+      Reason::kCannotConvert, node.Describe(),
+      " mixes the rows of the batch, or works along it.\nIf an input has its batch on another "
+      "axis, or has none, name each that has one with input=NAME:AXIS.");
+}
+
+absl::Status CannotFollow(const Node& node, std::string_view why) {
+  return Error(Reason::kCannotConvert, "the batch cannot be followed through ", node.Describe(),
+               ": ", why,
+               ".\nPut fix_shapes or simplify first, or export the model with a dynamic batch.");
+}
+
+absl::Status LacksSizes(const Node& node) { return CannotFollow(node, "its sizes are not known"); }
+
+}  // namespace
+
+std::optional<BatchPlace> BatchTracer::PlaceOf(const Value* value) const {
+  const auto found = places_.find(value);
+  return found != places_.end() ? std::optional(found->second) : std::nullopt;
+}
+
+bool BatchTracer::IsAlone(const Dims& dims, const BatchPlace& place) const {
+  return dims[place.axis] == editor_.size();
+}
+
+Dim BatchTracer::ElementsBefore(const Value& value) const {
+  const BatchPlace& place = places_.at(&value);
+  DimAlgebra& algebra = analysis_.algebra();
+  return algebra.Mul(algebra.Product(std::span(*analysis_.Of(&value).dims).first(place.axis)),
+                     place.outer);
+}
+
+std::vector<BatchPlace> BatchTracer::PlacesIn(const Dims& dims, Dim before) const {
+  DimAlgebra& algebra = analysis_.algebra();
+  std::vector<BatchPlace> places;
+  std::optional<Dim> outer = before;
+  for (int64_t axis = 0; outer && axis < std::ssize(dims); ++axis) {
+    if (algebra.Quotient(dims[axis], algebra.Mul(*outer, editor_.size()))) {
+      places.push_back({axis, *outer});
+    }
+    outer = dims[axis] == 0 ? std::nullopt : algebra.Quotient(*outer, dims[axis]);
+  }
+  // [batch * heads] is more usual than [length * batch], but the last axis is one of features.
+  std::ranges::stable_sort(places, {}, [&](const BatchPlace& it) {
+    return std::tuple(!IsAlone(dims, it), it.axis + 1 == std::ssize(dims), it.outer != 1);
+  });
+  return places;
+}
+
+std::vector<BatchPlace> BatchTracer::PlacesFor(const Value& value) const {
+  const BatchPlace& own = places_.at(&value);
+  std::vector<BatchPlace> places = {own};
+  const std::optional<Dims>& dims = analysis_.Of(&value).dims;
+  if (!dims || (IsAlone(*dims, own) && !own.is_guess)) return places;
+  for (BatchPlace other : PlacesIn(*dims, ElementsBefore(value))) {
+    other.is_guess = own.is_guess;
+    if (other != own && (IsAlone(*dims, other) || !IsAlone(*dims, own))) places.push_back(other);
+  }
+  return places;
+}
+
+absl::StatusOr<std::optional<BatchTracer::Change>> BatchTracer::Bringing(
+    const Node& reader, const Value& value, const BatchPlace& place, std::optional<Dim> length) {
+  const std::optional<BatchPlace> own = PlaceOf(&value);
+  const std::optional<Dims>& dims = analysis_.Of(&value).dims;
+  if (!dims || place.axis >= std::ssize(*dims)) {
+    return own == place ? absl::StatusOr<std::optional<Change>>(std::nullopt) : LacksSizes(reader);
+  }
+  const Dim size = (*dims)[place.axis];
+  std::optional<Change> change;
+  if (!own) {
+    if (!HasEqualRows(value, place, editor_.size(), analysis_)) {
+      return CannotFollow(reader,
+                          Quote(value.name()) + " is not known to be the same for each row");
+    }
+    change = editor_.Spreading(std::ssize(*dims), place, size);
+  } else if (own->axis == place.axis && size == 1 && length.value_or(1) != 1) {
+    change = editor_.Repeating(place, *length);
+  } else if (own == place) {
+    return std::nullopt;
+  } else if (std::ranges::count(PlacesFor(value), place) == 0) {
+    return MixesRows(reader);
+  } else if (const std::optional<Ints> shape = BatchEditor::ShapeFor(*dims, place)) {
+    change = BatchEditor::Reshaping(*shape);
+  }
+  if (!change) return LacksSizes(reader);
+  return change;
+}
+
+absl::Status BatchTracer::Trace(Graph& graph) {
+  for (Node& node : graph.nodes()) ABSL_RETURN_IF_ERROR(Follow(node));
+  return absl::OkStatus();
+}
+
+absl::Status BatchTracer::Follow(Node& node) {
+  if (node.is("If")) return FollowIf(node);
+  if (node.is("Loop") || (node.is("Scan") && node.graph().opset() >= 9)) return FollowLoop(node);
+  std::vector<Value*> read = ReadBy(node);
+  if (node.is("CastLike")) read = {node.optional_input(0)};
+  if (std::ranges::none_of(read, [&](const Value* it) { return places_.contains(it); })) {
+    return absl::OkStatus();
+  }
+  if (node.is("DynamicQuantizeLinear")) {
+    return Error(
+        Reason::kCannotConvert, node.Describe(),
+        " takes one range from all rows of the batch.\nFree the batch before you quantize.");
+  }
+  if (IsDefaultDomain(node.domain()) && Has(node, kReadsOnlyDims)) {
+    if (!analysis_.Of(node.optional_input(0)).dims || node.optional_output(0) == nullptr) {
+      return LacksSizes(node);
+    }
+    FollowShape(node);
+    return absl::OkStatus();
+  }
+  const std::optional<AxisMap> map = AxisMapOf(node, analysis_);
+  const std::optional<BatchPlace> first = PlaceOf(node.optional_input(0));
+  if (Has(node, kReshapes) && IsDefaultDomain(node.domain()) &&
+      (!map || !first || map->LabelOf(0, first->axis) == AxisMap::kMixed)) {
+    return FollowReshape(node);
+  }
+  if (!map) {
+    return CannotFollow(node, "there is no rule for it, or its ranks or parameters are not known");
+  }
+  ABSL_RETURN_IF_ERROR(FollowAxes(node, *map));
+  return AdjustSizes(node);
+}
+
+absl::Status BatchTracer::FollowAxes(Node& node, const AxisMap& map) {
+  // The input that has the fewest places to choose from decides which label has the batch.
+  const size_t count = node.is("CastLike") ? 1 : node.inputs().size();
+  std::vector<std::pair<size_t, BatchPlace>> choices;
+  for (size_t i = 0; i < count; ++i) {
+    if (!places_.contains(node.inputs()[i])) continue;
+    std::vector<std::pair<size_t, BatchPlace>> own;
+    for (const BatchPlace& place : PlacesFor(*node.inputs()[i])) {
+      if (map.LabelOf(i, place.axis) != AxisMap::kMixed) own.emplace_back(i, place);
+    }
+    if (own.empty()) return MixesRows(node);
+    if (choices.empty() || own.size() < choices.size()) choices = std::move(own);
+  }
+  auto [leader, lead] = choices.front();
+  const int64_t label = map.LabelOf(leader, lead.axis);
+  const auto axis_in = [&](std::span<const Ints> lists, size_t index) -> std::optional<int64_t> {
+    if (index >= lists.size()) return std::nullopt;
+    const auto found = std::ranges::find(lists[index], label);
+    return found != lists[index].end() ? std::optional(found - lists[index].begin()) : std::nullopt;
+  };
+  const auto size_at = [&](const Value* value, std::optional<int64_t> axis) -> std::optional<Dim> {
+    const std::optional<Dims>& dims = analysis_.Of(value).dims;
+    return axis && dims && *axis < std::ssize(*dims) ? std::optional((*dims)[*axis]) : std::nullopt;
+  };
+  // An axis of size 1 may be broadcast to one that has the batch and more.
+  std::optional<Dim> length = size_at(node.inputs()[leader], lead.axis);
+  for (size_t i = 0; i < count && length == 1; ++i) {
+    const std::optional<int64_t> axis = axis_in(map.inputs, i);
+    length = size_at(node.inputs()[i], axis).value_or(1);
+    if (const auto other = PlaceOf(node.inputs()[i]); other && other->axis == axis) {
+      lead.outer = other->outer;
+    }
+  }
+  if (length == 1 && node.is("Expand")) length = size_at(node.output(), axis_in(map.outputs, 0));
+
+  for (size_t i = 0; i < count; ++i) {
+    const Value* input = node.inputs()[i];
+    const std::optional<int64_t> axis = axis_in(map.inputs, i);
+    if (!axis && places_.contains(input)) return MixesRows(node);
+    if (input == nullptr || !axis) continue;
+    if (!places_.contains(input) && map.broadcast.contains(i) && size_at(input, axis) == 1) {
+      continue;
+    }
+    ABSL_ASSIGN_OR_RETURN(const std::optional<Change> change,
+                          Bringing(node, *input, {*axis, lead.outer}, length));
+    if (change) editor_.ChangeInput(node, i, *change);
+  }
+  for (size_t i = 0; i < node.outputs().size(); ++i) {
+    const Value* output = node.outputs()[i];
+    const std::optional<int64_t> axis = axis_in(map.outputs, i);
+    if (output != nullptr && axis) Set(*output, {*axis, lead.outer, lead.is_guess});
+    if (output != nullptr && !axis && output->is_used()) return MixesRows(node);
+    if (output != nullptr && axis && analysis_.Of(output).rank().value_or(kMaxDims) <= *axis) {
+      return LacksSizes(node);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status BatchTracer::AdjustSizes(Node& node) {
+  const bool expands = node.is("Expand");
+  const size_t operand = expands ? 1 : 3;
+  if (!expands && (!node.is("Resize") || node.optional_input(operand) == nullptr)) {
+    return absl::OkStatus();
+  }
+  const Facts& sizes = analysis_.Of(node.inputs()[operand]);
+  const std::optional<int64_t> length = sizes.size(0);
+  const std::optional<int64_t> rank = analysis_.Of(node.inputs()[0]).rank();
+  if (!length || !rank || !places_.contains(node.output())) return LacksSizes(node);
+  int64_t index = places_.at(node.output()).axis;
+  if (expands) {
+    index -= std::max<int64_t>(*rank - *length, 0);
+    if (index < 0 || (sizes.content && (*sizes.content)[index] == 1)) return absl::OkStatus();
+    editor_.ChangeInput(node, operand, BatchEditor::ResettingEntry(*length, index));
+    return absl::OkStatus();
+  }
+  if (node.attribute("axes") != nullptr) {
+    const Ints axes = AxesOf(node, node.inputs().size(), rank, analysis_).value_or(Ints());
+    index = std::ranges::find(axes, index) - axes.begin();
+  }
+  if (index < *length) editor_.ChangeInput(node, operand, editor_.ScalingEntry(*length, index));
+  return absl::OkStatus();
+}
+
+absl::Status BatchTracer::FollowReshape(Node& node) {
+  const Value* input = node.optional_input(0);
+  const std::optional<Dims>& dims = analysis_.Of(node.optional_output(0)).dims;
+  if (!places_.contains(input) || places_.contains(node.optional_input(1))) return MixesRows(node);
+  if (!dims || !analysis_.Of(input).dims) return LacksSizes(node);
+  const BatchPlace from = places_.at(input);
+  const std::vector<BatchPlace> places = PlacesIn(*dims, ElementsBefore(*input));
+  if (places.empty()) return Numbers(*dims) ? MixesRows(node) : LacksSizes(node);
+  BatchPlace place = places.front();
+  place.is_guess = places.size() > 1 && IsAlone(*dims, places[1]);
+  Set(*node.output(), place);
+
+  if (node.is("Flatten")) {
+    const int64_t rank = *analysis_.Of(input).rank();
+    const int64_t split = node.Int("axis", 1);
+    if (place.axis == (from.axis < (split < 0 ? split + rank : split) ? 0 : 1)) {
+      return absl::OkStatus();
+    }
+  }
+  const Facts& target = analysis_.Of(node.optional_input(1));
+  const auto entry_is = [&](int64_t axis, int64_t number) {
+    return node.is("Reshape") && target.content && axis < std::ssize(*target.content) &&
+           (*target.content)[axis] == number;
+  };
+  // A 0 copies the input's size at that axis.
+  const bool copies_batch = entry_is(from.axis, 0) && node.Int("allowzero", 0) == 0;
+  const bool is_ready = copies_batch ? place.axis == from.axis : entry_is(place.axis, -1);
+  if (is_ready) return absl::OkStatus();
+  if (const std::optional<Ints> shape = BatchEditor::ShapeFor(*dims, place)) {
+    editor_.BecomeReshape(node, *shape);
+  } else if (node.is("Reshape") && !copies_batch && !entry_is(place.axis, 0)) {
+    editor_.ChangeInput(node, 1, editor_.ScalingEntry(std::ssize(*dims), place.axis));
+  } else {
+    return LacksSizes(node);
+  }
+  return absl::OkStatus();
+}
+
+void BatchTracer::FollowShape(Node& node) {
+  if (node.is("Size")) return editor_.KeepResult(node, std::nullopt, 0);
+  const SliceAxis cut = {0, node.Int("start", 0), node.Int("end", kMaxDims), 1};
+  const auto [first, count] = *StretchOf(cut, *analysis_.Of(node.inputs()[0]).rank());
+  const int64_t index = places_.at(node.inputs()[0]).axis - first;
+  if (index >= 0 && index < count) editor_.KeepResult(node, count, index);
+}
+
+absl::Status BatchTracer::BringResult(Graph& subgraph, size_t index, const BatchPlace& place) {
+  ABSL_ASSIGN_OR_RETURN(const std::optional<Change> change,
+                        Bringing(*subgraph.parent(), *subgraph.outputs()[index], place));
+  if (change) editor_.ChangeResult(subgraph, index, *change);
+  return absl::OkStatus();
+}
+
+absl::Status BatchTracer::FollowIf(Node& node) {
+  if (places_.contains(node.optional_input(0))) {
+    return CannotFollow(node, "each row would choose its own branch");
+  }
+  std::vector<std::vector<Value*>> results;
+  for (Graph* branch : node.subgraphs()) {
+    ABSL_RETURN_IF_ERROR(Trace(*branch));
+    if (results.emplace_back(branch->outputs()).size() != node.outputs().size()) {
+      return LacksSizes(node);
+    }
+  }
+  for (size_t i = 0; i < node.outputs().size(); ++i) {
+    std::optional<BatchPlace> place;
+    for (const std::vector<Value*>& of_branch : results) {
+      place = place ? place : PlaceOf(of_branch[i]);
+    }
+    if (!place || node.outputs()[i] == nullptr) continue;
+    Set(*node.outputs()[i], *place);
+    for (Graph* branch : node.subgraphs()) ABSL_RETURN_IF_ERROR(BringResult(*branch, i, *place));
+  }
+  return absl::OkStatus();
+}
+
+// A Loop has a count and a condition before its states. A Scan has the tensors to scan after them.
+absl::Status BatchTracer::FollowLoop(Node& node) {
+  if (node.subgraphs().size() != 1) return LacksSizes(node);
+  Graph& body = *node.subgraphs().front();
+  const std::vector<Value*> parameters = body.inputs();
+  const std::vector<Value*> results = body.outputs();
+  const size_t leading = node.is("Loop") ? 2 : 0;
+  const size_t first_result = leading / 2;
+  const size_t end = node.inputs().size() - node.Int("num_scan_inputs", 0);
+  if (parameters.size() != node.inputs().size() || end < leading || end > parameters.size() ||
+      results.size() != first_result + node.outputs().size() ||
+      node.outputs().size() < end - leading) {
+    return LacksSizes(node);
+  }
+  const auto scan_axis = [&](const char* name, size_t index, const Value* whole) {
+    const Ints axes = node.Ints(name);
+    return AxisOf(index < axes.size() ? axes[index] : 0, analysis_.Of(whole).rank());
+  };
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    std::optional<BatchPlace> place = PlaceOf(node.inputs()[i]);
+    if (!place) continue;
+    if (i < leading) return CannotFollow(node, "each row would end the loop at its own time");
+    const std::optional<int64_t> along =
+        scan_axis("scan_input_axes", i - std::min(i, end), node.inputs()[i]);
+    if (i >= end && along.value_or(place->axis) == place->axis) return MixesRows(node);
+    if (i >= end && place->axis > *along) --place->axis;
+    Set(*parameters[i], *place);
+  }
+  for (const size_t planned = editor_.planned();; editor_.Forget(planned)) {
+    ABSL_RETURN_IF_ERROR(Trace(body));
+    bool has_grown = false;
+    for (size_t i = leading; i < end; ++i) {
+      const std::optional<BatchPlace> place = PlaceOf(results[i - first_result]);
+      has_grown |= place && places_.try_emplace(parameters[i], *place).second;
+    }
+    if (!has_grown) break;
+    if (++loop_turns_ > kMostRepeatedLoops) {
+      return CannotFollow(node, "its loops are too intricate");
+    }
+  }
+  if (leading > 0 && places_.contains(results[0])) {
+    return CannotFollow(node, "each row would end the loop at its own time");
+  }
+
+  for (size_t i = leading; i < end; ++i) {
+    const std::optional<BatchPlace> place = PlaceOf(parameters[i]);
+    if (!place) continue;
+    ABSL_ASSIGN_OR_RETURN(const std::optional<Change> change,
+                          Bringing(node, *node.inputs()[i], *place));
+    if (change) editor_.ChangeInput(node, i, *change);
+    ABSL_RETURN_IF_ERROR(BringResult(body, i - first_result, *place));
+    if (const Value* output = node.outputs()[i - leading]) Set(*output, *place);
+  }
+  for (size_t i = end - leading; i < node.outputs().size(); ++i) {
+    std::optional<BatchPlace> place = PlaceOf(results[first_result + i]);
+    if (!place || node.outputs()[i] == nullptr) continue;
+    const std::optional<int64_t> along =
+        scan_axis("scan_output_axes", i - (end - leading), node.outputs()[i]);
+    if (!along) return LacksSizes(node);
+    if (place->axis >= *along) ++place->axis;
+    Set(*node.outputs()[i], *place);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace onnxmill

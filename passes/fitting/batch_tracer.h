@@ -1,0 +1,61 @@
+// Follows the batch from a model's inputs to its outputs, and plans the edits that let it have any
+// size.
+//
+// A value either has the batch in one place, or is the same for all rows. Shapes are of the second
+// kind: they stay what they were for the fixed batch, and are adjusted by the nodes that apply
+// them.
+
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "engine/analysis/axis_map.h"
+#include "passes/fitting/batch_editor.h"
+
+namespace onnxmill {
+
+class BatchTracer {
+ public:
+  BatchTracer(const Analysis& analysis, BatchEditor& editor)
+      : analysis_(analysis), editor_(editor) {}
+
+  void Set(const Value& value, const BatchPlace& place) { places_.insert_or_assign(&value, place); }
+  std::optional<BatchPlace> PlaceOf(const Value* value) const;
+
+  // Refuses, naming the node, if one mixes the rows or cannot be followed.
+  absl::Status Trace(Graph& graph);
+
+ private:
+  using Change = BatchEditor::Change;
+
+  absl::Status Follow(Node& node);
+  absl::Status FollowAxes(Node& node, const AxisMap& map);
+  absl::Status FollowReshape(Node& node);
+  void FollowShape(Node& node);
+  absl::Status FollowIf(Node& node);
+  absl::Status FollowLoop(Node& node);
+  absl::Status AdjustSizes(Node& node);
+
+  // Where `dims` can have a batch that comes after `before` elements, the most likely place first.
+  std::vector<BatchPlace> PlacesIn(const Dims& dims, Dim before) const;
+  // Its own place, and then those that a Reshape could move it to, where that would be no change of
+  // meaning.
+  std::vector<BatchPlace> PlacesFor(const Value& value) const;
+  Dim ElementsBefore(const Value& value) const;
+  bool IsAlone(const Dims& dims, const BatchPlace& place) const;
+  // The edit that gives a value the batch at `place`, on an axis of `length`; empty if it needs
+  // none.
+  absl::StatusOr<std::optional<Change>> Bringing(const Node& reader, const Value& value,
+                                                 const BatchPlace& place,
+                                                 std::optional<Dim> length = {});
+  absl::Status BringResult(Graph& subgraph, size_t index, const BatchPlace& place);
+
+  const Analysis& analysis_;
+  BatchEditor& editor_;
+  absl::flat_hash_map<const Value*, BatchPlace> places_;
+  int64_t loop_turns_ = 0;
+};
+
+}  // namespace onnxmill
