@@ -26,8 +26,7 @@ absl::Status ValidateVerify(const v1::Verify& verify) {
   }
   return Error(Reason::kBadUsage,
                "a tolerance is out of range.\nErrors and `max_kl` are 0 or more, `min_cosine` is "
-               "from -1 to 1, "
-               "and `max_mismatch` and agreements are from 0 to 1.");
+               "from -1 to 1, and `max_mismatch` and agreements are from 0 to 1.");
 }
 
 bool IsTooOldFor(const v1::Verification& verification, const v1::Verify& verify) {

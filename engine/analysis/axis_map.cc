@@ -368,14 +368,12 @@ constexpr auto kAxisRows = std::to_array<AxisRow>({
     {"GRU LSTM RNN", RecurrentAxes},
     {"Attention", AttentionAxes},
     {"AveragePool BatchNormalization Col2Im Conv ConvInteger ConvTranspose DepthToSpace "
-     "GlobalAveragePool "
-     "GlobalLpPool GlobalMaxPool GroupNorm GroupNormalization ImageScaler InstanceNormalization "
-     "LRN LpPool "
-     "MaxPool QLinearAveragePool QLinearConv QLinearGlobalAveragePool STFT SpaceToDepth",
+     "GlobalAveragePool GlobalLpPool GlobalMaxPool GroupNorm GroupNormalization ImageScaler "
+     "InstanceNormalization LRN LpPool MaxPool QLinearAveragePool QLinearConv "
+     "QLinearGlobalAveragePool STFT SpaceToDepth",
      BatchFirst<1, 0>},
     {"Binarizer Imputer LinearClassifier LinearRegressor Normalizer SVMClassifier SVMRegressor "
-     "Scaler "
-     "TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor",
+     "Scaler TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor",
      BatchFirst<2, 0>},
     {"DeformConv", BatchFirst<1, 0, 2, 4>},
     {"EmbedLayerNormalization", BatchFirst<3, 0, 1, 7, 8>},

@@ -25,12 +25,15 @@ constexpr auto kRuntimeGaps = std::to_array<RuntimeGap>({
 });
 
 // tests/models/test_fitting_audit.py checks each.
-constexpr auto kInt32Gaps = std::to_array<std::string_view>({"OneHot", "Unique"});
+constexpr auto kInt32Gaps =
+    std::to_array<std::string_view>({"CenterCropPad", "OneHot", "Trilu", "Unique"});
 
 }  // namespace
 
 bool LacksInt32Kernel(const Node& node) {
-  return std::ranges::any_of(kInt32Gaps,
+  // Shape inference reads the axes of a Pad as int64, whatever their type.
+  return (node.is("Pad") && node.optional_input(3) != nullptr) ||
+         std::ranges::any_of(kInt32Gaps,
                              [&](std::string_view op_type) { return node.is(op_type); });
 }
 

@@ -32,10 +32,9 @@ constexpr auto kTraitRows = std::to_array<TraitRow>({
     {"And BitwiseAnd BitwiseOr BitwiseXor Or Xor", {kElementwise | kCommutes}},
     {"Equal", {.flags = kElementwise | kCommutes, .masks = From(0)}},
     {"Acos Acosh Affine Asin Asinh Atan Atanh BitShift BitwiseNot Celu Cosh Elu Erf Gelu Greater "
-     "GreaterOrEqual HardSigmoid HardSwish IsInf IsNaN Less LessOrEqual Log Mean Mish "
-     "Mod "
-     "Not ParametricSoftplus QuickGelu Scale ScaledTanh Selu Shrink Sign Sinh Softplus "
-     "Softsign Sum Swish Tan Tanh ThresholdedRelu",
+     "GreaterOrEqual HardSigmoid HardSwish IsInf IsNaN Less LessOrEqual Log Mean Mish Mod Not "
+     "ParametricSoftplus QuickGelu Scale ScaledTanh Selu Shrink Sign Sinh Softplus Softsign Sum "
+     "Swish Tan Tanh ThresholdedRelu",
      {kElementwise}},
     {"LeakyRelu Sigmoid", {kElementwise | kHasIntegerKernel}},
     {"Clip", {kKeepsDims | kCarriesMask}},
@@ -97,11 +96,10 @@ constexpr auto kTraitRows = std::to_array<TraitRow>({
     {"ArgMin", {kCounts}},
     {"LogSoftmax Softmax", {.flags = kKeepsDims, .masks = From(0)}},
     {"BatchNormalization BiasAdd BiasGelu BiasSoftmax FastGelu GroupNorm GroupNormalization "
-     "Hardmax "
-     "ImageScaler InstanceNormalization LRN LayerNormalization LpNormalization "
+     "Hardmax ImageScaler InstanceNormalization LRN LayerNormalization LpNormalization "
      "MeanVarianceNormalization PRelu Probe RMSNormalization RotaryEmbedding "
-     "SimplifiedLayerNormalization "
-     "SkipGroupNorm SkipLayerNormalization SkipSimplifiedLayerNormalization",
+     "SimplifiedLayerNormalization SkipGroupNorm SkipLayerNormalization "
+     "SkipSimplifiedLayerNormalization",
      {kKeepsDims}},
 
     // Shapes, indices and counts.

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <numbers>
+#include <tuple>
 
 #include "engine/rewrite/decomposition_rules.h"
 
@@ -25,6 +26,18 @@ absl::Status CastLike(NodeBuilder& b) {
   if (!type) return Error(Reason::kCannotConvert, "the type that it casts to is not known");
   b.Become("Cast", {b.input(0)}, {{"to", *type}});
   return absl::OkStatus();
+}
+
+absl::Status Clip(NodeBuilder& b) {
+  Value* result = b.input(0);
+  for (const auto& [index, name, op] : {std::tuple(1, "min", "Max"), std::tuple(2, "max", "Min")}) {
+    Value* bound = b.input(index);
+    if (b.node().attribute(name) != nullptr) {
+      ABSL_ASSIGN_OR_RETURN(bound, b.Scalar(name, b.node().Float(name, 0)));
+    }
+    if (bound != nullptr) result = b.Op(op, {result, bound});
+  }
+  return EndAs(b, result);
 }
 
 absl::Status Mish(NodeBuilder& b) {
@@ -108,6 +121,7 @@ absl::Status QuickGelu(NodeBuilder& b) {
 
 constexpr auto kActivationRows = std::to_array<Decomposition>({
     {"CastLike", CastLike},
+    {.op_types = "Clip", .rule = Clip, .since = 8},
     {"Gelu", Gelu},
     {"GreaterOrEqual LessOrEqual", OrEqual},
     {"HardSwish", HardSwish},

@@ -89,8 +89,12 @@ absl::StatusOr<std::optional<std::vector<Node*>>> InlineDefinition(NodeBuilder& 
   Graph& graph = builder.graph();
   std::vector<onnx::TypeProto> types;
   for (const Value* input : node.inputs()) types.push_back(ToProto(builder.facts(input)));
-  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Graph> body,
-                        DefinitionOf(node, graph.opset(), types));
+  // Most activations got their definitions late. Those take only arithmetic that opset 9 has too,
+  // and CastLike.
+  const bool is_timeless = (Has(node, kElementwise) || node.is("PRelu")) && graph.opset() >= 9;
+  const int64_t opset =
+      std::max(graph.opset(), is_timeless ? FirstOpsetWithDefinition(node).value_or(0) : 0);
+  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Graph> body, DefinitionOf(node, opset, types));
   if (body == nullptr) return std::nullopt;
 
   const std::vector<Value*> parameters = body->inputs();
@@ -105,6 +109,11 @@ absl::StatusOr<std::optional<std::vector<Node*>>> InlineDefinition(NodeBuilder& 
   std::vector<Value*> made;
   for (Node* added : nodes) {
     if (&added->graph() != &graph) continue;
+    if (added->is("CastLike") && opset > graph.opset()) {
+      const std::optional<DataType> like = builder.facts(added->inputs().back()).type;
+      if (!like) return NoRule("the type of its input is not known");
+      builder.Become(*added, "Cast", {added->inputs().front()}, {{"to", *like}});
+    }
     builder.analysis().Extend(*added);
     // ONNX Runtime does not load a Cast of float16 to float16.
     const std::optional<DataType> type = builder.facts(added->optional_input(0)).type;

@@ -179,16 +179,11 @@ PassDescriptor AddPreprocessingPass() {
       .summary = "Let a model take an image as cameras and decoders give it.",
       .details =
           "The input keeps its name, gets the given type and layout, and (x - mean) / std is "
-          "computed "
-          "inside. Both are in units of pixels, so ImageNet's are 123.675, 116.28, 103.53 and "
-          "58.395, "
-          "57.12, 57.375. They are in the model's own order of channels. A later simplify folds "
-          "the "
-          "arithmetic into the first Conv, as far as its padding allows. From here on in the "
-          "chain, and "
-          "for --verify, samples may be pixels or normalized images; one that could be either is "
-          "taken "
-          "for normalized.",
+          "computed inside. Both are in units of pixels, so ImageNet's are 123.675, 116.28, 103.53 "
+          "and 58.395, 57.12, 57.375. They are in the model's own order of channels. A later "
+          "simplify folds the arithmetic into the first Conv, as far as its padding allows. From "
+          "here on in the chain, and for --verify, samples may be pixels or normalized images; one "
+          "that could be either is taken for normalized.",
       .options = {{"input", OptionType::kString, "The input, if the model has several."},
                   {.key = "type",
                    .type = OptionType::kString,

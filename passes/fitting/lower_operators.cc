@@ -175,17 +175,13 @@ PassDescriptor LowerOperatorsPass() {
       .details =
           "It fails, naming the nodes, if any that it was to be rid of remains. It uses ONNX's own "
           "definition where an operator has one, and has rules for Einsum, Gemm, Softmax, "
-          "LogSoftmax and "
-          "the normalizations. These operators of ONNX Runtime's become standard ONNX: Gelu, "
-          "BiasGelu, "
-          "FastGelu, QuickGelu, FusedConv, FusedGemm, FusedMatMul, the Skip and Simplified "
-          "normalizations and GroupQueryAttention; from opset 21, MatMulNBits and "
-          "GatherBlockQuantized "
-          "too. A later simplify in the chain does not fuse them again, and any other pass that "
-          "brings "
-          "one back gets a warning. Functions are inlined if they hold such a node. It refuses a "
-          "result "
-          "of more than 1,000,000 nodes, or on a server of more than its limit.",
+          "LogSoftmax and the normalizations. These operators of ONNX Runtime's become standard "
+          "ONNX: Gelu, BiasGelu, FastGelu, QuickGelu, FusedConv, FusedGemm, FusedMatMul, the Skip "
+          "and Simplified normalizations and GroupQueryAttention; from opset 21, MatMulNBits and "
+          "GatherBlockQuantized too. A later simplify in the chain does not fuse them again, and "
+          "any other pass that brings one back gets a warning. Functions are inlined if they hold "
+          "such a node. It refuses a result of more than 1,000,000 nodes, or on a server of more "
+          "than its limit.",
       .options =
           {{.key = "op",
             .type = OptionType::kString,

@@ -187,14 +187,11 @@ PassDescriptor MakeBatchDynamicPass() {
       .summary = "Free a batch whose size was fixed at export.",
       .details =
           "It follows the batch from the inputs through the graph, so each row gives what it gave "
-          "alone. "
-          "It adjusts the sizes in Reshape, Expand and Resize, and gives each row its copy of "
-          "constants such "
-          "as a class token or a recurrent state. A model that mixes its rows is refused, naming "
-          "the node, "
-          "and so is one with an operator that it has no rule for. --verify compares batches of "
-          "three "
-          "samples with three single runs. Functions are inlined.",
+          "alone. It adjusts the sizes in Reshape, Expand and Resize, and gives each row its copy "
+          "of constants such as a class token or a recurrent state. A model that mixes its rows is "
+          "refused, naming the node, and so is one with an operator that it has no rule for. "
+          "--verify compares batches of three samples with three single runs. Functions are "
+          "inlined.",
       .options =
           {{.key = "name",
             .type = OptionType::kString,

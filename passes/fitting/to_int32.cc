@@ -82,7 +82,7 @@ class WideValues {
         if (!value->is_defined() || analysis_.Of(value).type != DataType::kInt64) continue;
         const std::optional<Tensor> stored = StoredIn(*value);
         ABSL_ASSIGN_OR_RETURN(const bool fits,
-                              stored&& MayNarrow(*value) ? AllFitInt32(*stored) : true);
+                              (stored && MayNarrow(*value) ? AllFitInt32(*stored) : true));
         if (!fits) constants.push_back(value->name());
         if (!fits || IsComputedWide(*value)) Add(value);
       }
@@ -171,6 +171,13 @@ class WideValues {
   absl::flat_hash_set<const Node*> spread_;
 };
 
+// ONNX Runtime takes what it knows of a size for an int64, and then refuses the other operands.
+bool IsRangeOverSize(const Node& node, const Analysis& analysis) {
+  return node.is("Range") && std::ranges::any_of(node.inputs(), [&](const Value* it) {
+           return it != nullptr && !it->is_constant() && analysis.Of(it).content;
+         });
+}
+
 absl::Status ToInt32(Model& model, PassContext& context) {
   ABSL_RETURN_IF_ERROR(PrepareToRetype(model, DataType::kInt64, DataType::kInt32, context));
   Analysis analysis = Analysis::OfModel(model, context.reader());
@@ -184,12 +191,13 @@ absl::Status ToInt32(Model& model, PassContext& context) {
   for (const Node& node : model.AllNodes()) {
     // Such as a LabelEncoder, whose attributes have to match the type.
     if (!IsDefaultDomain(node.domain())) change.kept.emplace(&node, "it is of another domain");
-    if (LacksInt32Kernel(node)) change.kept.emplace(&node, "ONNX Runtime cannot run it in int32");
+    if (LacksInt32Kernel(node) || IsRangeOverSize(node, analysis)) {
+      change.kept.emplace(&node, "ONNX Runtime cannot run it in int32");
+    }
     if (!node.is("Loop")) continue;
     for (const Graph* body : node.subgraphs()) {
-      if (!body->inputs().empty()) {
-        change.pinned.insert(body->inputs().front());
-      }  // The trip's number.
+      // The first is the number of the turn.
+      if (!body->inputs().empty()) change.pinned.insert(body->inputs().front());
     }
   }
   Retype(model, analysis, std::move(change), context);
@@ -204,13 +212,11 @@ PassDescriptor ToInt32Pass() {
       .summary = "Narrow int64 to int32, for a runtime that lacks it or is slow at it.",
       .details =
           "Casts stand only where an operator takes or gives nothing but int64, as Shape and "
-          "Reshape do. "
-          "The huge bounds of a Slice are clamped. A constant that does not fit keeps int64, with "
-          "all "
+          "Reshape do, or where ONNX Runtime has nothing else; the report names those nodes. The "
+          "huge bounds of a Slice are clamped. A constant that does not fit keeps int64, with all "
           "that is computed from it, and gets a warning. Other values are taken to fit, so check a "
-          "model "
-          "that hashes or counts past 2,147,483,647 with --verify on real samples. Functions are "
-          "inlined.",
+          "model that hashes or counts past 2,147,483,647 with --verify on real samples. Functions "
+          "are inlined.",
       .options = {{.key = "keep_io",
                    .type = OptionType::kString,
                    .summary =

@@ -66,9 +66,8 @@ PassDescriptor ToFloat32Pass() {
       .name = "to_float32",
       .summary = "Make a float16 or bfloat16 model compute in float32, or undo compress_weights.",
       .details =
-          "What was rounded stays rounded. Casts that have nothing left to do are removed, "
-          "and functions are inlined. With float64, the report has what each tensor lost. "
-          "Arithmetic "
+          "What was rounded stays rounded. Casts that have nothing left to do are removed, and "
+          "functions are inlined. With float64, the report has what each tensor lost. Arithmetic "
           "that decides a shape or an index stays float64, and the report names its nodes.",
       .options = {{.key = "keep_io",
                    .type = OptionType::kString,

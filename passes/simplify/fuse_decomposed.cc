@@ -207,9 +207,8 @@ PassDescriptor FuseDecomposedPass() {
       .details =
           "For float32 and float16, where the model's opset has the operator: HardSwish from 14, "
           "LayerNormalization from 17, Gelu from 20, RMSNormalization from 23. To get them in an "
-          "older model, put "
-          "convert_opset first. A normalization over spatial axes of unknown size becomes "
-          "InstanceNormalization.",
+          "older model, put convert_opset first. A normalization over spatial axes of unknown size "
+          "becomes InstanceNormalization.",
       .add_rules = FuseDecomposed,
   };
 }

@@ -156,8 +156,7 @@ PassDescriptor FusePreprocessingPass() {
       .summary = "Fold what is done to the channels of an input into the first Conv.",
       .details =
           "A scale and a new order of the channels go into the weights of a float32 Conv without "
-          "groups. "
-          "A shift goes into its bias, unless it pads.",
+          "groups. A shift goes into its bias, unless it pads.",
       .reads_weights = true,
       .add_rules = FusePreprocessing,
   };

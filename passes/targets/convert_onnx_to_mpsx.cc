@@ -140,8 +140,8 @@ PassDescriptor ConvertOnnxToMpsxPass() {
       .details =
           "Transposes depthwise weights, and removes doc strings, value_info and metadata. It "
           "warns of each node that the runtime would reject or misread, and suggests a chain that "
-          "would mend those it can. The result is always "
-          "one file, and is not standard ONNX, so no pass may follow.",
+          "would mend those it can. The result is always one file, and is not standard ONNX, so no "
+          "pass may follow.",
       .options = {{"half", OptionType::kBool,
                    "Make inputs, outputs and initializers float16; finite values saturate.",
                    "false"},

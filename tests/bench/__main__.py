@@ -8,6 +8,7 @@ from tests.bench import (
     awkward,
     engine,
     fairness,
+    fitting,
     four_bits,
     integers,
     load,
@@ -47,6 +48,8 @@ SECTIONS = (
     simplify.simplify,
     simplify.simplify_slow,
     simplify.simplify_scale,
+    fitting.fitting,
+    fitting.fitting_scale,
     awkward.awkward,
 )
 

@@ -9,6 +9,7 @@ from tests.models.real_models import CACHE, RealModel, minilm, noise, paddle_ocr
 from tests.models.runtime import relative_error, run
 
 RELEASE = "2026.5.1"
+EXACT = {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0"}
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +62,7 @@ def test_agrees_with_onnx_runtime(convert, openvino, tmp_path_factory, make, cha
     flags = ["--verify", "--max-rms-error", "0.6", *samples]
     target, report = convert(model.path, f"convert_opset(version=21), simplify, {chain}", *flags)
     found = report["verification"]
-    exact = {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0"}
+    exact = dict(EXACT)
     if "tensorrt" in chain:
         # Its weights reach 127, on which OpenVINO's integer kernels saturate without VNNI.
         exact["LP_TRANSFORMS_MODE"] = "NO"
@@ -72,3 +73,21 @@ def test_agrees_with_onnx_runtime(convert, openvino, tmp_path_factory, make, cha
     (ours,), (original,) = run(target, model.feeds[:1]), run(model.path, model.feeds[:1])
     # A value that rounds the other way changes all that follows, as rounding itself does.
     assert relative_error(theirs, ours) < 1.5 * relative_error(ours, original)
+
+
+@pytest.mark.parametrize(
+    ("make", "chain"),
+    [
+        (recognizer, "lower_operators(op=BatchNormalization HardSigmoid Softmax), to_int32"),
+        (
+            minilm,
+            "convert_opset(version=21), simplify, quantize_weights(bits=4, format=matmul_nbits), "
+            "lower_operators(allow=standard, op=Gelu LayerNormalization Softmax)",
+        ),
+    ],
+)
+def test_runs_what_was_lowered(convert, openvino, make, chain):
+    model = make()
+    target, _ = convert(model.path, chain)
+    theirs = openvino.compile_model(target, "CPU", EXACT)(model.feeds[0])[0]
+    assert relative_error(theirs, run(target, model.feeds[:1])[0]) < 1e-4

@@ -28,6 +28,7 @@ constexpr std::array kSteps = {
     "fix_shapes(input=x:1x16)",
     "include_initializer_to_graph_input",
     "inline_functions",
+    "lower_operators(op=Gemm Softmax Clip Relu)",
     "name_nodes",
     "name_nodes(only_missing)",
     "rebuild_model",
@@ -38,6 +39,7 @@ constexpr std::array kSteps = {
     "strip_doc_strings",
     "to_float16",
     "to_float16, to_float32",
+    "to_int32",
     "convert_opset(version=21), quantize_weights",
     "quantize_weights(format=matmul_nbits)",
 };

@@ -57,6 +57,14 @@ TEST(ConvertOnnxToMpsx, CopiesAWeightThatAnotherNodeReadsToo) {
   EXPECT_THAT(run.model.graph().initializer(0).dims(), ElementsAre(2, 1, 1, 1));
 }
 
+TEST(ConvertOnnxToMpsx, SuggestsAChainThatMendsTheProblems) {
+  const std::string_view text = R"(<ir_version: 8, opset_import: ["" : 17, "com.microsoft" : 1]>
+    g (float[2,4] x) => (float[2,4] y) { y = com.microsoft.QuickGelu(x) })";
+  const std::string chain = "lower_operators(op=QuickGelu), convert_onnx_to_mpsx";
+  EXPECT_THAT(ToMpsx(text), Warns("would leave none of the 1 problem: " + chain));
+  EXPECT_EQ(RunPass(chain + "(strict)", text, kDialect).status, absl::OkStatus());
+}
+
 TEST(ConvertOnnxToMpsx, HalvesAndSaturates) {
   onnx::ModelProto model =
       ParseModel("g (float[n, 3] x, int64[1] i) => (float[n, 3] y) { y = Add(x, w) }");

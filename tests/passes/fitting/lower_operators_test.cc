@@ -1,0 +1,204 @@
+#include <algorithm>
+#include <random>
+
+#include "absl/strings/str_join.h"
+#include "tests/support/jobs.h"
+#include "tests/support/pass_harness.h"
+
+namespace onnxmill {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+constexpr Checks kReordered = {.tolerance = 1e-5};
+constexpr std::string_view kSoftmax = "g (float[2,4] x) => (float[2,4] y) { y = Softmax(x) }";
+
+onnx::ModelProto WithRuntimeDomain(std::string_view graph, int opset = 17) {
+  return ParseModel(absl::StrCat("<ir_version: 10, opset_import: [\"\" : ", opset,
+                                 ", \"com.microsoft\" : 1]>", graph));
+}
+
+void ExpectStandard(const onnx::ModelProto& model, double tolerance = 1e-5) {
+  SCOPED_TRACE(GraphText(model).substr(0, 1000));
+  const PassRun run = RunPass("lower_operators(allow=standard)", model, {.tolerance = tolerance});
+  ASSERT_EQ(run.status, absl::OkStatus());
+  EXPECT_TRUE(run.changed);
+  EXPECT_EQ(run.model.opset_import_size(), 1);
+}
+
+TEST(LowerOperators, WritesOutWhatIsNamedInAnyCase) {
+  EXPECT_THAT(OpTypes(RunPass("lower_operators(op=softmax)", kSoftmax, kReordered).model.graph()),
+              ElementsAre("ReduceMax", "Sub", "Exp", "ReduceSum", "Div"));
+  EXPECT_THAT(RunPass("lower_operators(op=Gelu Einsum)", kSoftmax), IsUnchanged());
+}
+
+TEST(LowerOperators, KeepsTheOldMeaningOfSoftmax) {
+  EXPECT_THAT(RunPass("lower_operators(op=Softmax)", R"(<ir_version: 7, opset_import: ["" : 11]>
+    g (float[2,3,4] x) => (float[2,3,4] y) { y = Softmax(x) })",
+                      kReordered),
+              Counts("nodes_lowered", 1));
+}
+
+TEST(LowerOperators, AnActivationNeedsNoNewerOpset) {
+  for (const std::string_view node :
+       {"Elu <alpha = 0.5> (x)", "HardSigmoid(x)", "LeakyRelu(x)", "PRelu(x, x)", "Relu(x)",
+        "Selu(x)", "Shrink <bias = 0.1> (x)", "Softsign(x)", "ThresholdedRelu <alpha = 0.2> (x)"}) {
+    for (const int opset : {10, 11, 13, 17}) {
+      const std::string text = absl::StrCat("<ir_version: 5, opset_import: [\"\" : ", opset,
+                                            "]> g (float[9] x) => (float[9] y) { y = ", node, "}");
+      const std::string_view op = node.substr(0, node.find_first_of(" ("));
+      EXPECT_THAT(RunPass(absl::StrCat("lower_operators(op=", op, ")"), text, kReordered),
+                  Counts("nodes_lowered", 1))
+          << text;
+    }
+  }
+}
+
+TEST(LowerOperators, ReachesIntoSubgraphsAndFunctions) {
+  const PassRun run = RunPass("lower_operators(op=Softmax HardSwish)", R"(
+    <ir_version: 8, opset_import: ["" : 17, "own" : 1]>
+    g (float[2,4] x, bool c) => (float[2,4] y) {
+      y = If(c) <then_branch = t () => (float[2,4] a) { a = Softmax(x) },
+                 else_branch = e () => (float[2,4] b) { b = own.Swish(x) }>
+    }
+    <domain: "own", opset_import: ["" : 17]> Swish (p) => (q) { q = HardSwish(p) })",
+                              kReordered);
+  EXPECT_THAT(run, Counts("nodes_lowered", 2));
+  EXPECT_THAT(GraphText(run.model),
+              AllOf(Not(HasSubstr("Softmax ")), Not(HasSubstr("HardSwish "))));
+}
+
+TEST(LowerOperators, AListOfOperatorsIsAGate) {
+  const std::string_view text =
+      "g (float[4] x) => (float[4] y) { h = HardSwish(x)  [wave] y = Sin(h) }";
+  EXPECT_THAT(
+      OpTypes(
+          RunPass("lower_operators(allow=Add Max Min Mul Sin)", text, kReordered).model.graph()),
+      ElementsAre("Mul", "Add", "Min", "Max", "Mul", "Sin"));
+  EXPECT_THAT(RunPass("lower_operators(allow=Add Mul)", text),
+              AllOf(Fails(Reason::kCannotConvert, "2 nodes cannot be lowered"),
+                    Fails(Reason::kCannotConvert, "Sin \"wave\": there is no simpler way"),
+                    Fails(Reason::kCannotConvert, "HardSwish \"h\": it takes")));
+}
+
+TEST(LowerOperators, RefusesBadOptions) {
+  EXPECT_THAT(RunPass("lower_operators(op=Sofmax)", kSoftmax),
+              Fails(Reason::kBadOption, "nearest are \"Softmax\""));
+  EXPECT_THAT(RunPass("lower_operators", kSoftmax), Fails(Reason::kBadOption, "op=NAME"));
+}
+
+TEST(LowerOperators, MakesOnnxRuntimesOperatorsStandard) {
+  for (const std::string_view nodes : {
+           "y = com.microsoft.Gelu(x)",
+           "y = com.microsoft.BiasGelu(x, b)",
+           "y = com.microsoft.FastGelu(x, b)",
+           "y = com.microsoft.QuickGelu <alpha = 1.5> (x)",
+           "y = com.microsoft.FusedMatMul <alpha = 0.5, transA = 1> (x, z)",
+           "y = com.microsoft.FusedMatMul <transBatchA = 1, transBatchB = 1, transB = 1> (x, z)",
+           "y = com.microsoft.SkipLayerNormalization <epsilon = 0.1> (x, z, b, b, b)",
+           "n, , , s = com.microsoft.SkipSimplifiedLayerNormalization(x, z, b)  y = Mul(n, s)",
+           "n = SimplifiedLayerNormalization <axis = -1> (x, b)  y = com.microsoft.Gelu(n)",
+       }) {
+    for (const int opset : {12, 17, 23}) {
+      ExpectStandard(WithRuntimeDomain(
+          absl::StrCat("g (float[4,4,4] x, float[4,4,4] z, float[4] b) => (float[4,4,4] y) {",
+                       nodes, "}"),
+          opset));
+    }
+  }
+}
+
+TEST(LowerOperators, SplitsFusedLayers) {
+  for (const std::string_view activation :
+       {R"("Relu")", R"("LeakyRelu", activation_params = [0.3])",
+        R"("Clip", activation_params = [-0.2, 0.4])",
+        R"("HardSigmoid", activation_params = [0.3, 0.6])"}) {
+    ExpectStandard(WithRuntimeDomain(
+        absl::StrCat("g (float[1,2,4,4] x, float[2,2,3,3] w, float[2] b, float[1,2,4,4] z) => "
+                     "(float[1,2,4,4] y) {"
+                     "y = com.microsoft.FusedConv <pads = [1,1,1,1], activation = ",
+                     activation, "> (x, w, b, z) }")));
+  }
+  ExpectStandard(WithRuntimeDomain(R"(g (float[2,3] x, float[4,3] w, float[4] b) => (float[2,4] y) {
+    y = com.microsoft.FusedGemm <transB = 1, activation = "LeakyRelu", activation_alpha = 0.3> (x, w, b) })"));
+}
+
+TEST(LowerOperators, KeepsTheCodesOfPackedWeights) {
+  for (const std::string_view options : {"bits=4", "bits=4, symmetric=false", "bits=8"}) {
+    // Three blocks, of which the last is short.
+    const std::string chain = absl::StrCat(
+        "convert_opset(version=21), quantize_weights(format=matmul_nbits, block_size=32, ", options,
+        ")");
+    const PassRun packed =
+        RunPass(chain, MatMulChain(1, 80), {.same_outputs = false, .idempotent = false});
+    ASSERT_THAT(OpTypes(packed.model.graph()), Contains("MatMulNBits")) << packed.status;
+    ExpectStandard(packed.model, 0.1);
+  }
+}
+
+TEST(LowerOperators, AnyEinsumGivesTheSame) {
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    std::mt19937 random(seed);
+    const auto dims_of = [](std::string_view term) {
+      return absl::StrJoin(term, ",", [](std::string* out, char label) {
+        absl::StrAppend(out, label == 'a' ? "n" : absl::StrCat(label - 'a' + 1));
+      });
+    };
+    std::vector<std::string> terms(2 + (random() % 2));
+    std::vector<std::string> inputs;
+    std::vector<std::string> names;
+    for (std::string& term : terms) {
+      term = "abcd";
+      std::ranges::shuffle(term, random);
+      term.resize(1 + (random() % 4));
+      names.push_back(absl::StrCat("x", names.size()));
+      inputs.push_back(absl::StrCat("float[", dims_of(term), "] ", names.back()));
+    }
+    std::string result = "abcd";
+    std::ranges::shuffle(result, random);
+    std::erase_if(result, [&](char it) {
+      return absl::StrJoin(terms, "").find(it) == std::string::npos || random() % 3 == 0;
+    });
+    const std::string text = absl::StrCat(
+        "g (", absl::StrJoin(inputs, ","), ") => (float",
+        result.empty() ? "" : "[" + dims_of(result) + "]", " y) { y = Einsum <equation = \"",
+        absl::StrJoin(terms, ","), "->", result, "\"> (", absl::StrJoin(names, ","), ") }");
+    SCOPED_TRACE(text);
+    EXPECT_THAT(RunPass("lower_operators(op=Einsum)", text, {.tolerance = 1e-5, .dynamic_size = 5}),
+                Counts("nodes_lowered", 1));
+  }
+}
+
+using LoweringInAJob = JobTest;
+
+TEST_F(LoweringInAJob, SimplifyDoesNotFuseThemAgain) {
+  const onnx::ModelProto model = ParseModel(R"(<ir_version: 9, opset_import: ["" : 20]>
+    g (float[2,4] x) => (float[2,4] y) { y = Gelu(x) })");
+  Must(Convert(model, {"lower_operators(op=Gelu), simplify"}));
+  const onnx::ModelProto lowered = LoadModel(output());
+  EXPECT_THAT(OpTypes(lowered.graph()), Not(Contains("Gelu")));
+  Must(Convert(lowered, {"simplify"}));
+  EXPECT_THAT(OpTypes(LoadModel(output()).graph()), ElementsAre("Gelu"));
+}
+
+TEST_F(LoweringInAJob, WarnsOfAPassThatBringsOneBack) {
+  EXPECT_THAT(Must(Convert(MatMulChain(1, 8), {"lower_operators(allow=MatMul), compress_weights"}))
+                  .warnings(),
+              Contains(HasSubstr("Cast")));
+}
+
+TEST_F(LoweringInAJob, IsRefusedIfItWouldPassTheNodeLimit) {
+  JobSettings settings = {"lower_operators(op=Softmax)"};
+  settings.more.mutable_limits()->set_max_nodes(4);
+  EXPECT_THAT(Convert(ParseModel(kSoftmax), settings),
+              Fails(Reason::kLimitExceeded, "about 5 nodes, more than the limit of 4"));
+  settings.more.mutable_limits()->set_max_nodes(5);
+  Must(Convert(ParseModel(kSoftmax), settings));
+}
+
+}  // namespace
+}  // namespace onnxmill

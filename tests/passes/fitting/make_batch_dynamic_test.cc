@@ -1,0 +1,145 @@
+#include <algorithm>
+#include <numeric>
+#include <random>
+
+#include "absl/strings/str_join.h"
+#include "tests/support/pass_harness.h"
+#include "tests/support/verifying.h"
+
+namespace onnxmill {
+namespace {
+
+using ::testing::AllOf;
+
+class MakeBatchDynamic : public VerifierTest {
+ protected:
+  // Holds the result to the harness at the old size, and to single runs at three times that.
+  void ExpectFreed(std::string_view text, std::string_view chain = "make_batch_dynamic",
+                   int64_t size = 1) {
+    SCOPED_TRACE(text);
+    EXPECT_TRUE(RunPass(chain, text, {.tolerance = 1e-6, .dynamic_size = size}).changed);
+    const absl::StatusOr<v1::Report> report = ConvertVerified(chain, ParseModel(text));
+    ASSERT_EQ(report.status(), absl::OkStatus());
+    EXPECT_THAT(report->verification(), Passes());
+    EXPECT_EQ(report->verification().samples_in_a_batch(), 3);
+  }
+};
+
+TEST_F(MakeBatchDynamic, TellsTheBatchFromAnyOtherOne) {
+  const std::string_view text = R"(g (float[1,8] x) => (float[1,1,8] y) <int64[3] s = {1, 8, 1}> {
+    r = Reshape(x, s)  y = Transpose <perm = [2, 0, 1]> (r) })";
+  ExpectFreed(text);
+  EXPECT_THAT(GraphText(RunPass("make_batch_dynamic(name=n)", text, {.dynamic_size = 1}).model),
+              ::testing::HasSubstr("(float[n,8] x) => (float[1,n,8] y)"));
+}
+
+TEST_F(MakeBatchDynamic, FollowsHeadsThatShareAnAxisWithTheBatch) {
+  ExpectFreed(R"(g (float[1,3,8] x) => (float[1,3,8] y)
+    <int64[4] split = {1, 3, 2, 4}, int64[3] heads = {2, 3, 4}, int64[4] back = {1, 2, 3, 4}, int64[3] whole = {1, 3, 8}> {
+      a = Reshape(x, split)  b = Transpose <perm = [0, 2, 1, 3]> (a)  q = Reshape(b, heads)
+      k = Transpose <perm = [0, 2, 1]> (q)  s = MatMul(q, k)  p = Softmax(s)  v = MatMul(p, q)
+      c = Reshape(v, back)  d = Transpose <perm = [0, 2, 1, 3]> (c)  y = Reshape(d, whole) })");
+}
+
+TEST_F(MakeBatchDynamic, GivesEachRowItsConstants) {
+  ExpectFreed(R"(g (float[1,2,2] x) => (float[1,3,2] y) <float[1,1,2] token = {1, 2}> {
+    y = Concat <axis = 1> (token, x) })");
+  ExpectFreed(
+      R"(g (float[2,1,2] x) => (float[2,3,2] y) <int64[3] s = {2, 3, 2}> { y = Expand(x, s) })",
+      "make_batch_dynamic", 2);
+  ExpectFreed(R"(g (float[1,1,2,2] x) => (float[1,1,4,4] y) <int64[4] s = {1, 1, 4, 4}> {
+    y = Resize(x, , , s) })");
+  ExpectFreed(R"(g (float[5,1,1] x) => (float[1,1,1] h)
+    <float[1,3,1] w = {0.1, 0.2, 0.3}, float[1,3,1] r = {0.3, 0.5, 0.7}, float[1,1,1] start = {0.5}> {
+      all, h = GRU <hidden_size = 1> (x, w, r, , , start) })");
+}
+
+TEST_F(MakeBatchDynamic, FollowsLoopsBranchesAndFunctions) {
+  ExpectFreed(R"(<ir_version: 8, opset_import: ["" : 17, "own" : 1]>
+    g (float[1,4] x, bool flag) => (float[1,4] y) <int64 turns = {2}, bool yes = {1}, float[1,4] zero = {0, 0, 0, 0}, float[1,4] sum> {
+      sum = Loop(turns, yes, zero) <body = b (int64 i, bool c, float[1,4] s) => (bool d, float[1,4] t) {
+        d = Identity(c)  t = Add(s, x) }>
+      y = If(flag) <then_branch = p () => (float[1,4] u) { u = own.Turn(sum) },
+                    else_branch = q () => (float[1,4] v) { v = Identity(zero) }>
+    }
+    <domain: "own", opset_import: ["" : 17]> Turn (a) => (z) {
+      square = Constant <value = int64[3] {1, 2, 2}> ()  line = Constant <value = int64[2] {1, 4}> ()
+      m = Reshape(a, square)  n = Transpose <perm = [0, 2, 1]> (m)  z = Reshape(n, line) })");
+}
+
+TEST_F(MakeBatchDynamic, RefusesAModelThatMixesItsRows) {
+  for (const std::string_view node :
+       {"ReduceMean <axes = [0]> (x)", "Softmax <axis = 0> (x)", "CumSum(x, zero)"}) {
+    EXPECT_THAT(RunPass("make_batch_dynamic",
+                        absl::StrCat("g (float[1,4] x) => (float[1,4] y) <int64 zero = {0}> {"
+                                     "[mixer] y = ",
+                                     node, "}")),
+                AllOf(Fails(Reason::kCannotConvert, "\"mixer\""),
+                      Fails(Reason::kCannotConvert, "mixes the rows")));
+  }
+}
+
+TEST_F(MakeBatchDynamic, TakesTheAxesThatAreNamed) {
+  const std::string_view text = R"(g (float[1,4] x, float[2,1,4] state) => (float[2,1,4] y) {
+    y = Add(state, x) })";
+  ExpectFreed(text, "make_batch_dynamic(input=x, input=state:1)");
+  EXPECT_THAT(RunPass("make_batch_dynamic", text, {.dynamic_size = 1}),
+              Warns("all rows share \"state\""));
+  EXPECT_THAT(RunPass("make_batch_dynamic(input=stat)", text).status.message(),
+              ::testing::HasSubstr("\"state\""));
+}
+
+TEST_F(MakeBatchDynamic, WarnsIfThereIsNothingToFree) {
+  EXPECT_THAT(RunPass("make_batch_dynamic", "g (float[n,4] x) => (float[n,4] y) { y = Relu(x) }"),
+              AllOf(IsUnchanged(), Warns("no fixed batch")));
+}
+
+TEST_F(MakeBatchDynamic, VerifyFindsRowsThatAreMixed) {
+  JobSettings settings = {"make_batch_dynamic, mix"};
+  settings.more.mutable_verify();
+  settings.passes.push_back({.name = "mix", .run = [](Model& model, PassContext& context) {
+                               model.graph().first_node()->SetInt("axis", 0);
+                               context.Count("nodes_changed");
+                               return absl::OkStatus();
+                             }});
+  // On one row, both axes give the same.
+  EXPECT_THAT(
+      Convert(ParseModel("g (float[1,1] x) => (float[1,1] y) { y = Softmax(x) }"), settings),
+      Fails(Reason::kOutputsDiffer, "\"y\""));
+}
+
+TEST_F(MakeBatchDynamic, AnyShuffleOfAxesIsRefusedOrRight) {
+  int freed = 0;
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    std::mt19937 random(seed);
+    std::vector<int> dims = {1, 2, 6};
+    std::string nodes;
+    for (int i = 0; i < 5; ++i) {
+      const std::string next = absl::StrCat(" v", i + 1, " = ");
+      if (const unsigned kind = random() % 3; kind == 0) {
+        dims.assign(2 + (random() % 3), 1);
+        for (const int factor : {2, 2, 3}) dims[random() % dims.size()] *= factor;
+        absl::StrAppend(&nodes, " s", i, " = Constant <value_ints = [", absl::StrJoin(dims, ","),
+                        "]> ()", next, "Reshape(v", i, ", s", i, ")");
+      } else if (kind == 1) {
+        std::vector<int> perm(dims.size());
+        std::iota(perm.begin(), perm.end(), 0);
+        std::ranges::shuffle(perm, random);
+        std::ranges::transform(perm, dims.begin(), [old = dims](int it) { return old[it]; });
+        absl::StrAppend(&nodes, next, "Transpose <perm = [", absl::StrJoin(perm, ","), "]> (v", i,
+                        ")");
+      } else {
+        absl::StrAppend(&nodes, next, "Softmax <axis = ", random() % dims.size(), "> (v", i, ")");
+      }
+    }
+    const std::string text = absl::StrCat("g (float[1,2,6] v0) => (float[",
+                                          absl::StrJoin(dims, ","), "] v5) {", nodes, "}");
+    const absl::Status status = ConvertVerified("make_batch_dynamic", ParseModel(text)).status();
+    EXPECT_TRUE(status.ok() || HasReason(status, Reason::kCannotConvert)) << text << status;
+    freed += status.ok() ? 1 : 0;
+  }
+  EXPECT_GT(freed, 15);
+}
+
+}  // namespace
+}  // namespace onnxmill
