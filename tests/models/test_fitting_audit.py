@@ -100,7 +100,8 @@ def test_int32_changes_no_result(tmp_path, loader):
         return judge(test.name, result, feeds, outputs_of(model, feeds))
 
     outcomes = audit(one)
-    assert outcomes["same"] > 50 and "refused" not in outcomes
+    assert outcomes["same"] > 50
+    assert "refused" not in outcomes
 
 
 def test_each_row_of_a_freed_batch_gives_what_it_gave_alone(tmp_path):
