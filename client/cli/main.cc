@@ -318,11 +318,12 @@ absl::Status Run(int argc, char** argv) {
   CLI::App app("Converts ONNX models of any size, here or through a server.", "onnxmill");
   app.set_version_flag("--version", absl::StrCat("onnxmill ", Version()));
   app.get_formatter()->enable_footer_formatting(false);
+  app.get_formatter()->right_column_width(79 - app.get_formatter()->get_column_width());
   app.require_subcommand(0, 1);
   app.footer(
       "Examples:\n"
       "  onnxmill inspect model.onnx\n"
-      "  onnxmill convert model.onnx -o half.onnx --passes 'simplify, to_float16' --verify\n"
+      "  onnxmill convert model.onnx -o half.onnx -p 'simplify, to_float16' --verify\n"
       "  onnxmill convert --help");
   ConvertFlags convert_flags;
   InspectFlags inspect_flags;

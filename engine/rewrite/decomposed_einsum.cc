@@ -106,10 +106,25 @@ Term Multiplied(NodeBuilder& b, const Term& left, const Term& right, std::string
   Value* first = matrices(left, last[0]).value;
   const std::string order = outer + inner.front() + last[1];
   Value* second = Arranged(b, inner.size() > 1 ? matrices(right, last[1]) : right, order).value;
-  const Term product = {b.Op("MatMul", {first, second}), outer + last};
+  Term product = {b.Op("MatMul", {first, second}), outer + last};
   const Ints unused = PlacesOf(Common(last, "[]"), product.labels);
   if (unused.empty()) return product;
   return {b.OnAxes("Squeeze", product.value, unused), Without(product.labels, "[]")};
+}
+
+// An axis of size 1 may be broadcast, which MatMul does not do to one that it sums over.
+Term WithoutSummedOnes(NodeBuilder& b, const Term& term, std::string_view output) {
+  Ints axes;
+  std::string labels;
+  for (int64_t axis = 0; const char label : term.labels) {
+    if (b.facts(term.value).size(axis) == 1 && !absl::StrContains(output, label)) {
+      axes.push_back(axis);
+    } else {
+      labels += label;
+    }
+    ++axis;
+  }
+  return {axes.empty() ? term.value : b.OnAxes("Squeeze", term.value, axes), labels};
 }
 
 absl::Status Einsum(NodeBuilder& b) {
@@ -119,12 +134,16 @@ absl::Status Einsum(NodeBuilder& b) {
         "its equation does not fit what is known of its inputs, or leaves the order of its output "
         "open");
   }
+  std::vector<Term> terms;
+  terms.reserve(equation->inputs.size());
+  for (const std::string& labels : equation->inputs) {
+    terms.push_back(WithoutSummedOnes(b, {b.input(terms.size()), labels}, equation->output));
+  }
   Term result = {};
-  for (size_t i = 0; i < equation->inputs.size(); ++i) {
+  for (size_t i = 0; i < terms.size(); ++i) {
     std::string later = equation->output;
-    for (const std::string& labels : std::span(equation->inputs).subspan(i + 1)) later += labels;
-    const Term next =
-        Summed(b, WithoutRepeats(b, {b.input(i), equation->inputs[i]}), later + result.labels);
+    for (const Term& term : std::span(terms).subspan(i + 1)) later += term.labels;
+    const Term next = Summed(b, WithoutRepeats(b, terms[i]), later + result.labels);
     result = i == 0 ? next : Multiplied(b, result, next, later);
   }
   return EndAs(b, Arranged(b, result, equation->output).value);

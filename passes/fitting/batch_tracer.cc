@@ -253,7 +253,9 @@ absl::Status BatchTracer::FollowReshape(Node& node) {
   const bool copies_batch = entry_is(from.axis, 0) && node.Int("allowzero", 0) == 0;
   const bool is_ready = copies_batch ? place.axis == from.axis : entry_is(place.axis, -1);
   if (is_ready) return absl::OkStatus();
-  if (const std::optional<Ints> shape = BatchEditor::ShapeFor(*dims, place)) {
+  // What is recorded of the result need not hold for every value of an operand that is not known.
+  const bool is_settled = node.optional_input(1) == nullptr || target.content;
+  if (const std::optional<Ints> shape = BatchEditor::ShapeFor(*dims, place); shape && is_settled) {
     editor_.BecomeReshape(node, *shape);
   } else if (node.is("Reshape") && !copies_batch && !entry_is(place.axis, 0)) {
     editor_.ChangeInput(node, 1, editor_.ScalingEntry(std::ssize(*dims), place.axis));

@@ -140,6 +140,14 @@ TEST(LowerOperators, KeepsTheCodesOfPackedWeights) {
   }
 }
 
+TEST(LowerOperators, AnEinsumMayBroadcastWhatItSums) {
+  EXPECT_THAT(
+      RunPass("lower_operators(op=Einsum)", R"(g (float[3,1] a, float[2,4] b) => (float[3,4] y) {
+    y = Einsum <equation = "ij,jk->ik"> (a, b) })",
+              kReordered),
+      Counts("nodes_lowered", 1));
+}
+
 TEST(LowerOperators, AnyEinsumGivesTheSame) {
   for (unsigned seed = 0; seed < 60; ++seed) {
     std::mt19937 random(seed);

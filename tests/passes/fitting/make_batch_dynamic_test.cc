@@ -79,6 +79,13 @@ TEST_F(MakeBatchDynamic, RefusesAModelThatMixesItsRows) {
   }
 }
 
+TEST_F(MakeBatchDynamic, DoesNotPutARecordInPlaceOfAnInput) {
+  EXPECT_THAT(
+      RunPass("make_batch_dynamic(input=x)",
+              "g (float[1,4] x, int64[1] axes) => (float[1,4,1] y) { y = Unsqueeze(x, axes) }"),
+      Fails(Reason::kCannotConvert, "its sizes are not known"));
+}
+
 TEST_F(MakeBatchDynamic, TakesTheAxesThatAreNamed) {
   const std::string_view text = R"(g (float[1,4] x, float[2,1,4] state) => (float[2,1,4] y) {
     y = Add(state, x) })";
