@@ -89,13 +89,13 @@ absl::StatusOr<ImageForm> FormAskedFor(const Value& input, const PassOptions& op
   const onnx::TypeProto::Tensor& type = input.declaration(Role::kInput)->proto.type().tensor_type();
   ImageForm form = {
       .pixel_type = options.String("type") == "uint8" ? DataType::kUint8 : DataType::kFloat,
+      .normal_type = static_cast<DataType>(type.elem_type()),
       .pixel_axis = options.String("layout") == "nhwc" ? 3 : 1,
       .reverses_channels = options.Bool("reverse_channels"),
       .mean = NumbersOf(options, "mean"),
       .deviation = NumbersOf(options, "std")};
   const size_t values = std::max(form.mean.size(), form.deviation.size());
   ABSL_ASSIGN_OR_RETURN(form.normal_axis, ChannelAxisOf(input, values));
-  form.normal_type = static_cast<DataType>(type.elem_type());
   const int64_t channels = type.shape().dim(form.normal_axis).dim_value();
   if (values > 1 && std::cmp_not_equal(values, channels)) {
     return Error(Reason::kCannotConvert, "the input ", Quote(input.name()), " has ",
