@@ -68,12 +68,32 @@ void QuantizeAgain(Match& m) {
   after.Define(output, "DequantizeLinear", {codes, m["scale"], m["zero"]});
 }
 
+// A float16 input that has a default. Only a Cast of it fails, but the optimizer adds those itself.
+Value* HalfDefaultReadBy(const Node& node) {
+  const auto found = std::ranges::find_if(node.inputs(), [](const Value* it) {
+    return it != nullptr && it->is_overridable() && it->initializer() &&
+           it->initializer()->type() == DataType::kFloat16;
+  });
+  return found == node.inputs().end() || node.is("Reshape") || node.is("Shape") ? nullptr : *found;
+}
+
+void ReshapeToItself(Match& m) {
+  while (Value* value = HalfDefaultReadBy(m.node())) {
+    const std::vector<Use> uses(value->uses().begin(), value->uses().end());
+    Builder top(m.analysis(), value->graph(), value->graph().first_node(), value);
+    Value* copy = top.Op("Reshape", {value, top.Op("Shape", {value})});
+    for (const Use& use : uses) use.node->set_input(use.index, copy);
+  }
+}
+
 struct Trap {
   std::string_view what;
   std::string_view versions;  // Those in which it was seen.
   std::string_view pattern;
   bool (*applies)(const Match&);
   void (*avoid)(Match&);
+  // For a pattern that most nodes have.
+  bool (*is_candidate)(const Node&) = [](const Node&) { return true; };
 };
 
 constexpr auto kTraps = std::to_array<Trap>({
@@ -93,6 +113,9 @@ constexpr auto kTraps = std::to_array<Trap>({
      MovesOffASignedGrid, QuantizeAgain},
     {"a cubic Resize between two Transposes", "1.24 to 1.26",
      "Transpose(Cast*?(it=Resize*(Cast*?(Transpose*()))))", IsCubic, FlattenAndRestore},
+    {"a float16 input that has a default", "1.24 to 1.26", "Any()",
+     [](const Match& m) { return m.opset() >= 5; }, ReshapeToItself,
+     [](const Node& node) { return HalfDefaultReadBy(node) != nullptr; }},
 });
 
 // Most models have no trap, so the analysis waits for a first node that has the pattern of one.
@@ -108,6 +131,7 @@ absl::Status ForEachTrap(Model& model, ConstantReader& reader,
   GrowthBudget no_growth(0);
   for (Node& node : model.AllNodes()) {
     for (size_t i = 0; i < patterns.size(); ++i) {
+      if (!kTraps[i].is_candidate(node)) continue;
       if (!patterns[i].Match(node, blank, [](const Bindings&) { return true; })) continue;
       if (!analysis) analysis = Analysis::OfModel(model, reader);
       if (!analysis->IsSound(node) || node.graph().function() != nullptr) continue;

@@ -15,5 +15,16 @@ TEST(IncludeInitializerToGraphInput, AppendsThoseOfTheMainGraphOnce) {
   EXPECT_THAT(run.model.graph().node(0).attribute(0).g().input(), IsEmpty());
 }
 
+// The harness loads each result with ONNX Runtime's optimizer on.
+TEST(IncludeInitializerToGraphInput, AFloat16DefaultDoesNotCrashTheOptimizer) {
+  for (const std::string_view text :
+       {"g (float[2] x) => (float[2] y) <float16[2] w = {15360, 0}> { c = Cast <to = 1> (w)  y = "
+        "Add(x, c) }",
+        "g (float16[2,1] x) => (float16[2,1] y) <float16[1,1] w = {15360}> { y = MatMul(x, w) }"}) {
+    EXPECT_THAT(RunPass("include_initializer_to_graph_input", text),
+                Warns("a float16 input that has a default"));
+  }
+}
+
 }  // namespace
 }  // namespace onnxmill
