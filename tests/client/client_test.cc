@@ -54,12 +54,14 @@ class ClientTest : public ::testing::Test, public v1::ConversionService::Service
   grpc::Status Convert(
       grpc::ServerContext* /*context*/,
       grpc::ServerReaderWriter<v1::ConvertResponse, v1::ConvertRequest>* stream) override {
+    // A copy, because a client that gives up early goes on to the next case.
+    const Responses responses = calls_.at(next_call_++);
     v1::ConvertResponse acceptance;
     acceptance.mutable_accepted()->set_job_id("id\n\x1b[2J");
     stream->Write(acceptance);
     for (v1::ConvertRequest request; stream->Read(&request);) {
     }
-    for (const v1::ConvertResponse& response : calls_.at(next_call_++)) stream->Write(response);
+    for (const v1::ConvertResponse& response : responses) stream->Write(response);
     return grpc::Status::OK;
   }
 
