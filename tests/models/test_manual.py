@@ -27,7 +27,9 @@ def test_no_chain_is_bad_usage(tmp_path):
     chains = [chain for chain in chains_in_the_manual() if not PLACEHOLDER.search(chain)]
     assert "simplify, to_float16" in chains
     for chain in chains:
-        command = [CLI, "convert", model, "-o", tmp_path / "out.onnx", "--passes", chain]
+        (tmp_path / "lines.chain").write_text(chain)
+        passes = f"@{tmp_path / 'lines.chain'}" if "\n" in chain else chain
+        command = [CLI, "convert", model, "-o", tmp_path / "out.onnx", "--passes", passes]
         command += ["--samples", tmp_path / "sample.npz"]
         done = subprocess.run(command, capture_output=True, text=True)
         # 1 is for a chain that names what this model lacks.
