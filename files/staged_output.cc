@@ -40,7 +40,11 @@ absl::StatusOr<bool> IsTaken(const fs::path& path) {
                  " is a pipe, a device or a descriptor, which cannot be replaced.");
   }
   std::error_code ignored;
-  if (fs::exists(path, ignored)) ABSL_RETURN_IF_ERROR(StampOf(path).status());
+  // One look, because another job may move the file away between two.
+  if (const fs::file_status status = fs::status(path, ignored);
+      fs::exists(status) && !fs::is_regular_file(status)) {
+    ABSL_RETURN_IF_ERROR(StampOf(path).status());
+  }
   return fs::exists(fs::symlink_status(path, ignored));
 }
 

@@ -5,6 +5,7 @@ import errno
 import os
 import secrets
 import shutil
+import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -120,10 +121,20 @@ def _replaced(targets: Sequence[Path]) -> list[Path]:
     return [target for target in targets if _is_taken(target)]
 
 
+def kind_of(path: Path) -> int | None:
+    """Its S_IFMT, if it exists. One look, because another job may move it away between two."""
+    try:
+        return stat.S_IFMT(path.stat().st_mode)
+    except OSError as failure:
+        if failure.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            return None
+        raise
+
+
 def _is_taken(path: Path) -> bool:
     """Whether writing `path` replaces something. Only a file or a link to one may be replaced."""
     with file_errors("write", path):
-        if path.exists() and not path.is_file():
+        if kind_of(path) not in (None, stat.S_IFREG):
             raise error(
                 "BAD_PATH",
                 f"the output {quote(path)} is a folder or a device.\nGive a file's name.",

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import BinaryIO, cast
 from onnxmill._access import StrPath
 from onnxmill._errors import error, file_errors, quote
 from onnxmill._scanner import external_locations
-from onnxmill._staging import temporary_folder
+from onnxmill._staging import kind_of, temporary_folder
 
 _MAX_MODEL_BYTES = (1 << 31) - 1
 _MOST_LINKS = 40
@@ -32,7 +33,7 @@ def is_stream(target: StrPath) -> bool:
     if _descriptor(target, 1) is not None:
         return True
     with file_errors("write", Path(target)):
-        return Path(target).exists() and not (Path(target).is_file() or Path(target).is_dir())
+        return kind_of(Path(target)) not in (None, stat.S_IFREG, stat.S_IFDIR)
 
 
 @contextlib.contextmanager
