@@ -87,7 +87,8 @@ def test_it_serves_with_no_arguments_and_no_privileges(image):
 
 def test_it_converts_4_gib_in_512_mib_with_the_charts_arguments(image, credentials, tmp_path):
     resources = {"requests": {"cpu": 1}, "limits": {"memory": "512Mi"}}
-    pod = chart.pod_of(chart.SECURED | {"resources": resources, "maxQueue": 4})
+    values = {"resources": resources, "maxQueue": 4, "scratch": {"size": "10Gi"}}
+    pod = chart.pod_of(chart.SECURED | values)
     scratch = tmp_path / "scratch"
     scratch.mkdir()
     scratch.chmod(0o777)
