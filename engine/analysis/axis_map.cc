@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <limits>
-#include <numeric>
 #include <string_view>
 
 #include "absl/base/no_destructor.h"
@@ -37,12 +36,6 @@ struct MappedNode {
   int64_t rank;
 };
 
-Ints Counting(int64_t first, int64_t count) {
-  Ints labels(std::max<int64_t>(count, 0));
-  std::iota(labels.begin(), labels.end(), first);
-  return labels;
-}
-
 Ints Joined(std::initializer_list<std::span<const int64_t>> parts) {
   Ints labels;
   for (const std::span<const int64_t> part : parts) {
@@ -53,7 +46,7 @@ Ints Joined(std::initializer_list<std::span<const int64_t>> parts) {
 
 // The first input and every output have the same axes.
 AxisMap AlongAllBut(const MappedNode& it, std::span<const int64_t> axes) {
-  Ints labels = Counting(0, it.rank);
+  Ints labels = AxesFrom(0, it.rank);
   for (const int64_t axis : axes) labels[axis] = kMixed;
   return {{labels}, std::vector(it.node.outputs().size(), labels)};
 }
@@ -64,10 +57,10 @@ Mapped PointwiseAxes(const MappedNode& it) {
     if (it.node.inputs()[i] != nullptr && !it.RankOf(i)) return std::nullopt;
     rank = std::max(rank, it.RankOf(i).value_or(0));
   }
-  AxisMap map = {{}, std::vector(it.node.outputs().size(), Counting(0, rank)), kEveryOperand};
+  AxisMap map = {{}, std::vector(it.node.outputs().size(), AxesFrom(0, rank)), kEveryOperand};
   for (size_t i = 0; i < it.node.inputs().size(); ++i) {
     const int64_t own = it.RankOf(i).value_or(0);
-    map.inputs.push_back(Counting(rank - own, own));
+    map.inputs.push_back(AxesFrom(rank - own, rank));
   }
   return map;
 }
@@ -119,7 +112,7 @@ AxisMap Dropping(const MappedNode& it, const Ints& axes, bool keeps_dims) {
 Mapped ReducingAxes(const MappedNode& it) {
   std::optional<Ints> axes = AxesOf(it.node, 1, it.rank, it.analysis);
   if (!axes) return std::nullopt;
-  if (axes->empty() && it.node.Int("noop_with_empty_axes", 0) == 0) axes = Counting(0, it.rank);
+  if (axes->empty() && it.node.Int("noop_with_empty_axes", 0) == 0) axes = AxesFrom(0, it.rank);
   return Dropping(it, *axes, it.node.Int("keepdims", 1) != 0);
 }
 
@@ -154,17 +147,17 @@ Mapped OneHotAxes(const MappedNode& it) {
 
 Mapped TransposeAxes(const MappedNode& it) {
   const std::optional<Ints> perm = PermOf(it.node, it.analysis);
-  return perm ? Mapped({{Counting(0, it.rank)}, {*perm}}) : std::nullopt;
+  return perm ? Mapped({{AxesFrom(0, it.rank)}, {*perm}}) : std::nullopt;
 }
 
 Mapped ExpandAxes(const MappedNode& it) {
   const std::optional<int64_t> rank = it.analysis.Of(it.node.output()).rank();
-  return rank ? Mapped({{Counting(*rank - it.rank, it.rank)}, {Counting(0, *rank)}, kEveryOperand})
+  return rank ? Mapped({{AxesFrom(*rank - it.rank, *rank)}, {AxesFrom(0, *rank)}, kEveryOperand})
               : std::nullopt;
 }
 
 AxisMap AlongThose(const MappedNode& it, absl::FunctionRef<bool(int64_t)> is_untouched) {
-  Ints axes = Counting(0, it.rank);
+  Ints axes = AxesFrom(0, it.rank);
   std::erase_if(axes, is_untouched);
   return AlongAllBut(it, axes);
 }
@@ -199,7 +192,7 @@ Mapped ResizeAxes(const MappedNode& it) {
   const Node& node = it.node;
   const std::optional<Ints> axes = node.attribute("axes") != nullptr
                                        ? AxesOf(node, node.inputs().size(), it.rank, it.analysis)
-                                       : Counting(0, it.rank);
+                                       : AxesFrom(0, it.rank);
   if (!axes) return std::nullopt;
   const bool is_plain = node.String("keep_aspect_ratio_policy", "stretch") == "stretch" &&
                         node.String("coordinate_transformation_mode", "") != "tf_crop_and_resize";
@@ -232,7 +225,7 @@ Mapped GatherAxes(const MappedNode& it) {
   Mapped map = OnOneAxis<0>(it);
   if (!map || !it.RankOf(1)) return std::nullopt;
   const std::span<const int64_t> table = map->inputs[0];
-  const Ints indices = Counting(kRowLabel, *it.RankOf(1));
+  const Ints indices = AxesFrom(kRowLabel, kRowLabel + *it.RankOf(1));
   map->outputs = {Joined({table.first(*it.Axis(0)), indices, table.subspan(*it.Axis(0) + 1)})};
   map->inputs.push_back(indices);
   return map;
@@ -240,7 +233,7 @@ Mapped GatherAxes(const MappedNode& it) {
 
 Mapped GatherElementsAxes(const MappedNode& it) {
   Mapped map = OnOneAxis<0>(it);
-  if (map) map->inputs.push_back(map->outputs[0] = Counting(0, it.rank));
+  if (map) map->inputs.push_back(map->outputs[0] = AxesFrom(0, it.rank));
   return map;
 }
 
@@ -251,9 +244,9 @@ Mapped GatherNdAxes(const MappedNode& it) {
     return std::nullopt;
   }
   const Ints places =
-      Joined({Counting(0, shared), Counting(kRowLabel, *it.RankOf(1) - 1 - shared)});
-  AxisMap map = AlongAllBut(it, Counting(shared, *depth));
-  map.outputs = {Joined({places, Counting(shared + *depth, it.rank - shared - *depth)})};
+      Joined({AxesFrom(0, shared), AxesFrom(kRowLabel, kRowLabel + *it.RankOf(1) - 1 - shared)});
+  AxisMap map = AlongAllBut(it, AxesFrom(shared, shared + *depth));
+  map.outputs = {Joined({places, AxesFrom(shared + *depth, it.rank)})};
   map.inputs.push_back(places);
   return map;
 }
@@ -270,10 +263,10 @@ Mapped ProductAxes(const MappedNode& it) {
   const int64_t stack = std::max<int64_t>({it.rank - 2, right_rank - 2, 0});
   const auto operand = [&](int64_t rank, int64_t label, bool is_last) {
     if (rank == 1) return Ints{kMixed};
-    return Joined({Counting(stack + 2 - rank, rank - 2),
-                   is_last ? Ints{kMixed, label} : Ints{label, kMixed}});
+    return Joined(
+        {AxesFrom(stack + 2 - rank, stack), is_last ? Ints{kMixed, label} : Ints{label, kMixed}});
   };
-  AxisMap map = {std::vector<Ints>(kRight + 2), {Counting(0, stack)}, kEveryOperand};
+  AxisMap map = {std::vector<Ints>(kRight + 2), {AxesFrom(0, stack)}, kEveryOperand};
   map.inputs[0] = operand(it.rank, kRowLabel, node.Int("transA", 0) != 0);
   if (!Has(node, kRestoresWeight)) {
     map.inputs[kRight] = operand(right_rank, kColumnLabel, node.Int("transB", 0) == 0);
@@ -335,8 +328,7 @@ struct AxisRow {
 
 constexpr auto kAxisRows = std::to_array<AxisRow>({
     {"Bernoulli BiasAdd BiasGelu Clip Dropout FastGelu PRelu QLinearAdd QLinearLeakyRelu "
-     "QLinearMul "
-     "QLinearSigmoid RandomNormalLike RandomUniformLike",
+     "QLinearMul QLinearSigmoid RandomNormalLike RandomUniformLike",
      PointwiseAxes},
     {"CastLike", [](const MappedNode& it) { return Mapped(AlongAllBut(it, {})); }},
     {"DequantizeLinear QuantizeLinear", QuantizingAxes},

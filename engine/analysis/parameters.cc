@@ -5,15 +5,12 @@
 #include <numeric>
 
 namespace onnxmill {
-namespace {
 
-Ints FirstAxes(size_t count) {
-  Ints axes(count);
-  std::iota(axes.begin(), axes.end(), 0);
+Ints AxesFrom(int64_t first, int64_t end) {
+  Ints axes(std::max<int64_t>(end - first, 0));
+  std::iota(axes.begin(), axes.end(), first);
   return axes;
 }
-
-}  // namespace
 
 std::optional<int64_t> AxisOf(int64_t axis, std::optional<int64_t> rank) {
   if (axis < 0) axis += rank.value_or(0);
@@ -45,11 +42,11 @@ std::optional<Ints> PermOf(const Node& transpose, const Analysis& analysis) {
   Ints perm = transpose.Ints("perm");
   if (perm.empty()) {
     if (!rank) return std::nullopt;
-    perm = FirstAxes(*rank);
+    perm = AxesFrom(0, *rank);
     std::ranges::reverse(perm);
   }
   const bool is_valid = std::ssize(perm) <= kMaxDims &&
-                        std::ranges::is_permutation(perm, FirstAxes(rank.value_or(perm.size())));
+                        std::ranges::is_permutation(perm, AxesFrom(0, rank.value_or(perm.size())));
   return is_valid ? std::optional(perm) : std::nullopt;
 }
 
@@ -79,7 +76,7 @@ std::optional<std::vector<SliceAxis>> CutsOf(const Node& slice, const Analysis& 
   std::optional<Dims> steps = ListOf(slice, "steps", 4, analysis);
   if (!starts || !ends || !axes || !steps) return std::nullopt;
   const size_t count = starts->size();
-  if (axes->empty()) axes = FirstAxes(count);
+  if (axes->empty()) axes = AxesFrom(0, static_cast<int64_t>(count));
   if (steps->empty()) steps->assign(count, 1);
   if (ends->size() != count || axes->size() != count || steps->size() != count) return std::nullopt;
   std::vector<SliceAxis> cuts;

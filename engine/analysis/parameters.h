@@ -13,6 +13,9 @@
 
 namespace onnxmill {
 
+// The numbers from `first` up to `end`.
+Ints AxesFrom(int64_t first, int64_t end);
+
 std::optional<int64_t> AxisOf(int64_t axis, std::optional<int64_t> rank);
 
 // The attribute `name` if there is one, or else the input at `index`; no entries if neither is.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <memory>
-#include <numeric>
 #include <utility>
 
 #include "absl/base/no_destructor.h"
@@ -48,12 +47,6 @@ void GiveOutput(NodeBuilder& b, size_t index, Value* result) {
   if (output == nullptr) return;
   b.node().set_output(index, nullptr);
   b.Define(*output, "Identity", {result});
-}
-
-Ints AxesFrom(int64_t first, int64_t end) {
-  Ints axes(std::max<int64_t>(end - first, 0));
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
 }
 
 Value* Sliced(NodeBuilder& b, Value* value, int64_t axis, int64_t start, int64_t end,

@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 
+#include "engine/analysis/parameters.h"
 #include "engine/rewrite/decomposition.h"
 
 namespace onnxmill {
@@ -34,9 +35,6 @@ inline absl::Status EndAs(NodeBuilder& b, Value* result) {
 
 // Makes the node's further output, if it has that one, a copy of `result`.
 void GiveOutput(NodeBuilder& b, size_t index, Value* result);
-
-// The numbers from `first` up to `end`.
-Ints AxesFrom(int64_t first, int64_t end);
 
 // Adds a Slice of one axis.
 Value* Sliced(NodeBuilder& b, Value* value, int64_t axis, int64_t start, int64_t end,

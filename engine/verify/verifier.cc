@@ -421,8 +421,7 @@ absl::StatusOr<std::vector<v1::Verification>> Verify(Model original,
   for (uint32_t i = 0; i < candidates.size(); ++i) open.insert(i);
   for (bool optimize = true; !open.empty();) {
     ABSL_ASSIGN_OR_RETURN(const std::string kept, RunIsolated([&](Keep keep) {
-                            // NOLINTNEXTLINE(bugprone-use-after-move): each process moves from its
-                            // own copy.
+                            // Each process moves from its own copy.
                             return VerifySome(std::move(original), candidates, open, trials, spill,
                                               optimize, keep);
                           }));

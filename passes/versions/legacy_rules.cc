@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 
+#include "engine/analysis/parameters.h"
 #include "passes/versions/opset_rules.h"
 
 namespace onnxmill {
@@ -38,8 +38,7 @@ absl::Status AlignAt(Crossing& c, int64_t axis) {
   const int64_t missing = rank - own_rank - (axis < 0 ? axis + rank : axis);
   if (own_rank == 0 || missing <= 0) return absl::OkStatus();
   if (missing > rank) return Refuse("its axis is out of range");
-  Ints axes(missing);
-  std::iota(axes.begin(), axes.end(), own_rank);
+  const Ints axes = AxesFrom(own_rank, own_rank + missing);
   c.node().set_input(1, c.Op("Unsqueeze", {c.input(1)}, {{"axes", axes}}));
   return absl::OkStatus();
 }
