@@ -38,23 +38,37 @@ absl::StatusOr<std::filesystem::path> FindChainFile(std::string_view name) {
 }
 
 absl::StatusOr<Chain> ReadChain(std::string_view text) {
-  std::string_view name = absl::StripAsciiWhitespace(text);
-  if (!absl::ConsumePrefix(&name, "@")) return ParseChain(text);
-  ABSL_ASSIGN_OR_RETURN(const std::filesystem::path path, FindChainFile(name));
+  const std::optional<std::string_view> name = ChainFileName(text);
+  if (!name) return ParseChain(text);
+  ABSL_ASSIGN_OR_RETURN(const std::filesystem::path path, FindChainFile(*name));
   std::ifstream file(path, std::ios::binary);
   if (!file) return FileError(errno, "read", path.native());
   std::string content(kMaxChainFileBytes + 1, '\0');
   content.resize(file.read(content.data(), std::ssize(content)).gcount());
   if (file.bad()) return FileError(EIO, "read", path.native());
   if (content.size() > kMaxChainFileBytes) {
-    return Error(Reason::kBadUsage, Quote(name), " has more than the ",
+    return Error(Reason::kBadUsage, Quote(*name), " has more than the ",
                  FormatSize(kMaxChainFileBytes), " that a chain file may.");
   }
   absl::StatusOr<Chain> chain = ParseChainFile(content);
-  return chain.ok() ? chain : WithContext(chain.status(), Quote(name));
+  return chain.ok() ? chain : WithContext(chain.status(), Quote(*name));
 }
 
 }  // namespace
+
+std::optional<std::string_view> ChainFileName(std::string_view text) {
+  text = absl::StripAsciiWhitespace(text);
+  if (!absl::ConsumePrefix(&text, "@")) return std::nullopt;
+  return text;
+}
+
+std::optional<VariantText> SplitVariant(std::string_view text) {
+  const size_t split = text.find_first_of("=(");
+  if (split == std::string_view::npos || text[split] != '=' || !IsUtf8(text.substr(0, split))) {
+    return std::nullopt;
+  }
+  return VariantText{absl::StripAsciiWhitespace(text.substr(0, split)), text.substr(split + 1)};
+}
 
 absl::StatusOr<Chain> ToChain(std::span<const std::string> texts) {
   Chain whole;
@@ -68,14 +82,14 @@ absl::StatusOr<Chain> ToChain(std::span<const std::string> texts) {
 absl::StatusOr<Variants> ToVariants(std::span<const std::string> texts) {
   Variants variants;
   for (const std::string_view text : texts) {
-    const size_t split = text.find_first_of("=(");
-    if (split == std::string_view::npos || text[split] != '=' || !IsUtf8(text.substr(0, split))) {
+    const std::optional<VariantText> parts = SplitVariant(text);
+    if (!parts) {
       return Error(Reason::kBadUsage, "--variant takes NAME=CHAIN, such as fp16=to_float16, not ",
                    Quote(text), ".");
     }
     v1::Variant& variant = *variants.Add();
-    variant.set_name(absl::StripAsciiWhitespace(text.substr(0, split)));
-    absl::StatusOr<Chain> chain = ReadChain(text.substr(split + 1));
+    variant.set_name(parts->name);
+    absl::StatusOr<Chain> chain = ReadChain(parts->chain);
     ABSL_RETURN_IF_ERROR(OfVariant(chain.status(), variant.name()));
     *variant.mutable_passes() = *std::move(chain);
   }

@@ -2,12 +2,25 @@
 
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "protocol/variants.h"
 
 namespace onnxmill::cli {
+
+// What follows the @ of a chain that has one.
+std::optional<std::string_view> ChainFileName(std::string_view text);
+
+struct VariantText {
+  std::string_view name;
+  std::string_view chain;
+};
+
+// The two sides of NAME=CHAIN, if it has that form.
+std::optional<VariantText> SplitVariant(std::string_view text);
 
 // Each is a chain, or @ and then a chain file or the name of a recipe.
 absl::StatusOr<Chain> ToChain(std::span<const std::string> texts);

@@ -7,9 +7,6 @@
 #include <optional>
 #include <utility>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "base/duration.h"
 #include "base/size.h"
 #include "base/text.h"
@@ -94,19 +91,18 @@ JobPaths PathsOf(const ConvertFlags& flags) {
   std::vector<v1::OutputSettings> results = {own};
   std::vector<std::string_view> chains(flags.passes.begin(), flags.passes.end());
   for (const std::string_view text : flags.variants) {
-    const std::pair<std::string_view, std::string_view> parts =
-        absl::StrSplit(text, absl::MaxSplits('=', 1));
-    results.push_back(SettingsOfVariant(own, absl::StripAsciiWhitespace(parts.first)));
-    chains.push_back(parts.second);
+    const std::optional<VariantText> variant = SplitVariant(text);
+    if (!variant) continue;
+    results.push_back(SettingsOfVariant(own, variant->name));
+    chains.push_back(variant->chain);
   }
   JobPaths paths = {{flags.input}, flags.trials.samples};
   for (const v1::OutputSettings& result : results) {
     paths.others.push_back(flags.output.parent_path() / result.base_name());
     paths.others.push_back(flags.output.parent_path() / result.data_name());
   }
-  for (std::string_view chain : chains) {
-    chain = absl::StripAsciiWhitespace(chain);
-    if (absl::ConsumePrefix(&chain, "@")) paths.others.emplace_back(chain);
+  for (const std::string_view chain : chains) {
+    if (const auto name = ChainFileName(chain)) paths.others.emplace_back(*name);
   }
   return paths;
 }

@@ -227,8 +227,9 @@ CLI::App* DefineConvert(CLI::App& app, ConvertFlags& flags) {
       "  onnxmill convert model.onnx -o half.onnx --passes to_float16 --verify\n"
       "  onnxmill convert model.onnx -o small.onnx --passes @int8-dynamic\n"
       "  onnxmill convert model.onnx -o out.onnx -p simplify --variant fp16=to_float16\n"
-      "  onnxmill convert model.onnx -o web.onnx --external-data always --max-data-file 500MB\n"
-      "  onnxmill convert model.onnx -o out.onnx --server mill:50051 -p 'infer_shapes(strict)'");
+      "  onnxmill convert model.onnx -o web.onnx --external-data always \\\n"
+      "      --max-data-file 500MB\n"
+      "  onnxmill convert model.onnx -o out.onnx -p simplify --server mill:50051");
   return command;
 }
 

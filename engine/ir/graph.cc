@@ -148,6 +148,13 @@ Declaration& Graph::Declare(Role role, Value& value, onnx::ValueInfoProto proto)
   return declaration;
 }
 
+void Graph::Reassign(Declaration& declaration, Value& value) {
+  auto& of_value = declaration.value->declarations_;
+  of_value.erase(std::ranges::find(of_value, &declaration));
+  declaration.value = &value;
+  value.declarations_.push_back(&declaration);
+}
+
 void Graph::Undeclare(Declaration& declaration) {
   auto& of_value = declaration.value->declarations_;
   of_value.erase(std::ranges::find(of_value, &declaration));

@@ -97,6 +97,8 @@ class Graph {
   std::vector<Value*> outputs() const { return Declared(Role::kOutput); }
   // Appends to one of the three lists.
   Declaration& Declare(Role role, Value& value, onnx::ValueInfoProto proto);
+  // Makes it that of another value, in the same place of its list.
+  static void Reassign(Declaration& declaration, Value& value);
   void Undeclare(Declaration& declaration);
   // Returns how many it removed.
   int64_t UndeclareIf(Role role, absl::FunctionRef<bool(const Declaration&)> should_go);

@@ -40,6 +40,13 @@ void Value::MoveUsesTo(Value& other) {
   }
 }
 
+Value* Value::Interpose(absl::FunctionRef<Value*()> derive) {
+  const auto readers = uses_;
+  Value* derived = derive();
+  for (const Use& use : readers) use.node->set_input(use.index, derived);
+  return derived;
+}
+
 void Value::DropValueInfo() {
   while (Declaration* info = declaration(Role::kValueInfo)) info->graph->Undeclare(*info);
 }

@@ -11,6 +11,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/inlined_vector.h"
+#include "absl/functional/function_ref.h"
 #include "engine/ir/tensor.h"
 #include "onnx/onnx_pb.h"
 
@@ -54,6 +55,8 @@ class Value {
   std::span<const Use> uses() const { return uses_; }
   // Makes every node that reads it read `other` instead.
   void MoveUsesTo(Value& other);
+  // The same, for a value that `derive` makes from this one, with nodes that go on reading it.
+  Value* Interpose(absl::FunctionRef<Value*()> derive);
   std::span<Declaration* const> declarations() const { return declarations_; }
 
   bool is_input() const { return declaration(Role::kInput) != nullptr; }

@@ -24,9 +24,7 @@ void AddProbes(std::span<Value* const> values, Analysis& analysis) {
     const std::string probe = absl::StrCat(kProbeDomain, ".", kProbeOperator);
     Builder builder = Builder::After(analysis, *value, value->graph().first_node());
     if (value->producer() == nullptr) {
-      const std::vector<Use> uses(value->uses().begin(), value->uses().end());
-      Value* seen = builder.Op(probe, {value}, {{"id", id++}});
-      for (const Use& use : uses) use.node->set_input(use.index, seen);
+      value->Interpose([&] { return builder.Op(probe, {value}, {{"id", id++}}); });
       continue;
     }
     Value& unseen = value->graph().NewValue(value->name());

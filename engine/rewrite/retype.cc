@@ -171,19 +171,13 @@ class Retyper {
 
   // Outputs keep their names where those are fixed.
   void ReturnReplacements(Graph& graph) {
-    const std::vector<Value*> outputs = graph.outputs();
-    if (std::ranges::none_of(outputs, [&](auto* value) { return replacements_.contains(value); })) {
-      return;
-    }
     ValueSet renamed;
-    for (Value* output : outputs) {
-      Declaration& first = graph.declarations(Role::kOutput).front();
-      onnx::ValueInfoProto proto = std::move(first.proto);
-      graph.Undeclare(first);
+    for (Declaration& declaration : graph.declarations(Role::kOutput)) {
+      Value* output = declaration.value;
       const auto found = replacements_.find(output);
-      Value& returned = found != replacements_.end() ? *found->second : *output;
-      Declaration& declaration = graph.Declare(Role::kOutput, returned, std::move(proto));
-      if (&returned == output) continue;
+      if (found == replacements_.end() || found->second == output) continue;
+      Value& returned = *found->second;
+      Graph::Reassign(declaration, returned);
       Redeclare(declaration, analysis_.Of(&returned).value_type()->element);
       if (returned.has_fixed_name() && renamed.insert(output).second) {
         const std::string_view suffix = Suffix(analysis_.Of(output).value_type()->element);

@@ -52,9 +52,7 @@ void FlattenAndRestore(Match& m) {
 // A Sum of one input is the one copy that no optimizer of ONNX Runtime's sees through.
 void PassThroughASum(Match& m) {
   Value& value = *m["it"];
-  const std::vector<Use> uses(value.uses().begin(), value.uses().end());
-  Value* copy = Builder::After(m.analysis(), value, nullptr).Op("Sum", {&value});
-  for (const Use& use : uses) use.node->set_input(use.index, copy);
+  value.Interpose([&] { return Builder::After(m.analysis(), value, nullptr).Op("Sum", {&value}); });
 }
 
 // The optimizer would add this pair itself, and then contradict it. The values are on its grid.
@@ -79,10 +77,8 @@ Value* HalfDefaultReadBy(const Node& node) {
 
 void ReshapeToItself(Match& m) {
   while (Value* value = HalfDefaultReadBy(m.node())) {
-    const std::vector<Use> uses(value->uses().begin(), value->uses().end());
     Builder top(m.analysis(), value->graph(), value->graph().first_node(), value);
-    Value* copy = top.Op("Reshape", {value, top.Op("Shape", {value})});
-    for (const Use& use : uses) use.node->set_input(use.index, copy);
+    value->Interpose([&] { return top.Op("Reshape", {value, top.Op("Shape", {value})}); });
   }
 }
 

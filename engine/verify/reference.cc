@@ -25,8 +25,8 @@ absl::StatusOr<Reference> Reference::Of(const Runner& original, const Selection&
 absl::StatusOr<Feeds> Reference::FeedsFor(const Pairing& pairing, const Selection& samples,
                                           size_t index) const {
   ABSL_ASSIGN_OR_RETURN(const std::vector<size_t> batch, BatchFrom(index, samples, pairing));
-  absl::flat_hash_map<std::string, std::vector<std::vector<Tensor>>>
-      rows;  // By name in the original.
+  // By name in the original.
+  absl::flat_hash_map<std::string, std::vector<std::vector<Tensor>>> rows;
   for (const size_t sample : batch) {
     ABSL_ASSIGN_OR_RETURN(Feeds given, samples.read(sample));
     for (NamedValue& feed : given) rows[feed.name].push_back(std::move(feed.parts));
@@ -66,9 +66,14 @@ absl::StatusOr<RunSummary> Reference::Compare(const Runner& runner, const Pairin
   for (size_t i = 0; i < pairing.outputs.size(); ++i) {
     if (!pairing.outputs[i].original.empty()) places[pairing.outputs[i].name].push_back(i);
   }
+  // Choosing a batch reads its samples, which must not happen again for each output.
+  std::vector<std::vector<size_t>> batches(samples.indices.size());
   options.on_output = [&](size_t place, const NamedValue& output) -> absl::Status {
     const size_t sample = samples.indices[place];
-    ABSL_ASSIGN_OR_RETURN(const std::vector<size_t> batch, BatchFrom(sample, samples, pairing));
+    std::vector<size_t>& batch = batches[place];
+    if (batch.empty()) {
+      ABSL_ASSIGN_OR_RETURN(batch, BatchFrom(sample, samples, pairing));
+    }
     for (const size_t i : places[output.name]) {
       const std::string& name = pairing.outputs[i].original;
       ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> expected,

@@ -156,16 +156,14 @@ absl::Status AddPreprocessing(Model& model, PassContext& context) {
         "multiply both by 255.");
   }
 
-  const std::vector<Use> uses(input->uses().begin(), input->uses().end());
   onnx::TypeProto::Tensor& type =
       *input->declaration(Role::kInput)->proto.mutable_type()->mutable_tensor_type();
   type.set_elem_type(static_cast<int>(form.pixel_type));
   *type.mutable_shape() = WithChannelsMoved(type.shape(), form.normal_axis, form.pixel_axis);
   Analysis analysis(model, context.reader());
-  Value* image = Normalize(*input, form, analysis);
+  const Value* image = input->Interpose([&] { return Normalize(*input, form, analysis); });
   if (image == input) return absl::OkStatus();
   input->DropValueInfo();
-  for (const Use& use : uses) use.node->set_input(use.index, image);
   context.interface().images.emplace(input->name(), form);
   context.Count("inputs_preprocessed");
   return absl::OkStatus();

@@ -122,19 +122,14 @@ void BatchEditor::ChangeInput(Node& node, size_t index, Change change) {
 
 void BatchEditor::ChangeResult(Graph& subgraph, size_t index, Change change) {
   edits_.emplace_back([this, &subgraph, index, change = std::move(change)] {
-    std::vector<Value*> results = subgraph.outputs();
-    Node& last = Builder(analysis_, subgraph, nullptr, results[index])
-                     .Add("Identity", {&results[index], 1}, 1);
+    Declaration& declaration =
+        *std::next(subgraph.declarations(Role::kOutput).begin(), static_cast<ptrdiff_t>(index));
+    Value* result = declaration.value;
+    Node& last = Builder(analysis_, subgraph, nullptr, result).Add("Identity", {&result, 1}, 1);
     NodeBuilder b(analysis_, last);
-    last.set_input(0, change(b, results[index]));
-    results[index] = last.output();
-    for (size_t i = 0; i < results.size(); ++i) {
-      Declaration& first = subgraph.declarations(Role::kOutput).front();
-      onnx::ValueInfoProto proto = std::move(first.proto);
-      if (i == index && proto.has_type()) ClearShape(*proto.mutable_type());
-      subgraph.Undeclare(first);
-      subgraph.Declare(Role::kOutput, *results[i], std::move(proto));
-    }
+    last.set_input(0, change(b, result));
+    if (declaration.proto.has_type()) ClearShape(*declaration.proto.mutable_type());
+    Graph::Reassign(declaration, *last.output());
   });
 }
 
