@@ -18,6 +18,7 @@ using Mapped = std::optional<AxisMap>;
 
 constexpr int64_t kMixed = AxisMap::kMixed;
 constexpr Operands kEveryOperand = {~0U};
+constexpr Operands kLaterOperands = {~1U};
 // Above any axis.
 constexpr int64_t kRowLabel = 100;
 constexpr int64_t kColumnLabel = 101;
@@ -57,7 +58,9 @@ Mapped PointwiseAxes(const MappedNode& it) {
     if (it.node.inputs()[i] != nullptr && !it.RankOf(i)) return std::nullopt;
     rank = std::max(rank, it.RankOf(i).value_or(0));
   }
-  AxisMap map = {{}, std::vector(it.node.outputs().size(), AxesFrom(0, rank)), kEveryOperand};
+  AxisMap map = {{},
+                 std::vector(it.node.outputs().size(), AxesFrom(0, rank)),
+                 Has(it.node, kKeepsDims) ? kLaterOperands : kEveryOperand};
   for (size_t i = 0; i < it.node.inputs().size(); ++i) {
     const int64_t own = it.RankOf(i).value_or(0);
     map.inputs.push_back(AxesFrom(rank - own, rank));
@@ -164,10 +167,12 @@ AxisMap AlongThose(const MappedNode& it, absl::FunctionRef<bool(int64_t)> is_unt
 
 Mapped SliceAxes(const MappedNode& it) {
   if (const auto cuts = CutsOf(it.node, it.analysis)) {
+    const Dims& dims = *it.analysis.Of(it.node.inputs()[0]).dims;
     return AlongThose(it, [&](int64_t axis) {
+      const int64_t longest = dims[axis].number().value_or(std::numeric_limits<int32_t>::max());
       return std::ranges::all_of(*cuts, [&](const SliceAxis& cut) {
         return cut.axis != axis || (cut.start == 0 && cut.step == 1 &&
-                                    cut.end.number() >= std::numeric_limits<int32_t>::max());
+                                    (cut.end == dims[axis] || cut.end.number() >= longest));
       });
     });
   }
@@ -231,9 +236,16 @@ Mapped GatherAxes(const MappedNode& it) {
   return map;
 }
 
-Mapped GatherElementsAxes(const MappedNode& it) {
-  Mapped map = OnOneAxis<0>(it);
-  if (map) map->inputs.push_back(map->outputs[0] = AxesFrom(0, it.rank));
+// On an axis where the indices are shorter than the data, they reach only the first part of it.
+Mapped ElementAxes(const MappedNode& it) {
+  const std::optional<int64_t> along = it.Axis(0);
+  if (!along || it.RankOf(1) != it.rank) return std::nullopt;
+  const Dims& data = *it.analysis.Of(it.node.inputs()[0]).dims;
+  const Dims& indices = *it.analysis.Of(it.node.inputs()[1]).dims;
+  AxisMap map =
+      AlongThose(it, [&](int64_t axis) { return axis != along && data[axis] == indices[axis]; });
+  if (it.node.is("GatherElements")) map.outputs[0][*along] = *along;
+  map.inputs.resize(it.node.inputs().size(), map.outputs[0]);
   return map;
 }
 
@@ -275,6 +287,7 @@ Mapped ProductAxes(const MappedNode& it) {
   if (right_rank > 1) map.outputs[0].push_back(kColumnLabel);
   if (node.op_type().ends_with("Gemm") && it.RankOf(2) > 0) {
     map.inputs[2] = it.RankOf(2) == 1 ? Ints{kColumnLabel} : Ints{kRowLabel, kColumnLabel};
+    map.broadcast = {1 << 2};
   }
   return map;
 }
@@ -282,15 +295,18 @@ Mapped ProductAxes(const MappedNode& it) {
 Mapped EinsumAxes(const MappedNode& it) {
   const std::optional<Equation> equation = EquationOf(it.node, it.analysis);
   if (!equation) return std::nullopt;
-  AxisMap map = {{}, {Ints(equation->output.begin(), equation->output.end())}, kEveryOperand};
-  for (const std::string& term : equation->inputs) {
-    Ints& labels = map.inputs.emplace_back();
+  const auto labels_of = [&](const std::string& term) {
+    Ints labels;
     for (const char label : term) {
-      const bool is_kept =
-          std::ranges::count(equation->output, label) == 1 && std::ranges::count(term, label) == 1;
+      const auto repeats = [&](const std::string& in) { return std::ranges::count(in, label) > 1; };
+      const bool is_kept = std::ranges::count(equation->output, label) == 1 &&
+                           std::ranges::none_of(equation->inputs, repeats);
       labels.push_back(is_kept ? label : kMixed);
     }
-  }
+    return labels;
+  };
+  AxisMap map = {{}, {labels_of(equation->output)}, kEveryOperand};
+  for (const std::string& term : equation->inputs) map.inputs.push_back(labels_of(term));
   return map;
 }
 
@@ -340,7 +356,7 @@ constexpr auto kAxisRows = std::to_array<AxisRow>({
     {"Split", OnOneAxis<0>},
     {"CumProd CumSum", AccumulatingAxes},
     {"Trilu", [](const MappedNode& it) { return NormalizingAxes(it, it.rank - 2); }},
-    {"Concat Scatter ScatterElements", JoiningAxes},
+    {"Concat", JoiningAxes},
     {"ArgMax ArgMin", ArgAxes},
     {"Expand", ExpandAxes},
     {"OneHot", OneHotAxes},
@@ -352,7 +368,7 @@ constexpr auto kAxisRows = std::to_array<AxisRow>({
     {"Transpose", TransposeAxes},
     {"Unsqueeze", UnsqueezeAxes},
     {"Gather GatherBlockQuantized", GatherAxes},
-    {"GatherElements", GatherElementsAxes},
+    {"GatherElements Scatter ScatterElements", ElementAxes},
     {"GatherND", GatherNdAxes},
     {"FusedGemm FusedMatMul Gemm MatMul MatMulInteger MatMulNBits", ProductAxes<1>},
     {"QLinearMatMul", ProductAxes<3>},

@@ -51,6 +51,12 @@ void Value::DropValueInfo() {
   while (Declaration* info = declaration(Role::kValueInfo)) info->graph->Undeclare(*info);
 }
 
+std::optional<Tensor> Value::stored_or_fill() const {
+  const bool is_filled = producer_ != nullptr && producer_->is("ConstantOfShape");
+  const Attribute* fill = is_filled ? producer_->attribute("value") : nullptr;
+  return fill != nullptr && !fill->tensors.empty() ? fill->tensors.front() : stored();
+}
+
 bool Value::is_overridable() const {
   // Up to IR 3, every initializer has to be listed as an input, so that means nothing.
   return is_initializer() && (trained_ || (is_input() && graph_->model().ir_version() >= 4));

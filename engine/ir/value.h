@@ -87,6 +87,8 @@ class Value {
   bool is_constant() const { return constant().has_value(); }
   // The same, or the dense initializer that is only its default.
   std::optional<Tensor> stored() const { return initializer_ ? initializer_ : constant(); }
+  // The same, or the one number that a ConstantOfShape fills it with.
+  std::optional<Tensor> stored_or_fill() const;
 
  private:
   friend class Graph;

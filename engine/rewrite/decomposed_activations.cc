@@ -24,7 +24,10 @@ absl::Status HardSwish(NodeBuilder& b) {
 absl::Status CastLike(NodeBuilder& b) {
   const std::optional<DataType> type = b.facts(b.input(1)).type;
   if (!type) return Error(Reason::kCannotConvert, "the type that it casts to is not known");
-  b.Become("Cast", {b.input(0)}, {{"to", *type}});
+  // Its attributes are those of a Cast.
+  b.node().header().set_op_type("Cast");
+  b.node().KeepInputs(1);
+  b.node().SetInt("to", static_cast<int64_t>(*type));
   return absl::OkStatus();
 }
 

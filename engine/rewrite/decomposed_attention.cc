@@ -1,5 +1,6 @@
-// ONNX Runtime's GroupQueryAttention. Each sequence of a batch has a past of its own length, and
-// the cache may be longer than any, so new keys and values are scattered into it and not appended.
+// Attention. In ONNX Runtime's GroupQueryAttention, each sequence of a batch has a past of its own
+// length, and the cache may be longer than any, so new keys and values are scattered into it and
+// not appended.
 
 #include <array>
 #include <cmath>
@@ -7,6 +8,7 @@
 
 #include "base/text.h"
 #include "engine/rewrite/decomposition_rules.h"
+#include "engine/tensor/kernels.h"
 
 namespace onnxmill {
 namespace {
@@ -60,7 +62,8 @@ class GroupQueryAttention {
       if (b_.input(i) != nullptr) return NoRule("it has a bias, a sink or a quantized cache");
     }
     // Versions of ONNX Runtime differ by one on how far a window reaches.
-    for (const char* name : {"local_window_size", "smooth_softmax", "qk_output"}) {
+    if (node.Int("local_window_size", -1) >= 0) return NoRule("it sets \"local_window_size\"");
+    for (const char* name : {"smooth_softmax", "qk_output"}) {
       if (node.Int(name, 0) > 0) return NoRule("it sets ", Quote(name));
     }
     const bool is_whole = b_.input(kLastPlaces) != nullptr && b_.input(kTotal) != nullptr &&
@@ -189,6 +192,17 @@ constexpr auto kAttentionRows = std::to_array<Decomposition>({
 });
 
 }  // namespace
+
+absl::Status SoftenAttentionMask(NodeBuilder& builder) {
+  Value* mask = builder.input(3);
+  if (builder.facts(mask).type != DataType::kBool) return absl::OkStatus();
+  const bool is_half = builder.facts(builder.input(0)).type == DataType::kFloat16;
+  const float largest = is_half ? kMaxFloat16 : std::numeric_limits<float>::max();
+  ABSL_ASSIGN_OR_RETURN(Value * lowest, builder.Scalar("hidden", -largest));
+  ABSL_ASSIGN_OR_RETURN(Value * zero, builder.Scalar("seen", 0));
+  builder.node().set_input(3, builder.Op("Where", {mask, zero, lowest}));
+  return absl::OkStatus();
+}
 
 std::span<const Decomposition> AttentionDecompositions() { return kAttentionRows; }
 

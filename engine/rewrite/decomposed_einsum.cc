@@ -44,10 +44,13 @@ Term Arranged(NodeBuilder& b, Term term, const std::string& order) {
   return {added.empty() ? term.value : b.OnAxes("Unsqueeze", term.value, added), order};
 }
 
-// All its axes after the first `count` as one.
+// All its axes after the first `count` as one. A -1 fails on an empty value, so it is the last
+// resort.
 Value* WithTailMerged(NodeBuilder& b, Value* value, size_t count) {
   Ints shape(count, 0);
-  shape.push_back(-1);
+  const std::optional<Dims>& dims = b.facts(value).dims;
+  const Dim size = dims ? b.analysis().algebra().Product(std::span(*dims).subspan(count)) : -1;
+  shape.push_back(size.number() > 0 ? *size.number() : -1);
   return b.Op("Reshape", {value, b.Constant("merged", shape)});
 }
 

@@ -1,6 +1,7 @@
 // Normalizations, and Softmax.
 
 #include <array>
+#include <limits>
 
 #include "engine/rewrite/decomposition_rules.h"
 
@@ -144,6 +145,41 @@ absl::Status Softmax(NodeBuilder& b) {
                                 : EndWith(b, "Sub", shifted, b.Op("Log", {sum}));
 }
 
+// ONNX's own definition overflows. An infinite maximum is not taken off, which would give NaN.
+//
+//   max + log(sum(exp(x - max)))
+absl::Status ReduceLogSumExp(NodeBuilder& b) {
+  Value* x = b.input(0);
+  const auto reduce = [&](std::string_view op, Value* value, bool keeps_dims) {
+    const Ints axes = b.node().Ints("axes");
+    if (!axes.empty()) return b.Reduce(op, value, axes, keeps_dims);
+    Value* result = b.Op(op, {value, b.input(1)}, {{"keepdims", keeps_dims ? 1 : 0}});
+    if (b.node().Int("noop_with_empty_axes", 0) != 0) {
+      result->producer()->SetInt("noop_with_empty_axes", 1);
+      b.analysis().Infer(*result->producer());
+    }
+    return result;
+  };
+  ABSL_ASSIGN_OR_RETURN(Value * zero, b.Scalar("zero", 0));
+  ABSL_ASSIGN_OR_RETURN(Value * infinity,
+                        b.Scalar("infinity", std::numeric_limits<float>::infinity()));
+  Value* top = reduce("ReduceMax", x, true);
+  top = b.Op("Where", {b.Op("Less", {b.Op("Abs", {top}), infinity}), top, zero});
+  Value* sum = reduce("ReduceSum", b.Op("Exp", {b.Op("Sub", {x, top})}), true);
+  Value* result = b.Op("Add", {b.Op("Log", {sum}), top});
+  return EndAs(b, b.node().Int("keepdims", 1) != 0 ? result : reduce("ReduceSum", result, false));
+}
+
+// ONNX's own definition subtracts two squares, which loses the variance of values far from zero.
+absl::Status MeanVarianceNormalization(NodeBuilder& b) {
+  const Ints axes = b.node().attribute("axes") != nullptr ? b.node().Ints("axes") : Ints{0, 2, 3};
+  if (axes.empty()) return NoRule("it has no axes");
+  ABSL_ASSIGN_OR_RETURN(Value * epsilon, b.Scalar("epsilon", 1e-9F));
+  Value* centred = b.Op("Sub", {b.input(0), b.Reduce("ReduceMean", b.input(0), axes)});
+  Value* variance = b.Reduce("ReduceMean", b.Op("Mul", {centred, centred}), axes);
+  return EndWith(b, "Div", centred, b.Op("Add", {b.Op("Sqrt", {variance}), epsilon}));
+}
+
 constexpr auto kNormalizationRows = std::to_array<Decomposition>({
     {"BatchNormalization", BatchNormalization},
     {.op_types = "GroupNormalization", .rule = GroupNormalization, .since = 21},
@@ -151,6 +187,8 @@ constexpr auto kNormalizationRows = std::to_array<Decomposition>({
     {"LayerNormalization RMSNormalization SimplifiedLayerNormalization", Normalization},
     {"LogSoftmax Softmax", Softmax},
     {"LpNormalization", LpNormalization},
+    {"MeanVarianceNormalization", MeanVarianceNormalization},
+    {"ReduceLogSumExp", ReduceLogSumExp},
     {"com.microsoft.SkipLayerNormalization com.microsoft.SkipSimplifiedLayerNormalization",
      SkipNormalization, 0b1001},
 });

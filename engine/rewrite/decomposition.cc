@@ -120,4 +120,23 @@ absl::StatusOr<std::optional<std::vector<Node*>>> InlineDefinition(NodeBuilder& 
   return nodes;
 }
 
+std::optional<std::string_view> DoubtAboutDefinition(const NodeBuilder& builder) {
+  const Node& node = builder.node();
+  const std::optional<DataType> type = builder.facts(builder.input(0)).type;
+  const bool is_integer = type && IsInteger(*type);
+  if (node.is("Attention")) {
+    const bool is_causal = node.Int("is_causal", 0) != 0;
+    if ((node.Float("softcap", 0) != 0 && (builder.input(3) != nullptr || is_causal)) ||
+        (is_causal && builder.input(4) != nullptr)) {
+      return "some versions of ONNX Runtime apply its mask otherwise";
+    }
+  }
+  if (node.is("Celu") && node.Float("alpha", 1) < 0) return "that is for a positive alpha";
+  if (node.is("Shrink") && is_integer) return "that rounds its attributes to integers";
+  if (node.is("Range") && is_integer && builder.facts(builder.input(2)).ints() != Ints{1}) {
+    return "that counts in float32, so a span of more than 16,777,216 may lose its last element";
+  }
+  return std::nullopt;
+}
+
 }  // namespace onnxmill

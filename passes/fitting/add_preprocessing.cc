@@ -55,9 +55,9 @@ absl::StatusOr<Value*> ImageInput(const Model& model, const PassOptions& options
                QuoteList(names), ".\nName the image with input=NAME.");
 }
 
-// Where an input has its channels: first or last, wherever 1, 3 or 4 are, or as many as there are
-// values.
-absl::StatusOr<int> ChannelAxisOf(const Value& input, size_t values) {
+// Where an input has its channels: first or last, wherever there are as many as there are values,
+// or else 1, 3 or 4.
+absl::StatusOr<int> ChannelAxisOf(const Value& input, size_t values, PassContext& context) {
   const onnx::TypeProto& type = input.declaration(Role::kInput)->proto.type();
   const auto refuse = [&](std::string_view why) {
     return Error(Reason::kCannotConvert, "the input ", Quote(input.name()), " is ",
@@ -73,19 +73,28 @@ absl::StatusOr<int> ChannelAxisOf(const Value& input, size_t values) {
   if (input.is_initializer() || input.is_output()) {
     return refuse("and has a default or is an output too.");
   }
-  for (const int axis : {1, 3}) {
+  const auto likelihood = [&](int axis) {
     const int64_t size = DimOf(&shape, axis).value_or(0);
-    if (size == 1 || size == 3 || size == 4) return axis;
-  }
-  for (const int axis : {1, 3}) {
-    if (values > 1 && std::cmp_equal(DimOf(&shape, axis).value_or(0), values)) return axis;
+    if (values > 1 && std::cmp_equal(size, values)) return 2;
+    return size == 1 || size == 3 || size == 4 ? 1 : 0;
+  };
+  if (likelihood(1) != likelihood(3)) return likelihood(1) > likelihood(3) ? 1 : 3;
+  if (likelihood(1) > 0) {
+    const bool are_last = std::ranges::any_of(input.uses(), [](const Use& use) {
+      return use.node->is("Transpose") && use.node->Ints("perm") == ChannelsMoved(3, 1);
+    });
+    context.Warn(absl::StrCat("the input ", Quote(input.name()),
+                              " could have its channels first or last, and is taken to have them ",
+                              are_last ? "last." : "first."));
+    return are_last ? 3 : 1;
   }
   return refuse(
       "which does not show where the channels are.\nFix their number with fix_shapes, and unless "
       "it is 1, 3 or 4, give a mean for each.");
 }
 
-absl::StatusOr<ImageForm> FormAskedFor(const Value& input, const PassOptions& options) {
+absl::StatusOr<ImageForm> FormAskedFor(const Value& input, PassContext& context) {
+  const PassOptions& options = context.options();
   const onnx::TypeProto::Tensor& type = input.declaration(Role::kInput)->proto.type().tensor_type();
   ImageForm form = {
       .pixel_type = options.String("type") == "uint8" ? DataType::kUint8 : DataType::kFloat,
@@ -95,7 +104,7 @@ absl::StatusOr<ImageForm> FormAskedFor(const Value& input, const PassOptions& op
       .mean = NumbersOf(options, "mean"),
       .deviation = NumbersOf(options, "std")};
   const size_t values = std::max(form.mean.size(), form.deviation.size());
-  ABSL_ASSIGN_OR_RETURN(form.normal_axis, ChannelAxisOf(input, values));
+  ABSL_ASSIGN_OR_RETURN(form.normal_axis, ChannelAxisOf(input, values, context));
   const int64_t channels = type.shape().dim(form.normal_axis).dim_value();
   if (values > 1 && std::cmp_not_equal(values, channels)) {
     return Error(Reason::kCannotConvert, "the input ", Quote(input.name()), " has ",
@@ -142,7 +151,7 @@ absl::Status AddPreprocessing(Model& model, PassContext& context) {
     return Error(Reason::kCannotConvert, "the input ", Quote(input->name()),
                  " has its preprocessing already.\nGive all options to one add_preprocessing.");
   }
-  ABSL_ASSIGN_OR_RETURN(const ImageForm form, FormAskedFor(*input, context.options()));
+  ABSL_ASSIGN_OR_RETURN(const ImageForm form, FormAskedFor(*input, context));
   model.ImportDefaultDomain();
   if (model.opset() < 7 || !model.training().empty()) {
     return Error(Reason::kCannotConvert,

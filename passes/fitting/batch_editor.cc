@@ -72,7 +72,7 @@ std::optional<BatchEditor::Change> BatchEditor::Spreading(int64_t rank, const Ba
 
 std::optional<BatchEditor::Change> BatchEditor::Repeating(const BatchPlace& place, Dim length) {
   const int64_t outer = place.outer.number().value_or(0);
-  if (size_ != 1 || outer < 1 || !length.is_number() || input_.graph().opset() < 11) {
+  if (size_ != 1 || outer < 1 || !length.is_number()) {
     return std::nullopt;
   }
   return [=, this, axis = place.axis](NodeBuilder& b, Value* value) {
@@ -96,14 +96,14 @@ BatchEditor::Change BatchEditor::ScalingEntry(int64_t length, int64_t index) {
   };
 }
 
-BatchEditor::Change BatchEditor::ResettingEntry(int64_t length, int64_t index) {
+BatchEditor::Change BatchEditor::ResettingEntry(int64_t length, int64_t index, int64_t number) {
   return [=](NodeBuilder& b, Value* sizes) {
     if (std::optional<Ints> known = b.facts(sizes).ints()) {
-      (*known)[index] = 1;
+      (*known)[index] = number;
       return b.Constant("shape", *known);
     }
     Value* others = b.Op("Mul", {sizes, b.Constant("others", Marking(length, index, 0, 1))});
-    return b.Op("Add", {others, b.Constant("one", Marking(length, index, 1, 0))});
+    return b.Op("Add", {others, b.Constant("entry", Marking(length, index, number, 0))});
   };
 }
 

@@ -45,9 +45,9 @@ class BatchEditor {
   std::optional<Change> Spreading(int64_t rank, const BatchPlace& place, Dim length);
   // Repeats each row of a value that has nothing but the batch on that axis, up to `length`.
   std::optional<Change> Repeating(const BatchPlace& place, Dim length);
-  // For a list of `length` sizes: one entry grows with the batch, or becomes 1.
+  // For a list of `length` sizes: one entry grows with the batch, or becomes `number`.
   Change ScalingEntry(int64_t length, int64_t index);
-  static Change ResettingEntry(int64_t length, int64_t index);
+  static Change ResettingEntry(int64_t length, int64_t index, int64_t number);
   static Change Reshaping(Ints shape);
 
   void ChangeInput(Node& node, size_t index, Change change);

@@ -1,6 +1,7 @@
 #include "passes/fitting/batch_tracer.h"
 
 #include <algorithm>
+#include <limits>
 #include <tuple>
 
 #include "base/text.h"
@@ -20,10 +21,10 @@ absl::Status MixesRows(const Node& node) {
       "axis, or has none, name each that has one with input=NAME:AXIS.");
 }
 
-absl::Status CannotFollow(const Node& node, std::string_view why) {
+absl::Status CannotFollow(const Node& node, std::string_view why,
+                          std::string_view remedy = "fix_shapes or simplify") {
   return Error(Reason::kCannotConvert, "the batch cannot be followed through ", node.Describe(),
-               ": ", why,
-               ".\nPut fix_shapes or simplify first, or export the model with a dynamic batch.");
+               ": ", why, ".\nPut ", remedy, " first, or export the model with a dynamic batch.");
 }
 
 absl::Status LacksSizes(const Node& node) { return CannotFollow(node, "its sizes are not known"); }
@@ -91,6 +92,9 @@ absl::StatusOr<std::optional<BatchTracer::Change>> BatchTracer::Bringing(
     }
     change = editor_.Spreading(std::ssize(*dims), place, size);
   } else if (own->axis == place.axis && size == 1 && length.value_or(1) != 1) {
+    if (reader.graph().opset() < 11) {
+      return CannotFollow(reader, "repeating its rows takes opset 11", "convert_opset(version=11)");
+    }
     change = editor_.Repeating(place, *length);
   } else if (own == place) {
     return std::nullopt;
@@ -135,10 +139,11 @@ absl::Status BatchTracer::Follow(Node& node) {
     return FollowReshape(node);
   }
   if (!map) {
-    return CannotFollow(node, "there is no rule for it, or its ranks or parameters are not known");
+    return CannotFollow(node, "there is no rule for it, or its ranks or parameters are not known",
+                        "simplify or lower_operators");
   }
   ABSL_RETURN_IF_ERROR(FollowAxes(node, *map));
-  return AdjustSizes(node);
+  return node.is("Slice") ? AdjustEnd(node) : AdjustSizes(node);
 }
 
 absl::Status BatchTracer::FollowAxes(Node& node, const AxisMap& map) {
@@ -214,7 +219,7 @@ absl::Status BatchTracer::AdjustSizes(Node& node) {
   if (expands) {
     index -= std::max<int64_t>(*rank - *length, 0);
     if (index < 0 || (sizes.content && (*sizes.content)[index] == 1)) return absl::OkStatus();
-    editor_.ChangeInput(node, operand, BatchEditor::ResettingEntry(*length, index));
+    editor_.ChangeInput(node, operand, BatchEditor::ResettingEntry(*length, index, 1));
     return absl::OkStatus();
   }
   if (node.attribute("axes") != nullptr) {
@@ -222,6 +227,19 @@ absl::Status BatchTracer::AdjustSizes(Node& node) {
     index = std::ranges::find(axes, index) - axes.begin();
   }
   if (index < *length) editor_.ChangeInput(node, operand, editor_.ScalingEntry(*length, index));
+  return absl::OkStatus();
+}
+
+// A Slice that ends where the fixed batch does.
+absl::Status BatchTracer::AdjustEnd(Node& slice) {
+  constexpr int64_t kFarEnd = std::numeric_limits<int32_t>::max();
+  const std::optional<BatchPlace> place = PlaceOf(slice.optional_output(0));
+  const auto cuts = CutsOf(slice, analysis_).value_or(std::vector<SliceAxis>());
+  for (int64_t index = 0; place && index < std::ssize(cuts); ++index) {
+    if (cuts[index].axis != place->axis || cuts[index].end.number() >= kFarEnd) continue;
+    if (analysis_.Of(slice.optional_input(2)).type != DataType::kInt64) return MixesRows(slice);
+    editor_.ChangeInput(slice, 2, BatchEditor::ResettingEntry(std::ssize(cuts), index, kFarEnd));
+  }
   return absl::OkStatus();
 }
 

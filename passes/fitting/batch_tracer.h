@@ -37,6 +37,7 @@ class BatchTracer {
   absl::Status FollowIf(Node& node);
   absl::Status FollowLoop(Node& node);
   absl::Status AdjustSizes(Node& node);
+  absl::Status AdjustEnd(Node& slice);
 
   // Where `dims` can have a batch that comes after `before` elements, the most likely place first.
   std::vector<BatchPlace> PlacesIn(const Dims& dims, Dim before) const;

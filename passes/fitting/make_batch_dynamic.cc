@@ -126,10 +126,12 @@ absl::Status NameTheBatch(Graph& graph, const BatchTracer& tracer, const Analysi
       for (int64_t axis = 0;
            DeclaredDim& dim : *MutableShape(*entry.proto.mutable_type())->mutable_dim()) {
         if (place && place->axis == axis) {
-          const std::optional<int64_t> whole = analysis.Of(entry.value).size(axis);
-          dim.clear_value();
-          if (whole) {
+          if (const std::optional<int64_t> whole = analysis.Of(entry.value).size(axis)) {
             dim.set_dim_param(whole == size ? name : absl::StrCat(*whole / size, "*", name));
+          } else if (size == 1 && !dim.dim_param().empty()) {
+            dim.set_dim_param(absl::StrCat(dim.dim_param(), "*", name));
+          } else {
+            dim.clear_value();
           }
         } else if (role == Role::kInput && dim.dim_param() == name) {
           return Error(Reason::kCannotConvert, "the input ", Quote(entry.value->name()),
@@ -141,6 +143,32 @@ absl::Status NameTheBatch(Graph& graph, const BatchTracer& tracer, const Analysi
     }
   }
   return absl::OkStatus();
+}
+
+// What depends on no input's row is computed once for the whole batch.
+void WarnOfWhatIsShared(const Model& model, const BatchTracer& tracer, PassContext& context) {
+  std::vector<std::string> outputs;
+  for (const Value* output : model.graph().outputs()) {
+    if (!tracer.PlaceOf(output)) outputs.push_back(output->name());
+  }
+  if (!outputs.empty()) {
+    context.Warn(absl::StrCat(QuoteList(outputs),
+                              " would be the same for each row, so the model "
+                              "still gives that once, as it did for the fixed batch."));
+  }
+  std::vector<std::string> draws;
+  for (const Node& node : model.AllNodes()) {
+    const Value* output = node.optional_output(0);
+    const bool is_idle = node.is("Dropout") && node.optional_input(2) == nullptr;
+    if (Has(node, kRandom) && !is_idle && output != nullptr && !tracer.PlaceOf(output)) {
+      draws.push_back(output->name());
+    }
+  }
+  if (!draws.empty()) {
+    context.Warn(
+        absl::StrCat("all rows share the random numbers in ", QuoteList(draws),
+                     ". For each to have its own, export the model with a dynamic batch."));
+  }
 }
 
 absl::Status MakeBatchDynamic(Model& model, PassContext& context) {
@@ -173,6 +201,7 @@ absl::Status MakeBatchDynamic(Model& model, PassContext& context) {
     if (place && place->outer == 1) context.interface().batch_axes[value->name()] = place->axis;
   }
   ABSL_RETURN_IF_ERROR(NameTheBatch(model.graph(), tracer, analysis, size, context));
+  WarnOfWhatIsShared(model, tracer, context);
   editor.Apply(context);
   for (Graph* graph : model.AllGraphs()) ForgetFixedSizes(*graph, tracer);
   context.Count("inputs_freed", inputs.size());
@@ -187,7 +216,8 @@ PassDescriptor MakeBatchDynamicPass() {
       .summary = "Free a batch whose size was fixed at export.",
       .details =
           "It follows the batch from the inputs through the graph, so each row gives what it gave "
-          "alone. It adjusts the sizes in Reshape, Expand and Resize, and gives each row its copy "
+          "alone. It adjusts the sizes in Reshape, Expand, Resize and Slice, and gives each row "
+          "its copy "
           "of constants such as a class token or a recurrent state. A model that mixes its rows is "
           "refused, naming the node, and so is one with an operator that it has no rule for. "
           "--verify compares batches of three samples with three single runs. Functions are "

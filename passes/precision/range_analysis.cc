@@ -238,14 +238,6 @@ class RangeAnalysis {
   ValueSet norms_;              // The steps from a square to the epsilon that is added to it.
 };
 
-std::optional<Tensor> ContentOf(const Value& value) {
-  const Node* producer = value.producer();
-  const Attribute* fill = producer != nullptr && producer->is("ConstantOfShape")
-                              ? producer->attribute("value")
-                              : nullptr;
-  return fill != nullptr && !fill->tensors.empty() ? fill->tensors.front() : value.stored();
-}
-
 }  // namespace
 
 absl::StatusOr<ValueSet> KeepOutOfRangeArithmetic(const Model& model, const Analysis& analysis,
@@ -255,7 +247,7 @@ absl::StatusOr<ValueSet> KeepOutOfRangeArithmetic(const Model& model, const Anal
   std::vector<PayloadPtr> payloads;
   for (const Graph* graph : model.AllGraphs()) {
     for (const Value* value : graph->values()) {
-      const std::optional<Tensor> content = ContentOf(*value);
+      const std::optional<Tensor> content = value->stored_or_fill();
       if (content && !content->is_big()) {
         ABSL_ASSIGN_OR_RETURN(const Magnitude size, MagnitudeOf(*content));
         ranges.ExamineConstant(*value, size);

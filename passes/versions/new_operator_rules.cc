@@ -2,11 +2,9 @@
 // ONNX's own definitions, which serve all others, are longer and suit runtimes less.
 
 #include <array>
-#include <cfloat>
 #include <utility>
 
 #include "engine/rewrite/decomposition.h"
-#include "engine/tensor/kernels.h"
 #include "passes/versions/opset_rules.h"
 
 namespace onnxmill {
@@ -26,24 +24,11 @@ absl::Status LayerNormalizationInOneType(Crossing& c) {
   return absl::OkStatus();
 }
 
-// By ONNX's definition, a row that a boolean mask hides altogether comes out as NaN. Runtimes give
-// numbers, because they add the lowest finite number for the mask, and so does this.
 absl::Status AttentionByDefinition(Crossing& c) {
-  Node& node = c.node();
-  const bool is_causal = node.Int("is_causal", 0) != 0;
-  const bool has_mask = c.input(3) != nullptr;
-  if ((node.Float("softcap", 0) != 0 && (has_mask || is_causal)) ||
-      (is_causal && c.input(4) != nullptr)) {
-    c.Warn(
-        "it is written out as ONNX defines it, and some versions of ONNX Runtime apply its mask "
-        "otherwise");
+  if (const auto doubt = DoubtAboutDefinition(c)) {
+    c.Warn(absl::StrCat("it is written out as ONNX defines it, and ", *doubt));
   }
-  if (c.facts(c.input(3)).type == DataType::kBool) {
-    const bool is_half = c.facts(c.input(0)).type == DataType::kFloat16;
-    ABSL_ASSIGN_OR_RETURN(Value * lowest, c.Scalar("hidden", is_half ? -kMaxFloat16 : -FLT_MAX));
-    ABSL_ASSIGN_OR_RETURN(Value * zero, c.Scalar("seen", 0));
-    node.set_input(3, c.Op("Where", {c.input(3), zero, lowest}));
-  }
+  ABSL_RETURN_IF_ERROR(SoftenAttentionMask(c));
   return c.UseDefinition(Refuse("the operator is new there"));
 }
 

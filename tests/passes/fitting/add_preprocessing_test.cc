@@ -54,6 +54,19 @@ TEST_F(AddPreprocessing, SamplesMayBePixelsOrNormalized) {
   EXPECT_EQ(found.samples(), 2);
 }
 
+TEST_F(AddPreprocessing, FindsTheChannelsOfALowImage) {
+  const PassRun four_rows =
+      Add("mean=1, mean=2, mean=3", "g (float[1,4,8,3] x) => (float[1,4,8,3] y) { y = Neg(x) }");
+  EXPECT_THAT(GraphText(four_rows.model), ::testing::HasSubstr("uint8[1,4,8,3] x"));
+  EXPECT_THAT(four_rows.warnings, ::testing::IsEmpty());
+  EXPECT_THAT(
+      Add("",
+          "g (float[1,3,8,3] x) => (float[1,3,3,8] y) { y = Transpose <perm = [0, 3, 1, 2]> (x) }"),
+      Warns("taken to have them last"));
+  EXPECT_THAT(Add("", "g (float[1,3,8,3] x) => (float[1,3,8,3] y) { y = Neg(x) }"),
+              Warns("taken to have them first"));
+}
+
 TEST_F(AddPreprocessing, RefusesWhatCannotBeRight) {
   EXPECT_THAT(Add("std=0"), Fails(Reason::kBadOption, "std cannot be 0"));
   EXPECT_THAT(Add("mean=1, mean=2"), Fails(Reason::kCannotConvert, "has 3 channels"));

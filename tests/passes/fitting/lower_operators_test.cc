@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <random>
 
 #include "absl/strings/str_join.h"
@@ -56,6 +57,62 @@ TEST(LowerOperators, AnActivationNeedsNoNewerOpset) {
           << text;
     }
   }
+}
+
+TEST(LowerOperators, LogSumExpDoesNotOverflow) {
+  for (const auto& [opset, node] : std::to_array<std::pair<int, std::string_view>>({
+           {11, "<axes = [1]> (far)"},
+           {13, "<axes = [-1], keepdims = 0> (far)"},
+           {13, "(far)"},
+           {18, "(far, axes)"},
+           {18, "<keepdims = 0> (far)"},
+       })) {
+    EXPECT_THAT(RunPass("lower_operators(op=ReduceLogSumExp)",
+                        WithRuntimeDomain(absl::StrCat(R"(g (float[2,3] x) => (float[?,?] y)
+          <float[2,1] offset = {800, -1000}, int64[1] axes = {1}, int64[2] column = {-1, 1}> {
+            far = Add(x, offset)  s = ReduceLogSumExp )",
+                                                       node, "  y = Reshape(s, column) }"),
+                                          opset),
+                        kReordered),
+                Counts("nodes_lowered", 1));
+  }
+}
+
+TEST(LowerOperators, KeepsTheVarianceOfValuesFarFromZero) {
+  EXPECT_THAT(RunPass("lower_operators(op=MeanVarianceNormalization)", R"(
+    g (float[1,2,3,3] x) => (float[1,2,3,3] y) <float offset = {300}> { far = Add(x, offset)  y = MeanVarianceNormalization(far) })",
+                      {.tolerance = 1e-3}),
+              Counts("nodes_lowered", 1));
+}
+
+TEST(LowerOperators, ARowThatIsMaskedAltogetherStaysFinite) {
+  const PassRun run =
+      RunPass("lower_operators(op=Attention)", R"(<ir_version: 11, opset_import: ["" : 23]>
+    g (float[1,1,2,4] x) => (bool[1,1,2,4] y) <bool[2,2] mask = {0, 0, 1, 0}> { a = Attention(x, x, x, mask)  y = IsNaN(a) })");
+  EXPECT_THAT(run, Counts("nodes_lowered", 1));
+}
+
+TEST(LowerOperators, WarnsWhereADefinitionDiffersFromTheKernel) {
+  EXPECT_THAT(RunPass("lower_operators(op=Celu)",
+                      "g (float[4] x) => (float[4] y) { y = Celu <alpha = -2.0> (x) }",
+                      {.same_outputs = false}),
+              Warns("for a positive alpha"));
+}
+
+TEST(LowerOperators, ACastKeepsTheAttributesOfItsCastLike) {
+  EXPECT_THAT(
+      GraphText(RunPass("lower_operators(op=CastLike)", R"(<ir_version: 10, opset_import: ["" : 21]>
+    g (float[4] x) => (float[4] y) { like = Cast <to = 19> (x)  a = CastLike <saturate = 0> (x, like)  y = Cast <to = 1> (a) })")
+                    .model),
+      AllOf(HasSubstr("saturate"), Not(HasSubstr("CastLike"))));
+}
+
+// ONNX Runtime's own Einsum crashes on one, so only the result is run at that size.
+TEST(LowerOperators, AnEinsumTakesAnEmptyBatch) {
+  const PassRun run = RunPass("lower_operators(op=Einsum)", R"(
+    g (float[n,2,3] x, float[2,3] w) => (float[n] y) { y = Einsum <equation = "nij,ij->n"> (x, w) })",
+                              kReordered);
+  EXPECT_THAT(RunPass("check", run.model, {.dynamic_size = 0}), IsUnchanged());
 }
 
 TEST(LowerOperators, ReachesIntoSubgraphsAndFunctions) {

@@ -54,6 +54,61 @@ TEST_F(MakeBatchDynamic, GivesEachRowItsConstants) {
       all, h = GRU <hidden_size = 1> (x, w, r, , , start) })");
 }
 
+TEST_F(MakeBatchDynamic, SpreadsAConstantThatDecidesTheShapeOfTheResult) {
+  for (const std::string_view node : {"com.microsoft.SkipLayerNormalization(a, x, g)",
+                                      "LayerNormalization(a, x)", "Gemm(a, w, x)"}) {
+    ExpectFreed(absl::StrCat(R"(<ir_version: 8, opset_import: ["" : 17, "com.microsoft" : 1]>
+      g (float[1,2] x) => (float[1,2] y) <float[1,2] a = {1, 3}, float[2] g = {1, 2}, float[2,2] w = {1, 2, 3, 4}> {
+        n = )",
+                             node, "  y = Add(n, x) }"));
+  }
+}
+
+TEST_F(MakeBatchDynamic, ASliceOfTheWholeBatchStaysOne) {
+  ExpectFreed(
+      R"(g (float[1,4] x) => (float[1,2] y) <int64[2] start = {0, 1}, int64[2] end = {1, 3}> {
+    y = Slice(x, start, end) })");
+  EXPECT_THAT(RunPass("make_batch_dynamic", R"(g (float[2,4] x) => (float[1,4] y)
+    <int64[1] start = {0}, int64[1] end = {1}> { y = Slice(x, start, end) })"),
+              Fails(Reason::kCannotConvert, "mixes the rows"));
+}
+
+TEST_F(MakeBatchDynamic, IndicesHaveToCoverTheAxisOfTheBatch) {
+  ExpectFreed(R"(g (float[1,2,3] x) => (float[1,1,2] y) <int64[1,1,2] at = {2, 0}> {
+    y = GatherElements <axis = 2> (x, at) })");
+  for (const std::string_view node :
+       {"GatherElements <axis = 1> (rows, at)", "ScatterElements <axis = 1> (rows, at, new)"}) {
+    EXPECT_THAT(RunPass("make_batch_dynamic", absl::StrCat(R"(g (float[1,4,3] x) => (float[?,?] y)
+      <int64[2] s = {4, 3}, int64[2,1] at = {2, 0}, float[2,1] new = {5, 6}> { rows = Reshape(x, s)  y = )",
+                                                           node, "}")),
+                Fails(Reason::kCannotConvert, "mixes the rows"));
+  }
+}
+
+TEST_F(MakeBatchDynamic, TheDiagonalOfAConstantHasRowsOfItsOwn) {
+  EXPECT_THAT(RunPass("make_batch_dynamic",
+                      R"(g (float[2] x) => (float[2] y) <float[2,2] k = {1, 2, 3, 4}> {
+    d = Einsum <equation = "ii->i"> (k)  y = Add(x, d) })"),
+              Fails(Reason::kCannotConvert, "the same for each row"));
+}
+
+TEST_F(MakeBatchDynamic, WarnsOfNoiseAndOutputsThatRowsShare) {
+  EXPECT_THAT(
+      RunPass("make_batch_dynamic", R"(g (float[1,4] x) => (float[1,4] y, float[1,4] mask) {
+    noise = RandomNormal <shape = [1, 4]> ()  y = Add(x, noise)  s = Shape(x)  mask = ConstantOfShape(s) })",
+              {.same_outputs = false}),
+      AllOf(Warns("share the random numbers in \"noise\""), Warns("\"mask\" would be the same")));
+}
+
+TEST_F(MakeBatchDynamic, NamesAnAxisThatHoldsTheBatchAndMore) {
+  EXPECT_THAT(GraphText(RunPass("make_batch_dynamic",
+                                R"(g (float[1,n,4] x) => (float[n,4] y) <int64[2] s = {-1, 4}> {
+    y = Reshape(x, s) })",
+                                {.dynamic_size = 1})
+                            .model),
+              ::testing::HasSubstr("n*batch"));
+}
+
 TEST_F(MakeBatchDynamic, FollowsLoopsBranchesAndFunctions) {
   ExpectFreed(R"(<ir_version: 8, opset_import: ["" : 17, "own" : 1]>
     g (float[1,4] x, bool flag) => (float[1,4] y) <int64 turns = {2}, bool yes = {1}, float[1,4] zero = {0, 0, 0, 0}, float[1,4] sum> {

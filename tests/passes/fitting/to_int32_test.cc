@@ -41,11 +41,47 @@ TEST(ToInt32, ClampsTheBoundsOfASlice) {
 
 TEST(ToInt32, AConstantThatDoesNotFitKeepsItsArithmetic) {
   const std::string_view text = R"(
-    g (int64[4] x) => (float[4] y) <int64 prime = {6364136223}, int64 buckets = {1000}, int64 one = {1}> {
+    g (int64[4] x, int64[4] other) => (float[4] y, int64[4] z) <int64 prime = {6364136223}, int64 buckets = {1000}, int64 one = {1}> {
+      z = Add(other, one)
       next = Add(x, one)  mixed = Mul(next, prime)  bucket = Mod(mixed, buckets)  y = Cast <to = 1> (bucket) })";
   EXPECT_THAT(RunPass("to_int32", text),
               AllOf(Warns("int32 cannot hold \"prime\""), Counts("constants_too_large", 1),
                     Counts("nodes_converted", 1)));
+}
+
+TEST(ToInt32, WhatMeetsALargeConstantIsNotNarrowedOnItsWay) {
+  for (
+      const std::string_view nodes : {
+          "a = Mul(x, factor)  b = Add(a, one)  y = Mod(b, prime)",
+          R"(a = If(c) <then_branch = p () => (int64[4] u) { u = Mul(x, factor) },
+                         else_branch = q () => (int64[4] v) { v = Neg(x) }>  y = Mod(a, prime))",
+          R"(a = Mul(x, factor)  y = Loop(one, , a) <body = b (int64 i, bool d, int64[4] s) => (bool e, int64[4] t) {
+                e = Identity(d)  t = Mod(s, prime) }>)",
+      }) {
+    EXPECT_THAT(RunPass("to_int32", absl::StrCat(R"(g (int64[4] x, bool c) => (int64[4] y)
+      <int64 factor = {1103515245}, int64 one = {1}, int64 prime = {4294967311}> {)",
+                                                 nodes, "}")),
+                Warns("int32 cannot hold \"prime\""));
+  }
+}
+
+TEST(ToInt32, FindsLargeConstantsThatAreNotStoredAsInt64) {
+  for (const std::string_view node :
+       {"Cast <to = 7> (real)", "Pow(two, forty)",
+        "ai.onnx.ml.LabelEncoder <keys_int64s = [1], values_int64s = [5000000000]> (x)"}) {
+    EXPECT_THAT(RunPass("to_int32",
+                        absl::StrCat(R"(<ir_version: 8, opset_import: ["" : 17, "ai.onnx.ml" : 3]>
+      g (int64[4] x) => (int64[4] y) <float real = {1e10}, int64 two = {2}, int64 forty = {40}> {
+        large = )",
+                                     node, "  y = Add(large, x) }")),
+                Warns("int32 cannot hold \"large\""));
+  }
+}
+
+TEST(ToInt32, AFarEndStaysEmptyGoingBackwards) {
+  EXPECT_THAT(RunPass("to_int32", R"(g (float[n] x) => (float[?] y)
+    <int64[1] last = {-1}, int64[1] end = {10000000000}, int64[1] axis = {0}> { y = Slice(x, last, end, axis, last) })"),
+              Counts("bounds_clamped", 1));
 }
 
 TEST(ToInt32, ReachesIntoLoopsAndFunctions) {
