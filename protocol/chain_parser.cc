@@ -166,9 +166,11 @@ absl::StatusOr<Chain> ParseChain(std::string_view text) {
 
 absl::StatusOr<Chain> ParseChainFile(std::string_view content) {
   ABSL_ASSIGN_OR_RETURN(std::string text, Decoded(content));
-  if (!IsUtf8(text)) return NotUtf8();
   absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}}, &text);
-  return ChainParser(text, /*has_lines=*/true).Parse();
+  ABSL_ASSIGN_OR_RETURN(Chain chain, ChainParser(text, /*has_lines=*/true).Parse());
+  // A comment may be in any encoding.
+  if (!IsUtf8(FormatChain(chain))) return NotUtf8();
+  return chain;
 }
 
 std::string FormatChain(const Chain& chain) {

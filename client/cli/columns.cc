@@ -20,11 +20,14 @@ size_t WidthOf(std::string_view text) {
 std::vector<size_t> ColumnWidths(const Rows& rows, size_t room) {
   std::vector<size_t> widths;
   std::vector<size_t> longest_words;
+  std::vector<size_t> below_heading;
   for (const std::vector<std::string>& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
     longest_words.resize(widths.size());
+    below_heading.resize(widths.size());
     for (size_t i = 0; i < row.size(); ++i) {
       widths[i] = std::min(room, std::max(widths[i], WidthOf(row[i])));
+      if (&row != &rows.front()) below_heading[i] = std::max(below_heading[i], WidthOf(row[i]));
       for (const std::string_view word : absl::StrSplit(row[i], ' ')) {
         longest_words[i] = std::max(longest_words[i], WidthOf(word));
       }
@@ -44,6 +47,9 @@ std::vector<size_t> ColumnWidths(const Rows& rows, size_t room) {
   };
   shrink([&](size_t i) { return std::max(longest_words[i], kComfortable); });
   shrink([&](size_t /*column*/) { return kComfortable; });
+  shrink([&](size_t i) {
+    return std::min(std::max(longest_words[i], below_heading[i]), kComfortable);
+  });
   shrink([&](size_t i) { return std::min(longest_words[i], kComfortable); });
   shrink([](size_t /*column*/) { return size_t{1}; });
   return widths;
@@ -57,7 +63,8 @@ std::vector<std::string> LinesOf(const std::vector<std::string>& row,
     if (row[i].empty()) continue;
     bool overhangs = false;
     size_t line = top;
-    for (const std::string& piece : Wrap(row[i], widths[i])) {
+    const std::vector<std::string> pieces = Wrap(row[i], widths[i]);
+    for (const std::string& piece : pieces) {
       const size_t width = WidthOf(piece);
       overhangs |= width > widths[i];
       // A word that would pass the edge moves left, in the first line that has room for that.
@@ -65,6 +72,8 @@ std::vector<std::string> LinesOf(const std::vector<std::string>& row,
       while (line < lines.size() && !lines[line].empty() && WidthOf(lines[line]) + kGap > column) {
         ++line;
       }
+      // Once a cell has moved down, the rest of the row follows it.
+      if (&piece == &pieces.front()) top = line;
       lines.resize(std::max(lines.size(), line + 1));
       absl::StrAppend(&lines[line], std::string(column - WidthOf(lines[line]), ' '), piece);
       ++line;

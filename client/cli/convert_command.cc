@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/numbers.h"
 #include "base/duration.h"
 #include "base/size.h"
 #include "base/text.h"
@@ -17,6 +18,7 @@
 #include "client/cli/summary.h"
 #include "client/cli/tables.h"
 #include "client/cli/terminal.h"
+#include "files/location.h"
 
 namespace onnxmill::cli {
 namespace {
@@ -100,6 +102,12 @@ JobPaths PathsOf(const ConvertFlags& flags) {
   for (const v1::OutputSettings& result : results) {
     paths.others.push_back(flags.output.parent_path() / result.base_name());
     paths.others.push_back(flags.output.parent_path() / result.data_name());
+    // Of the data files after the first, only those matter that a report could be named like.
+    for (const std::string& report : {flags.report.native(), flags.html.native()}) {
+      size_t index = 0;
+      if (!absl::SimpleAtoi(report.substr(report.rfind('_') + 1), &index)) continue;
+      paths.others.push_back(flags.output.parent_path() / DataFileName(result.data_name(), index));
+    }
   }
   for (const std::string_view chain : chains) {
     if (const auto name = ChainFileName(chain)) paths.others.emplace_back(*name);

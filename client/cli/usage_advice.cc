@@ -25,11 +25,13 @@ std::string ShellWord(std::string_view text) {
              : "'" + absl::StrReplaceAll(word, {{"'", "'\\''"}}) + "'";
 }
 
-// `arguments` have the input and the output, in that order, or else flags.
+// `arguments` have the input and the output, in that order. What follows a flag may be its value,
+// and a wrong guess would have the user write over the input.
 std::string ConvertAdvice(std::span<const std::string> arguments, std::string_view chain) {
   std::vector<std::string> files;
   for (const std::string& argument : arguments) {
-    if (!argument.starts_with('-')) files.push_back(ShellWord(argument));
+    if (argument.starts_with('-')) break;
+    files.push_back(ShellWord(argument));
   }
   return absl::StrCat("\nDid you mean: onnxmill convert ", files.empty() ? "IN" : files[0], " -o ",
                       files.size() < 2 ? "OUT" : files[1], " -p ", chain);

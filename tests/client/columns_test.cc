@@ -22,6 +22,15 @@ TEST(Columns, WrapTextAndLetALongNameOverhang) {
             name + "\n" + std::string(76, ' ') + "1234\nb" + std::string(75, ' ') + "5\n");
 }
 
+TEST(Columns, WrapAHeadingBeforeACellAndKeepARowTogether) {
+  const std::string name(56, 'n');
+  const std::string table =
+      FormatTable({{"model", "size", "share", "RMS error", "cosine", "top class", "one run"},
+                   {name, "32.4 KiB", "99.9%", "0.00051", "1.00000", "100%", "0.00751 ms"}});
+  EXPECT_THAT(table, ::testing::ContainsRegex(
+                         name + "\n +32.4 KiB +99.9% +0.00051 +1.00000 +100% +0.00751 ms\n"));
+}
+
 TEST(Columns, FitTheTerminalWithEveryWordWhole) {
   std::mt19937 random(1);
   for (int round = 0; round < 1000; ++round) {

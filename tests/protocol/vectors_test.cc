@@ -93,6 +93,11 @@ TEST(ChainFile, MayBeUtf16InEitherOrder) {
   EXPECT_THAT(ParseChainFile("\xFF\xFE\x01\xD8\x20\x20"), Fails(Reason::kBadUsage, "UTF-8"));
 }
 
+TEST(ChainFile, OnlyACommentMayBeInAnotherEncoding) {
+  EXPECT_EQ(FormatChain(Must(ParseChainFile("# caf\xE9\nb # \xE9"))), "b");
+  EXPECT_THAT(ParseChainFile("b(k=caf\xE9)"), Fails(Reason::kBadUsage, "UTF-8"));
+}
+
 TEST(ChainFile, AnErrorNamesItsLine) {
   EXPECT_THAT(ParseChainFile("a\n# b\nc d\ne"), Fails(Reason::kBadUsage, "at \"d\", in line 3"));
 }

@@ -2,7 +2,8 @@
 
 import codecs
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from numbers import Real
 from pathlib import Path
 
 from onnxmill._errors import Error, error, file_errors, quote
@@ -38,6 +39,11 @@ Chain = str | Pass | Iterable[str | Pass]
 
 
 def to_messages(passes: Chain) -> list[job_pb2.Pass]:
+    if isinstance(passes, Mapping):
+        raise error(
+            "BAD_USAGE",
+            'a chain cannot be a dict.\nGive options as in Pass("quantize_weights", bits=4).',
+        )
     chain: list[job_pb2.Pass] = []
     try:
         for step in [passes] if isinstance(passes, str | Pass) else passes:
@@ -62,7 +68,11 @@ def _read(text: str) -> list[job_pb2.Pass]:
     if len(content) > _MAX_FILE_BYTES:
         raise error("BAD_USAGE", f"{quote(name)} has more than the 1 MiB that a chain file may.")
     is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    lines = re.sub("\r\n?", "\n", content.decode("utf-16" if is_wide else "utf-8-sig"))
+    # A comment may be in any encoding.
+    decoded = (
+        content.decode("utf-16") if is_wide else content.decode("utf-8-sig", "surrogateescape")
+    )
+    lines = re.sub("\r\n?", "\n", decoded)
     try:
         return list(_Parser(lines, has_lines=True).passes())
     except Error as failure:
@@ -87,7 +97,7 @@ def _to_message(step: Pass) -> job_pb2.Pass:
     message = job_pb2.Pass(name=step.name)
     for key, values in step.options.items():
         for value in values if isinstance(values, list | tuple) else [values]:
-            if not isinstance(value, _Value):
+            if not isinstance(value, str | Real):
                 raise error(
                     "BAD_USAGE",
                     f"the option {key} of {step.name} is {quote(repr(value))}.\n"

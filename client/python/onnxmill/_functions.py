@@ -102,7 +102,7 @@ def apply(
     with _call(on_progress) as show, _folder() as folder:
         if isinstance(model, str | os.PathLike):
             raise error("BAD_USAGE", "apply takes a model in memory.\nFor a path, call convert.")
-        if "variants" in options:
+        if options.get("variants"):
             raise error("BAD_USAGE", "apply returns one model.\nFor variants, call convert.")
         target = folder / "result.onnx"
         with _as_file(model) as path:
@@ -163,7 +163,7 @@ def verify(
     """
     start = Start(
         task=job_pb2.TASK_COMPARE,
-        verify=to_request(limits or True),
+        verify=to_request(True if limits in (None, False) else limits),
         trials=Trials(dims=dims, seed=seed, run_memory_bytes=run_memory_bytes),
     )
     with _call(on_progress) as show, contextlib.ExitStack() as stack:

@@ -1,6 +1,7 @@
 """Takes a ModelProto of any size to files and back, by protobuf's reflection and without onnx."""
 
 import math
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -29,7 +30,8 @@ def save(model: Any, path: Path) -> None:
     """With a data file beside it, if one message cannot hold it."""
     with file_errors("write", path):
         if (content := _serialized(model)) is None:
-            with path.with_name(f"{path.name}.data").open("wb") as data:
+            # Tensors that were never loaded still name a data file, which must not be this one.
+            with path.with_name(f"{uuid.uuid4().hex}.data").open("wb") as data:
                 _copy_without_weights(model, graph := type(model)(), data)
             content = _serialized(graph, is_worth_trying=True)
         if content is None:

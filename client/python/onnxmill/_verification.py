@@ -43,6 +43,12 @@ class Verify:
 
 
 def to_request(verify: bool | Verify) -> verification_pb2.Verify | None:
+    if not isinstance(verify, Verify) and verify not in (None, False, True):
+        raise error(
+            "BAD_USAGE",
+            f"the limits of a verification cannot be of the type {type(verify).__name__}.\n"
+            "Give True, or a Verify such as Verify(max_error=1e-3).",
+        )
     if not verify:
         return None
     limits = asdict(verify if isinstance(verify, Verify) else Verify())

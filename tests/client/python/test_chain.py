@@ -22,6 +22,14 @@ def vectors(name):
     return json.loads((SOURCE / "tests" / "vectors" / f"{name}.json").read_text())
 
 
+def test_only_a_comment_may_be_in_another_encoding(tmp_path):
+    (path := tmp_path / "chain").write_bytes(b"# caf\xe9\nb # \xe9")
+    assert [step.name for step in to_messages(f"@{path}")] == ["b"]
+    path.write_bytes(b"b(k=caf\xe9)")
+    with fails_with("BAD_USAGE", "UTF-8"):
+        to_messages(f"@{path}")
+
+
 @pytest.mark.parametrize("case", vectors("chains"), ids=repr)
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
 def test_the_shared_chains(case, encoding, tmp_path):

@@ -106,6 +106,42 @@ def test_apply_takes_a_model_past_2_gib():
         assert hash(after.raw_data) == hash(before.raw_data)
 
 
+@here
+def test_apply_does_not_take_its_own_data_file_for_one_that_was_not_loaded(monkeypatch):
+    weights = [numpy_helper.from_array(np.full(512, n, np.float32), f"w{n}") for n in (1, 2)]
+    onnx.external_data_helper.set_external_data(weights[1], "model.onnx.data", 0, 2048)
+    weights[1].ClearField("raw_data")
+    output = helper.make_tensor_value_info("y", TensorProto.FLOAT, [512])
+    nodes = [helper.make_node("Add", ["w1", "w2"], ["y"])]
+    model = helper.make_model(helper.make_graph(nodes, "g", [], [output], weights))
+    monkeypatch.setattr(_protos, "_MANY_WEIGHTS", 1)
+    with fails_with("MISSING_DATA_FILE", "Load it with its external data"):
+        onnxmill.apply(model, "check")
+
+
+@here
+def test_no_argument_is_dropped_without_a_word(source, target):
+    for limits in ({"max_error": 1e-9}, {}, 1e-9, list(batches(1))):
+        with fails_with("BAD_USAGE", "Give True, or a Verify"):
+            onnxmill.convert(source, target, "to_float16", verify=limits)
+        with fails_with("BAD_USAGE", "Give True, or a Verify"):
+            onnxmill.verify(source, source, limits)
+    with fails_with("BAD_USAGE", "cannot be a dict"):
+        onnxmill.convert(source, target, {"quantize_weights": {"bits": 4}})
+    with pytest.warns(onnxmill.ConversionWarning, match="samples is empty"):
+        onnxmill.verify(source, source, samples=[])
+    assert onnxmill.verify(source, source, samples=None).ok
+
+
+@here
+def test_numbers_may_be_of_numpy_s_further_types(source, target):
+    bfloat16 = helper.tensor_dtype_to_np_dtype(TensorProto.BFLOAT16)
+    sample = {"h0": np.ones((2, 512), bfloat16), "flag": True}
+    chain = Pass("convert_opset", version=np.int64(18))
+    report = onnxmill.convert(source, target, chain, verify=True, samples=sample)
+    assert (report.verification.samples, report.passes[0].changed) == (1, True)
+
+
 def test_samples_are_read_once_and_never_all_held(source, target, place):
     alive = []
 
