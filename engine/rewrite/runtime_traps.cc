@@ -5,7 +5,9 @@
 #include <map>
 
 #include "engine/analysis/parameters.h"
+#include "engine/rewrite/branches.h"
 #include "engine/rewrite/match.h"
+#include "engine/rewrite/repairs.h"
 
 namespace onnxmill {
 namespace {
@@ -82,6 +84,44 @@ void ReshapeToItself(Match& m) {
   }
 }
 
+// Whether the optimizer works the value out. It knows less than the analysis: only constants, and
+// shapes that are fixed. `steps` is how many more nodes to look through.
+bool IsFoldedOnLoading(const Value* value, const Analysis& analysis, int& steps) {
+  if (value == nullptr || value->is_constant()) return true;
+  const Node* maker = value->producer();
+  if (maker == nullptr || Has(*maker, kRandom) || --steps < 0) return false;
+  if (maker->is("Shape") && analysis.Of(maker->optional_input(0)).fixed_dims()) return true;
+  return std::ranges::all_of(maker->inputs(), [&](const Value* input) {
+    return IsFoldedOnLoading(input, analysis, steps);
+  });
+}
+
+// The optimizer inlines the branch, and frees its constants of 128 bytes or more while they are in
+// use. That holds for those that it has folded there too.
+bool TakesABranchWithWeights(const Match& m) {
+  const auto is_folded = [&](const Value* value) {
+    int steps = 256;
+    return IsFoldedOnLoading(value, m.analysis(), steps);
+  };
+  const auto is_weight = [&](const Value* value) {
+    const Facts& facts = m.facts(value);
+    const std::optional<Ints> dims = facts.fixed_dims();
+    const std::optional<uint64_t> count = dims ? ElementCount(*dims) : std::nullopt;
+    return facts.type && count && RawSize(*facts.type, *count) >= 128 && is_folded(value);
+  };
+  Graph* branch = TakenBranch(m);
+  return branch != nullptr && is_folded(m.input(0)) &&
+         std::ranges::any_of(branch->WithSubgraphs(), [&](const Graph* graph) {
+           return std::ranges::any_of(graph->values(), is_weight);
+         });
+}
+
+void InlineTheBranch(Match& m) {
+  Value* condition = m.input(0);
+  InlineBranch(m, *TakenBranch(m));
+  m.Release({condition});
+}
+
 struct Trap {
   std::string_view what;
   std::string_view versions;  // Those in which it was seen.
@@ -90,6 +130,7 @@ struct Trap {
   void (*avoid)(Match&);
   // For a pattern that most nodes have.
   bool (*is_candidate)(const Node&) = [](const Node&) { return true; };
+  std::string_view remedy = "nodes that change no value were added";
 };
 
 constexpr auto kTraps = std::to_array<Trap>({
@@ -112,6 +153,13 @@ constexpr auto kTraps = std::to_array<Trap>({
     {"a float16 input that has a default", "1.24 to 1.26", "Any()",
      [](const Match& m) { return m.opset() >= 5; }, ReshapeToItself,
      [](const Node& node) { return HalfDefaultReadBy(node) != nullptr; }},
+    // It removes the node, so it comes last.
+    {.what = "an If with a constant condition and weights in its branch",
+     .versions = "1.24 to 1.26",
+     .pattern = "If(condition)",
+     .applies = TakesABranchWithWeights,
+     .avoid = InlineTheBranch,
+     .remedy = "the branch was inlined"},
 });
 
 // Most models have no trap, so the analysis waits for a first node that has the pattern of one.
@@ -158,11 +206,12 @@ absl::Status AvoidTraps(Model& model, const Traps& traps, EditContext& context) 
     trap.avoid(match);
     ++places[&trap];
   }));
+  if (!places.empty()) RenameClashes(model);
   for (const auto& [trap, count] : places) {
     context.Count("traps_avoided", count);
     context.Warn(absl::StrCat("the optimizer of ONNX Runtime ", trap->versions, " fails on ",
-                              trap->what, ", so nodes that change no value were added in ",
-                              Plural(count, "place"), "."));
+                              trap->what, ", so ", trap->remedy, " in ", Plural(count, "place"),
+                              "."));
   }
   return absl::OkStatus();
 }

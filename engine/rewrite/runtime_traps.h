@@ -17,7 +17,7 @@ using Traps = std::set<std::string_view>;
 // The kinds that the model has.
 absl::StatusOr<Traps> FindTraps(Model& model, ConstantReader& reader);
 
-// Adds nodes that change no value and keep the optimizer out of each of `traps`, with a warning.
+// Keeps the optimizer out of each of `traps`, by edits that change no value, with a warning.
 absl::Status AvoidTraps(Model& model, const Traps& traps, EditContext& context);
 
 }  // namespace onnxmill

@@ -98,5 +98,20 @@ TEST(RuntimeTraps, AreWrittenAround) {
               Warns("cubic Resize"));
 }
 
+TEST(RuntimeTraps, AnIfThatFixedShapesDecideIsInlinedIfItHoldsWeights) {
+  const auto fixed = [](int size) {
+    return RunPass("fix_shapes(dim=n:2)",
+                   absl::StrCat(R"(
+      g (float[n,1] x) => (float[n,?] y) <int64[1] two = {2}, int64[1] size = {)",
+                                size, R"(}> {
+        s = Shape <end = 1> (x)  c = Equal(s, two)
+        y = If(c) <then_branch = a () => (float[n,?] u) { t = ConstantOfShape <value = float[1] {3}> (size)  u = Mul(x, t) },
+                   else_branch = b () => (float[n,?] v) { v = Neg(x) }> })"),
+                   {.idempotent = false});
+  };
+  EXPECT_THAT(fixed(32), Warns("the branch was inlined in 1 place"));
+  EXPECT_THAT(OpTypes(fixed(31).model.graph()), ::testing::Contains("If"));
+}
+
 }  // namespace
 }  // namespace onnxmill

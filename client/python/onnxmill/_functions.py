@@ -163,7 +163,7 @@ def verify(
     """
     start = Start(
         task=job_pb2.TASK_COMPARE,
-        verify=to_request(True if limits in (None, False) else limits),
+        verify=to_request(True if limits is None else limits),
         trials=Trials(dims=dims, seed=seed, run_memory_bytes=run_memory_bytes),
     )
     with _call(on_progress) as show, contextlib.ExitStack() as stack:
