@@ -83,6 +83,8 @@ class TensorReader {
     return Tensor(std::move(proto), std::move(payload));
   }
 
+  bool lacks_data() const { return !without_data_.empty(); }
+
   // Removes the initializers without data that nothing needs, and refuses any other such tensor.
   absl::Status SettleTensorsWithoutData(Model& model) const {
     if (without_data_.empty()) return absl::OkStatus();
@@ -220,9 +222,11 @@ absl::StatusOr<Tensor> ReadTensorFile(const ModelFile& file, Spill& spill) {
   proto.mutable_unknown_fields()->Clear();
   proto.mutable_unknown_fields()->AddVarint(tensor_field::kMarker, 0);
   DataFiles none({}, MissingData::kRefuse);
-  return TensorReader(file, std::make_shared<Source>(file.path, file.name), wire,
-                      {{0, file.stamp.size}}, none, spill)
-      .Read(std::move(proto), file.name);
+  TensorReader reader(file, std::make_shared<Source>(file.path, file.name), wire,
+                      {{0, file.stamp.size}}, none, spill);
+  ABSL_ASSIGN_OR_RETURN(Tensor tensor, reader.Read(std::move(proto), file.name));
+  if (reader.lacks_data()) return Error(Reason::kBadSample, Quote(file.name), " has no values.");
+  return tensor;
 }
 
 }  // namespace onnxmill

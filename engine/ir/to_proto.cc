@@ -92,7 +92,7 @@ class ProtoWriter {
     }
     onnx::SparseTensorProto& proto = *graph.add_sparse_initializer();
     ABSL_RETURN_IF_ERROR(WriteSparse(*value.sparse_initializer(), proto));
-    proto.mutable_values()->set_name(value.name());
+    if (proto.has_values()) proto.mutable_values()->set_name(value.name());
     return absl::OkStatus();
   }
 

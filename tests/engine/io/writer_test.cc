@@ -93,6 +93,13 @@ TEST_F(WriterTest, CopiesAnyModelByteForByteAlsoThroughExternalData) {
   }
 }
 
+TEST_F(WriterTest, AddsNothingToASparseInitializerWithoutValues) {
+  onnx::ModelProto model = MatMulChain(1, 4);
+  model.mutable_graph()->add_sparse_initializer()->add_dims(3);
+  Must(Convert(model));
+  EXPECT_TRUE(ReadBytes(output()) == model.SerializeAsString());
+}
+
 TEST_F(WriterTest, PutsOutsideOnlyWhatRuntimesLoadFromThere) {
   onnx::ModelProto model = ParseModel(R"(
     <ir_version: 8, opset_import: ["" : 17, "local" : 1]>

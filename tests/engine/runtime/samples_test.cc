@@ -64,6 +64,8 @@ TEST_F(SamplesTest, RefusesABadSampleWithWhatWasExpected) {
       {"s/x.npy", Npy("<f4", "9999999999, 1", one), "cut short"},
       {"s/x.npy", Npy("|O", "1, 1", one), "objects"},
       {"s/x.npy", "1.0, 2.0, 3.0, 4.0", "numpy.save"},
+      {"s/input_0.pb", RawTensor("x", onnx::TensorProto::FLOAT, {1, 1}, "").SerializeAsString(),
+       "no values"},
       {"s/input_0.pb", "\xFF\xFF", "TensorProto"}};
   for (const auto& [name, bytes, problem] : samples) {
     more_.clear_samples();
