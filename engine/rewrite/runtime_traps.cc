@@ -5,6 +5,7 @@
 #include <map>
 
 #include "engine/analysis/parameters.h"
+#include "engine/operators/traits.h"
 #include "engine/rewrite/branches.h"
 #include "engine/rewrite/match.h"
 #include "engine/rewrite/repairs.h"

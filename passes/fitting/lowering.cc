@@ -108,8 +108,9 @@ absl::StatusOr<std::vector<Node*>> Lowering::ByDefinition(Node& node) {
   if (const auto doubt = DoubtAboutDefinition(builder)) {
     std::string warning =
         absl::StrCat(node.op_type(), " is written out as ONNX defines it, and ", *doubt, ".");
-    if (std::ranges::count(context_.outcome().warnings, warning) == 0)
+    if (std::ranges::count(context_.outcome().warnings, warning) == 0) {
       context_.Warn(std::move(warning));
+    }
   }
   if (node.is("Attention")) ABSL_RETURN_IF_ERROR(SoftenAttentionMask(builder));
   const std::vector<Node*> before = builder.added();

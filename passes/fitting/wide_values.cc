@@ -76,7 +76,7 @@ class WideValues {
   // What it stores or is filled with, or what follows from short constants alone.
   absl::StatusOr<std::optional<Tensor>> ContentOf(const Value& value) {
     const Node* maker = value.producer();
-    if (const std::optional<Tensor> stored = value.stored_or_fill()) return stored;
+    if (std::optional<Tensor> stored = value.stored_or_fill()) return stored;
     const Facts& facts = analysis_.Of(&value);
     const std::optional<Ints> dims = facts.fixed_dims();
     const auto is_short = [](const Value* it) {
