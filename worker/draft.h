@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "engine/onnx/checker.h"
-#include "engine/verify/verifier.h"
+#include "engine/verify/verify.h"
 #include "onnxmill/v1/report.pb.h"
 #include "worker/step.h"
 #include "worker/workshop.h"

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/verify/verifier.h"
+#include "engine/verify/verify.h"
 #include "onnxmill/worker/v1/worker.pb.h"
 #include "worker/job.h"
 #include "worker/step.h"

@@ -1,7 +1,6 @@
 #include "engine/verify/verifier.h"
 
 #include <algorithm>
-#include <functional>
 #include <memory>
 #include <random>
 #include <set>
@@ -10,12 +9,10 @@
 #include "base/text.h"
 #include "engine/onnx/call_onnx_api.h"
 #include "engine/operators/traits.h"
-#include "engine/runtime/isolation.h"
 #include "engine/verify/evidence.h"
 #include "engine/verify/layers.h"
 #include "engine/verify/output_roles.h"
 #include "engine/verify/rounding.h"
-#include "onnxmill/worker/v1/worker.pb.h"
 
 namespace onnxmill {
 namespace {
@@ -27,10 +24,6 @@ bool IsIntegerKernel(const std::string& op_type) {
   const Traits* traits = FindTraits(op_type);
   return traits != nullptr && (traits->flags & kIsIntegerLayer) != 0;
 }
-
-// Hands over the result that holds for a candidate if nothing more is heard of it. Without one, it
-// says that the original is about to go through the optimizer.
-using Record = std::function<absl::Status(std::optional<v1::Verification>, bool is_final)>;
 
 // Decides which runs to make for one candidate, and makes them. It lives in a process that ONNX
 // Runtime may crash, so before each run it records the result that then holds.
@@ -393,51 +386,15 @@ class Verifier {
   Evidence evidence_;
 };
 
-// Keeps the results that are final, and that of the candidate which is being run.
-absl::Status VerifySome(Model original, std::span<const Candidate> candidates,
-                        const std::set<uint32_t>& open, const TrialSettings& trials, Spill& spill,
-                        bool optimize, Keep keep) {
-  worker::v1::Verdicts concluded;
-  std::vector<Verifier> verifiers;
-  for (const uint32_t index : open) {
-    const auto record = [&, index](std::optional<v1::Verification> result, bool is_final) {
-      worker::v1::Verdicts now = concluded;
-      if (result) (*now.mutable_by_candidate())[index] = *std::move(result);
-      if (is_final) concluded = now;
-      return keep(now.SerializeAsString());
-    };
-    verifiers.emplace_back(candidates[index], trials, spill, optimize, record);
-  }
-  return verifiers.front().Lead(std::move(original), std::span(verifiers).subspan(1));
-}
-
 }  // namespace
 
-absl::StatusOr<std::vector<v1::Verification>> Verify(Model original,
-                                                     std::span<const Candidate> candidates,
-                                                     const TrialSettings& trials, Spill& spill) {
-  std::vector<v1::Verification> results(candidates.size());
-  std::set<uint32_t> open;
-  for (uint32_t i = 0; i < candidates.size(); ++i) open.insert(i);
-  for (bool optimize = true; !open.empty();) {
-    ABSL_ASSIGN_OR_RETURN(const std::string kept, RunIsolated([&](Keep keep) {
-                            // Each process moves from its own copy.
-                            return VerifySome(std::move(original), candidates, open, trials, spill,
-                                              optimize, keep);
-                          }));
-    worker::v1::Verdicts verdicts;
-    const bool has_verdicts = verdicts.ParseFromString(kept) && !verdicts.by_candidate().empty();
-    // Nothing is kept while the optimizer has the original. If that crashes, all starts over
-    // without it.
-    if (!has_verdicts && !std::exchange(optimize, false)) {
-      return Error(Reason::kWorkerCrashed,
-                   "verification crashed.\nThis is a bug in onnxmill: please report it.");
-    }
-    for (auto& [index, verification] : *verdicts.mutable_by_candidate()) {
-      if (open.erase(index) > 0) results[index] = std::move(verification);
-    }
+absl::Status VerifyTogether(Model original, std::span<const RecordedCandidate> candidates,
+                            const TrialSettings& trials, Spill& spill, bool optimize) {
+  std::vector<Verifier> verifiers;
+  for (const auto& [candidate, record] : candidates) {
+    verifiers.emplace_back(*candidate, trials, spill, optimize, record);
   }
-  return results;
+  return verifiers.front().Lead(std::move(original), std::span(verifiers).subspan(1));
 }
 
 }  // namespace onnxmill

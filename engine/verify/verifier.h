@@ -1,36 +1,27 @@
-// Runs two models on the same inputs, and compares what they give.
+// The runs of a verification, in a process that ONNX Runtime may crash.
 
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <span>
-#include <vector>
 
-#include "engine/rewrite/edit_context.h"
-#include "engine/runtime/settings.h"
-#include "engine/verify/conclusion.h"
-#include "engine/verify/pairing.h"
-#include "onnxmill/v1/verification.pb.h"
+#include "engine/verify/verify.h"
 
 namespace onnxmill {
 
-struct VerifyOptions {
-  v1::Verify request;
-  Rounding rounding = Rounding::kNone;  // Sets the limits that `request` leaves out.
-  OriginalNames renamed;
-  InterfaceChanges changes;
-  Provenance origin;
+// Hands over the result that holds for a candidate if nothing more is heard of it. Without one, it
+// says that the original is about to go through the optimizer.
+using Record = std::function<absl::Status(std::optional<v1::Verification>, bool is_final)>;
+
+struct RecordedCandidate {
+  const Candidate* candidate;
+  Record record;
 };
 
-struct Candidate {
-  const Model* model;
-  VerifyOptions options;
-};
-
-// Gives each candidate the result that it would get alone. Those that take the same inputs share
-// the original's runs. A model that cannot be run, or that crashes ONNX Runtime, is a verdict. A
-// bad sample is an error.
-absl::StatusOr<std::vector<v1::Verification>> Verify(Model original,
-                                                     std::span<const Candidate> candidates,
-                                                     const TrialSettings& trials, Spill& spill);
+// Verifies the first candidate, and those of the others that can share the original's runs with it.
+// With `optimize`, the models also go through ONNX Runtime's optimizer.
+absl::Status VerifyTogether(Model original, std::span<const RecordedCandidate> candidates,
+                            const TrialSettings& trials, Spill& spill, bool optimize);
 
 }  // namespace onnxmill
