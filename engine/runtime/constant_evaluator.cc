@@ -13,6 +13,8 @@ namespace onnxmill {
 namespace {
 
 constexpr uint64_t kMaxBytesInMemory = 4 * kKiB;
+// A client may keep weights of this size at home.
+constexpr uint64_t kMinLargeBytes = 16 * kKiB;
 // A Cast counts 1 towards a payload's depth. There is room for one transpose, since each of its
 // bands would read the whole of another.
 constexpr int kTransposeDepth = 4;
@@ -20,6 +22,12 @@ constexpr int kMaxDepth = (2 * kTransposeDepth) - 1;
 
 // 0 for strings, and for types that pack several elements into a byte.
 uint64_t WidthOf(std::optional<DataType> type) { return type ? InfoOf(*type).bits / 8 : 0; }
+
+bool IsSmall(const Facts& facts) {
+  const std::optional<Ints> dims = facts.fixed_dims();
+  const uint64_t count = dims ? ElementCount(*dims).value_or(kMinLargeBytes) : kMinLargeBytes;
+  return facts.type && count < kMinLargeBytes && RawSize(*facts.type, count) < kMinLargeBytes;
+}
 
 // An integer division by 0, or of the lowest integer by -1, stops the process.
 absl::StatusOr<bool> MayTrap(const Node& node, std::span<const Tensor> inputs) {
@@ -121,6 +129,23 @@ absl::StatusOr<std::vector<Tensor>> ConstantEvaluator::Evaluate(const Node& node
     result = result.With(result.type(), std::move(stored));
   }
   return results;
+}
+
+absl::StatusOr<std::optional<Tensor>> ConstantEvaluator::EvaluateIfSmall(const Node& node,
+                                                                         const Analysis& analysis) {
+  const auto is_at_hand = [&](const Value* input) {
+    return input == nullptr || (input->is_constant() && IsSmall(analysis.Of(input)));
+  };
+  if (node.optional_input(0) == nullptr || node.outputs().size() != 1 ||
+      !node.subgraphs().empty() || Has(node, kRandom) ||
+      !IsSmall(analysis.Of(node.optional_output(0))) ||
+      !std::ranges::all_of(node.inputs(), is_at_hand)) {
+    return std::nullopt;
+  }
+  absl::StatusOr<std::vector<Tensor>> results = Evaluate(node, analysis);
+  if (HasReason(results.status(), Reason::kCannotConvert)) return std::nullopt;
+  ABSL_RETURN_IF_ERROR(results.status());
+  return std::move(results->front());
 }
 
 }  // namespace onnxmill

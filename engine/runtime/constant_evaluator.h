@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -22,6 +23,10 @@ class ConstantEvaluator {
   // One tensor for each output that is not omitted. A node that cannot be evaluated is a
   // CANNOT_CONVERT error; any other error is a file's.
   absl::StatusOr<std::vector<Tensor>> Evaluate(const Node& node, const Analysis& analysis);
+
+  // The one result of a node that makes a small tensor from small constants. Empty for any other
+  // node, and for one that cannot be evaluated.
+  absl::StatusOr<std::optional<Tensor>> EvaluateIfSmall(const Node& node, const Analysis& analysis);
 
  private:
   absl::StatusOr<PayloadPtr> Describe(const Node& node, const Tensor& input,

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/size.h"
 #include "engine/onnx/definitions.h"
 #include "engine/onnx/schemas.h"
 #include "engine/operators/traits.h"
@@ -13,8 +12,6 @@ namespace {
 
 // No rule or definition leads back to itself. This is in case a later ONNX has one that does.
 constexpr int kMaxLoweringDepth = 16;
-// Below the weights that a client may keep at home.
-constexpr uint64_t kMaxFoldedBytes = (16 * kKiB) - 1;
 
 // Why ONNX gave no definition of the node.
 absl::Status WithoutDefinition(const Node& node) {
@@ -154,27 +151,14 @@ bool Lowering::Dissolve(Node& node) {
 }
 
 absl::Status Lowering::Fold(Node& node) {
-  const auto is_small = [&](const Value* value) {
-    const Facts& facts = analysis_.Of(value);
-    const std::optional<Ints> dims = facts.fixed_dims();
-    return facts.type && dims && ElementCount(*dims).value_or(kMaxFoldedBytes) < kMaxFoldedBytes &&
-           RawSize(*facts.type, *ElementCount(*dims)) <= kMaxFoldedBytes;
-  };
-  Value* output = node.optional_output(0);
   if (node.is("CastLike")) Dissolve(node);
-  if (node.is_removed() || node.inputs().empty() || node.outputs().size() != 1 ||
-      !is_small(output) || !CanBeInitializer(*output) || !node.subgraphs().empty() ||
-      Has(node, kRandom | kMarksQuantization) ||
-      !std::ranges::all_of(node.inputs(), [&](const Value* it) {
-        return it == nullptr || (it->is_constant() && is_small(it));
-      })) {
-    return absl::OkStatus();
-  }
-  absl::StatusOr<std::vector<Tensor>> results = evaluator_.Evaluate(node, analysis_);
-  if (HasReason(results.status(), Reason::kCannotConvert)) return absl::OkStatus();
-  ABSL_RETURN_IF_ERROR(results.status());
+  if (node.is_removed() || Has(node, kMarksQuantization)) return absl::OkStatus();
+  Value* output = node.optional_output(0);
+  if (output == nullptr || !CanBeInitializer(*output)) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(std::optional<Tensor> result, evaluator_.EvaluateIfSmall(node, analysis_));
+  if (!result) return absl::OkStatus();
   NodeBuilder b(analysis_, node);
-  b.MakeConstant(*output, std::move(results->front()));
+  b.MakeConstant(*output, *std::move(result));
   b.Remove(node);
   return absl::OkStatus();
 }

@@ -11,9 +11,6 @@
 namespace onnxmill {
 namespace {
 
-// Of a value that is worked out from constants to see whether it fits.
-constexpr uint64_t kMostEvaluatedElements = 1024;
-
 absl::StatusOr<bool> AllFitInt32(const Tensor& tensor) {
   bool fits = true;
   ABSL_RETURN_IF_ERROR(ForEachBlock(*tensor.payload(), [&](std::string_view block) {
@@ -73,25 +70,12 @@ class WideValues {
   }
 
  private:
-  // What it stores or is filled with, or what follows from short constants alone.
+  // What it stores or is filled with, or what follows from small constants alone.
   absl::StatusOr<std::optional<Tensor>> ContentOf(const Value& value) {
     const Node* maker = value.producer();
     if (std::optional<Tensor> stored = value.stored_or_fill()) return stored;
-    const Facts& facts = analysis_.Of(&value);
-    const std::optional<Ints> dims = facts.fixed_dims();
-    const auto is_short = [](const Value* it) {
-      return it == nullptr || (it->is_constant() && !it->constant()->is_big());
-    };
-    if (maker == nullptr || maker->inputs().empty() || maker->outputs().size() != 1 ||
-        !maker->subgraphs().empty() || facts.ints() || !dims ||
-        ElementCount(*dims).value_or(kMostEvaluatedElements) >= kMostEvaluatedElements ||
-        !std::ranges::all_of(maker->inputs(), is_short)) {
-      return std::nullopt;
-    }
-    const absl::StatusOr<std::vector<Tensor>> results = evaluator_.Evaluate(*maker, analysis_);
-    if (HasReason(results.status(), Reason::kCannotConvert)) return std::nullopt;
-    ABSL_RETURN_IF_ERROR(results.status());
-    return results->front();
+    if (maker == nullptr || analysis_.Of(&value).ints()) return std::nullopt;
+    return evaluator_.EvaluateIfSmall(*maker, analysis_);
   }
 
   // Otherwise it stays as it is, and need not be read.

@@ -1,3 +1,4 @@
+#include "absl/strings/str_join.h"
 #include "tests/support/pass_harness.h"
 
 namespace onnxmill {
@@ -76,6 +77,14 @@ TEST(ToInt32, FindsLargeConstantsThatAreNotStoredAsInt64) {
                                      node, "  y = Add(large, x) }")),
                 Warns("int32 cannot hold \"large\""));
   }
+}
+
+TEST(ToInt32, FindsALargeProductOfLongerConstants) {
+  const std::string table = absl::StrJoin(std::vector(500, 100'000), ", ");
+  EXPECT_THAT(
+      RunPass("to_int32", absl::StrCat("g (int64[500] x) => (int64[500] y) <int64[500] w = {",
+                                       table, "}> { large = Mul(w, w)  y = Add(large, x) }")),
+      Warns("int32 cannot hold \"large\""));
 }
 
 TEST(ToInt32, AFarEndStaysEmptyGoingBackwards) {
