@@ -153,8 +153,8 @@ void WarnOfWhatIsShared(const Model& model, const BatchTracer& tracer, PassConte
   }
   if (!outputs.empty()) {
     context.Warn(absl::StrCat(QuoteList(outputs),
-                              " would be the same for each row, so the model "
-                              "still gives that once, as it did for the fixed batch."));
+                              " would be the same for each row, so the model still gives that "
+                              "once, as it did for the fixed batch."));
   }
   std::vector<std::string> draws;
   for (const Node& node : model.AllNodes()) {

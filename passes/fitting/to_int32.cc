@@ -102,9 +102,8 @@ PassDescriptor ToInt32Pass() {
           "Reshape do, or where ONNX Runtime has nothing else; the report names those nodes. The "
           "huge bounds of a Slice are clamped. A constant that does not fit keeps int64, with the "
           "arithmetic before and after it, and gets a warning. Other values are taken to fit, so "
-          "check a "
-          "model that hashes or counts past 2,147,483,647 with --verify on real samples. Functions "
-          "are inlined.",
+          "check a model that hashes or counts past 2,147,483,647 with --verify on real samples. "
+          "Functions are inlined.",
       .options = {{.key = "keep_io",
                    .type = OptionType::kString,
                    .summary =

@@ -3,12 +3,13 @@
 //   w = Cast<float32>(w__fp16_storage: float16)  ->  w: float32
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
+#include <memory>
 #include <utility>
 
 #include "base/text.h"
 #include "engine/rewrite/retype.h"
+#include "engine/tensor/float_cast.h"
+#include "engine/tensor/loss.h"
 #include "passes/precision/exact_arithmetic.h"
 #include "passes/precision/keep_options.h"
 #include "passes/precision/preparation.h"
@@ -28,14 +29,12 @@ int64_t CountDoubles(const Model& model, const Analysis& analysis) {
 
 // Whether float32 clamps one of its numbers, or makes one zero.
 absl::StatusOr<bool> LeavesFloatRange(const Tensor& doubles) {
-  using Limits = std::numeric_limits<float>;
-  ABSL_ASSIGN_OR_RETURN(const std::string bytes, doubles.payload()->ReadAll());
-  std::vector<double> numbers(bytes.size() / sizeof(double));
-  std::ranges::copy(bytes, reinterpret_cast<char*>(numbers.data()));
-  return std::ranges::any_of(numbers, [](double it) {
-    return it != 0 && std::isfinite(it) &&
-           (std::abs(it) > Limits::max() || std::abs(it) < Limits::denorm_min());
-  });
+  const PayloadPtr& values = doubles.payload();
+  const auto meter = std::make_shared<LossMeter>("", values->size() / sizeof(double));
+  ABSL_RETURN_IF_ERROR(
+      FloatCastPayload(values, DataType::kDouble, DataType::kFloat, meter)->ReadAll().status());
+  const Loss loss = meter->total().value_or(Loss());
+  return loss.clamped + loss.flushed > 0;
 }
 
 // Short constants are factors, bounds and epsilons. Weights have their counts in the losses.
@@ -56,8 +55,8 @@ absl::Status WarnOfExtremeConstants(const Model& model, const TypeChange& change
   }
   if (!names.empty()) {
     context.Warn(absl::StrCat(QuoteList(names, 4),
-                              " is beyond the range of float32, and is "
-                              "clamped or becomes zero. Check the result on real samples."));
+                              " is beyond the range of float32, and is clamped or becomes zero. "
+                              "Check the result on real samples."));
   }
   return absl::OkStatus();
 }

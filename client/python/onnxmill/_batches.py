@@ -61,9 +61,8 @@ def _save(sample: object, index: int, path: Path) -> None:
                 if array.dtype.kind in "OT" and all(isinstance(it, str) for it in array.flat):
                     array = np.array(array.tolist(), str).reshape(array.shape)
                 elif array.dtype.kind == "V" and np.can_cast(array.dtype, np.float32):
-                    array = array.astype(
-                        np.float32
-                    )  # Such as bfloat16, which .npy has no name for.
+                    # Such as bfloat16, which .npy has no name for.
+                    array = array.astype(np.float32)
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, array, allow_pickle=False)
             except (TypeError, ValueError, RuntimeError) as cause:

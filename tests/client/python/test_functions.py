@@ -131,6 +131,10 @@ def test_no_argument_is_dropped_without_a_word(source, target):
     with pytest.warns(onnxmill.ConversionWarning, match="samples is empty"):
         onnxmill.verify(source, source, samples=[])
     assert onnxmill.verify(source, source, samples=None).ok
+    assert (
+        onnxmill.verify(source, source, False).verification.standard
+        == onnxmill.verify(source, source).verification.standard
+    )
 
 
 @here
