@@ -17,10 +17,13 @@ COPY tools/create-environment tools/
 RUN make .deps/toolchain/.ready
 
 COPY . .
+# For --version and the reports.
+ARG COMMIT=unknown
 RUN --mount=type=cache,id=onnxmill-ccache,target=/ccache \
     CCACHE_DIR=/ccache \
     make --old-file=environment.yml install \
-      PREFIX=/opt/onnxmill COMPONENT=runtime CMAKE_OPTIONS=-DBUILD_TESTING=OFF \
+      PREFIX=/opt/onnxmill COMPONENT=runtime \
+      CMAKE_OPTIONS="-DBUILD_TESTING=OFF -DONNXMILL_COMMIT=${COMMIT}" \
  && install --directory --mode=1777 /empty/scratch
 
 FROM ${RUNTIME_IMAGE}

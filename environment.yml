@@ -18,6 +18,8 @@ dependencies:
   - onnxruntime-cpp=1.24.2=*cpu
   - openssl=3
   - re2
+  - simdutf=8.2
+  - libutf8proc=2.11
   - spdlog=1.17
   - prometheus-cpp=1.3
   - libhwy=1.4
@@ -26,6 +28,7 @@ dependencies:
   - mimalloc=3.2
   - libzip=1.11
   - libseccomp=2.6
+  - cereal=1.3
   - cli11=2.7
   - indicators=2.3
   - gtest=1.17

@@ -33,7 +33,7 @@ absl::StatusOr<std::string> Sha256Of(const ModelFile& source, const std::stop_to
 
 }  // namespace
 
-absl::Status AddChecksums(const ConversionFiles& files, std::span<const v1::File> outputs,
+absl::Status AddChecksums(const JobFiles& files, std::span<const v1::File> outputs,
                           const std::stop_token& stop, v1::Report& report) {
   struct Entry {
     ModelFile file;

@@ -17,7 +17,6 @@
 #include <utility>
 
 #include "client/converter.h"  // IWYU pragma: export
-#include "client/examiner.h"   // IWYU pragma: export
 
 namespace onnxmill::client {
 
@@ -64,14 +63,12 @@ struct ClientOptions {
 
 // Each call opens a connection of its own, so that calls spread over a service's replicas. Threads
 // may share a client.
-class Client final : public Converter, public Examiner {
+class Client final : public Converter {
  public:
   explicit Client(ClientOptions options) : options_(std::move(options)) {}
 
-  absl::StatusOr<v1::Report> Convert(const Conversion& conversion) override;
+  absl::StatusOr<JobResult> Run(const Job& job) override;
   absl::StatusOr<v1::Capabilities> GetCapabilities(std::stop_token stop) override;
-  absl::StatusOr<v1::Inspection> Inspect(const Examination& examination) override;
-  absl::StatusOr<v1::Report> Compare(const Examination& examination) override;
 
  private:
   ClientOptions options_;

@@ -9,16 +9,19 @@
 
 #include "base/error.h"
 #include "onnxmill/v1/capabilities.pb.h"
+#include "onnxmill/v1/inspection.pb.h"
 #include "onnxmill/v1/job.pb.h"
 #include "onnxmill/v1/report.pb.h"
+#include "onnxmill/v1/service.pb.h"
 #include "onnxmill/v1/verification.pb.h"
 #include "protocol/chain_parser.h"
 #include "protocol/failed_report.h"  // IWYU pragma: export
 #include "protocol/variants.h"
+#include "protocol/verification.h"  // IWYU pragma: export
 
 namespace onnxmill::client {
 
-// A job, in terms of the caller's own files.
+// A model to convert, in terms of the caller's own files.
 struct Conversion {
   // The model file. Its data files are found from it.
   std::filesystem::path input;
@@ -38,7 +41,7 @@ struct Conversion {
 
   // With it, the output is written only if it computes what the input does.
   std::optional<v1::Verify> verify;
-  // What to verify and calibrate on. FindSampleFiles says what each path may be.
+  // What to verify and calibrate on. docs/verification.md says what each path may be.
   std::vector<std::filesystem::path> samples;
   // How models are run, and how inputs are made up without samples.
   v1::Trials trials;
@@ -47,6 +50,40 @@ struct Conversion {
   Variants variants;
   // Whether the report is to have the SHA-256 of each file.
   bool checksums = false;
+};
+
+// A model to describe, or two to compare. The fields mean what they do in Conversion.
+struct Examination {
+  std::filesystem::path model;
+  // The model to judge, for Compare.
+  std::filesystem::path other;
+  v1::Verify verify;
+  std::vector<std::filesystem::path> samples;
+  // Inspect takes its `dims`, for the count of multiply-adds.
+  v1::Trials trials;
+
+  std::function<void(const v1::Progress&)> on_progress = [](const v1::Progress&) {};
+  std::stop_token stop;
+  std::optional<std::chrono::milliseconds> timeout;
+};
+
+// A job of any task. Its `start` goes to the worker as it is, with or without a server.
+struct Job {
+  v1::Start start;  // Without a list of files.
+  std::filesystem::path input;
+  // The model to write, or for TASK_COMPARE the one to judge.
+  std::filesystem::path target;
+  std::vector<std::filesystem::path> samples;
+  bool checksums = false;
+
+  std::function<void(const v1::Progress&)> on_progress = [](const v1::Progress&) {};
+  std::stop_token stop;
+  std::optional<std::chrono::milliseconds> timeout;
+};
+
+struct JobResult {
+  v1::Report report;
+  v1::Inspection inspection;  // For TASK_INSPECT.
 };
 
 // How a job ends after a stop request, and after its timeout.
@@ -68,7 +105,16 @@ class Converter {
 
   // Blocks until the job ends. The output appears whole or not at all: after an error, the input
   // and any earlier output are as they were.
-  virtual absl::StatusOr<v1::Report> Convert(const Conversion& conversion) = 0;
+  absl::StatusOr<v1::Report> Convert(const Conversion& conversion);
+
+  // Describes any model that can be read, valid or not. Its data files may be missing.
+  absl::StatusOr<v1::Inspection> Inspect(const Examination& examination);
+
+  // Runs both models. Any verdict is a result: see CheckVerdict.
+  absl::StatusOr<v1::Report> Compare(const Examination& examination);
+
+  // Each of the three above is one such job.
+  virtual absl::StatusOr<JobResult> Run(const Job& job) = 0;
 
   virtual absl::StatusOr<v1::Capabilities> GetCapabilities(std::stop_token stop) = 0;
 };

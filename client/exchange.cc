@@ -8,15 +8,6 @@
 #include "protocol/message_parts.h"
 
 namespace onnxmill::client {
-namespace {
-
-absl::Status TooOldFor(const v1::Start& start) {
-  return Error(Reason::kBadUsage, "the server is too old ",
-               start.variants().empty() ? "to inspect or compare models" : "to make variants",
-               ".\nHave it upgraded, or run this job without it.");
-}
-
-}  // namespace
 
 absl::Status OutOfTurn(std::string_view what) {
   return Error(Reason::kInternal, "the server broke the protocol: ", what);
@@ -49,11 +40,6 @@ absl::StatusOr<v1::Report> Exchange::Run(
   }
   const absl::Status theirs = rpc_.Outcome(stream_->Finish());
   transfer_.scratch_bytes = std::max(transfer_.scratch_bytes, rpc_.scratch_bytes());
-  // An old server does not know the roles of the other model's files.
-  if (!is_accepted_ && start.task() == v1::TASK_COMPARE &&
-      HasReason(theirs, Reason::kProtocolMisuse)) {
-    return TooOldFor(start);
-  }
   // When the server ended the call, its status says why.
   if (stream_ended_ && !theirs.ok()) return report_ ? WithReport(theirs, *report_) : theirs;
   ABSL_RETURN_IF_ERROR(ours);
@@ -71,12 +57,11 @@ absl::Status Exchange::Talk(const v1::Start& start,
     if (!stream_->Read(&response)) return StreamEnded();
     if (response.has_progress()) on_progress_(response.progress());
   }
-  is_accepted_ = true;
   const v1::Accepted& accepted = response.accepted();
   rpc_.NoteJobId(accepted.job_id());
   if (accepted.task() != start.task() ||
       std::cmp_not_equal(accepted.variants(), start.variants_size())) {
-    return TooOldFor(start);
+    return OutOfTurn("it accepted another job than was asked for.");
   }
   if (!accepted.skip_withheld()) {
     for (v1::File& file : files_) file.clear_withheld();

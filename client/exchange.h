@@ -59,7 +59,6 @@ class Exchange {
   std::vector<v1::File> files_;
   std::vector<std::filesystem::path> paths_;
   std::unique_ptr<grpc::ClientReaderWriter<v1::ConvertRequest, v1::ConvertResponse>> stream_;
-  bool is_accepted_ = false;
   bool stream_ended_ = false;
   std::optional<v1::Report> report_;
 };

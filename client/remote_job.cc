@@ -20,15 +20,15 @@ constexpr size_t kMaxOutputFiles = 1'000'000;
 
 class RemoteJob {
  public:
-  RemoteJob(const Conversion& conversion, const ConversionFiles& files, Transfer& transfer,
-            Rpc& rpc)
-      : conversion_(conversion),
+  RemoteJob(const Job& job, const JobFiles& files, Transfer& transfer, Rpc& rpc)
+      : job_(job),
         files_(files),
         transfer_(transfer),
         copies_(files.inputs()),
-        exchange_(transfer, rpc, conversion.on_progress),
+        exchange_(transfer, rpc, job.on_progress),
         max_download_(rpc.options().max_download_bytes) {
     exchange_.Add(files.inputs(), v1::FILE_ROLE_MODEL, v1::FILE_ROLE_DATA);
+    exchange_.Add(files.other(), v1::FILE_ROLE_OTHER_MODEL, v1::FILE_ROLE_OTHER_DATA);
     exchange_.Add(files.samples(), v1::FILE_ROLE_SAMPLE, v1::FILE_ROLE_SAMPLE);
     if (max_download_ > 0) return;
     max_download_ = 4 * kGiB;
@@ -37,51 +37,50 @@ class RemoteJob {
     }
   }
 
-  absl::StatusOr<v1::Report> Run() && {
-    v1::Start start;
-    *start.mutable_passes() = conversion_.passes;
-    *start.mutable_variants() = conversion_.variants;
-    *start.mutable_output() = files_.settings();
-    *start.mutable_trials() = conversion_.trials;
-    if (conversion_.verify) *start.mutable_verify() = *conversion_.verify;
+  absl::StatusOr<JobResult> Run() && {
+    JobResult result;
     ABSL_ASSIGN_OR_RETURN(
-        v1::Report report,
-        exchange_.Run(std::move(start), std::bind_front(&RemoteJob::Receive, this)));
-    if (!receiver_) return OutOfTurn("it ended without an output or a report.");
-    if (report.variants_size() != conversion_.variants.size()) {
-      return OutOfTurn("its report has other variants than were asked for.");
+        result.report, exchange_.Run(files_.start(), std::bind_front(&RemoteJob::Receive, this)));
+    if (job_.start.task() == v1::TASK_INSPECT &&
+        (inspection_.empty() || !result.inspection.ParseFromString(inspection_))) {
+      return OutOfTurn("it sent no inspection.");
     }
-    ABSL_RETURN_IF_ERROR(BlameServer(receiver_->Finish()));
-    ABSL_RETURN_IF_ERROR(CheckVerification(report));
-    ABSL_RETURN_IF_ERROR(
-        copies_.Run(receiver_->files(), files_.staging_folder(), [&](uint64_t done) {
-          exchange_.Show(v1::STAGE_DOWNLOADING, receiver_->bytes_received() + done, output_bytes_);
-          if (conversion_.stop.stop_requested()) return Cancelled();
-          return transfer_.deadline && Clock::now() > *transfer_.deadline ? TimedOut()
-                                                                          : absl::OkStatus();
-        }));
-    if (conversion_.checksums) {
-      ABSL_RETURN_IF_ERROR(AddChecksums(files_, receiver_->files(), conversion_.stop, report));
+    if (job_.start.has_verify() && !result.report.has_verification()) {
+      return OutOfTurn("its report lacks the verification that was asked for.");
     }
-    if (conversion_.stop.stop_requested()) return Cancelled();
-    ABSL_RETURN_IF_ERROR(files_.Commit(receiver_->files()));
-    return report;
+    ABSL_RETURN_IF_ERROR(files_.converts() ? Commit(result.report) : files_.CheckInputs());
+    return result;
   }
 
  private:
-  // A server that predates verification, or a limit, ignores the request for it.
-  absl::Status CheckVerification(v1::Report& report) const {
-    if (!conversion_.verify) return absl::OkStatus();
-    if (!report.has_verification() || IsTooOldFor(report.verification(), *conversion_.verify)) {
-      report.mutable_verification()->set_verdict(v1::VERDICT_NOT_VERIFIED);
-      report.mutable_verification()->set_reason("the server is too old to verify as asked.");
-      report.add_warnings("not verified: " + report.verification().reason());
+  absl::Status Commit(v1::Report& report) {
+    if (!receiver_) return OutOfTurn("it ended without an output or a report.");
+    if (report.variants_size() != job_.start.variants_size()) {
+      return OutOfTurn("its report has other variants than were asked for.");
     }
-    const absl::Status verdict = CheckVerdicts(report, *conversion_.verify);
-    return verdict.ok() ? verdict : WithReport(verdict, report);
+    ABSL_RETURN_IF_ERROR(BlameServer(receiver_->Finish()));
+    if (job_.start.has_verify()) {
+      const absl::Status verdict = CheckVerdicts(report, job_.start.verify());
+      if (!verdict.ok()) return WithReport(verdict, report);
+    }
+    ABSL_RETURN_IF_ERROR(
+        copies_.Run(receiver_->files(), files_.staging_folder(), [&](uint64_t done) {
+          exchange_.Show(v1::STAGE_DOWNLOADING, receiver_->bytes_received() + done, output_bytes_);
+          if (job_.stop.stop_requested()) return Cancelled();
+          return transfer_.deadline && Clock::now() > *transfer_.deadline ? TimedOut()
+                                                                          : absl::OkStatus();
+        }));
+    if (job_.checksums) {
+      ABSL_RETURN_IF_ERROR(AddChecksums(files_, receiver_->files(), job_.stop, report));
+    }
+    if (job_.stop.stop_requested()) return Cancelled();
+    return files_.Commit(receiver_->files());
   }
 
   absl::Status Receive(const v1::ConvertResponse& response) {
+    inspection_ += response.inspection();
+    if (inspection_.size() > kMaxReportBytes) return OutOfTurn("its report does not end.");
+    if (!files_.converts()) return absl::OkStatus();
     if (response.has_files()) return ReceiveList(response.files());
     if (response.has_chunk()) {
       if (!receiver_) return OutOfTurn("a chunk came before the list of files.");
@@ -129,22 +128,23 @@ class RemoteJob {
     return HasReason(status, Reason::kProtocolMisuse) ? OutOfTurn(status.message()) : status;
   }
 
-  const Conversion& conversion_;
-  const ConversionFiles& files_;
+  const Job& job_;
+  const JobFiles& files_;
   Transfer& transfer_;
   LocalCopies copies_;
   Exchange exchange_;
   uint64_t max_download_;
   std::vector<v1::File> outputs_;
   uint64_t output_bytes_ = 0;
+  std::string inspection_;
   std::optional<ChunkReceiver> receiver_;
 };
 
 }  // namespace
 
-absl::StatusOr<v1::Report> RunRemoteJob(const Conversion& conversion, const ConversionFiles& files,
-                                        Transfer& transfer, Rpc& rpc) {
-  return RemoteJob(conversion, files, transfer, rpc).Run();
+absl::StatusOr<JobResult> RunRemoteJob(const Job& job, const JobFiles& files, Transfer& transfer,
+                                       Rpc& rpc) {
+  return RemoteJob(job, files, transfer, rpc).Run();
 }
 
 }  // namespace onnxmill::client

@@ -57,25 +57,13 @@ function(_onnxmill_export name)
 endfunction()
 _onnxmill_export(client)
 
-file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-  base/*.h client/*.h files/*.h protocol/*.h)
-foreach(header IN LISTS headers)
+# client.h, and what it includes.
+foreach(header base/error.h client/client.h client/converter.h protocol/chain_parser.h
+               protocol/failed_report.h protocol/variants.h protocol/verification.h)
   cmake_path(GET header PARENT_PATH folder)
   install(FILES ${header} DESTINATION include/onnxmill/${folder} COMPONENT development)
 endforeach()
-# Programs written for release 0.1 include the headers of `folder` from `old_folder`.
-function(_onnxmill_forward old_folder folder)
-  foreach(name IN LISTS ARGN)
-    set(forwarder ${PROJECT_BINARY_DIR}/package/${old_folder}/${name}.h)
-    file(CONFIGURE OUTPUT ${forwarder} CONTENT "#pragma once\n#include \"${folder}/${name}.h\"\n")
-    install(FILES ${forwarder} DESTINATION include/onnxmill/${old_folder} COMPONENT development)
-  endforeach()
-endfunction()
-_onnxmill_forward(passes/wire files byte_range file file_kind location model_files onnx_fields
-  scanner splicer staged_output temp_folder wire_reader)
-_onnxmill_forward(proto protocol access certificates chain_parser chain_validation chunks
-  input_files message_parts output_settings transport verification)
-install(DIRECTORY ${PROJECT_BINARY_DIR}/proto/onnxmill DESTINATION include/onnxmill
+install(DIRECTORY ${PROJECT_BINARY_DIR}/proto/onnxmill/v1 DESTINATION include/onnxmill/onnxmill
   COMPONENT development FILES_MATCHING PATTERN *.h)
 install(DIRECTORY proto/onnxmill/v1 DESTINATION share/onnxmill/proto/onnxmill COMPONENT development)
 install(FILES environment.yml DESTINATION share/onnxmill COMPONENT development)

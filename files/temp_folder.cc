@@ -19,21 +19,19 @@ constexpr std::string_view kRandomPart = "XXXXXX";
 // and abandoned.
 constexpr std::string_view kMarker = ".onnxmill-temporary";
 
-// A lock on a folder holds on one mount only, and that on a file on all. Release 0.1 knows only the
-// first, so both are taken.
+// A lock on a folder holds on one mount only, and that on a file on all.
 constexpr std::string_view kLockFile = ".onnxmill-lock";
 
 // An invalid descriptor if somebody else holds the lock, or the file system has no locks.
-Descriptor Lock(const fs::path& path, int open_flags, int lock_flags) {
-  Descriptor fd(open(path.c_str(), open_flags | O_NOFOLLOW | O_CLOEXEC, 0600));
+Descriptor Lock(const fs::path& folder, int lock_flags) {
+  Descriptor fd(
+      open((folder / kLockFile).c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
   return flock(fd.get(), LOCK_EX | lock_flags) == 0 ? std::move(fd) : Descriptor();
 }
 
 bool IsAbandoned(const fs::path& folder) {
   std::error_code ignored;
-  return fs::exists(folder / kMarker, ignored) &&
-         Lock(folder, O_RDONLY | O_DIRECTORY, LOCK_NB).get() >= 0 &&
-         Lock(folder / kLockFile, O_RDWR | O_CREAT, LOCK_NB).get() >= 0;
+  return fs::exists(folder / kMarker, ignored) && Lock(folder, LOCK_NB).get() >= 0;
 }
 
 }  // namespace
@@ -42,9 +40,8 @@ absl::StatusOr<TempFolder> TempFolder::Create(const fs::path& parent, std::strin
   std::string path = parent / absl::StrCat(prefix, kRandomPart);
   if (mkdtemp(path.data()) == nullptr) return FileError(errno, "write in", parent.native());
   TempFolder folder(path);
-  folder.folder_lock_ = Lock(folder.path_, O_RDONLY | O_DIRECTORY, 0);
-  folder.file_lock_ = Lock(folder.path_ / kLockFile, O_RDWR | O_CREAT, 0);
-  if (folder.file_lock_.get() >= 0) {
+  folder.lock_ = Lock(folder.path_, 0);
+  if (folder.lock_.get() >= 0) {
     ABSL_RETURN_IF_ERROR(File::Create(folder.path_ / kMarker, path).status());
   }
   return folder;
@@ -73,7 +70,7 @@ TempFolder::~TempFolder() {
   std::error_code error;
   fs::remove_all(path_, error);
   // A network mount keeps a file that is open under another name, and with it the folder.
-  file_lock_ = Descriptor();
+  lock_ = Descriptor();
   if (error) fs::remove_all(path_, error);
 }
 

@@ -24,9 +24,7 @@ class TempFolder {
   static void RemoveAbandoned(const std::filesystem::path& parent, std::string_view prefix);
 
   TempFolder(TempFolder&& other) noexcept
-      : path_(std::exchange(other.path_, {})),
-        folder_lock_(std::move(other.folder_lock_)),
-        file_lock_(std::move(other.file_lock_)) {}
+      : path_(std::exchange(other.path_, {})), lock_(std::move(other.lock_)) {}
   TempFolder& operator=(TempFolder&&) = delete;
   ~TempFolder();
 
@@ -39,8 +37,7 @@ class TempFolder {
   explicit TempFolder(std::filesystem::path path) : path_(std::move(path)) {}
 
   std::filesystem::path path_;
-  Descriptor folder_lock_;
-  Descriptor file_lock_;
+  Descriptor lock_;
 };
 
 }  // namespace onnxmill

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <filesystem>
+#include <span>
 #include <string>
 
 #include "absl/strings/ascii.h"
@@ -10,6 +10,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "base/text.h"
+#include "simdutf.h"
 
 namespace onnxmill {
 namespace {
@@ -130,21 +131,16 @@ absl::Status NotUtf8() { return Error(Reason::kBadUsage, "the chain is not valid
 
 // Windows's editors and shells write UTF-16, and put a mark before UTF-8 too.
 absl::StatusOr<std::string> Decoded(std::string_view content) {
-  const bool is_little = absl::ConsumePrefix(&content, "\xFF\xFE");
-  if (!is_little && !absl::ConsumePrefix(&content, "\xFE\xFF")) {
-    return std::string(absl::StripPrefix(content, "\xEF\xBB\xBF"));
-  }
-  if (content.size() % 2 != 0) return NotUtf8();
-  std::u16string units;
-  for (size_t i = 0; i < content.size(); i += 2) {
-    units += static_cast<char16_t>(static_cast<uint8_t>(content[is_little ? i : i + 1]) |
-                                   static_cast<uint8_t>(content[is_little ? i + 1 : i]) << 8);
-  }
-  try {
-    return std::filesystem::path(units).string();
-  } catch (const std::filesystem::filesystem_error&) {
-    return NotUtf8();
-  }
+  const simdutf::encoding_type encoding = simdutf::BOM::check_bom(content.data(), content.size());
+  content.remove_prefix(simdutf::BOM::bom_byte_size(encoding));
+  if (encoding != simdutf::UTF16_LE && encoding != simdutf::UTF16_BE) return std::string(content);
+  const std::span units(reinterpret_cast<const char16_t*>(content.data()), content.size() / 2);
+  std::string text(3 * units.size(), '\0');
+  const simdutf::result result = encoding == simdutf::UTF16_LE
+                                     ? simdutf::convert_utf16le_to_utf8_with_errors(units, text)
+                                     : simdutf::convert_utf16be_to_utf8_with_errors(units, text);
+  if (result.error != simdutf::SUCCESS || content.size() % 2 != 0) return NotUtf8();
+  return text.substr(0, result.count);
 }
 
 void AppendOption(std::string* text, const v1::Option& option) {

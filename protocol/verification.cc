@@ -7,15 +7,7 @@
 
 namespace onnxmill {
 
-absl::Status ValidateTrials(const v1::Trials& trials) {
-  for (const auto& [name, size] : trials.dims()) {
-    if (size < 0) return Error(Reason::kBadUsage, "`dims` ", Quote(name), " cannot be ", size, ".");
-  }
-  return absl::OkStatus();
-}
-
-absl::Status ValidateVerify(const v1::Verify& verify) {
-  const v1::Tolerance& given = verify.tolerance();
+absl::Status ValidateTolerance(const v1::Tolerance& given) {
   const auto is_size = [](double number) { return std::isfinite(number) && number >= 0; };
   const auto is_share = [&](double number) { return is_size(number) && number <= 1; };
   if (is_size(given.max_error()) && is_size(given.abs_error()) && is_size(given.max_kl()) &&
@@ -27,13 +19,6 @@ absl::Status ValidateVerify(const v1::Verify& verify) {
   return Error(Reason::kBadUsage,
                "a tolerance is out of range.\nErrors and `max_kl` are 0 or more, `min_cosine` is "
                "from -1 to 1, and `max_mismatch` and agreements are from 0 to 1.");
-}
-
-bool IsTooOldFor(const v1::Verification& verification, const v1::Verify& verify) {
-  const v1::Tolerance& given = verify.tolerance();
-  return verification.standard() == v1::STANDARD_UNSPECIFIED &&
-         (given.has_max_kl() || given.has_min_agreement() || given.has_min_confident_agreement() ||
-          given.has_max_rms_error() || !verify.outputs().empty());
 }
 
 absl::Status CheckVerdict(const v1::Verification& verification, const v1::Verify& verify) {

@@ -2,19 +2,13 @@
 
 #pragma once
 
-#include <cstdint>
-
 #include "base/error.h"
 #include "onnxmill/v1/report.pb.h"
 #include "onnxmill/v1/verification.pb.h"
 
 namespace onnxmill {
 
-absl::Status ValidateTrials(const v1::Trials& trials);
-absl::Status ValidateVerify(const v1::Verify& verify);
-
-// Whether the server that made `verification` ignored a limit that it did not know.
-bool IsTooOldFor(const v1::Verification& verification, const v1::Verify& verify);
+absl::Status ValidateTolerance(const v1::Tolerance& given);
 
 // The error, if any, that a job ends with after this verification.
 absl::Status CheckVerdict(const v1::Verification& verification, const v1::Verify& verify);

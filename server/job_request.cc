@@ -12,8 +12,8 @@
 #include "files/staged_output.h"
 #include "protocol/chain_validation.h"
 #include "protocol/message_parts.h"
+#include "protocol/start.h"
 #include "protocol/variants.h"
-#include "protocol/verification.h"
 
 namespace onnxmill {
 namespace {
@@ -42,14 +42,11 @@ absl::Status JobRequest::Add(const v1::ConvertRequest& message) {
   }
   started_ = true;
   const v1::Start& start = message.start();
-  ABSL_RETURN_IF_ERROR(TakeTask(start));
-  ABSL_RETURN_IF_ERROR(TakeChains(start));
-  ABSL_RETURN_IF_ERROR(ValidateTrials(start.trials()));
-  ABSL_RETURN_IF_ERROR(ValidateVerify(start.verify()));
-  *job_.mutable_trials() = start.trials();
-  if (start.has_verify()) *job_.mutable_verify() = start.verify();
-  scratch_bytes_ = start.scratch_bytes();
-  takes_copies_ = start.takes_copies() && task_ != v1::TASK_COMPARE;
+  start_ = start;
+  start_.clear_files();
+  start_.DiscardUnknownFields();
+  ABSL_RETURN_IF_ERROR(TakeChains());
+  takes_copies_ = start.takes_copies() && task() != v1::TASK_COMPARE;
   skips_withheld_ = takes_copies_ && !start.has_verify() &&
                     std::ranges::none_of(passes_, [&](const v1::Pass& pass) {
                       return (*FindPassInfo(pass.name(), capabilities_))->reads_weights();
@@ -57,39 +54,23 @@ absl::Status JobRequest::Add(const v1::ConvertRequest& message) {
   return AddFiles(start.files(), start.more_files());
 }
 
-absl::Status JobRequest::TakeTask(const v1::Start& start) {
-  task_ = start.task();
-  if (!v1::Task_IsValid(task_)) {
-    return Error(Reason::kProtocolMisuse, "the task is not one that this server knows.");
-  }
-  if (task_ != v1::TASK_UNSPECIFIED && (!start.passes().empty() || !start.variants().empty())) {
-    return Error(Reason::kProtocolMisuse, "only a conversion has passes.");
-  }
-  job_.set_inspect(task_ == v1::TASK_INSPECT);
-  return absl::OkStatus();
-}
-
-absl::Status JobRequest::TakeChains(const v1::Start& start) {
-  int count = start.passes_size();
-  for (const v1::Variant& variant : start.variants()) count += variant.passes_size();
+absl::Status JobRequest::TakeChains() {
+  int count = start_.passes_size();
+  for (const v1::Variant& variant : start_.variants()) count += variant.passes_size();
   if (const uint32_t limit = capabilities_.limits().max_passes();
       limit > 0 && std::cmp_greater(count, limit)) {
     return Error(Reason::kLimitExceeded, "the chain has ", count,
                  " passes, more than the limit of ", limit, ".\nSplit it into several jobs.");
   }
-  ABSL_ASSIGN_OR_RETURN(*job_.mutable_passes(), ValidateChain(start.passes(), capabilities_));
-  ABSL_ASSIGN_OR_RETURN(const std::vector<v1::OutputSettings> settings,
-                        SettingsOfResults(start.output(), start.variants()));
-  *job_.mutable_output() = settings.front();
-  passes_ = job_.passes();
-  for (const v1::Variant& variant : start.variants()) {
+  ABSL_ASSIGN_OR_RETURN(passes_, ValidateChain(start_.passes(), capabilities_));
+  *start_.mutable_passes() = passes_;
+  ABSL_RETURN_IF_ERROR(SettingsOfResults(start_.output(), start_.variants()).status());
+  for (v1::Variant& variant : *start_.mutable_variants()) {
     const absl::StatusOr<Chain> whole =
-        ValidateChain(WholeChain(job_.passes(), variant), capabilities_);
+        ValidateChain(WholeChain(start_.passes(), variant), capabilities_);
     ABSL_RETURN_IF_ERROR(OfVariant(whole.status(), variant.name()));
-    v1::Variant& valid = *job_.add_variants();
-    valid.set_name(variant.name());
-    valid.mutable_passes()->Add(whole->begin() + job_.passes_size(), whole->end());
-    passes_.MergeFrom(valid.passes());
+    variant.mutable_passes()->Assign(whole->begin() + start_.passes_size(), whole->end());
+    passes_.MergeFrom(variant.passes());
   }
   return absl::OkStatus();
 }
@@ -97,18 +78,22 @@ absl::Status JobRequest::TakeChains(const v1::Start& start) {
 absl::Status JobRequest::AddFiles(const google::protobuf::RepeatedPtrField<v1::File>& files,
                                   bool more) {
   for (const v1::File& file : files) ABSL_RETURN_IF_ERROR(AddFile(file));
-  if (!more && !model_index_) {
+  if (!more) ABSL_RETURN_IF_ERROR(CheckWhole());
+  expects_files_ = more;
+  return absl::OkStatus();
+}
+
+absl::Status JobRequest::CheckWhole() const {
+  const bool has_samples = std::ranges::count(files_, v1::FILE_ROLE_SAMPLE, &v1::File::role) > 0;
+  ABSL_RETURN_IF_ERROR(ValidateStart(start_, has_samples));
+  if (!model_index_) {
     return Error(Reason::kProtocolMisuse, "no file in the list has the role FILE_ROLE_MODEL.");
   }
-  if (!more && task_ == v1::TASK_COMPARE && !other_index_) {
+  if (task() == v1::TASK_COMPARE && !other_index_) {
     return Error(Reason::kProtocolMisuse,
                  "no file in the list has the role FILE_ROLE_OTHER_MODEL.");
   }
-  if (!more && std::ranges::count(files_, v1::FILE_ROLE_SAMPLE, &v1::File::role) == 0) {
-    ABSL_RETURN_IF_ERROR(CheckNeedsNoSamples(passes_, capabilities_));
-  }
-  expects_files_ = more;
-  return absl::OkStatus();
+  return has_samples ? absl::OkStatus() : CheckNeedsNoSamples(passes_, capabilities_);
 }
 
 absl::Status JobRequest::AddFile(v1::File file) {
@@ -133,7 +118,7 @@ absl::Status JobRequest::AddFile(v1::File file) {
                  ".\nConvert it locally, or have the server's --max-upload raised.");
   }
   const bool is_other = IsOfOtherModel(file);
-  if (is_other && task_ != v1::TASK_COMPARE) {
+  if (is_other && task() != v1::TASK_COMPARE) {
     return Error(Reason::kProtocolMisuse, "only TASK_COMPARE takes another model.");
   }
   if (file.role() == v1::FILE_ROLE_MODEL || file.role() == v1::FILE_ROLE_OTHER_MODEL) {
@@ -178,15 +163,16 @@ absl::Status JobRequest::CheckWithheld(const v1::File& file) {
 }
 
 Demand JobRequest::DemandOf(const std::string& client, uint64_t quick_memory) const {
-  uint64_t key = absl::HashOf(client, job_.output().SerializeAsString(), job_.has_verify(), task_);
+  uint64_t key =
+      absl::HashOf(client, start_.output().SerializeAsString(), start_.has_verify(), task());
   for (const v1::Pass& pass : passes_) key = absl::HashOf(key, pass.SerializeAsString());
   for (const v1::File& file : files_) key = absl::HashOf(key, file.name(), file.size());
-  const bool runs_model = job_.has_verify() || task_ == v1::TASK_COMPARE ||
+  const bool runs_model = start_.has_verify() || task() == v1::TASK_COMPARE ||
                           std::ranges::any_of(passes_, [&](const v1::Pass& it) {
                             return RunsModel(it, capabilities_);
                           });
   return {.input = size_on_disk_,
-          .allowance = scratch_bytes_,
+          .allowance = start_.scratch_bytes(),
           .key = key,
           .client = client,
           .is_quick = quick_memory > 0 && !runs_model && size_on_disk_ <= quick_memory / 4};
@@ -194,7 +180,8 @@ Demand JobRequest::DemandOf(const std::string& client, uint64_t quick_memory) co
 
 worker::v1::Job JobRequest::ToJob(const std::filesystem::path& inputs,
                                   const std::filesystem::path& outputs) const {
-  worker::v1::Job job = job_;
+  worker::v1::Job job;
+  *job.mutable_start() = start_;
   job.set_output_folder(outputs.native());
   *job.mutable_limits() = capabilities_.limits();
   // A model comes before its data.

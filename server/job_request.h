@@ -29,9 +29,9 @@ class JobRequest {
   const std::vector<v1::File>& files() const { return files_; }
   // The job's, then those of each variant.
   const Chain& passes() const { return passes_; }
-  const Chain& shared_passes() const { return job_.passes(); }
-  const Variants& variants() const { return job_.variants(); }
-  v1::Task task() const { return task_; }
+  const Chain& shared_passes() const { return start_.passes(); }
+  const Variants& variants() const { return start_.variants(); }
+  v1::Task task() const { return start_.task(); }
 
   // `quick_memory` is that of the quick worker, or 0.
   Demand DemandOf(const std::string& client, uint64_t quick_memory) const;
@@ -43,10 +43,10 @@ class JobRequest {
                         const std::filesystem::path& outputs) const;
 
  private:
-  absl::Status TakeTask(const v1::Start& start);
-  absl::Status TakeChains(const v1::Start& start);
+  absl::Status TakeChains();
   absl::Status AddFiles(const google::protobuf::RepeatedPtrField<v1::File>& files, bool more);
   absl::Status AddFile(v1::File file);
+  absl::Status CheckWhole() const;
   absl::Status CheckWithheld(const v1::File& file);
 
   const v1::Capabilities& capabilities_;
@@ -55,9 +55,8 @@ class JobRequest {
   bool takes_copies_ = false;
   bool skips_withheld_ = false;
   uint64_t withheld_ranges_ = 0;
-  v1::Task task_ = v1::TASK_UNSPECIFIED;
   Chain passes_;
-  worker::v1::Job job_;
+  v1::Start start_;  // Without its files, and with every default of its passes.
   std::vector<v1::File> files_;
   std::optional<size_t> model_index_;
   std::optional<size_t> other_index_;
@@ -66,7 +65,6 @@ class JobRequest {
   uint64_t name_bytes_ = 0;
   uint64_t file_bytes_ = 0;
   uint64_t size_on_disk_ = 0;
-  uint64_t scratch_bytes_ = 0;
 };
 
 }  // namespace onnxmill

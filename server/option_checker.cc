@@ -10,7 +10,7 @@ absl::Status OptionChecker::Check(const Chain& chain) {
   if (chain.empty()) return absl::OkStatus();
   worker::v1::Job job;
   job.set_only_checks_options(true);
-  *job.mutable_passes() = chain;
+  *job.mutable_start()->mutable_passes() = chain;
 
   const std::scoped_lock lock(mutex_);
   if (worker_ == nullptr || !worker_->is_alive()) {

@@ -189,7 +189,8 @@ void DefineAccess(FlagGroup flags, Settings& settings) {
 
 std::variant<Settings, int> ParseFlags(int argc, char** argv) {
   CLI::App app("Converts ONNX models for clients, over gRPC.", "onnxmill-server");
-  app.set_version_flag("--version", absl::StrCat("onnxmill-server ", Version()));
+  app.set_version_flag("--version",
+                       absl::StrCat("onnxmill-server ", Version(), " (", BuildCommit(), ")"));
   app.get_formatter()->enable_footer_formatting(false);
   app.footer(
       "Examples:\n"

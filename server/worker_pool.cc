@@ -42,7 +42,7 @@ absl::StatusOr<worker::v1::JobResult> WorkerPool::Run(const worker::v1::Job& job
                                                       Watcher watch, Granter grant) {
   v1::Progress queued;
   queued.set_stage(v1::STAGE_QUEUED);
-  queued.set_passes_total(job.passes_size());
+  queued.set_passes_total(job.start().passes_size());
   for (;; claim.is_quick = false) {
     Turn turn = {claim};
     const absl::Cleanup finish = [&] { Finish(turn); };

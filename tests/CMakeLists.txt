@@ -32,7 +32,7 @@ gtest_discover_tests(unit-tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 # These run the real programs over loopback.
 onnxmill_program(e2e-tests FOLDERS client e2e
   SOURCES ${PROJECT_SOURCE_DIR}/client/cli/columns.cc ${PROJECT_SOURCE_DIR}/client/cli/flag_names.cc
-  USES onnxmill::test_support onnxmill::client GTest::gmock_main)
+  USES onnxmill::test_support onnxmill::client utf8proc::utf8proc GTest::gmock_main)
 onnxmill_program(dying-client SOURCES e2e/programs/dying_client.cc USES onnxmill::client GTest::gmock)
 onnxmill_program(prying-worker SOURCES e2e/programs/prying_worker.cc
   USES onnxmill::confinement GTest::gmock)

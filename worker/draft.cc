@@ -24,27 +24,27 @@ std::optional<std::string> UndefinedName(const Model& model) {
 }
 
 // Before the work, not after it. A model whose inputs cannot be fed gets its verdict later.
-absl::Status CheckSamples(const Model& model, Workshop& workshop) {
-  if (!workshop.job.has_verify() || workshop.trials.samples.empty() || workshop.reforms_inputs) {
+absl::Status CheckSamples(const Model& model, JobContext& job) {
+  if (!job.start.has_verify() || job.trials.samples.empty() || job.reforms_inputs) {
     return absl::OkStatus();
   }
   absl::StatusOr<std::vector<ModelInput>> inputs = InputsOf(model);
   return inputs.ok()
-             ? Samples::OfFiles(*std::move(inputs), workshop.trials, workshop.spill).status()
+             ? Samples::OfFiles(*std::move(inputs), job.trials, job.spill).status()
              : absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<Draft> Draft::OfInput(Workshop& workshop, Checks checks) {
-  workshop.Enter(v1::STAGE_READING);
-  const v1::Limits& limits = workshop.job.limits();
-  ABSL_ASSIGN_OR_RETURN(LoadedModel loaded, ReadModel(workshop.inputs, workshop.spill,
+absl::StatusOr<Draft> Draft::OfInput(JobContext& job, Checks checks) {
+  job.Enter(v1::STAGE_READING);
+  const v1::Limits& limits = job.limits;
+  ABSL_ASSIGN_OR_RETURN(LoadedModel loaded, ReadModel(job.inputs, job.spill,
                                                       MissingData::kRefuse, GraphLimitsOf(limits)));
-  v1::ModelSummary summary = Summarize(loaded, workshop.inputs);
+  v1::ModelSummary summary = Summarize(loaded, job.inputs);
   ABSL_RETURN_IF_ERROR(CheckTensorBytes(summary, limits));
-  ABSL_RETURN_IF_ERROR(CheckSamples(loaded.model, workshop));
-  Draft draft(workshop, std::move(loaded.model), checks);
+  ABSL_RETURN_IF_ERROR(CheckSamples(loaded.model, job));
+  Draft draft(job, std::move(loaded.model), checks);
   *draft.report().mutable_input() = std::move(summary);
   return draft;
 }
@@ -52,13 +52,13 @@ absl::StatusOr<Draft> Draft::OfInput(Workshop& workshop, Checks checks) {
 absl::StatusOr<Draft> Draft::Fork(Checks checks) const {
   ABSL_ASSIGN_OR_RETURN(Model copy, CopyOf(model_));
   copy.flaws() = model_.flaws();
-  Draft fork(*workshop_, std::move(copy), checks);
+  Draft fork(*job_, std::move(copy), checks);
   fork.state_ = state_;
   return fork;
 }
 
 absl::StatusOr<bool> Draft::Edit(absl::FunctionRef<absl::Status(EditContext&)> edit) {
-  EditContext context(workshop_->execution, workshop_->spill);
+  EditContext context(job_->execution, job_->spill);
   ABSL_RETURN_IF_ERROR(edit(context));
   AddWarnings(context.outcome(), report());
   state_.proved_valid &= !context.outcome().changed;
@@ -77,16 +77,16 @@ absl::Status Draft::Repair() {
 
 absl::Status Draft::RunStep(const Step& step) {
   if (!step.pass->judges_input) ABSL_RETURN_IF_ERROR(Repair());
-  workshop_->Enter(v1::STAGE_PASS, step.pass->name);
+  job_->Enter(v1::STAGE_PASS, step.pass->name);
   const Clock::time_point start = Clock::now();
-  TrialSettings trials = workshop_->trials;
+  TrialSettings trials = job_->trials;
   trials.renamed = state_.verify_options.renamed;
   trials.images = state_.verify_options.changes.images;
-  const Bounds bounds = {workshop_->job.limits().max_nodes(), state_.filters};
+  const Bounds bounds = {job_->limits.max_nodes(), state_.filters};
   ABSL_ASSIGN_OR_RETURN(const PassOutcome outcome,
-                        step.Run(model_, workshop_->execution, workshop_->spill, trials, bounds));
-  ABSL_RETURN_IF_ERROR(CheckNodes(model_, step.pass->name, workshop_->job.limits()));
-  workshop_->CountPass();
+                        step.Run(model_, job_->execution, job_->spill, trials, bounds));
+  ABSL_RETURN_IF_ERROR(CheckNodes(model_, step.pass->name, job_->limits));
+  job_->CountPass();
   AddPass(step.pass->name, outcome, SecondsSince(start), report());
   for (const auto& meter : outcome.losses) state_.meters.emplace_back(step.pass->name, meter);
   if (outcome.changed) WarnOfRuledOutOperators(step.pass->name);
@@ -154,7 +154,7 @@ absl::Status Draft::AvoidNewTraps() {
   return Edit([&](EditContext& context) -> absl::Status {
            ABSL_ASSIGN_OR_RETURN(Traps traps, FindTraps(model_, context.reader()));
            if (traps.empty()) return absl::OkStatus();
-           ABSL_ASSIGN_OR_RETURN(LoadedModel input, ReadModel(workshop_->inputs, workshop_->spill));
+           ABSL_ASSIGN_OR_RETURN(LoadedModel input, ReadModel(job_->inputs, job_->spill));
            ABSL_ASSIGN_OR_RETURN(const Traps old_traps, FindTraps(input.model, context.reader()));
            // An input that has a trap and runs all the same may do so only at its own opset.
            if (input.model.opset() == model_.opset()) {
@@ -175,7 +175,7 @@ absl::StatusOr<bool> Draft::Finish(const Step* last) {
     ABSL_RETURN_IF_ERROR(Blame("avoiding a trap of ONNX Runtime's"));
     faults = state_.findings->faults;
   } else if (!state_.proved_valid) {
-    workshop_->Enter(v1::STAGE_CHECKING);
+    job_->Enter(v1::STAGE_CHECKING);
     ABSL_ASSIGN_OR_RETURN(faults, FindFaults(model_));
     if (!faults.empty() && state_.changed) return false;
   }

@@ -11,7 +11,7 @@
 #include "engine/verify/verify.h"
 #include "onnxmill/v1/report.pb.h"
 #include "worker/step.h"
-#include "worker/workshop.h"
+#include "worker/job_context.h"
 
 namespace onnxmill {
 
@@ -23,8 +23,8 @@ enum class Checks : bool { kAtTheEnd, kEachPass };
 // A model on its way through a chain, with what has been done to it.
 class Draft {
  public:
-  // Reads the job's input. `workshop` has to outlive the draft and its copies.
-  static absl::StatusOr<Draft> OfInput(Workshop& workshop, Checks checks);
+  // Reads the job's input. `job` has to outlive the draft and its copies.
+  static absl::StatusOr<Draft> OfInput(JobContext& job, Checks checks);
 
   // A copy that goes on with `checks`. It shares the payloads.
   absl::StatusOr<Draft> Fork(Checks checks) const;
@@ -45,8 +45,8 @@ class Draft {
   bool ran_the_model() const { return state_.ran_the_model; }
 
  private:
-  Draft(Workshop& workshop, Model model, Checks checks)
-      : workshop_(&workshop), model_(std::move(model)), checks_(checks) {}
+  Draft(JobContext& job, Model model, Checks checks)
+      : job_(&job), model_(std::move(model)), checks_(checks) {}
 
   // An edit of the job's own, whose warnings belong to no pass. True if it changed the model.
   absl::StatusOr<bool> Edit(absl::FunctionRef<absl::Status(EditContext&)> edit);
@@ -74,7 +74,7 @@ class Draft {
     bool proved_valid = false;
   };
 
-  Workshop* workshop_;
+  JobContext* job_;
   Model model_;
   Checks checks_;
   State state_;

@@ -9,13 +9,11 @@
 #include "absl/strings/ascii.h"
 #include "base/text.h"
 #include "engine/analysis/workload.h"
-#include "engine/io/upload.h"
 #include "engine/ir/types.h"
 #include "engine/onnx/call_onnx_api.h"
 #include "engine/onnx/checker.h"
 #include "engine/rewrite/inlining.h"
-#include "protocol/verification.h"
-#include "worker/job_inputs.h"
+#include "worker/job_context.h"
 #include "worker/limits.h"
 #include "worker/report.h"
 
@@ -118,7 +116,6 @@ absl::Status FixInputs(Model& model, const google::protobuf::Map<std::string, in
 absl::Status AddWorkload(Model& model, const v1::Trials& trials, Spill& spill,
                          v1::Inspection& inspection) {
   inspection.set_parameters(CountParameters(model));
-  ABSL_RETURN_IF_ERROR(ValidateTrials(trials));
   ABSL_RETURN_IF_ERROR(FixInputs(model, trials.dims(), inspection));
   const Execution execution;
   EditContext context(execution, spill);
@@ -138,9 +135,11 @@ absl::Status AddWorkload(Model& model, const v1::Trials& trials, Spill& spill,
 
 absl::StatusOr<worker::v1::JobResult> InspectModel(const worker::v1::Job& job,
                                                    const ReserveSpace& reserve) {
-  ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> files, FindFiles(job.inputs()));
-  Spill spill(std::filesystem::path(job.output_folder()) / "spill", reserve);
-  ABSL_ASSIGN_OR_RETURN(LoadedModel loaded, ReadModel(files, spill, MissingData::kLeaveOut,
+  const ProgressSink unshown = [](const v1::Progress&) {};
+  JobContext context(job, unshown, reserve);
+  ABSL_RETURN_IF_ERROR(context.Open());
+  const std::vector<ModelFile>& files = context.inputs;
+  ABSL_ASSIGN_OR_RETURN(LoadedModel loaded, ReadModel(files, context.spill, MissingData::kLeaveOut,
                                                       GraphLimitsOf(job.limits())));
   Model& model = loaded.model;
 
@@ -167,10 +166,8 @@ absl::StatusOr<worker::v1::JobResult> InspectModel(const worker::v1::Job& job,
       inspection.add_faults(fault.message);
     }
   }
-  ABSL_RETURN_IF_ERROR(AddWorkload(model, job.trials(), spill, inspection));
-  for (const ModelFile& file : files) {
-    if (file.upload != nullptr) ABSL_RETURN_IF_ERROR(file.upload->CheckNothingWasMissed());
-  }
+  ABSL_RETURN_IF_ERROR(AddWorkload(model, job.start().trials(), context.spill, inspection));
+  ABSL_RETURN_IF_ERROR(context.CheckNothingWasMissed());
   return result;
 }
 

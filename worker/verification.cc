@@ -1,15 +1,12 @@
 #include "worker/verification.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <list>
 #include <utility>
 
-#include "base/duration.h"
-#include "base/version.h"
 #include "engine/io/reader.h"
 #include "engine/verify/rounding.h"
-#include "worker/job_inputs.h"
+#include "worker/job_context.h"
 #include "worker/limits.h"
 #include "worker/report.h"
 
@@ -56,36 +53,28 @@ absl::StatusOr<std::vector<v1::Verification>> VerifyFiles(std::span<const ModelF
 absl::StatusOr<worker::v1::JobResult> CompareModels(const worker::v1::Job& job,
                                                     const ProgressSink& on_progress,
                                                     const ReserveSpace& reserve) {
-  const Clock::time_point start = Clock::now();
-  ABSL_ASSIGN_OR_RETURN(const TrialSettings trials,
-                        TrialSettingsOf(job, [&](const v1::RunProgress& run) {
-                          v1::Progress progress;
-                          progress.set_stage(v1::STAGE_VERIFYING);
-                          *progress.mutable_run() = run;
-                          on_progress(progress);
-                        }));
-  ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> first_files, FindFiles(job.inputs()));
-  ABSL_ASSIGN_OR_RETURN(const std::vector<ModelFile> second_files, FindFiles(job.other()));
-  Spill spill(std::filesystem::path(job.output_folder()) / "spill", reserve);
+  JobContext context(job, on_progress, reserve);
+  ABSL_RETURN_IF_ERROR(context.Open());
+  context.Enter(v1::STAGE_VERIFYING);
   const GraphLimits limits = GraphLimitsOf(job.limits());
   ABSL_ASSIGN_OR_RETURN(LoadedModel first,
-                        ReadModel(first_files, spill, MissingData::kRefuse, limits));
+                        ReadModel(context.inputs, context.spill, MissingData::kRefuse, limits));
   ABSL_ASSIGN_OR_RETURN(const LoadedModel second,
-                        ReadModel(second_files, spill, MissingData::kRefuse, limits));
+                        ReadModel(context.other, context.spill, MissingData::kRefuse, limits));
 
   worker::v1::JobResult result;
   v1::Report& report = *result.mutable_report();
-  *report.mutable_input() = Summarize(first, first_files);
-  *report.mutable_output() = Summarize(second, second_files);
+  *report.mutable_input() = Summarize(first, context.inputs);
+  *report.mutable_output() = Summarize(second, context.other);
   ABSL_RETURN_IF_ERROR(CheckTensorBytes(report.input(), job.limits()));
   ABSL_RETURN_IF_ERROR(CheckTensorBytes(report.output(), job.limits()));
-  Candidate candidate = {&second.model, {.request = job.verify()}};
+  Candidate candidate = {&second.model, {.request = job.start().verify()}};
   ABSL_ASSIGN_OR_RETURN(candidate.options.rounding, RoundingBetween(first.model, second.model));
-  ABSL_ASSIGN_OR_RETURN(std::vector<v1::Verification> verifications,
-                        Verify(std::move(first.model), {&candidate, 1}, trials, spill));
+  ABSL_ASSIGN_OR_RETURN(
+      std::vector<v1::Verification> verifications,
+      Verify(std::move(first.model), {&candidate, 1}, context.trials, context.spill));
   *report.mutable_verification() = std::move(verifications.front());
-  report.set_version(Version());
-  report.set_seconds(SecondsSince(start));
+  context.Sign(report);
   return result;
 }
 

@@ -36,51 +36,33 @@ client::ClientOptions ClientOptionsOf(const call::v1::Server& server, const Chan
           .max_download_bytes = server.max_download_bytes()};
 }
 
-// `Request` is a Conversion or an Examination.
-template <typename Request>
-Request RequestOf(const call::v1::Call& call, Channel& channel, std::stop_source& stop) {
-  Request request;
-  request.samples.assign(call.samples().begin(), call.samples().end());
-  request.trials = call.start().trials();
-  if (call.start().has_verify()) request.verify = call.start().verify();
-  request.stop = stop.get_token();
+absl::StatusOr<v1::Report> Answer(const call::v1::Call& call, Channel& channel,
+                                  std::stop_source& stop) {
+  client::Job job = {.start = call.start(),
+                     .input = call.input(),
+                     .target = call.output(),
+                     .samples = {call.samples().begin(), call.samples().end()},
+                     .checksums = call.checksums(),
+                     .stop = stop.get_token()};
   if (call.timeout_seconds() > 0) {
-    request.timeout =
-        std::chrono::ceil<std::chrono::milliseconds>(FromSeconds(call.timeout_seconds()));
+    job.timeout = std::chrono::ceil<std::chrono::milliseconds>(FromSeconds(call.timeout_seconds()));
   }
-  request.on_progress = [&channel, &stop](const v1::Progress& progress) {
+  job.on_progress = [&](const v1::Progress& progress) {
     call::v1::Event event;
     *event.mutable_progress() = progress;
     if (!channel.Send(event).ok() || !channel.Receive(event, Channel::kForever).ok()) {
       stop.request_stop();
     }
   };
-  return request;
-}
-
-absl::StatusOr<v1::Report> Answer(const call::v1::Call& call, Channel& channel,
-                                  std::stop_source& stop) {
   const Connection connection = ConnectTo({.server = ClientOptionsOf(call.server(), channel),
                                            .threads = static_cast<int>(call.threads())});
-  const v1::Start& start = call.start();
-  if (start.task() == v1::TASK_UNSPECIFIED) {
-    auto conversion = RequestOf<client::Conversion>(call, channel, stop);
-    conversion.input = call.input();
-    conversion.output = call.output();
-    conversion.passes = start.passes();
-    conversion.variants = start.variants();
-    conversion.layout = start.output();
-    conversion.checksums = call.checksums();
-    return connection.converter->Convert(conversion);
+  ABSL_ASSIGN_OR_RETURN(client::JobResult result, connection->Run(job));
+  if (job.start.task() == v1::TASK_INSPECT) {
+    call::v1::Event event;
+    *event.mutable_inspection() = std::move(result.inspection);
+    ABSL_RETURN_IF_ERROR(channel.Send(event));
   }
-  auto examination = RequestOf<client::Examination>(call, channel, stop);
-  examination.model = call.input();
-  examination.other = call.output();
-  if (start.task() == v1::TASK_COMPARE) return connection.examiner->Compare(examination);
-  call::v1::Event event;
-  ABSL_ASSIGN_OR_RETURN(*event.mutable_inspection(), connection.examiner->Inspect(examination));
-  ABSL_RETURN_IF_ERROR(channel.Send(event));
-  return v1::Report();
+  return std::move(result.report);
 }
 
 }  // namespace

@@ -6,15 +6,24 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "utf8proc.h"
 
 namespace onnxmill::cli {
 namespace {
 
 constexpr size_t kGap = 2;
 
-// In characters of UTF-8.
+// In a terminal's columns, of which a Chinese character takes two and an accent none.
 size_t WidthOf(std::string_view text) {
-  return std::ranges::count_if(text, [](unsigned char byte) { return (byte & 0xC0) != 0x80; });
+  size_t width = 0;
+  while (!text.empty()) {
+    utf8proc_int32_t character = 0;
+    const utf8proc_ssize_t bytes = utf8proc_iterate(
+        reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &character);
+    width += bytes > 0 ? utf8proc_charwidth(character) : 1;
+    text.remove_prefix(std::max<utf8proc_ssize_t>(bytes, 1));
+  }
+  return width;
 }
 
 std::vector<size_t> ColumnWidths(const Rows& rows, size_t room) {

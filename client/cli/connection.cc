@@ -13,9 +13,8 @@
 namespace onnxmill::cli {
 
 Connection ConnectTo(const ConnectionFlags& settings) {
-  const auto both = [](const auto& place) { return Connection{place, place}; };
-  return settings.server.address.empty() ? both(std::make_shared<LocalConverter>(settings.threads))
-                                         : both(std::make_shared<client::Client>(settings.server));
+  if (settings.server.address.empty()) return std::make_unique<LocalConverter>(settings.threads);
+  return std::make_unique<client::Client>(settings.server);
 }
 
 absl::StatusOr<Connection> Connect(const ConnectionFlags& flags) {

@@ -12,11 +12,8 @@ struct ConnectionFlags {
   int threads = 0;
 };
 
-// Where jobs run. Both point to one object.
-struct Connection {
-  std::shared_ptr<client::Converter> converter;
-  std::shared_ptr<client::Examiner> examiner;
-};
+// Where jobs run.
+using Connection = std::unique_ptr<client::Converter>;
 
 // Takes the settings as they are.
 Connection ConnectTo(const ConnectionFlags& settings);

@@ -35,11 +35,6 @@ absl::StatusOr<v1::OutputSettings> ToLayout(const ConvertFlags& flags) {
     }
     layout.set_max_data_file_bytes(bytes);
   }
-  if (flags.external_data == v1::EXTERNAL_DATA_NEVER &&
-      (!flags.data_name.empty() || !flags.max_data_file.empty())) {
-    return Error(Reason::kBadUsage,
-                 "--external-data never writes no data file for --data-name or --max-data-file.");
-  }
   return layout;
 }
 
@@ -80,7 +75,7 @@ absl::StatusOr<v1::Report> Convert(const ConvertFlags& flags, std::stop_token st
 
   ProgressDisplay display("convert");
   if (!flags.quiet) conversion.on_progress = [&](const v1::Progress& now) { display.Show(now); };
-  ABSL_ASSIGN_OR_RETURN(v1::Report report, connection.converter->Convert(conversion));
+  ABSL_ASSIGN_OR_RETURN(v1::Report report, connection->Convert(conversion));
   ABSL_RETURN_IF_ERROR(piping.Deliver());
   display.Complete();
   return report;

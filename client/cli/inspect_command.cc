@@ -124,7 +124,7 @@ absl::Status RunInspect(const InspectFlags& flags, const std::stop_token& stop) 
   ABSL_ASSIGN_OR_RETURN(examination.trials, ToTrials({.dims = flags.dims}));
   ABSL_ASSIGN_OR_RETURN(const Connection connection, Connect(flags.connection));
   ABSL_ASSIGN_OR_RETURN(examination.model, piping.Input(flags.input));
-  ABSL_ASSIGN_OR_RETURN(const v1::Inspection inspection, connection.examiner->Inspect(examination));
+  ABSL_ASSIGN_OR_RETURN(const v1::Inspection inspection, connection->Inspect(examination));
   ABSL_ASSIGN_OR_RETURN(const std::string text,
                         flags.json ? ToJson(inspection) : Format(inspection));
   return Print(text);

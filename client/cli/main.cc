@@ -317,7 +317,7 @@ absl::Status Run(int argc, char** argv) {
   const SignalWatcher signals([&] { interrupt.request_stop(); });
 
   CLI::App app("Converts ONNX models of any size, here or through a server.", "onnxmill");
-  app.set_version_flag("--version", absl::StrCat("onnxmill ", Version()));
+  app.set_version_flag("--version", absl::StrCat("onnxmill ", Version(), " (", BuildCommit(), ")"));
   app.get_formatter()->enable_footer_formatting(false);
   app.get_formatter()->right_column_width(79 - app.get_formatter()->get_column_width());
   app.require_subcommand(0, 1);

@@ -90,7 +90,7 @@ std::string FormatPage(const v1::Capabilities& capabilities) {
 absl::Status RunPasses(const PassesFlags& flags, std::stop_token stop) {
   ABSL_ASSIGN_OR_RETURN(const Connection connection, Connect(flags.connection));
   ABSL_ASSIGN_OR_RETURN(const v1::Capabilities capabilities,
-                        connection.converter->GetCapabilities(std::move(stop)));
+                        connection->GetCapabilities(std::move(stop)));
   std::string text;
   if (flags.name.empty()) {
     ABSL_ASSIGN_OR_RETURN(text, flags.json       ? ToJson(capabilities)

@@ -79,7 +79,10 @@ absl::Status ReportFile::Write(std::string_view text) {
 v1::Report ReportOfFailure(const absl::Status& error) {
   v1::Report report = ReportOf(error).value_or(v1::Report());
   report.set_ok(false);
-  if (report.version().empty()) report.set_version(Version());
+  if (report.version().empty()) {
+    report.set_version(Version());
+    report.set_commit(BuildCommit());
+  }
   report.set_job_id(client::JobIdOf(error));
   report.mutable_error()->set_code(absl::StatusCodeToString(error.code()));
   report.mutable_error()->set_reason(ReasonName(error));

@@ -122,10 +122,6 @@ Rows PassRows(const v1::Report& report) {
 }
 
 Rows OutputRows(const v1::Verification& verification, size_t count) {
-  // To an old server, every output decides.
-  const auto decides = [&](const v1::OutputComparison& it) {
-    return it.decides() || verification.standard() == v1::STANDARD_UNSPECIFIED;
-  };
   const bool is_cut = std::cmp_greater(verification.outputs_size(), count);
   Rows rows = {
       {is_cut ? absl::StrCat("worst of ", verification.outputs_size(), " outputs") : "output",
@@ -134,7 +130,7 @@ Rows OutputRows(const v1::Verification& verification, size_t count) {
   const auto add = [&](const auto& outputs, bool deciding, std::string_view suffix) {
     size_t added = 0;
     for (const v1::OutputComparison* output : Lowest(outputs, outputs.size(), Goodness)) {
-      if (decides(*output) == deciding && added++ < count) {
+      if (output->decides() == deciding && added++ < count) {
         rows.push_back(OutputRow(*output, suffix));
       }
     }

@@ -14,10 +14,6 @@
 namespace onnxmill::cli {
 
 absl::StatusOr<v1::Trials> ToTrials(const TrialFlags& flags) {
-  if (!flags.dims.empty() && !flags.samples.empty()) {
-    return Error(Reason::kBadUsage,
-                 "--dim is for made-up inputs, and --samples have their own sizes.");
-  }
   for (const std::filesystem::path& sample : flags.samples) {
     ABSL_RETURN_IF_ERROR(CheckIsNoUrl(sample));
   }
@@ -50,7 +46,7 @@ absl::StatusOr<v1::Report> CompareFiles(const VerifyFlags& flags, const std::sto
   ABSL_ASSIGN_OR_RETURN(examination.other, piping.Input(flags.second));
   ProgressDisplay display("verify");
   examination.on_progress = [&](const v1::Progress& now) { display.Show(now); };
-  ABSL_ASSIGN_OR_RETURN(v1::Report report, connection.examiner->Compare(examination));
+  ABSL_ASSIGN_OR_RETURN(v1::Report report, connection->Compare(examination));
   display.Complete();
   return report;
 }

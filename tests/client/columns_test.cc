@@ -11,6 +11,7 @@ namespace {
 
 TEST(Columns, AreAsWideAsTheirCharacters) {
   EXPECT_EQ(FormatTable({{"é", "b"}, {"  cd", "", "e"}}, 1), " é     b\n   cd     e\n");
+  EXPECT_EQ(FormatTable({{"模型", "a"}, {"e\u0301", "b"}}), "模型  a\ne\u0301     b\n");
 }
 
 TEST(Columns, WrapTextAndLetALongNameOverhang) {

@@ -135,14 +135,17 @@ def test_a_variant_does_not_replace_the_input(tmp_path):
     "command",
     [["convert", "-o", "out.onnx", "--variant=a=check"], ["inspect"], ["verify", "in/model.onnx"]],
 )
-def test_an_old_server_is_refused_before_the_upload(source, tmp_path, command):
+def test_a_server_that_accepts_another_job_is_refused_before_the_upload(source, tmp_path, command):
     steps = []
 
     def noting(requests, context):
         return SUCCEED((steps.append(it.WhichOneof("step")) or it for it in requests), context)
 
-    with FakeServer(noting) as old:
-        assert "too old" in refusal(*command, source, "--server", old.address, cwd=tmp_path)
+    with FakeServer(noting) as fake:
+        done = subprocess.run(
+            [CLI, *command, source, "--server", fake.address], cwd=tmp_path, capture_output=True
+        )
+    assert (done.returncode, b"another job" in done.stderr) == (5, True)
     assert steps == ["start"]
 
 

@@ -246,6 +246,24 @@ def test_a_change_is_noticed_though_the_old_time_is_put_back(clients, tmp_path):
         onnxmill.Client(clients["python"][-1]).convert(source, tmp_path / "out", on_progress=meddle)
 
 
+@pytest.mark.parametrize("is_remote", [False, True])
+@pytest.mark.parametrize("job", [onnxmill.convert, onnxmill.verify])
+def test_a_sample_that_is_rewritten_during_a_job_fails_it(clients, tmp_path, job, is_remote):
+    model = models.one_file(tmp_path / "model.onnx", 16 * models.MIB)
+    other, sample = shutil.copy(model, tmp_path / "other.onnx"), tmp_path / "sample.npz"
+    np.savez(sample, h0=models.noise(1, models.WIDTH), flag=True)
+    before = other.stat().st_ino
+
+    def meddle(_):
+        np.savez(tmp_path / "new.npz", h0=2 * models.noise(1, models.WIDTH), flag=True)
+        (tmp_path / "new.npz").rename(sample)
+
+    server = clients["python"][-1] if is_remote else None
+    with fails_with("INPUT_CHANGED", "sample.npz"):
+        job(model, other, samples=sample, on_progress=meddle, server=server)
+    assert other.stat().st_ino == before
+
+
 def test_a_name_in_a_message_of_the_runtime_cannot_forge_a_line(tmp_path):
     node = helper.make_node("Reshape", ["h0", "dims"], ["y"], name="n\nerror: forged")
     dims = numpy_helper.from_array(np.array([7, 3]), "dims")

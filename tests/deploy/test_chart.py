@@ -79,14 +79,6 @@ def test_the_defaults_fit_a_small_disk_and_the_example_takes_a_volume():
     assert "ephemeral" in chart.pod_of(example)["volumes"][0]
 
 
-def test_values_of_an_older_chart_keep_their_sizes():
-    """--reuse-values puts the old chart's defaults in place of the new one's."""
-    lacking = dict.fromkeys(["maxSlowTransfers", "quickWorkerMemory", "workerMemoryPercent"])
-    flags = chart.flags_of(chart.pod_of(lacking | {"scratch": {"size": "20Gi"}}))
-    assert (flags["--worker-memory"], flags["--scratch-budget"]) == ("1926MiB", "18432MiB")
-    assert (flags["--quick-worker-memory"], flags["--max-slow-transfers"]) == ("0MiB", "0")
-
-
 def test_a_pod_that_only_fits_its_workers_goes_without_the_rest():
     flags = chart.flags_of(chart.pod_of({"resources": {"limits": {"memory": "756Mi"}}}))
     assert (flags["--worker-memory"], flags["--quick-worker-memory"]) == ("256MiB", "0MiB")
@@ -101,6 +93,7 @@ def test_a_pod_that_only_fits_its_workers_goes_without_the_rest():
         ({"resources": {"limits": {"ephemeral-storage": "1Gi"}}}, "ephemeral-storage"),
         ({"scratch": {"size": "1Mi"}}, "at least 64Mi"),
         ({"workers": 3}, "workers"),
+        ({"quickWorkerMemory": None}, "quickWorkerMemory"),
         ({"jobLimits": {"workerMemory": "1GiB"}}, "workerMemory"),
         ({"jobLimits": {"jobTimeout": "soon"}}, "jobTimeout"),
         ({"podSecurityContext": {"runAsUser": 0}}, "runAsUser"),

@@ -11,15 +11,6 @@ from tests.support.commands import BUILD, SOURCE, run
 from tests.support.service import Service
 
 PROGRAMS = ["onnxmill", "onnxmill-server", "onnxmill-worker"]
-RELEASED_HEADERS = {
-    "base": "duration error parallel process size text version",
-    "client": "client conversion_files converter local_copies remote_job retry rpc "
-    "sample_files withholding",
-    "passes/wire": "byte_range file file_kind location model_files onnx_fields scanner "
-    "splicer staged_output temp_folder wire_reader",
-    "proto": "access certificates chain_parser chain_validation chunks input_files "
-    "message_parts output_settings transport verification",
-}
 TOOLCHAIN = SOURCE / ".deps" / "toolchain"
 READELF = TOOLCHAIN / "bin" / "x86_64-conda-linux-gnu-readelf"
 
@@ -66,15 +57,12 @@ def test_the_example_builds_against_the_tree_and_converts(tree, model, expected,
     assert_same_files(output, expected)
 
 
-def test_the_headers_of_the_first_release_are_where_they_were(tree):
-    includes = [
-        f"-include{folder}/{name}.h"
-        for folder, names in RELEASED_HEADERS.items()
-        for name in names.split()
-    ]
+def test_the_headers_are_those_that_the_client_needs(tree):
     folder = tree / "include" / "onnxmill"
-    flags = ["-std=c++20", "-fsyntax-only", f"-I{folder}", f"-isystem{TOOLCHAIN / 'include'}"]
-    run("env", "-C", tree, TOOLCHAIN / "bin" / "g++", *flags, *includes, "-xc++", "/dev/null")
+    flags = ["-std=c++20", "-MM", "-I.", f"-isystem{TOOLCHAIN / 'include'}"]
+    needed = run("env", "-C", folder, TOOLCHAIN / "bin" / "g++", *flags, "-xc++", "client/client.h")
+    installed = {str(path.relative_to(folder)) for path in folder.rglob("*.h")}
+    assert installed - set(needed.split()) == {"onnxmill/v1/service.grpc.pb.h"}
 
 
 @pytest.mark.root

@@ -74,6 +74,18 @@ TEST_F(EndingsTest, AWorkerThatDiesCostsOneJob) {
   EXPECT_THAT(sandbox_.List("out"), IsEmpty());
 }
 
+TEST_F(EndingsTest, AJobOutlastsASigtermToTheServerAndItsWorkersAtOnce) {
+  const pid_t worker = FreezeWorker();
+  const auto stop_the_service = [&] {
+    kill(worker, SIGTERM);
+    server_->process().Signal(SIGTERM);
+    ThawWorker();
+  };
+  EXPECT_EQ(ConvertAndAt(v1::STAGE_READING, stop_the_service), absl::OkStatus());
+  EXPECT_TRUE(ReadBytes(output()) == ReadBytes(input()));
+  EXPECT_THAT(std::exchange(server_, nullptr)->process().Wait(), Succeeds());
+}
+
 TEST_F(EndingsTest, AKilledClientsLeftoversGoWithTheNextRun) {
   FreezeWorker();
   Process cli(Command(true));

@@ -15,10 +15,10 @@ absl::StatusOr<v1::Report> ConvertFile(const std::filesystem::path& input,
   worker::v1::Job job;
   job.MergeFrom(settings.more);
   *job.mutable_inputs() = AsInputFiles(files);
-  ABSL_ASSIGN_OR_RETURN(*job.mutable_passes(), ParseChain(settings.chain));
-  job.mutable_output()->set_base_name(output.filename().native());
-  job.mutable_output()->set_external_data(settings.external_data);
-  job.mutable_output()->set_max_data_file_bytes(settings.max_data_file_bytes);
+  ABSL_ASSIGN_OR_RETURN(*job.mutable_start()->mutable_passes(), ParseChain(settings.chain));
+  job.mutable_start()->mutable_output()->set_base_name(output.filename().native());
+  job.mutable_start()->mutable_output()->set_external_data(settings.external_data);
+  job.mutable_start()->mutable_output()->set_max_data_file_bytes(settings.max_data_file_bytes);
   job.set_output_folder(staged.folder().native());
   job.set_threads(settings.threads);
 

@@ -50,7 +50,7 @@ class VerifierTest : public JobTest {
 
   absl::StatusOr<v1::Report> ConvertVerified(std::string_view chain,
                                              const onnx::ModelProto& model) {
-    more_.mutable_verify();
+    more_.mutable_start()->mutable_verify();
     return Convert(model, {.chain = chain, .more = more_});
   }
 
@@ -68,7 +68,7 @@ class VerifierTest : public JobTest {
     }
   }
 
-  v1::Tolerance& limits() { return *more_.mutable_verify()->mutable_tolerance(); }
+  v1::Tolerance& limits() { return *more_.mutable_start()->mutable_verify()->mutable_tolerance(); }
 
   worker::v1::Job more_;
 };

@@ -18,7 +18,7 @@ using ::testing::IsEmpty;
 class VariantsTest : public VerifierTest {
  protected:
   void AddVariant(const std::string& name, std::string_view chain) {
-    v1::Variant& variant = *more_.add_variants();
+    v1::Variant& variant = *more_.mutable_start()->add_variants();
     variant.set_name(name);
     *variant.mutable_passes() = Must(ParseChain(chain));
   }
@@ -29,9 +29,9 @@ class VariantsTest : public VerifierTest {
     v1::Report report =
         Must(Convert(model, {.chain = chain, .external_data = layout, .more = more_}));
     worker::v1::Job alone = more_;
-    alone.clear_variants();
-    for (int i = 0; i <= more_.variants_size(); ++i) {
-      const v1::Variant variant = i > 0 ? more_.variants(i - 1) : v1::Variant();
+    alone.mutable_start()->clear_variants();
+    for (int i = 0; i <= more_.start().variants_size(); ++i) {
+      const v1::Variant variant = i > 0 ? more_.start().variants(i - 1) : v1::Variant();
       const std::string name = i > 0 ? "model_" + variant.name() + ".onnx" : "model.onnx";
       const std::string whole = FormatChain(WholeChain(Must(ParseChain(chain)), variant));
       SCOPED_TRACE(whole);
@@ -118,7 +118,7 @@ TEST_F(VariantsTest, SoHasOneOfAnInputThatNeedsRepairs) {
 }
 
 TEST_F(VariantsTest, EachGetsTheVerdictOfAJobOfItsOwn) {
-  more_.mutable_verify();
+  more_.mutable_start()->mutable_verify();
   AddVariant("half", "to_float16");
   AddVariant("fixed", "fix_shapes(input=x:3x16)");
   AddVariant("renamed", "rename(from=x, to=image)");
@@ -127,7 +127,7 @@ TEST_F(VariantsTest, EachGetsTheVerdictOfAJobOfItsOwn) {
 }
 
 TEST_F(VariantsTest, WhatTheyShareIsDoneOnce) {
-  more_.mutable_verify();
+  more_.mutable_start()->mutable_verify();
   AddNoise(5, {1, 32});
   const int runs_for_one = CountStarts(MatMulChain(2, 32), "simplify")["run"];
   AddVariant("a", "name_nodes");
@@ -145,7 +145,7 @@ TEST_F(VariantsTest, OneThatFailsIsNamedAndNothingIsWritten) {
   EXPECT_THAT(Convert(MatMulChain(2, 32), {.more = more_}),
               Fails(Reason::kCannotConvert, "variant \"bad\": extract: "));
 
-  more_.mutable_variants()->RemoveLast();
+  more_.mutable_start()->mutable_variants()->RemoveLast();
   AddVariant("coarse", "to_float16");
   limits().set_max_error(1e-7);
   const absl::Status status = Convert(MatMulChain(2, 32), {.more = more_}).status();
@@ -165,12 +165,12 @@ TEST_F(VariantsTest, TheLimitOnOutputCountsThemAll) {
 TEST_F(VariantsTest, BadAndCollidingNamesAreRefused) {
   const auto settings_for = [&](const std::vector<std::string>& names,
                                 std::string_view output = "") {
-    more_.clear_variants();
+    more_.mutable_start()->clear_variants();
     for (const std::string& name : names) AddVariant(name, "check");
     v1::OutputSettings settings;
     settings.set_data_name(output);
     settings.set_max_data_file_bytes(1);
-    return SettingsOfResults(settings, more_.variants()).status();
+    return SettingsOfResults(settings, more_.start().variants()).status();
   };
   for (const std::string& name :
        std::vector<std::string>{"", "a/b", "a.b", "é", std::string(65, 'a')}) {

@@ -36,7 +36,7 @@ absl::Status CannotStart(const std::filesystem::path& program, int error_number)
 std::string SignalName(int signal) {
   const std::map<int, std::string> names = {
       {SIGABRT, "SIGABRT"}, {SIGBUS, "SIGBUS"},   {SIGFPE, "SIGFPE"}, {SIGILL, "SIGILL"},
-      {SIGKILL, "SIGKILL"}, {SIGSEGV, "SIGSEGV"}, {SIGSYS, "SIGSYS"}, {SIGTERM, "SIGTERM"}};
+      {SIGKILL, "SIGKILL"}, {SIGSEGV, "SIGSEGV"}, {SIGSYS, "SIGSYS"}};
   return names.contains(signal) ? names.at(signal) : absl::StrCat("signal ", signal);
 }
 
@@ -65,10 +65,12 @@ absl::StatusOr<pid_t> Spawn(const std::filesystem::path& program, const Descript
   posix_spawn_file_actions_adddup2(&actions, channel.get(), kWorkerChannelFd);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-  // In a process group of its own, it does not get the terminal's Ctrl-C: its parent decides.
-  sigset_t none;
-  sigemptyset(&none);
-  posix_spawnattr_setsigmask(&attributes, &none);
+  // Its parent decides when a job ends. systemd asks all processes of a service to stop at once,
+  // and the server then needs its workers to finish the drain.
+  sigset_t requests_to_stop;
+  sigemptyset(&requests_to_stop);
+  for (const int signal : {SIGHUP, SIGINT, SIGTERM}) sigaddset(&requests_to_stop, signal);
+  posix_spawnattr_setsigmask(&attributes, &requests_to_stop);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
 
   std::string name = program;
@@ -139,7 +141,7 @@ absl::StatusOr<worker::v1::JobResult> Worker::Run(const worker::v1::Job& job, Wa
                                                   Granter grant) {
   v1::Progress progress;
   progress.set_stage(v1::STAGE_READING);
-  progress.set_passes_total(job.passes_size());
+  progress.set_passes_total(job.start().passes_size());
   if (!channel_.Send(job).ok()) return Crash(progress);
   while (true) {
     worker::v1::Event event;

@@ -63,14 +63,14 @@ absl::StatusOr<worker::v1::JobResult> Run(const worker::v1::Job& job,
                                           std::span<const PassDescriptor> passes,
                                           Channel& channel) {
   if (job.only_checks_options()) {
-    ABSL_RETURN_IF_ERROR(PlanSteps(job.passes(), /*has_samples=*/true, passes).status());
+    ABSL_RETURN_IF_ERROR(PlanSteps(job.start().passes(), /*has_samples=*/true, passes).status());
     return worker::v1::JobResult();
   }
   Parent parent(channel, job);
   const ProgressSink show = std::bind_front(&Parent::Show, &parent);
   const ReserveSpace reserve = std::bind_front(&Parent::Reserve, &parent);
-  if (job.inspect()) return InspectModel(job, reserve);
-  if (!job.other().empty()) return CompareModels(job, show, reserve);
+  if (job.start().task() == v1::TASK_INSPECT) return InspectModel(job, reserve);
+  if (job.start().task() == v1::TASK_COMPARE) return CompareModels(job, show, reserve);
   return RunJob(job, passes, show, reserve);
 }
 

@@ -9,7 +9,7 @@ import google_crc32c
 import grpc
 
 from onnxmill._connection import Connection
-from onnxmill._errors import Error, error
+from onnxmill._errors import broken_protocol
 from onnxmill._inputs import InputFile
 from onnxmill.v1 import job_pb2, transfer_pb2
 from onnxmill.v1.service_pb2 import ConvertRequest, ConvertResponse, Start
@@ -17,14 +17,6 @@ from onnxmill.v1.service_pb2 import ConvertRequest, ConvertResponse, Start
 # Even with the longest names, a part stays under gRPC's limit of 4 MiB.
 _FILES_PER_PART = 500
 _RESPONSES_AHEAD = 4
-
-
-def too_old_for(start: Start) -> Error:
-    wish = "make variants" if start.variants else "inspect or compare models"
-    return error(
-        "BAD_USAGE",
-        f"the server is too old to {wish}.\nHave it upgraded, or run this job without it.",
-    )
 
 
 class Exchange(contextlib.AbstractContextManager["Exchange"]):
@@ -65,7 +57,7 @@ class Exchange(contextlib.AbstractContextManager["Exchange"]):
                 self._connection.job_id = event.accepted.job_id
                 asked = (self._start.task, len(self._start.variants))
                 if (event.accepted.task, event.accepted.variants) != asked:
-                    raise too_old_for(self._start)
+                    raise broken_protocol("it accepted another job than was asked for")
                 self._answered.set()
             yield event
 

@@ -16,14 +16,9 @@ _GONE = (errno.ENOENT, errno.ESTALE)
 @contextlib.contextmanager
 def held(folder: Path) -> Iterator[None]:
     """Marks a temporary folder as in use. Raises OSError if it is already."""
-    # A lock on a folder holds on one mount only, and that on a file on all. Release 0.1 knows only
-    # the first, so both are taken.
-    with (
-        _opened(folder, os.O_RDONLY | os.O_DIRECTORY) as whole,
-        _opened(folder / ".onnxmill-lock", os.O_RDWR | os.O_CREAT) as file,
-    ):
-        for descriptor in (whole, file):
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    # A lock on a folder holds on one mount only, and that on a file on all.
+    with _opened(folder / ".onnxmill-lock") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         yield
 
 
@@ -34,7 +29,7 @@ def sole_committer(folder: Path) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for races in itertools.count():
             try:
-                if _lock(stack.enter_context(_opened(path, os.O_RDWR | os.O_CREAT)), path):
+                if _lock(stack.enter_context(_opened(path)), path):
                     break
             except OSError as failure:  # Another job has just made it, or just removed it.
                 if failure.errno not in (*_GONE, errno.EACCES, errno.EEXIST) or races > 1000:
@@ -61,8 +56,8 @@ def _lock(descriptor: int, path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def _opened(path: Path, flags: int) -> Iterator[int]:
-    descriptor = os.open(path, flags | os.O_NOFOLLOW, 0o600)
+def _opened(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
     try:
         yield descriptor
     finally:

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from onnxmill._connection import Connection
 from onnxmill._download import Destination, Download
 from onnxmill._errors import Error, broken_protocol, file_errors
-from onnxmill._exchange import Exchange, too_old_for
+from onnxmill._exchange import Exchange
 from onnxmill._inputs import InputFile, find_inputs
 from onnxmill._job import Job, Result, Server
 from onnxmill._retry import with_retries
@@ -96,9 +96,6 @@ def _exchange(
                 check_verdict(each, start.verify)
     except Error as failure:
         start.scratch_bytes = max(start.scratch_bytes, connection.scratch_bytes)
-        # An old server does not know the roles of the other model's files.
-        if start.task == job_pb2.TASK_COMPARE and failure.reason == "PROTOCOL_MISUSE":
-            raise too_old_for(start) from None
         if report.HasField("verification"):
             report.ok = False
             failure.report = report

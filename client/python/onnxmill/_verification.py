@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
-from onnxmill._errors import error, quote
+from onnxmill._errors import broken_protocol, error, quote
 from onnxmill.v1 import verification_pb2
 from onnxmill.v1.report_pb2 import Report
-
-_NEWER_LIMITS = {"min_agreement", "min_confident_agreement", "max_kl", "max_rms_error"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,14 +60,8 @@ def to_request(verify: bool | Verify) -> verification_pb2.Verify | None:
 
 
 def check_verdict(report: Report, request: verification_pb2.Verify) -> None:
-    # A server that predates verification, or a limit, ignores the request for it.
-    asks_for_more = request.outputs or any(
-        field.name in _NEWER_LIMITS for field, _ in request.tolerance.ListFields()
-    )
-    if not report.HasField("verification") or (asks_for_more and not report.verification.standard):
-        report.verification.verdict = verification_pb2.VERDICT_NOT_VERIFIED
-        report.verification.reason = "the server is too old to verify as asked."
-        report.warnings.append(f"not verified: {report.verification.reason}")
+    if not report.HasField("verification"):
+        raise broken_protocol("its report lacks the verification that was asked for")
     verdict, why = report.verification.verdict, report.verification.reason
     whose = f"variant {quote(report.variant)}: " if report.variant else ""
     if verdict == verification_pb2.VERDICT_DIFFERS:

@@ -207,16 +207,16 @@ def test_variants_and_checksums_are_the_command_lines(source, target, place, tmp
             onnxmill.convert(source, target, variants=bad, **place)
 
 
-def test_an_old_server_is_refused_before_the_upload(source, target):
+def test_a_server_that_accepts_another_job_is_refused_before_the_upload(source, target):
     def note(request):
         steps.add(request.WhichOneof("step"))
 
     steps = set()
-    with FakeServer(lambda requests, context: SUCCEED(map(note, requests), context)) as old:
-        with fails_with("BAD_USAGE", "too old to make variants"):
-            onnxmill.convert(source, target, variants={"a": "check"}, server=old.address)
-        with fails_with("BAD_USAGE", "too old to inspect"):
-            onnxmill.inspect(source, server=old.address)
+    with FakeServer(lambda requests, context: SUCCEED(map(note, requests), context)) as fake:
+        with fails_with("INTERNAL_ERROR", "another job"):
+            onnxmill.convert(source, target, variants={"a": "check"}, server=fake.address)
+        with fails_with("INTERNAL_ERROR", "another job"):
+            onnxmill.inspect(source, server=fake.address)
     assert steps == {"start"}
 
 

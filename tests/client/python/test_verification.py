@@ -73,22 +73,11 @@ def test_a_bad_archive_is_refused_by_name(client, source, target, tmp_path):
     refusal('"bad.npz" expands to more than 8.0 MiB')
 
 
-def test_a_server_that_ignores_a_limit_has_not_verified(source, target):
-    report = ConvertResponse(report={"ok": True, "verification": {"verdict": "VERDICT_PASSED"}})
-    script = answer(files(("model.onnx", 1)), chunk(b"x"), report)
-    with FakeServer(script) as server, fails_with("NOT_VERIFIED", "too old"):
-        onnxmill.Client(server.address).convert(source, target, verify=Verify(min_agreement=0.9))
-
-
-def test_a_server_that_ignores_the_request_has_not_verified(source, target):
-    with FakeServer(SUCCEED) as server:
-        client = onnxmill.Client(server.address)
-        with fails_with("NOT_VERIFIED", "too old"):
-            client.convert(source, target, verify=True)
-        assert contents(target.parent) == {}
-        report = client.convert(source, target, verify=Verify(allow_unverified=True))
-    assert report.verification.verdict == Verdict.VERDICT_NOT_VERIFIED
-    assert contents(target.parent) == {target.name: b"whole"}
+@pytest.mark.parametrize("verify", [True, Verify(allow_unverified=True)])
+def test_a_report_that_lacks_the_verification_is_an_error(source, target, verify):
+    with FakeServer(SUCCEED) as server, fails_with("INTERNAL_ERROR", "lacks the verification"):
+        onnxmill.Client(server.address).convert(source, target, verify=verify)
+    assert contents(target.parent) == {}
 
 
 @pytest.mark.parametrize("verify", [True, Verify(allow_unverified=True)])

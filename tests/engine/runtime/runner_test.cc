@@ -66,7 +66,7 @@ TEST_F(RunnerTest, FiguresAndCalibrationDoNotDependOnTheBudget) {
   AddNoise(3, {1, 256});
   const v1::Report whole = Must(ConvertVerified("to_float16(calibrate)", model));
   const std::string bytes = ReadBytes(output());
-  more_.mutable_trials()->set_run_memory_bytes(kMiB);
+  more_.mutable_start()->mutable_trials()->set_run_memory_bytes(kMiB);
   const v1::Report cut = Must(ConvertVerified("to_float16(calibrate)", model));
   EXPECT_GT(whole.kept_nodes_size(), 0);
   EXPECT_TRUE(ReadBytes(output()) == bytes);
@@ -78,11 +78,11 @@ TEST_F(RunnerTest, FiguresAndCalibrationDoNotDependOnTheBudget) {
 TEST_F(RunnerTest, RefusesANodeThatCannotFitWithTheSizeThatWouldDo) {
   onnx::ModelProto model = MatMulChain(2, 1024);
   model.mutable_graph()->mutable_node(0)->set_name("wide");
-  more_.mutable_trials()->set_run_memory_bytes(kMiB);
+  more_.mutable_start()->mutable_trials()->set_run_memory_bytes(kMiB);
   EXPECT_THAT(ConvertVerified("to_float16", model),
               ::testing::AllOf(Fails(Reason::kLimitExceeded, "MatMul node \"wide\" needs"),
                                Fails(Reason::kLimitExceeded, "`run_memory` 7MiB")));
-  more_.mutable_trials()->set_run_memory_bytes(7 * kMiB);
+  more_.mutable_start()->mutable_trials()->set_run_memory_bytes(7 * kMiB);
   EXPECT_THAT(Must(ConvertVerified("to_float16", model)).verification(), Passes());
 }
 

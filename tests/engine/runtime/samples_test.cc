@@ -18,12 +18,12 @@ TEST_F(SamplesTest, MakesUpInputsThatADecoderTakes) {
   EXPECT_THAT(Must(Compare(model, model)).dims(),
               UnorderedElementsAre(Pair("batch", 2), Pair("length", 16), Pair("past_length", 0),
                                    Pair("past_length + 1", 1)));
-  more_.mutable_trials()->mutable_dims()->insert(
+  more_.mutable_start()->mutable_trials()->mutable_dims()->insert(
       {{"length", 3}, {"past_length", 4}, {"past_length+1", 7}});
   EXPECT_THAT(Must(Compare(model, model)), Passes());
-  (*more_.mutable_trials()->mutable_dims())["length"] = 2;
+  (*more_.mutable_start()->mutable_trials()->mutable_dims())["length"] = 2;
   EXPECT_THAT(Must(Compare(model, model)), HasVerdict(v1::VERDICT_NOT_VERIFIED, "`dims`"));
-  (*more_.mutable_trials()->mutable_dims())["lenght"] = 2;
+  (*more_.mutable_start()->mutable_trials()->mutable_dims())["lenght"] = 2;
   EXPECT_THAT(Compare(model, model), Fails(Reason::kBadUsage, "\"lenght\""));
 }
 

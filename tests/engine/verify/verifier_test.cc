@@ -86,7 +86,7 @@ TEST_F(VerifierTest, SaysWhatItCouldNotVerify) {
   EXPECT_THAT(ConvertVerified("", unknown),
               Fails(Reason::kNotVerified, "the original cannot be run"));
   EXPECT_THAT(sandbox_.List("out"), IsEmpty());
-  more_.mutable_verify()->set_allow_unverified(true);
+  more_.mutable_start()->mutable_verify()->set_allow_unverified(true);
   EXPECT_THAT(Must(ConvertVerified("", unknown)).warnings(),
               ElementsAre(HasSubstr("not verified")));
 }
@@ -115,7 +115,7 @@ TEST_F(VerifierTest, AMaskThatOverflowsDoesNoHarm) {
 }
 
 TEST_F(VerifierTest, Bfloat16IsComparedButNotCalledVerified) {
-  more_.mutable_verify()->set_allow_unverified(true);
+  more_.mutable_start()->mutable_verify()->set_allow_unverified(true);
   const v1::Verification found =
       Must(ConvertVerified("to_bfloat16", MatMulChain(2, 64))).verification();
   EXPECT_THAT(found, HasVerdict(v1::VERDICT_NOT_VERIFIED, "the converted model cannot be run"));
@@ -266,10 +266,10 @@ TEST_F(VerifierTest, CachesAreShownAndDecideOnlyIfTheyAreNamed) {
   EXPECT_EQ(found.outputs(0).name(), "y");
   EXPECT_EQ(found.outputs(1).verdict(), v1::VERDICT_DIFFERS);
   EXPECT_THAT(found.warnings(), ElementsAre(HasSubstr("does not decide")));
-  more_.mutable_verify()->add_outputs("pres*");
+  more_.mutable_start()->mutable_verify()->add_outputs("pres*");
   EXPECT_THAT(Must(Compare(decoder("Neg"), decoder("Abs"))),
               HasVerdict(v1::VERDICT_DIFFERS, "present_key"));
-  more_.mutable_verify()->add_outputs("logits");
+  more_.mutable_start()->mutable_verify()->add_outputs("logits");
   EXPECT_THAT(Compare(decoder("Neg"), decoder("Abs")),
               Fails(Reason::kBadUsage, "\"logits\" matches no output"));
 }
@@ -298,7 +298,7 @@ TEST_F(VerifierTest, AResultThatDoesNotRunHasFailed) {
                                 "the original runs, and the converted model does not"));
   EXPECT_THAT(found.reason(), AllOf(Not(HasSubstr(".h:")), Not(HasSubstr(".cc:")),
                                     Not(HasSubstr("onnxruntime::"))));
-  more_.mutable_verify()->set_allow_unverified(true);
+  more_.mutable_start()->mutable_verify()->set_allow_unverified(true);
   EXPECT_THAT(Must(ConvertVerified("convert_opset(version=27)", ParseModel(plain))).verification(),
               HasVerdict(v1::VERDICT_NOT_VERIFIED, "cannot be run"));
 }
@@ -354,7 +354,7 @@ TEST_F(VerifierTest, NamesTheLayerWhereTheErrorEnters) {
 
   const std::string chain = absl::StrCat("quantize_weights(symmetric, keep_node=\"", name, "\")");
   EXPECT_THAT(Must(ConvertVerified(chain, model)).verification().layers(), IsEmpty());
-  more_.mutable_verify()->set_explain(true);
+  more_.mutable_start()->mutable_verify()->set_explain(true);
   const v1::Verification explained = Must(ConvertVerified(chain, model)).verification();
   EXPECT_NEAR(explained.layers(5).error(), explained.outputs(0).rms_error(),
               0.4 * explained.outputs(0).rms_error());

@@ -158,7 +158,7 @@ TEST_F(MakeBatchDynamic, WarnsIfThereIsNothingToFree) {
 
 TEST_F(MakeBatchDynamic, VerifyFindsRowsThatAreMixed) {
   JobSettings settings = {"make_batch_dynamic, mix"};
-  settings.more.mutable_verify();
+  settings.more.mutable_start()->mutable_verify();
   settings.passes.push_back({.name = "mix", .run = [](Model& model, PassContext& context) {
                                model.graph().first_node()->SetInt("axis", 0);
                                context.Count("nodes_changed");

@@ -147,7 +147,7 @@ TEST_F(Int8Test, TheFormForTensorRtIsNotJudgedByKernelsThatSaturate) {
 TEST_F(QuantizeStatic, GivesTheSameBytesAtAnyBudgetAndOnAnyNumberOfThreads) {
   Must(Convert(Residual(), {.chain = "quantize_static(calibrate)", .threads = 1, .more = more_}));
   const std::string whole = ReadBytes(output());
-  more_.mutable_trials()->set_run_memory_bytes(48 * kKiB);
+  more_.mutable_start()->mutable_trials()->set_run_memory_bytes(48 * kKiB);
   Must(Convert(Residual(), {.chain = "quantize_static(calibrate)", .threads = 3, .more = more_}));
   EXPECT_TRUE(ReadBytes(output()) == whole);
 }

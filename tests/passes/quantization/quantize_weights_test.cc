@@ -141,7 +141,7 @@ TEST_F(JobTest, QuantizesApartTheWeightsThatReadOneRangeAsDifferentTypes) {
   for (onnx::TensorProto& weight : *graph.mutable_initializer()) MakeExternal(weight, "w.bin");
   sandbox_.Write("in/w.bin", bytes);
   JobSettings settings = {"quantize_weights"};
-  settings.more.mutable_verify();
+  settings.more.mutable_start()->mutable_verify();
   const v1::Report report = Must(Convert(model, settings));
   EXPECT_EQ(report.losses_size(), 2);
   EXPECT_EQ(report.verification().verdict(), v1::VERDICT_PASSED);
@@ -270,7 +270,7 @@ TEST_F(CalibratedWeights, GiveTheSameBytesAtAnyBudgetAndOnAnyNumberOfThreads) {
   const std::string_view chain = "to_float16, quantize_weights(bits=4, method=gptq)";
   Must(Convert(model, {.chain = chain, .threads = 1, .more = more_}));
   const std::string whole = ReadBytes(output());
-  more_.mutable_trials()->set_run_memory_bytes(200 * kKiB);
+  more_.mutable_start()->mutable_trials()->set_run_memory_bytes(200 * kKiB);
   Must(Convert(model, {.chain = chain, .threads = 3, .more = more_}));
   EXPECT_TRUE(ReadBytes(output()) == whole);
 }

@@ -22,10 +22,8 @@
 {{- fail (printf "scratch.size is %v, which is too small for any job. Give at least 64Mi." .Values.scratch.size) -}}
 {{- end -}}
 
-{{- /* After --reuse-values from a chart that lacked these three, the sizes stay as they were. */ -}}
-{{- $slow := int (.Values.maxSlowTransfers | default 0) -}}
-{{- $quick := div (include "onnxmill.milli" (.Values.quickWorkerMemory | default "0")) $milliMiB -}}
-{{- $percent := .Values.workerMemoryPercent | default 100 -}}
+{{- $slow := int .Values.maxSlowTransfers -}}
+{{- $quick := div (include "onnxmill.milli" .Values.quickWorkerMemory) $milliMiB -}}
 {{- $extras := add (mul 4 $slow) $quick (ternary 10 0 (gt $quick 0)) -}}
 {{- if lt $memory (add $needed $extras) -}}
 {{- $slow = 0 -}}
@@ -35,7 +33,7 @@
 
 {{- $sleep := 5 -}}
 workers: {{ $workers }}
-workerMemory: {{ max 256 (div (mul $percent (sub $memory (add $serverMemory $extras))) (mul 100 $workers)) }}MiB
+workerMemory: {{ max 256 (div (mul .Values.workerMemoryPercent (sub $memory (add $serverMemory $extras))) (mul 100 $workers)) }}MiB
 quickWorkerMemory: {{ $quick }}MiB
 maxSlowTransfers: {{ $slow }}
 scratchBudget: {{ div (mul $scratch 9) 10 }}MiB

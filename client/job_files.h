@@ -1,8 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <span>
-#include <utility>
+#include <string>
 #include <vector>
 
 #include "client/converter.h"
@@ -12,21 +13,33 @@
 namespace onnxmill::client {
 
 // The caller's side of a job, wherever it runs: the files to read, and the place to write.
-class ConversionFiles {
+class JobFiles {
  public:
   // Fails at once on what can be known now: an input that is no model, a missing data file, an
   // output that cannot be written.
-  static absl::StatusOr<ConversionFiles> Open(const Conversion& conversion);
+  static absl::StatusOr<JobFiles> Open(const Job& job);
+
+  // The job's own, with the names of the output.
+  const v1::Start& start() const { return start_; }
+  bool converts() const { return output_.has_value(); }
 
   // The model, then its data files.
   const std::vector<ModelFile>& inputs() const { return inputs_; }
+  // The same, of the model that TASK_COMPARE judges.
+  const std::vector<ModelFile>& other() const { return other_; }
   const std::vector<ModelFile>& samples() const { return samples_; }
-  const v1::OutputSettings& settings() const { return settings_.front(); }
-  // Where the numbered output files go.
-  const std::filesystem::path& staging_folder() const { return output_.folder(); }
 
-  // Forgets the output of an earlier try. Fails if an input has changed since Open.
-  absl::Status StartOver() const;
+  // Fails if any of those has changed since Open.
+  absl::Status CheckInputs() const;
+  // Adds what the user should know about the files that were found.
+  void AddWarnings(v1::Report& report) const;
+
+  // The rest is for a conversion.
+
+  // Where the numbered output files go.
+  const std::filesystem::path& staging_folder() const { return output_->folder(); }
+  // Forgets the output of an earlier try.
+  absl::Status ClearStaging() const;
 
   // Refuses a list of outputs other than the models and the data files that the settings allow, and
   // one that would overwrite a file of the input.
@@ -36,17 +49,15 @@ class ConversionFiles {
   absl::Status Commit(std::span<const v1::File> files) const;
 
  private:
-  ConversionFiles(std::vector<ModelFile> inputs, std::vector<ModelFile> samples,
-                  std::vector<v1::OutputSettings> settings, StagedOutput output)
-      : inputs_(std::move(inputs)),
-        samples_(std::move(samples)),
-        settings_(std::move(settings)),
-        output_(std::move(output)) {}
+  absl::Status OpenOutput(const std::filesystem::path& target);
 
+  v1::Start start_;
   std::vector<ModelFile> inputs_;
+  std::vector<ModelFile> other_;
   std::vector<ModelFile> samples_;
+  std::optional<std::string> warning_;
   std::vector<v1::OutputSettings> settings_;  // Of each result.
-  StagedOutput output_;
+  std::optional<StagedOutput> output_;
 };
 
 }  // namespace onnxmill::client

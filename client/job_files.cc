@@ -1,4 +1,4 @@
-#include "client/conversion_files.h"
+#include "client/job_files.h"
 
 #include <algorithm>
 #include <climits>
@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "client/sample_files.h"
 #include "files/location.h"
+#include "protocol/start.h"
 
 namespace onnxmill::client {
 namespace {
@@ -29,37 +30,61 @@ absl::Status CheckNotOverwriting(const std::filesystem::path& target,
 
 }  // namespace
 
-absl::StatusOr<ConversionFiles> ConversionFiles::Open(const Conversion& conversion) {
-  v1::OutputSettings requested = conversion.layout;
-  requested.set_base_name(conversion.output.filename().native());
-  ABSL_ASSIGN_OR_RETURN(std::vector<ModelFile> inputs, FindModelFiles(conversion.input));
-  ABSL_ASSIGN_OR_RETURN(std::vector<ModelFile> samples, FindSampleFiles(conversion.samples));
-  ABSL_ASSIGN_OR_RETURN(StagedOutput output, StagedOutput::Create(conversion.output));
-  ABSL_ASSIGN_OR_RETURN(std::vector<v1::OutputSettings> settings,
-                        SettingsOfResults(requested, conversion.variants));
-
-  for (const v1::OutputSettings& result : settings) {
-    // The job's own result may replace the model file: that is a conversion in place.
-    const size_t replaceable = &result == &settings.front() ? 1 : 0;
-    ABSL_RETURN_IF_ERROR(CheckNotOverwriting(output.DataPath(result.base_name()),
-                                             std::span(inputs).subspan(replaceable)));
-    if (result.external_data() == v1::EXTERNAL_DATA_ALWAYS ||
-        (result.external_data() == v1::EXTERNAL_DATA_AUTO && inputs.size() > 1)) {
-      ABSL_RETURN_IF_ERROR(CheckNotOverwriting(output.DataPath(result.data_name()), inputs));
-    }
+absl::StatusOr<JobFiles> JobFiles::Open(const Job& job) {
+  const v1::Task task = job.start.task();
+  JobFiles files;
+  files.start_ = job.start;
+  ABSL_RETURN_IF_ERROR(ValidateStart(job.start, !job.samples.empty()));
+  ABSL_ASSIGN_OR_RETURN(files.inputs_,
+                        FindModelFiles(job.input, task == v1::TASK_INSPECT ? MissingData::kLeaveOut
+                                                                           : MissingData::kRefuse));
+  if (task == v1::TASK_COMPARE) {
+    ABSL_ASSIGN_OR_RETURN(files.other_, FindModelFiles(job.target));
   }
-  return ConversionFiles(std::move(inputs), std::move(samples), std::move(settings),
-                         std::move(output));
+  ABSL_ASSIGN_OR_RETURN(files.samples_, FindSampleFiles(job.samples));
+  files.warning_ = WarningAboutSamples(job.samples);
+  if (task == v1::TASK_UNSPECIFIED) ABSL_RETURN_IF_ERROR(files.OpenOutput(job.target));
+  return files;
 }
 
-absl::Status ConversionFiles::StartOver() const {
-  for (const ModelFile& input : inputs_) ABSL_RETURN_IF_ERROR(CheckUnchanged(input));
+absl::Status JobFiles::OpenOutput(const std::filesystem::path& target) {
+  ABSL_ASSIGN_OR_RETURN(StagedOutput output, StagedOutput::Create(target));
+  output_.emplace(std::move(output));
+  start_.mutable_output()->set_base_name(target.filename().native());
+  ABSL_ASSIGN_OR_RETURN(settings_, SettingsOfResults(start_.output(), start_.variants()));
+  for (const v1::OutputSettings& result : settings_) {
+    // The job's own result may replace the model file: that is a conversion in place.
+    const size_t replaceable = &result == &settings_.front() ? 1 : 0;
+    ABSL_RETURN_IF_ERROR(CheckNotOverwriting(output_->DataPath(result.base_name()),
+                                             std::span(inputs_).subspan(replaceable)));
+    if (result.external_data() == v1::EXTERNAL_DATA_ALWAYS ||
+        (result.external_data() == v1::EXTERNAL_DATA_AUTO && inputs_.size() > 1)) {
+      ABSL_RETURN_IF_ERROR(CheckNotOverwriting(output_->DataPath(result.data_name()), inputs_));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status JobFiles::CheckInputs() const {
+  for (const auto* files : {&inputs_, &other_, &samples_}) {
+    for (const ModelFile& file : *files) ABSL_RETURN_IF_ERROR(CheckUnchanged(file));
+  }
+  return absl::OkStatus();
+}
+
+void JobFiles::AddWarnings(v1::Report& report) const {
+  if (!warning_) return;
+  converts() ? report.add_warnings(*warning_)
+             : report.mutable_verification()->add_warnings(*warning_);
+}
+
+absl::Status JobFiles::ClearStaging() const {
   std::error_code error;
   for (size_t i = 0; std::filesystem::remove(NumberedFile(staging_folder(), i), error);) ++i;
   return error ? FileError(error.value(), "clear", staging_folder().native()) : absl::OkStatus();
 }
 
-absl::Status ConversionFiles::CheckOutputs(std::span<const v1::File> files) const {
+absl::Status JobFiles::CheckOutputs(std::span<const v1::File> files) const {
   const auto unexpected = [](std::string_view what) {
     return Error(Reason::kInternal, "the server's list of output files ", what, ".");
   };
@@ -83,19 +108,19 @@ absl::Status ConversionFiles::CheckOutputs(std::span<const v1::File> files) cons
                                                 : DataFileName(result->data_name(), index++))) {
       return unexpected(absl::StrCat("has ", Quote(file.name()), ", which was not asked for"));
     }
-    ABSL_RETURN_IF_ERROR(CheckNotOverwriting(output_.DataPath(file.name()), inputs_));
+    ABSL_RETURN_IF_ERROR(CheckNotOverwriting(output_->DataPath(file.name()), inputs_));
   }
   return absl::OkStatus();
 }
 
-absl::Status ConversionFiles::Commit(std::span<const v1::File> files) const {
+absl::Status JobFiles::Commit(std::span<const v1::File> files) const {
   ABSL_RETURN_IF_ERROR(CheckOutputs(files));
-  for (const ModelFile& input : inputs_) ABSL_RETURN_IF_ERROR(CheckUnchanged(input));
-  std::vector<OutputName> names = {{settings().base_name(), true}};
+  ABSL_RETURN_IF_ERROR(CheckInputs());
+  std::vector<OutputName> names = {{settings_.front().base_name(), true}};
   for (const v1::File& file : files.subspan(1)) {
     names.push_back({file.name(), file.role() == v1::FILE_ROLE_MODEL});
   }
-  return output_.CommitAll(names);
+  return output_->CommitAll(names);
 }
 
 }  // namespace onnxmill::client

@@ -1,0 +1,49 @@
+#include "client/converter.h"
+
+#include <utility>
+
+namespace onnxmill::client {
+namespace {
+
+// `request` is a Conversion or an Examination.
+Job JobOf(const auto& request, v1::Task task, std::filesystem::path input,
+          std::filesystem::path target) {
+  Job job = {.input = std::move(input),
+             .target = std::move(target),
+             .samples = request.samples,
+             .on_progress = request.on_progress,
+             .stop = request.stop,
+             .timeout = request.timeout};
+  job.start.set_task(task);
+  *job.start.mutable_trials() = request.trials;
+  return job;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::Report> Converter::Convert(const Conversion& conversion) {
+  Job job = JobOf(conversion, v1::TASK_UNSPECIFIED, conversion.input, conversion.output);
+  *job.start.mutable_passes() = conversion.passes;
+  *job.start.mutable_variants() = conversion.variants;
+  *job.start.mutable_output() = conversion.layout;
+  if (conversion.verify) *job.start.mutable_verify() = *conversion.verify;
+  job.checksums = conversion.checksums;
+  ABSL_ASSIGN_OR_RETURN(JobResult result, Run(job));
+  return std::move(result.report);
+}
+
+absl::StatusOr<v1::Inspection> Converter::Inspect(const Examination& examination) {
+  Job job = JobOf(examination, v1::TASK_INSPECT, examination.model, {});
+  job.samples.clear();
+  ABSL_ASSIGN_OR_RETURN(JobResult result, Run(job));
+  return std::move(result.inspection);
+}
+
+absl::StatusOr<v1::Report> Converter::Compare(const Examination& examination) {
+  Job job = JobOf(examination, v1::TASK_COMPARE, examination.model, examination.other);
+  *job.start.mutable_verify() = examination.verify;
+  ABSL_ASSIGN_OR_RETURN(JobResult result, Run(job));
+  return std::move(result.report);
+}
+
+}  // namespace onnxmill::client

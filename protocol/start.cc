@@ -1,0 +1,34 @@
+#include "protocol/start.h"
+
+#include "base/text.h"
+#include "protocol/verification.h"
+
+namespace onnxmill {
+
+absl::Status ValidateStart(const v1::Start& start, bool has_samples) {
+  if (!v1::Task_IsValid(start.task())) {
+    return Error(Reason::kProtocolMisuse, "the task is not one that this server knows.");
+  }
+  if (start.task() != v1::TASK_UNSPECIFIED && start.passes_size() + start.variants_size() > 0) {
+    return Error(Reason::kProtocolMisuse, "only a conversion has passes.");
+  }
+  for (const auto& [name, size] : start.trials().dims()) {
+    if (size < 0) return Error(Reason::kBadUsage, "`dims` ", Quote(name), " cannot be ", size, ".");
+  }
+  if (has_samples && !start.trials().dims().empty()) {
+    return Error(Reason::kBadUsage,
+                 "`dims` is for made-up inputs, and `samples` have their own sizes.");
+  }
+  const v1::OutputSettings& output = start.output();
+  const bool names_data =
+      !output.data_name().empty() && output.data_name() != output.base_name() + ".data";
+  if (output.external_data() == v1::EXTERNAL_DATA_NEVER &&
+      (names_data || output.max_data_file_bytes() > 0)) {
+    return Error(Reason::kBadUsage,
+                 "`external_data` never writes no data file for `data_name` or "
+                 "`max_data_file_bytes`.");
+  }
+  return ValidateTolerance(start.verify().tolerance());
+}
+
+}  // namespace onnxmill
