@@ -2,7 +2,6 @@
 
 #include "base/duration.h"
 #include "engine/io/reader.h"
-#include "engine/onnx/call_onnx_api.h"
 #include "engine/rewrite/input_repairs.h"
 #include "engine/rewrite/runtime_traps.h"
 #include "engine/runtime/samples.h"
@@ -29,9 +28,8 @@ absl::Status CheckSamples(const Model& model, JobContext& job) {
     return absl::OkStatus();
   }
   absl::StatusOr<std::vector<ModelInput>> inputs = InputsOf(model);
-  return inputs.ok()
-             ? Samples::OfFiles(*std::move(inputs), job.trials, job.spill).status()
-             : absl::OkStatus();
+  return inputs.ok() ? Samples::OfFiles(*std::move(inputs), job.trials, job.spill).status()
+                     : absl::OkStatus();
 }
 
 }  // namespace
@@ -39,8 +37,8 @@ absl::Status CheckSamples(const Model& model, JobContext& job) {
 absl::StatusOr<Draft> Draft::OfInput(JobContext& job, Checks checks) {
   job.Enter(v1::STAGE_READING);
   const v1::Limits& limits = job.limits;
-  ABSL_ASSIGN_OR_RETURN(LoadedModel loaded, ReadModel(job.inputs, job.spill,
-                                                      MissingData::kRefuse, GraphLimitsOf(limits)));
+  ABSL_ASSIGN_OR_RETURN(LoadedModel loaded, ReadModel(job.inputs, job.spill, MissingData::kRefuse,
+                                                      GraphLimitsOf(limits)));
   v1::ModelSummary summary = Summarize(loaded, job.inputs);
   ABSL_RETURN_IF_ERROR(CheckTensorBytes(summary, limits));
   ABSL_RETURN_IF_ERROR(CheckSamples(loaded.model, job));
@@ -49,10 +47,8 @@ absl::StatusOr<Draft> Draft::OfInput(JobContext& job, Checks checks) {
   return draft;
 }
 
-absl::StatusOr<Draft> Draft::Fork(Checks checks) const {
-  ABSL_ASSIGN_OR_RETURN(Model copy, CopyOf(model_));
-  copy.flaws() = model_.flaws();
-  Draft fork(*job_, std::move(copy), checks);
+Draft Draft::Fork(Checks checks) const {
+  Draft fork(*job_, model_.Clone(), checks);
   fork.state_ = state_;
   return fork;
 }

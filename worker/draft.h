@@ -10,8 +10,8 @@
 #include "engine/onnx/checker.h"
 #include "engine/verify/verify.h"
 #include "onnxmill/v1/report.pb.h"
-#include "worker/step.h"
 #include "worker/job_context.h"
+#include "worker/step.h"
 
 namespace onnxmill {
 
@@ -27,7 +27,7 @@ class Draft {
   static absl::StatusOr<Draft> OfInput(JobContext& job, Checks checks);
 
   // A copy that goes on with `checks`. It shares the payloads.
-  absl::StatusOr<Draft> Fork(Checks checks) const;
+  Draft Fork(Checks checks) const;
   // Whether it is what it would be with Checks::kAtTheEnd.
   bool is_uncorrected() const { return !state_.was_corrected; }
 

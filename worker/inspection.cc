@@ -121,8 +121,8 @@ absl::Status AddWorkload(Model& model, const v1::Trials& trials, Spill& spill,
   EditContext context(execution, spill);
   if (!model.functions().empty()) {
     // On a copy, because a failure leaves it half-edited.
-    absl::StatusOr<Model> flat = CopyOf(model);
-    if (flat.ok() && InlineCalls(*flat, context).ok()) model = *std::move(flat);
+    Model flat = model.Clone();
+    if (InlineCalls(flat, context).ok()) model = std::move(flat);
   }
   const Workload workload =
       MeasureWorkload(model, Analysis::OfModel(model, context.reader(), Hints::kShapes));

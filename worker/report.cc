@@ -66,6 +66,13 @@ void AddPass(std::string_view name, const PassOutcome& outcome, double seconds,
   pass.set_seconds(seconds);
   pass.mutable_counters()->insert(outcome.counters.begin(), outcome.counters.end());
 
+  for (const auto& [key, miss] : outcome.near_misses) {
+    v1::NearMiss& entry = *pass.add_near_misses();
+    entry.set_rule(key.first);
+    entry.set_reason(key.second);
+    entry.set_count(miss.count);
+    entry.set_node(miss.first_node);
+  }
   for (const KeptNode& kept : outcome.kept) {
     v1::KeptNode& entry = *report.add_kept_nodes();
     entry.set_pass(name);

@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
+#include "engine/ir/loop_slots.h"
 #include "engine/operators/traits.h"
 
 namespace onnxmill {
@@ -82,12 +83,12 @@ class Tracer {
     if (EndsSteering(node)) return;
     if (node.is("CastLike")) return pending.push_back(node.optional_input(0));
 
-    const bool is_loop = node.is("Loop");
+    const std::optional<LoopSlots> loop = LoopSlotsOf(node);
     for (const Graph* subgraph : node.subgraphs()) {
-      pending.push_back(Output(*subgraph, is_loop ? index + 1 : index));
+      pending.push_back(Output(*subgraph, index + (loop ? loop->body_output : 0)));
     }
-    if (is_loop) {
-      pending.push_back(node.optional_input(index + 2));  // What comes out of zero trips.
+    if (loop && loop->has_condition()) {
+      pending.push_back(node.optional_input(loop->input + index));  // What zero trips give.
     } else {
       pending.insert(pending.end(), node.inputs().begin(), node.inputs().end());
     }
@@ -95,14 +96,15 @@ class Tracer {
 
   void AddSourcesOfSubgraphInput(const Graph& body, size_t index, Values& pending) {
     const Node& node = *body.parent();
-    if (node.is("Loop")) {
-      pending.push_back(node.optional_input(index));
-      if (index > 0) pending.push_back(Output(body, index - 1));
-    } else if (node.is("Scan")) {
-      pending.push_back(node.optional_input(body.opset() < 9 ? index + 1 : index));
-      pending.push_back(Output(body, index));
-    } else {
+    const std::optional<LoopSlots> loop = LoopSlotsOf(node);
+    if (!loop) {
       pending.insert(pending.end(), node.inputs().begin(), node.inputs().end());
+      return;
+    }
+    pending.push_back(node.optional_input(index + loop->input - loop->body_input));
+    // All but the number of the trip may come from the trip before.
+    if (index + loop->body_output >= loop->body_input) {
+      pending.push_back(Output(body, index + loop->body_output - loop->body_input));
     }
   }
 

@@ -123,6 +123,7 @@ class Graph {
  private:
   friend class GraphReader;
   friend class Model;
+  friend class ModelCloner;
 
   // Before it goes: what it reads or returns of outer values stops counting as a use.
   void Detach();

@@ -36,11 +36,30 @@ struct TrainingInfo {
   std::unique_ptr<Graph> algorithm;
 };
 
+// Which value and node of a copy stands for each of the original's. Null stands for null.
+class CloneMap {
+ public:
+  Value* operator[](const Value* value) const {
+    return value != nullptr ? values_.at(value) : nullptr;
+  }
+  Node* operator[](const Node* node) const { return node != nullptr ? nodes_.at(node) : nullptr; }
+
+ private:
+  friend class ModelCloner;
+
+  absl::flat_hash_map<const Value*, Value*> values_;
+  absl::flat_hash_map<const Node*, Node*> nodes_;
+};
+
 class Model {
  public:
   Model() = default;
   Model(Model&& other) noexcept { *this = std::move(other); }
   Model& operator=(Model&& other) noexcept;
+
+  // A copy that shares the payloads, and so costs what the graph does. Its values and their uses
+  // are in the order that reading the model from a file would give.
+  Model Clone(CloneMap* map = nullptr) const;
 
   // All of the ModelProto but its graph, functions and training_info.
   const onnx::ModelProto& header() const { return header_; }
@@ -97,6 +116,7 @@ class Model {
   void RenameValues(std::span<const std::pair<Value*, std::string>> renames);
 
  private:
+  friend class ModelCloner;
   friend class ModelReader;
 
   using FunctionKey = std::tuple<std::string_view, std::string_view, std::string_view>;

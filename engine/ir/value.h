@@ -94,6 +94,7 @@ class Value {
   friend class Graph;
   friend class GraphReader;
   friend class Model;
+  friend class ModelCloner;
   friend class Node;
 
   Graph* graph_;

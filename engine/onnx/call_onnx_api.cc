@@ -104,23 +104,6 @@ absl::Status CallOnnxApi(const Model& model, absl::FunctionRef<absl::Status(Onnx
   return thrown ? Error(Reason::kCannotConvert, InPlainWords(*thrown)) : status;
 }
 
-absl::StatusOr<Model> CopyOf(const Model& model) {
-  std::vector<Tensor> tensors;
-  const auto encode = [&](const Tensor& tensor, const TensorSite& /*site*/,
-                          onnx::TensorProto& proto) {
-    SetId(proto, tensors.size());
-    tensors.push_back(tensor);
-    return absl::OkStatus();
-  };
-  onnx::ModelProto proto;
-  ABSL_RETURN_IF_ERROR(ModelToProto(model, encode, proto));
-  return ModelFromProto(
-      std::move(proto),
-      [&](const onnx::TensorProto& tensor, std::string_view /*owner*/) -> absl::StatusOr<Tensor> {
-        return tensors.at(IdOf(tensor).value_or(tensors.size()));
-      });
-}
-
 OnnxVersions KnownOnnxVersions() {
   onnx::OpSchemaRegistry::Schema("Identity");
   const auto [first, last] =

@@ -34,9 +34,6 @@ class OnnxCopy {
 // changed. An exception from `call` becomes a CANNOT_CONVERT error.
 absl::Status CallOnnxApi(const Model& model, absl::FunctionRef<absl::Status(OnnxCopy&)> call);
 
-// Shares the payloads, so it costs what the graph does.
-absl::StatusOr<Model> CopyOf(const Model& model);
-
 // What libonnx knows.
 struct OnnxVersions {
   int min_opset;

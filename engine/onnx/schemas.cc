@@ -64,13 +64,19 @@ bool Schema::HasAttribute(const std::string& name) const {
   return schema_->attributes().contains(name);
 }
 
+const onnx::AttributeProto* Schema::DefaultOf(const std::string& name) const {
+  const auto known = schema_->attributes().find(name);
+  const bool has_one =
+      known != schema_->attributes().end() && known->second.default_value.has_type();
+  return has_one ? &known->second.default_value : nullptr;
+}
+
 bool Schema::IsDefault(const onnx::AttributeProto& attribute) const {
-  const auto known = schema_->attributes().find(attribute.name());
-  if (known == schema_->attributes().end() || !attribute.ref_attr_name().empty()) return false;
-  const onnx::AttributeProto& usual = known->second.default_value;
-  if (usual.has_i()) return attribute.i() == usual.i();
-  if (usual.has_f()) return attribute.f() == usual.f();
-  return usual.has_s() && attribute.s() == usual.s();
+  const onnx::AttributeProto* usual = DefaultOf(attribute.name());
+  if (usual == nullptr || !attribute.ref_attr_name().empty()) return false;
+  if (usual->has_i()) return attribute.i() == usual->i();
+  if (usual->has_f()) return attribute.f() == usual->f();
+  return usual->has_s() && attribute.s() == usual->s();
 }
 
 }  // namespace onnxmill

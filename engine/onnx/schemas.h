@@ -32,6 +32,8 @@ class Schema {
   size_t max_inputs() const;
   size_t max_outputs() const;
   bool HasAttribute(const std::string& name) const;
+  // Null if it has none.
+  const onnx::AttributeProto* DefaultOf(const std::string& name) const;
   // Whether leaving the attribute out would mean the same.
   bool IsDefault(const onnx::AttributeProto& attribute) const;
 

@@ -123,16 +123,16 @@ absl::Status QuickGelu(NodeBuilder& b) {
 }
 
 constexpr auto kActivationRows = std::to_array<Decomposition>({
-    {"CastLike", CastLike},
-    {.op_types = "Clip", .rule = Clip, .since = 8},
-    {"Gelu", Gelu},
+    {"CastLike", CastLike, "saturate round_mode"},
+    {.op_types = "Clip", .rule = Clip, .attributes = "min max", .since = 8},
+    {"Gelu", Gelu, "approximate"},
     {"GreaterOrEqual LessOrEqual", OrEqual},
     {"HardSwish", HardSwish},
     {"Mish", Mish},
     {"Softplus", Softplus},
-    {"Trilu", Trilu},
+    {"Trilu", Trilu, "upper"},
     {"com.microsoft.BiasGelu com.microsoft.FastGelu com.microsoft.Gelu", RuntimeGelu},
-    {"com.microsoft.QuickGelu", QuickGelu},
+    {"com.microsoft.QuickGelu", QuickGelu, "alpha"},
 });
 
 }  // namespace

@@ -188,7 +188,10 @@ class GroupQueryAttention {
 
 constexpr auto kAttentionRows = std::to_array<Decomposition>({
     {"com.microsoft.GroupQueryAttention",
-     [](NodeBuilder& b) { return GroupQueryAttention(b).Write(); }, 0b111},
+     [](NodeBuilder& b) { return GroupQueryAttention(b).Write(); },
+     "num_heads kv_num_heads scale softcap do_rotary rotary_interleaved local_window_size "
+     "smooth_softmax qk_output k_quant_type v_quant_type kv_cache_bit_width",
+     0b111},
 });
 
 }  // namespace

@@ -153,7 +153,7 @@ absl::Status Einsum(NodeBuilder& b) {
 }
 
 constexpr auto kEinsumRows = std::to_array<Decomposition>({
-    {"Einsum", Einsum},
+    {"Einsum", Einsum, "equation"},
 });
 
 }  // namespace

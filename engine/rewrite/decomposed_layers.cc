@@ -101,9 +101,12 @@ absl::Status FusedGemm(NodeBuilder& b) {
 }
 
 constexpr auto kLayerRows = std::to_array<Decomposition>({
-    {"Gemm com.microsoft.FusedMatMul com.microsoft.TransposeMatMul", GemmOrFusedMatMul},
-    {"com.microsoft.FusedConv", FusedConv},
-    {"com.microsoft.FusedGemm", FusedGemm},
+    {"Gemm com.microsoft.FusedMatMul com.microsoft.TransposeMatMul", GemmOrFusedMatMul,
+     "alpha beta transA transB transBatchA transBatchB"},
+    {"com.microsoft.FusedConv", FusedConv,
+     "activation activation_params auto_pad dilations group kernel_shape pads strides"},
+    {"com.microsoft.FusedGemm", FusedGemm,
+     "activation activation_alpha activation_beta activation_gamma alpha beta transA transB"},
 });
 
 }  // namespace

@@ -181,16 +181,20 @@ absl::Status MeanVarianceNormalization(NodeBuilder& b) {
 }
 
 constexpr auto kNormalizationRows = std::to_array<Decomposition>({
-    {"BatchNormalization", BatchNormalization},
-    {.op_types = "GroupNormalization", .rule = GroupNormalization, .since = 21},
-    {"InstanceNormalization", InstanceNormalization},
-    {"LayerNormalization RMSNormalization SimplifiedLayerNormalization", Normalization},
-    {"LogSoftmax Softmax", Softmax},
-    {"LpNormalization", LpNormalization},
-    {"MeanVarianceNormalization", MeanVarianceNormalization},
-    {"ReduceLogSumExp", ReduceLogSumExp},
+    {"BatchNormalization", BatchNormalization, "epsilon momentum spatial training_mode"},
+    {.op_types = "GroupNormalization",
+     .rule = GroupNormalization,
+     .attributes = "epsilon num_groups stash_type",
+     .since = 21},
+    {"InstanceNormalization", InstanceNormalization, "epsilon"},
+    {"LayerNormalization RMSNormalization SimplifiedLayerNormalization", Normalization,
+     "axis epsilon stash_type"},
+    {"LogSoftmax Softmax", Softmax, "axis"},
+    {"LpNormalization", LpNormalization, "axis p"},
+    {"MeanVarianceNormalization", MeanVarianceNormalization, "axes"},
+    {"ReduceLogSumExp", ReduceLogSumExp, "axes keepdims noop_with_empty_axes"},
     {"com.microsoft.SkipLayerNormalization com.microsoft.SkipSimplifiedLayerNormalization",
-     SkipNormalization, 0b1001},
+     SkipNormalization, "epsilon", 0b1001},
 });
 
 }  // namespace

@@ -131,8 +131,9 @@ absl::Status GatherBlockQuantized(NodeBuilder& b) {
 }
 
 constexpr auto kPackedWeightRows = std::to_array<Decomposition>({
-    {"com.microsoft.GatherBlockQuantized", GatherBlockQuantized},
-    {"com.microsoft.MatMulNBits", MatMulNBits},
+    {"com.microsoft.GatherBlockQuantized", GatherBlockQuantized,
+     "bits block_size gather_axis quantize_axis"},
+    {"com.microsoft.MatMulNBits", MatMulNBits, "K N accuracy_level bits block_size"},
 });
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "absl/base/no_destructor.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_split.h"
+#include "base/text.h"
 #include "engine/onnx/definitions.h"
 #include "engine/operators/traits.h"
 #include "engine/rewrite/decomposition_rules.h"
@@ -72,6 +73,12 @@ absl::Status Decompose(NodeBuilder& builder) {
     if (builder.liveness().IsNeeded(node.outputs()[i]) &&
         (i >= 32 || (row->outputs >> i & 1) == 0)) {
       return NoRule("its output ", i, " is used");
+    }
+  }
+  const std::vector<std::string_view> known = absl::StrSplit(row->attributes, ' ');
+  for (const Attribute& attribute : node.attributes()) {
+    if (std::ranges::count(known, attribute.name()) == 0) {
+      return NoRule("it sets ", Quote(attribute.name()));
     }
   }
   return row->rule(builder);

@@ -13,8 +13,9 @@ namespace onnxmill {
 struct Decomposition {
   std::string_view op_types;  // Separated by spaces, each as Node::full_type has it.
   absl::Status (*rule)(NodeBuilder&);
-  uint32_t outputs = 1;  // A bit for each one that the rule gives.
-  int64_t since = 0;     // Before this opset, the operator meant something else.
+  std::string_view attributes;  // Those that the rule knows. Any other stops it.
+  uint32_t outputs = 1;         // A bit for each one that the rule gives.
+  int64_t since = 0;            // Before this opset, the operator meant something else.
 };
 
 std::span<const Decomposition> ActivationDecompositions();

@@ -32,6 +32,14 @@ struct KeptNode {
   std::string why;
 };
 
+// How often a rule's nodes were there, and the rule did not fire for one reason.
+struct NearMiss {
+  int64_t count = 0;
+  std::string first_node;
+};
+// By the rule's counter and the reason.
+using NearMisses = std::map<std::pair<std::string, std::string>, NearMiss>;
+
 // What a pass did.
 struct PassOutcome {
   bool changed = false;
@@ -43,6 +51,7 @@ struct PassOutcome {
   // They fill as the tensors are read, so they are complete once the model is written.
   std::vector<std::shared_ptr<LossMeter>> losses;
   std::vector<KeptNode> kept;
+  NearMisses near_misses;
   // The old and the new name of each input and output that got another. All apply at once.
   std::vector<std::pair<std::string, std::string>> renames;
   bool ran_the_model = false;
@@ -94,6 +103,7 @@ class EditContext {
   }
   void NoteLoss(std::shared_ptr<LossMeter> meter) { outcome_.losses.push_back(std::move(meter)); }
   void NoteKept(KeptNode node) { outcome_.kept.push_back(std::move(node)); }
+  NearMisses& near_misses() { return outcome_.near_misses; }
   void NoteRename(std::string from, std::string to) {
     outcome_.renames.emplace_back(std::move(from), std::move(to));
   }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "engine/rewrite/builder.h"
@@ -53,11 +54,19 @@ class Match : public NodeBuilder {
     return result().dims && result().dims == facts(value).dims;
   }
 
+  // Returns `holds`. If that is false, the report says why the rule did not fire, in this clause.
+  bool Requires(bool holds, std::string_view otherwise) const {
+    if (!holds && near_miss_.empty()) near_miss_ = otherwise;
+    return holds;
+  }
+  const std::string& near_miss() const { return near_miss_; }
+
   GrowthBudget& growth() const { return growth_; }
 
  private:
   const Bindings& bindings_;
   GrowthBudget& growth_;
+  mutable std::string near_miss_;
 };
 
 }  // namespace onnxmill

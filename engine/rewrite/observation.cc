@@ -3,23 +3,23 @@
 #include <utility>
 #include <vector>
 
-#include "engine/rewrite/clone.h"
 #include "engine/rewrite/probes.h"
 
 namespace onnxmill {
 
 absl::StatusOr<Runner> Observing(const Model& model, std::span<const Value* const> values,
                                  const TrialSettings& settings, Spill& spill) {
-  ABSL_ASSIGN_OR_RETURN(Clone clone, Clone::Of(model));
+  CloneMap clone;
+  Model copy = model.Clone(&clone);
   const Execution execution;
   EditContext unreported(execution, spill);
-  Analysis analysis = Analysis::OfModel(clone.model, unreported.reader());
+  Analysis analysis = Analysis::OfModel(copy, unreported.reader());
   std::vector<Value*> probed;
   for (const Value* value : values) probed.push_back(clone[value]);
   AddProbes(probed, analysis);
-  WidenToRun(clone.model, analysis, unreported);
+  WidenToRun(copy, analysis, unreported);
   ABSL_RETURN_IF_ERROR(unreported.reader().status());
-  return Runner(std::move(clone.model), settings, spill);
+  return Runner(std::move(copy), settings, spill);
 }
 
 }  // namespace onnxmill

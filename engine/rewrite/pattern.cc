@@ -1,8 +1,12 @@
 #include "engine/rewrite/pattern.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
+#include "base/text.h"
+#include "engine/analysis/parameters.h"
+#include "engine/onnx/schemas.h"
 #include "engine/operators/traits.h"
 
 namespace onnxmill {
@@ -16,6 +20,47 @@ bool TakesOperatorOf(const PatternTerm& term, const Node& node) {
                              }) ||
          std::ranges::any_of(term.alternatives,
                              [&](const PatternTerm& it) { return TakesOperatorOf(it, node); });
+}
+
+constexpr double kSixDigits = 5e-6;
+
+// Whole numbers are exact in any type. Others may have been rounded, or typed to six digits.
+bool IsAbout(double number, double given, double rounding = kSixDigits) {
+  return std::abs(given - number) <=
+         (number == std::floor(number) ? 0 : rounding * std::abs(number));
+}
+
+bool HasValue(const Node& node, const AttributeTerm& wanted, const Analysis& analysis) {
+  if (wanted.word.empty() && wanted.numbers.empty()) return true;
+  const auto are_wanted = [&](const auto& numbers) {
+    return std::ranges::equal(wanted.numbers, numbers, [](double number, auto given) {
+      return IsAbout(number, static_cast<double>(given));
+    });
+  };
+  if (wanted.name == "perm") return are_wanted(PermOf(node, analysis).value_or(Ints()));
+  const Attribute* own = node.attribute(wanted.name);
+  const std::optional<Schema> schema = own == nullptr ? Schema::Of(node) : std::nullopt;
+  const onnx::AttributeProto* given = schema ? schema->DefaultOf(wanted.name) : nullptr;
+  if (own != nullptr && !own->is_reference()) given = &own->proto;
+  if (given == nullptr) return false;
+  if (!wanted.word.empty()) return given->s() == wanted.word;
+  if (given->has_f()) return are_wanted(std::array{given->f()});
+  if (!given->ints().empty()) return are_wanted(given->ints());
+  const std::optional<int64_t> rank = analysis.Of(node.optional_input(0)).rank();
+  const bool is_axis = wanted.name == "axis" && rank;
+  return are_wanted(std::array{given->i()}) ||
+         (is_axis && are_wanted(std::array{given->i() + (given->i() < 0 ? *rank : -*rank)}));
+}
+
+// Null if the term takes all that the node has.
+const Attribute* UnlistedAttribute(const PatternTerm& term, const Node& node) {
+  if (term.takes_any_attribute) return nullptr;
+  for (const Attribute& attribute : node.attributes()) {
+    if (std::ranges::count(term.attributes, attribute.name(), &AttributeTerm::name) > 0) continue;
+    const std::optional<Schema> schema = Schema::Of(node);
+    if (!schema || !schema->IsDefault(attribute.proto)) return &attribute;
+  }
+  return nullptr;
 }
 
 // A depth-first search. Each step is given what remains to be done, and undoes itself if that
@@ -37,6 +82,17 @@ class Search {
            });
   }
 
+  // Why the nodes that were found are no match after all, or nothing.
+  std::string Objection() const {
+    for (const auto& [term, node] : matched_) {
+      if (const Attribute* unlisted = UnlistedAttribute(*term, *node)) {
+        return absl::StrCat("its ", node->op_type(), " sets ", Quote(unlisted->name()));
+      }
+    }
+    return IsClosed() ? "" : "a value inside it is needed elsewhere too";
+  }
+
+ private:
   // Whether nothing outside the match reads what its inner nodes make.
   bool IsClosed() const {
     const auto is_inside = [&](const Use& use) {
@@ -50,11 +106,15 @@ class Search {
     });
   }
 
- private:
   bool MatchInputs(const PatternTerm& term, const Node& node, Rest rest) {
-    return MatchFrom(0, term, node, /*is_swapped=*/false, rest) ||
-           (term.inputs.size() == 2 && Has(node, kCommutes) &&
-            MatchFrom(0, term, node, /*is_swapped=*/true, rest));
+    const auto has_value = [&](const AttributeTerm& it) { return HasValue(node, it, analysis_); };
+    if (!std::ranges::all_of(term.attributes, has_value)) return false;
+    matched_.emplace_back(&term, &node);
+    const bool matches = MatchFrom(0, term, node, /*is_swapped=*/false, rest) ||
+                         (term.inputs.size() == 2 && Has(node, kCommutes) &&
+                          MatchFrom(0, term, node, /*is_swapped=*/true, rest));
+    matched_.pop_back();
+    return matches;
   }
 
   bool MatchFrom(size_t index, const PatternTerm& term, const Node& node, bool is_swapped,
@@ -70,10 +130,7 @@ class Search {
     const std::optional<double> given = analysis_.reader().ScalarOf(&value);
     if (!given) return false;
     const Facts& facts = analysis_.Of(&value);
-    // Whole numbers are exact in any type. Others may have been rounded, or typed to six digits.
-    const double rounding = facts.type == DataType::kFloat16 ? 1e-3 : 5e-6;
-    const double slack = number == std::floor(number) ? 0 : rounding * std::abs(number);
-    return std::abs(*given - number) <= slack &&
+    return IsAbout(number, *given, facts.type == DataType::kFloat16 ? 1e-3 : kSixDigits) &&
            (facts.rank() == 0 || std::ranges::any_of(reader.inputs(), [&](const Value* other) {
               return other != &value && facts.rank() && analysis_.Of(other).rank() >= facts.rank();
             }));
@@ -119,6 +176,7 @@ class Search {
   const Analysis& analysis_;
   Bindings bindings_;
   std::vector<const Node*> inner_;
+  absl::InlinedVector<std::pair<const PatternTerm*, const Node*>, 16> matched_;
 };
 
 }  // namespace
@@ -126,9 +184,13 @@ class Search {
 bool Pattern::CanEndIn(const Node& node) const { return TakesOperatorOf(root_, node); }
 
 bool Pattern::Match(Node& node, const Analysis& analysis,
-                    absl::FunctionRef<bool(const Bindings&)> accept) const {
+                    absl::FunctionRef<bool(const Bindings&)> accept, std::string* near_miss) const {
   Search search(node, analysis);
-  return search.MatchRoot(root_, [&] { return search.IsClosed() && accept(search.bindings()); });
+  return search.MatchRoot(root_, [&] {
+    const std::string objection = search.Objection();
+    if (near_miss != nullptr && near_miss->empty()) *near_miss = objection;
+    return objection.empty() && accept(search.bindings());
+  });
 }
 
 }  // namespace onnxmill

@@ -30,7 +30,8 @@ bool IsOperator(const PatternTerm& term) {
 
 class PatternParser {
  public:
-  explicit PatternParser(std::string_view text) : text_(text), rest_(text) {}
+  PatternParser(std::string_view text, const PatternScope& scope)
+      : text_(text), rest_(text), scope_(scope) {}
 
   absl::StatusOr<PatternTerm> Whole() {
     ABSL_ASSIGN_OR_RETURN(PatternTerm root, Term());
@@ -47,7 +48,12 @@ class PatternParser {
     if (Take("=")) name = std::exchange(word, Word());
 
     PatternTerm term;
-    if (word.empty()) {
+    if (word.empty() && Take("$")) {
+      const auto part = scope_.parts.find(Word());
+      if (part == scope_.parts.end()) return Expected("the name of a part after $");
+      ABSL_ASSIGN_OR_RETURN(term.alternatives.emplace_back(),
+                            PatternParser(part->second, scope_).Whole());
+    } else if (word.empty()) {
       if (!Take("{")) return Expected("a name, a number or an operator");
       ABSL_ASSIGN_OR_RETURN(term.alternatives, Terms("|", "}"));
     } else if (absl::ascii_isupper(word.front())) {
@@ -73,6 +79,13 @@ class PatternParser {
     }
     call.is_shared = Take("*");
     const bool is_optional = Take("?");
+    call.takes_any_attribute = scope_.takes_any_attribute || first_operator == "Any" || Take("<*>");
+    if (Take("<")) {
+      do {
+        ABSL_ASSIGN_OR_RETURN(call.attributes.emplace_back(), ListedAttribute());
+      } while (Take(","));
+      if (!Take(">")) return Expected(", or >");
+    }
     if (!Take("(")) return Expected("(");
     if (!Take(")")) {
       ABSL_ASSIGN_OR_RETURN(call.inputs, Terms(",", ")"));
@@ -84,6 +97,23 @@ class PatternParser {
     const bool groups = call.operators == std::vector<std::string>{"Add"} ||
                         call.operators == std::vector<std::string>{"Mul"};
     return groups && call.inputs.size() == 3 ? InAnyGrouping(call) : call;
+  }
+
+  absl::StatusOr<AttributeTerm> ListedAttribute() {
+    AttributeTerm attribute = {.name = std::string(Word())};
+    if (attribute.name.empty()) return Expected("the name of an attribute");
+    if (!Take("=")) return attribute;
+    const bool is_list = Take("[");
+    do {
+      const std::string_view word = Word();
+      if (!is_list && !word.empty() && absl::ascii_isalpha(word.front())) {
+        attribute.word = word;
+      } else if (!absl::SimpleAtod(word, &attribute.numbers.emplace_back())) {
+        return Expected("a number");
+      }
+    } while (is_list && Take(","));
+    if (is_list && !Take("]")) return Expected(", or ]");
+    return attribute;
   }
 
   absl::StatusOr<std::vector<PatternTerm>> Terms(std::string_view separator, std::string_view end) {
@@ -116,12 +146,13 @@ class PatternParser {
 
   std::string_view text_;
   std::string_view rest_;
+  const PatternScope& scope_;
 };
 
 }  // namespace
 
-absl::StatusOr<Pattern> Pattern::Parse(std::string_view text) {
-  ABSL_ASSIGN_OR_RETURN(PatternTerm root, PatternParser(text).Whole());
+absl::StatusOr<Pattern> Pattern::Parse(std::string_view text, const PatternScope& scope) {
+  ABSL_ASSIGN_OR_RETURN(PatternTerm root, PatternParser(text, scope).Whole());
   return Pattern(std::move(root));
 }
 

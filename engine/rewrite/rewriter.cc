@@ -1,6 +1,7 @@
 #include "engine/rewrite/rewriter.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "absl/strings/str_split.h"
@@ -45,7 +46,7 @@ void Rewriter::Add(std::string_view counter, std::string_view pattern, Rule rule
       return;
     }
   }
-  absl::StatusOr<Pattern> parsed = Pattern::Parse(pattern);
+  absl::StatusOr<Pattern> parsed = Pattern::Parse(pattern, scope_);
   patterns_.Update(parsed.status());
   if (parsed.ok()) entries_.push_back({counter, *std::move(parsed), std::move(rule)});
 }
@@ -68,16 +69,27 @@ bool Rewriter::ApplyARule(Node& node) {
     }
   }
   std::vector<Value*> read(node.inputs().begin(), node.inputs().end());
+  std::map<std::string_view, std::string> reasons;  // The first for each counter.
   for (const Entry* entry : rules->second) {
+    std::string reason;
     const auto apply = [&](const Bindings& bindings) {
       Match match(*analysis_, node, bindings, growth_);
-      return entry->rule(match);
+      if (entry->rule(match)) return true;
+      if (reason.empty()) reason = match.near_miss();
+      return false;
     };
-    if (!entry->pattern.Match(node, *analysis_, apply)) continue;
+    if (!entry->pattern.Match(node, *analysis_, apply, &reason)) {
+      if (!reason.empty()) reasons.try_emplace(entry->counter, std::move(reason));
+      continue;
+    }
     context_.Count(entry->counter);
     Builder(*analysis_, node.graph(), nullptr).Release(std::move(read));
     changed_ = true;
     return true;
+  }
+  for (const auto& [counter, reason] : reasons) {
+    NearMiss& miss = context_.near_misses()[{std::string(counter), reason}];
+    if (++miss.count == 1) miss.first_node = node.Describe();
   }
   return false;
 }
@@ -114,6 +126,7 @@ void Rewriter::Sweep(Graph& graph) {
 
 void Rewriter::Round() {
   changed_ = false;
+  context_.near_misses().clear();  // Those of the last round stand.
   analysis_.emplace(model_, context_.reader(), limits_.hints, ties_);
   for (const auto& action : before_) action();
   Sweep(model_.graph());

@@ -51,6 +51,10 @@ class Rewriter {
   // left out if one of them is ruled out.
   void Add(std::string_view counter, std::string_view pattern, Rule rule,
            std::string_view makes = "");
+  // Later patterns may say $name for `pattern`.
+  void Define(std::string_view name, std::string_view pattern) {
+    scope_.parts.emplace(name, pattern);
+  }
   void BeforeEachRound(std::function<void()> action) { before_.push_back(std::move(action)); }
   // Runs after a round without changes, and says whether another may now find something.
   void AtRest(std::function<absl::StatusOr<bool>()> action) { rest_.push_back(std::move(action)); }
@@ -80,6 +84,7 @@ class Rewriter {
   GrowthBudget growth_;
   AxisTies ties_;
   std::optional<Analysis> analysis_;
+  PatternScope scope_;
   std::vector<Entry> entries_;
   absl::flat_hash_map<std::string, std::vector<const Entry*>> by_operator_;  // Filled on demand.
   std::vector<std::function<void()>> before_;

@@ -41,8 +41,6 @@ bool MovesOffASignedGrid(const Match& m) {
          std::ranges::none_of(uses, [](const Use& use) { return use.node->is("QuantizeLinear"); });
 }
 
-bool IsCubic(const Match& m) { return m.producer("it").String("mode", "") == "cubic"; }
-
 // The optimizer moves a Transpose through every plain copy, but not through a Flatten.
 void FlattenAndRestore(Match& m) {
   Node& resize = *m["it"]->producer();
@@ -150,7 +148,8 @@ constexpr auto kTraps = std::to_array<Trap>({
      "MaxPool|Reshape|Slice|Squeeze|Transpose|Unsqueeze(DequantizeLinear*(codes, #scale, #zero))",
      MovesOffASignedGrid, QuantizeAgain},
     {"a cubic Resize between two Transposes", "1.24 to 1.26",
-     "Transpose(Cast*?(it=Resize*(Cast*?(Transpose*()))))", IsCubic, FlattenAndRestore},
+     "Transpose(Cast*?(it=Resize*<mode=cubic>(Cast*?(Transpose*()))))",
+     [](const Match&) { return true; }, FlattenAndRestore},
     {"a float16 input that has a default", "1.24 to 1.26", "Any()",
      [](const Match& m) { return m.opset() >= 5; }, ReshapeToItself,
      [](const Node& node) { return HalfDefaultReadBy(node) != nullptr; }},
@@ -168,7 +167,8 @@ absl::Status ForEachTrap(Model& model, ConstantReader& reader,
                          absl::FunctionRef<void(const Trap&, Match&)> visit) {
   std::vector<Pattern> patterns;
   for (const Trap& trap : kTraps) {
-    ABSL_ASSIGN_OR_RETURN(Pattern pattern, Pattern::Parse(trap.pattern));
+    ABSL_ASSIGN_OR_RETURN(Pattern pattern,
+                          Pattern::Parse(trap.pattern, {.takes_any_attribute = true}));
     patterns.push_back(std::move(pattern));
   }
   const Analysis blank(model, reader);

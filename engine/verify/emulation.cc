@@ -32,7 +32,7 @@ const Node& NodeToBlameFor(const Value& value) {
 absl::StatusOr<ProbedModel> WithProbes(const Model& model, std::initializer_list<DataType> types,
                                        Spill& spill) {
   ProbedModel probed;
-  ABSL_ASSIGN_OR_RETURN(probed.model, CopyOf(model));
+  probed.model = model.Clone();
   Model& copy = probed.model;
   const Execution execution;
   EditContext unreported(execution, spill);

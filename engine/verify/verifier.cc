@@ -49,8 +49,8 @@ class Verifier {
     ABSL_RETURN_IF_ERROR(
         Attempt({v1::VERDICT_NOT_VERIFIED, "the original cannot be run"}, [&]() -> absl::Status {
           for (Verifier& other : others) {
-            absl::StatusOr<Model> copy = CopyOf(original);
-            if (copy.ok() && other.PairWith(*copy).ok()) followers.push_back(&other);
+            Model copy = original.Clone();
+            if (other.PairWith(copy).ok()) followers.push_back(&other);
           }
           ABSL_RETURN_IF_ERROR(PairWith(original));
           std::erase_if(followers, [&](const Verifier* it) {
@@ -150,7 +150,7 @@ class Verifier {
     ABSL_ASSIGN_OR_RETURN(evidence_.own_rounding, RoundingOf(model_));
     evidence_.facts.set_quantized_layers(CountQuantizedLayers(model_));
     if (evidence_.pairing.rows > 1) evidence_.facts.set_samples_in_a_batch(evidence_.pairing.rows);
-    ABSL_ASSIGN_OR_RETURN(Model copy, CopyOf(model_));
+    Model copy = model_.Clone();
     converted_.emplace(std::move(copy), trials_, spill_);
     if (evidence_.own_rounding < Rounding::kFloat16) return absl::OkStatus();
     ABSL_ASSIGN_OR_RETURN(ProbedModel probed,

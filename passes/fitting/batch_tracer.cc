@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "engine/analysis/parameters.h"
+#include "engine/ir/loop_slots.h"
 #include "passes/fitting/equal_rows.h"
 
 namespace onnxmill {
@@ -321,18 +322,18 @@ absl::Status BatchTracer::FollowIf(Node& node) {
   return absl::OkStatus();
 }
 
-// A Loop has a count and a condition before its states. A Scan has the tensors to scan after them.
 absl::Status BatchTracer::FollowLoop(Node& node) {
   if (node.subgraphs().size() != 1) return LacksSizes(node);
   Graph& body = *node.subgraphs().front();
   const std::vector<Value*> parameters = body.inputs();
   const std::vector<Value*> results = body.outputs();
-  const size_t leading = node.is("Loop") ? 2 : 0;
-  const size_t first_result = leading / 2;
-  const size_t end = node.inputs().size() - node.Int("num_scan_inputs", 0);
-  if (parameters.size() != node.inputs().size() || end < leading || end > parameters.size() ||
+  const LoopSlots slots = *LoopSlotsOf(node);
+  const size_t leading = slots.body_input;
+  const size_t first_result = slots.body_output;
+  const size_t end = leading + slots.states;
+  if (parameters.size() != node.inputs().size() || end > parameters.size() ||
       results.size() != first_result + node.outputs().size() ||
-      node.outputs().size() < end - leading) {
+      node.outputs().size() < slots.states) {
     return LacksSizes(node);
   }
   const auto scan_axis = [&](const char* name, size_t index, const Value* whole) {
@@ -361,7 +362,7 @@ absl::Status BatchTracer::FollowLoop(Node& node) {
       return CannotFollow(node, "its loops are too intricate");
     }
   }
-  if (leading > 0 && places_.contains(results[0])) {
+  if (slots.has_condition() && places_.contains(results[0])) {
     return CannotFollow(node, "each row would end the loop at its own time");
   }
 
@@ -374,11 +375,11 @@ absl::Status BatchTracer::FollowLoop(Node& node) {
     ABSL_RETURN_IF_ERROR(BringResult(body, i - first_result, *place));
     if (const Value* output = node.outputs()[i - leading]) Set(*output, *place);
   }
-  for (size_t i = end - leading; i < node.outputs().size(); ++i) {
+  for (size_t i = slots.states; i < node.outputs().size(); ++i) {
     std::optional<BatchPlace> place = PlaceOf(results[first_result + i]);
     if (!place || node.outputs()[i] == nullptr) continue;
     const std::optional<int64_t> along =
-        scan_axis("scan_output_axes", i - (end - leading), node.outputs()[i]);
+        scan_axis("scan_output_axes", i - slots.states, node.outputs()[i]);
     if (!along) return LacksSizes(node);
     if (place->axis >= *along) ++place->axis;
     Set(*node.outputs()[i], *place);

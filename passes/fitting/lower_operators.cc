@@ -10,7 +10,6 @@
 #include "absl/strings/str_split.h"
 #include "base/text.h"
 #include "engine/operators/traits.h"
-#include "engine/rewrite/clone.h"
 #include "engine/rewrite/repairs.h"
 #include "passes/fitting/fitting.h"
 #include "passes/fitting/lowering.h"
@@ -75,9 +74,10 @@ absl::Status CheckGrowth(const Model& model, const OperatorFilter& filter,
   const uint64_t limit = context.bounds().max_nodes > 0 ? context.bounds().max_nodes
                                                         : std::max(kMaxLoweredNodes, count);
   if (count + (nodes.size() * kMostNodesForOne) <= limit) return absl::OkStatus();
-  ABSL_ASSIGN_OR_RETURN(const Clone clone, Clone::Of(model));
+  CloneMap clone;
+  Model copy = model.Clone(&clone);
   PassContext aside = context.Aside();
-  Lowering trial(clone.model, filter, aside);
+  Lowering trial(copy, filter, aside);
   absl::flat_hash_map<std::string, int64_t> growth;
   auto total = static_cast<int64_t>(count);
   for (const Node* node : nodes) {

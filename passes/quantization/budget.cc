@@ -37,7 +37,7 @@ class Referee {
       : criteria_(criteria), trials_(trials), spill_(spill) {}
 
   absl::Status Prepare(const Model& model, const Samples& samples) {
-    ABSL_ASSIGN_OR_RETURN(Model copy, CopyOf(model));
+    Model copy = model.Clone();
     ABSL_ASSIGN_OR_RETURN(pairing_, Pair(copy, model, {}));
     ABSL_RETURN_IF_ERROR(ChooseDecidingOutputs({}, pairing_));
     const Runner original(std::move(copy), trials_, spill_);

@@ -140,10 +140,11 @@ absl::Status QuantizeLayers(Model& model, const Int8Recipe& recipe, PassContext&
 
   std::vector<const Node*> operators;
   const auto write = [&](std::span<const Int8Layer* const> chosen) -> absl::StatusOr<Model> {
-    ABSL_ASSIGN_OR_RETURN(Clone clone, Clone::Of(model));
-    Int8Writer writer(clone, context.reader());
-    ABSL_ASSIGN_OR_RETURN(operators, recipe.write(study, chosen, kept, writer, clone.model));
-    return std::move(clone.model);
+    CloneMap clone;
+    Model copy = model.Clone(&clone);
+    Int8Writer writer(copy, clone, context.reader());
+    ABSL_ASSIGN_OR_RETURN(operators, recipe.write(study, chosen, kept, writer, copy));
+    return copy;
   };
   if (budget) ABSL_RETURN_IF_ERROR(budget->Spend(model, *samples, write, layers, kept, context));
   ABSL_ASSIGN_OR_RETURN(Model result, write(layers));

@@ -43,7 +43,7 @@ void Int8Writer::SetInput(Node& node, size_t index, Value* value) {
 }
 
 void Int8Writer::Finish() {
-  Builder(analysis_, clone_.model.graph(), nullptr).Release(std::exchange(replaced_, {}));
+  Builder(analysis_, copy_.graph(), nullptr).Release(std::exchange(replaced_, {}));
 }
 
 }  // namespace onnxmill

@@ -7,15 +7,14 @@
 #include <tuple>
 
 #include "engine/rewrite/builder.h"
-#include "engine/rewrite/clone.h"
 #include "passes/quantization/study.h"
 
 namespace onnxmill {
 
 class Int8Writer {
  public:
-  Int8Writer(Clone& clone, ConstantReader& reader)
-      : clone_(clone), analysis_(clone.model, reader) {}
+  Int8Writer(Model& copy, const CloneMap& clone, ConstantReader& reader)
+      : copy_(copy), clone_(clone), analysis_(copy, reader) {}
 
   template <typename Part>
   auto* operator[](const Part* part) const {
@@ -41,7 +40,8 @@ class Int8Writer {
   void Finish();
 
  private:
-  Clone& clone_;
+  Model& copy_;
+  const CloneMap& clone_;
   Analysis analysis_;
   absl::flat_hash_map<std::tuple<const Value*, const Graph*, Floats>, Value*> smoothed_;
   absl::flat_hash_map<std::tuple<const Value*, std::string, bool, bool, Floats>, Value*> parts_;

@@ -187,7 +187,7 @@ bool FitsMatMulNBits(const WeightReaders& readers, bool groups_along_rows, uint6
   });
 }
 
-QuantizedWeight InClone(QuantizedWeight weight, const Clone& clone) {
+QuantizedWeight InClone(QuantizedWeight weight, const CloneMap& clone) {
   weight.value = clone[weight.value];
   for (WeightReader& reader : weight.readers.readers) reader.node = clone[reader.node];
   for (Node*& relay : weight.readers.relays) relay = clone[relay];

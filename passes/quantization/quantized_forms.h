@@ -3,7 +3,6 @@
 #pragma once
 
 #include "engine/analysis/analysis.h"
-#include "engine/rewrite/clone.h"
 #include "engine/tensor/quantizer.h"
 #include "passes/quantization/weight_readers.h"
 
@@ -24,7 +23,7 @@ bool FitsMatMulNBits(const WeightReaders& readers, bool groups_along_rows, uint6
                      uint64_t block_size);
 
 // The same weight in a clone of its model.
-QuantizedWeight InClone(QuantizedWeight weight, const Clone& clone);
+QuantizedWeight InClone(QuantizedWeight weight, const CloneMap& clone);
 
 // The oldest opset that has the nodes for `weight`.
 int64_t OpsetNeededFor(const QuantizedWeight& weight);

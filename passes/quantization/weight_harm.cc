@@ -25,7 +25,7 @@ class HarmGauge {
       : model_(model), settings_(settings), trials_(context.UseTrials()), spill_(context.spill()) {}
 
   absl::Status Prepare(const Samples& samples, size_t trials) {
-    ABSL_ASSIGN_OR_RETURN(Model copy, CopyOf(model_));
+    Model copy = model_.Clone();
     ABSL_ASSIGN_OR_RETURN(pairing_, Pair(copy, model_, {}));
     ABSL_RETURN_IF_ERROR(ChooseDecidingOutputs({}, pairing_));
     ABSL_ASSIGN_OR_RETURN(const Runner original, Observing(copy, {}, trials_, spill_));

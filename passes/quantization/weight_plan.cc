@@ -225,16 +225,17 @@ void StoreWeights(Model& model, std::span<const SharedWeight> weights,
 
 absl::StatusOr<Model> CopyWith(const Model& model, std::span<const SharedWeight> weights,
                                const WeightSettings& settings, Spill& spill) {
-  ABSL_ASSIGN_OR_RETURN(Clone clone, Clone::Of(model));
+  CloneMap clone;
+  Model copy = model.Clone(&clone);
   std::vector<SharedWeight> theirs(weights.begin(), weights.end());
   for (SharedWeight& weight : theirs) {
     for (QuantizedWeight& holder : weight.holders) holder = InClone(std::move(holder), clone);
   }
   const Execution execution;
   EditContext unreported(execution, spill);
-  StoreWeights(clone.model, theirs, settings, unreported);
+  StoreWeights(copy, theirs, settings, unreported);
   ABSL_RETURN_IF_ERROR(unreported.reader().status());
-  return std::move(clone.model);
+  return copy;
 }
 
 absl::Status QuantizeTables(Model& model, const KeptNodes& kept, EditContext& context) {

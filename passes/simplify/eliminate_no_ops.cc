@@ -87,14 +87,15 @@ void EliminateNoOps(Rewriter& rewriter) {
     rewriter.Add("no_ops_removed", pattern, std::move(rule));
   };
   add("Identity(x)", [](Match& m) { return m.Forward(m["x"]); });
-  add("Dropout(x)", Dropout);
-  add("Cast|CastLike(x)", Cast);
-  add("Reshape|Flatten|Squeeze|Expand|Tile(x)", SameDims);
-  add("Transpose(x)", Transpose);
-  add("Pad(x)", Pad);
-  add("Slice(x)", Slice);
-  add("Concat()", Concat);
-  add("Split(x)", [](Match& m) { return m.node().outputs().size() == 1 && m.Forward(m["x"]); });
+  add("Dropout<ratio, seed>(x)", Dropout);
+  add("Cast|CastLike<to, saturate, round_mode>(x)", Cast);
+  add("Reshape|Flatten|Squeeze|Expand|Tile<allowzero, axis, axes>(x)", SameDims);
+  add("Transpose<perm>(x)", Transpose);
+  add("Pad<mode, pads, value>(x)", Pad);
+  add("Slice<starts, ends, axes>(x)", Slice);
+  add("Concat<axis>()", Concat);
+  add("Split<axis, split, num_outputs>(x)",
+      [](Match& m) { return m.node().outputs().size() == 1 && m.Forward(m["x"]); });
   add("Sum|Mean|Min|Max(x)",
       [](Match& m) { return m.node().inputs().size() == 1 && m.Forward(m["x"]); });
   add("Add|Sub|Or(x, #c)", Neutral(0));

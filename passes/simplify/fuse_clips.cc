@@ -75,7 +75,7 @@ bool JoinBounds(Match& m) {
 }
 
 void FuseClips(Rewriter& rewriter) {
-  rewriter.Add("clips_fused", "Clip|Max|Min|Relu()", JoinBounds, "Clip Max Min Relu");
+  rewriter.Add("clips_fused", "Clip|Max|Min|Relu<min, max>()", JoinBounds, "Clip Max Min Relu");
 }
 
 }  // namespace

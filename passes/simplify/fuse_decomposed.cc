@@ -2,10 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <string>
 
-#include "absl/strings/substitute.h"
 #include "engine/rewrite/decomposition.h"
 #include "passes/simplify/rule_sets.h"
 
@@ -20,15 +18,18 @@ constexpr int64_t kRmsNormalizationOpset = 23;
 // For other types, runtimes lack these operators or compute them in less precision.
 bool CanUse(int64_t opset, const Match& m) {
   const std::optional<DataType> type = m.facts(m["x"]).type;
-  return m.opset() >= opset && (type == DataType::kFloat || type == DataType::kFloat16);
+  return m.Requires(type == DataType::kFloat || type == DataType::kFloat16,
+                    "it is not known to be in float32 or float16") &&
+         m.Requires(m.opset() >= opset, absl::StrCat("it takes opset ", opset));
 }
 
-// How many of the last axes a mean is over, if it keeps them and is over no others.
+// How many of the last axes a mean is over, if it is over no others.
 std::optional<int64_t> TrailingAxes(const Node& mean, const Match& m) {
   const std::optional<int64_t> rank = m.facts(m["x"]).rank();
   const std::optional<Ints> axes = AxesOf(mean, 1, rank, m.analysis());
-  if (!rank || !axes || axes->empty() || mean.Int("keepdims", 1) == 0 ||
-      std::ranges::min(*axes) != *rank - std::ssize(*axes)) {
+  if (!m.Requires(rank && axes, "its axes are not known") || axes->empty() ||
+      !m.Requires(std::ranges::min(*axes) == *rank - std::ssize(*axes),
+                  "its mean is not over the last axes")) {
     return std::nullopt;
   }
   return std::ssize(*axes);
@@ -48,7 +49,9 @@ bool MakeRoom(int64_t copies, const std::optional<Ints>& dims, const Match& m) {
   const uint64_t count = dims ? ElementCount(*dims).value_or(0) : 0;
   const int64_t growth = (copies * static_cast<int64_t>(RawSize(*m.facts(m["x"]).type, count))) -
                          kBytesOfTheNodesThatGo;
-  if (count == 0 || count > kMiB || !m.growth().Allows(growth)) return false;
+  if (count == 0 || count > kMiB ||
+      !m.Requires(m.growth().Allows(growth), "its scale would pass max_growth"))
+    return false;
   m.growth().Spend(growth);
   return true;
 }
@@ -60,12 +63,7 @@ bool IsMultipliedNext(const Value& result, const Match& m) {
   return reader.is("Mul") && &reader.graph() == &result.graph();
 }
 
-// (x - mean) / Sqrt(variance + epsilon), with the factor that follows it, if one does.
-constexpr std::string_view kNormalization =
-    "Mul?(normal=Div(d=Sub(x, mean=ReduceMean(x)),"
-    "                Sqrt(Add(variance=ReduceMean({Pow(d, 2) | Mul(d, d)}), #epsilon))), scale)";
-
-// How many of the last axes a match of kNormalization normalizes, if it is fit to be fused.
+// How many of the last axes a match of $normalization normalizes, if it is fit to be fused.
 std::optional<int64_t> NormalizedAxes(const Match& m) {
   const std::optional<int64_t> axes = TrailingAxes(m.producer("mean"), m);
   const bool fits = axes == TrailingAxes(m.producer("variance"), m) &&
@@ -140,7 +138,9 @@ bool LayerNormalizationBias(Match& m) {
 // x / Sqrt(mean(x * x) + epsilon) * scale -> RMSNormalization(x, scale)
 bool RmsNormalization(Match& m) {
   const std::optional<int64_t> axes = TrailingAxes(m.producer("mean"), m);
-  return axes && CanUse(kRmsNormalizationOpset, m) && Spans(m["scale"], *axes, m) &&
+  return axes && CanUse(kRmsNormalizationOpset, m) &&
+         m.Requires(Spans(m["scale"], *axes, m),
+                    "its scale has other dims than the normalized axes") &&
          m.reader().ScalarOf(m["epsilon"]) && m.KeepsDimsOf(m["x"]) &&
          m.Become("RMSNormalization", {m["x"], m["scale"]},
                   {{"axis", -*axes}, {"epsilon", EpsilonOf(m)}});
@@ -161,39 +161,39 @@ bool ApproximateGelu(Match& m) {
 
 bool HardSwish(Match& m) { return CanUse(kHardSwishOpset, m) && m.Become("HardSwish", {m["x"]}); }
 
-bool HardSwishOfHardSigmoid(Match& m) {
-  const Node& gate = m.producer("gate");
-  return std::abs((6 * gate.Float("alpha", 0.2F)) - 1) < 5e-6F &&
-         gate.Float("beta", 0.5F) == 0.5F && HardSwish(m);
-}
-
 void FuseDecomposed(Rewriter& rewriter) {
-  rewriter.Add("normalizations_fused", kNormalization, ScaledLayerNormalization,
+  // (x - mean) / Sqrt(variance + epsilon), with the factor that follows it, if one does.
+  rewriter.Define("normalization",
+                  "Mul?(normal=Div(d=Sub(x, mean=ReduceMean<axes, noop_with_empty_axes>(x)),"
+                  "                Sqrt(Add(variance=ReduceMean<axes, noop_with_empty_axes>("
+                  "                             {Pow(d, 2) | Mul(d, d)}), #epsilon))), scale)");
+  rewriter.Add("normalizations_fused", "$normalization", ScaledLayerNormalization,
                "LayerNormalization");
-  rewriter.Add("normalizations_fused", kNormalization, PlainLayerNormalization,
+  rewriter.Add("normalizations_fused", "$normalization", PlainLayerNormalization,
                "LayerNormalization");
-  rewriter.Add("normalizations_fused", kNormalization, InstanceNormalization,
+  rewriter.Add("normalizations_fused", "$normalization", InstanceNormalization,
                "InstanceNormalization");
-  rewriter.Add("normalization_biases_fused", "Add(normal=LayerNormalization(x, scale), bias)",
+  rewriter.Add("normalization_biases_fused",
+               "Add(normal=LayerNormalization<axis, epsilon, stash_type>(x, scale), bias)",
                LayerNormalizationBias);
-  const std::string root = "Sqrt(Add(mean=ReduceMean({Pow(x, 2) | Mul(x, x)}), #epsilon))";
+  rewriter.Define("rms",
+                  "Sqrt(Add(mean=ReduceMean<axes, noop_with_empty_axes>({Pow(x, 2) | Mul(x, x)}),"
+                  "         #epsilon))");
   rewriter.Add("normalizations_fused",
-               absl::Substitute(
-                   "{Mul(Div(x, $0), scale) | Mul(x, {Reciprocal($0) | Div(1, $0)}, scale)}", root),
+               "{Mul(Div(x, $rms), scale) | Mul(x, {Reciprocal($rms) | Div(1, $rms)}, scale)}",
                RmsNormalization, "RMSNormalization");
-  rewriter.Add("log_softmaxes_fused", "Log(shares=Softmax(x))", LogSoftmax, "LogSoftmax");
+  rewriter.Add("log_softmaxes_fused", "Log(shares=Softmax<axis>(x))", LogSoftmax, "LogSoftmax");
   rewriter.Add("gelus_fused", "Mul(x, 0.5, Add(Erf({Div(x, 1.41421356) | Mul(x, 0.70710678)}), 1))",
                Gelu, "Gelu");
   rewriter.Add("gelus_fused",
                "Mul(x, 0.5, Add(Tanh(Mul(Add(x, Mul({Pow(x, 3) | Mul(Mul(x, x), x)}, 0.044715)),"
                "                         0.79788456)), 1))",
                ApproximateGelu, "Gelu");
-  rewriter.Add(
-      "hard_swishes_fused",
-      "{Mul(x, Clip(Add(x, 3), 0, 6), 0.16666667) | Div(Mul(x, Clip(Add(x, 3), 0, 6)), 6) |"
-      " Mul(x, Div(Clip(Add(x, 3), 0, 6), 6))}",
-      HardSwish, "HardSwish");
-  rewriter.Add("hard_swishes_fused", "Mul(x, gate=HardSigmoid(x))", HardSwishOfHardSigmoid,
+  rewriter.Define("ramp", "Clip(Add(x, 3), 0, 6)");
+  rewriter.Add("hard_swishes_fused",
+               "{Mul(x, $ramp, 0.16666667) | Div(Mul(x, $ramp), 6) | Mul(x, Div($ramp, 6))}",
+               HardSwish, "HardSwish");
+  rewriter.Add("hard_swishes_fused", "Mul(x, HardSigmoid<alpha=0.16666667>(x))", HardSwish,
                "HardSwish");
 }
 

@@ -41,8 +41,9 @@ bool Bias(Match& m) {
 Rewriter::Rule Transposed(size_t index, std::string_view attribute) {
   return [=](Match& m) {
     Node& node = m.node();
-    if (PermOf(m.producer("turned"), m.analysis()) != Ints{1, 0} || !AreFloatMatrices(m, node) ||
-        (node.is("MatMul") && m.opset() < kFirstOpsetWithoutBias)) {
+    if (!AreFloatMatrices(m, node) ||
+        !m.Requires(node.is("Gemm") || m.opset() >= kFirstOpsetWithoutBias,
+                    "a Gemm without a bias takes opset 11")) {
       return false;
     }
     node.header().set_op_type("Gemm");
@@ -59,8 +60,7 @@ bool Unflattened(Match& m) {
   const std::optional<Dims>& weight = m.facts(m["w"]).dims;
   const std::optional<Dims>& flat = m.facts(m["flat"]).dims;
   if (!from || from->empty() || !AreFloatMatrices(m, gemm) || flat->back() != from->back() ||
-      gemm.Int("transA", 0) != 0 || gemm.Int("transB", 0) != 0 || gemm.Float("alpha", 1) != 1 ||
-      gemm.Float("beta", 1) != 1 || m.facts(m["b"]).rank() != 1) {
+      m.facts(m["b"]).rank() != 1) {
     return false;
   }
   Dims to = *from;
@@ -73,11 +73,15 @@ bool Unflattened(Match& m) {
 }
 
 void FuseGemm(Rewriter& rewriter) {
-  rewriter.Add("gemms_fused", "Add(product=MatMul|Gemm(), c)", Bias, "Gemm");
-  rewriter.Add("gemms_fused", "MatMul|Gemm(turned=Transpose*(x))", Transposed(0, "transA"), "Gemm");
-  rewriter.Add("gemms_fused", "MatMul|Gemm(a, turned=Transpose*(x))", Transposed(1, "transB"),
+  rewriter.Define("turned", "Transpose*<perm=[1,0]>(x)");
+  rewriter.Add("gemms_fused", "Add(product=MatMul|Gemm<alpha, beta, transA, transB>(), c)", Bias,
                "Gemm");
-  rewriter.Add("gemms_unflattened", "Reshape(gemm=Gemm(flat=Reshape|Flatten*(x), w, b))",
+  rewriter.Add("gemms_fused", "MatMul|Gemm<alpha, beta, transA, transB>($turned)",
+               Transposed(0, "transA"), "Gemm");
+  rewriter.Add("gemms_fused", "MatMul|Gemm<alpha, beta, transA, transB>(a, $turned)",
+               Transposed(1, "transB"), "Gemm");
+  rewriter.Add("gemms_unflattened",
+               "Reshape<allowzero>(gemm=Gemm(flat=Reshape|Flatten*<allowzero, axis>(x), w, b))",
                Unflattened, "MatMul Add");
 }
 

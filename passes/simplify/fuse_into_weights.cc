@@ -106,7 +106,9 @@ bool Fuse(Match& m, const Layer& layer, const Channels& scale, const Channels& s
           std::span<const Node* const> movers = {}) {
   const Node& product = *layer.product;
   Value* weight = product.inputs()[1];
-  if (!scale.empty() && (!weight->is_constant() || !m.liveness().HasOneReader(*weight))) {
+  if (!scale.empty() &&
+      (!weight->is_constant() ||
+       !m.Requires(m.liveness().HasOneReader(*weight), "another node reads the weight too"))) {
     return false;
   }
   if (!shift.empty() && product.is("MatMul") && layer.add == nullptr) return false;
@@ -119,7 +121,8 @@ bool Fuse(Match& m, const Layer& layer, const Channels& scale, const Channels& s
     (*bias)[i] *= product.Float("beta", 1) * (scale.empty() ? 1 : scale[i]);
     (*bias)[i] += shift.empty() ? 0 : shift[i];
   }
-  if (!IsFinite(scale) || !IsFinite(*bias) || MayOverflow(weight, scale, m)) return false;
+  const bool stays_finite = IsFinite(scale) && IsFinite(*bias) && !MayOverflow(weight, scale, m);
+  if (!m.Requires(stays_finite, "the weight or the bias would not be finite")) return false;
 
   if (!scale.empty()) {
     const Tensor old = *weight->constant();
@@ -152,8 +155,8 @@ bool Fuse(Match& m, const Layer& layer, const Channels& scale, const Channels& s
 bool BatchNormalization(Match& m) {
   const Node& node = m.node();
   const std::optional<Layer> layer = LayerBefore(m, m["x"]);
-  if (!layer || m.facts(m["x"]).rank().value_or(layer->rank) != layer->axes_after_channel + 2 ||
-      node.Int("training_mode", 0) != 0 || node.Int("spatial", 1) == 0 ||
+  if (!m.Requires(layer.has_value(), "it is not the only reader of a float32 layer") ||
+      m.facts(m["x"]).rank().value_or(layer->rank) != layer->axes_after_channel + 2 ||
       std::ranges::count(node.outputs(), nullptr) + 1 != std::ssize(node.outputs())) {
     return false;
   }
@@ -194,7 +197,8 @@ bool Arithmetic(Match& m) {
 }
 
 void FuseIntoWeights(Rewriter& rewriter) {
-  rewriter.Add("fused_into_weights", "BatchNormalization(x)", BatchNormalization);
+  rewriter.Add("fused_into_weights", "BatchNormalization<epsilon, momentum>(x)",
+               BatchNormalization);
   rewriter.Add("fused_into_weights", "Mul|Div|Add|Sub(x, #c)", Arithmetic);
 }
 

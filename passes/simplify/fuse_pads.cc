@@ -13,7 +13,6 @@ namespace onnxmill {
 namespace {
 
 std::optional<double> FillOf(const Node& pad, const Match& m) {
-  if (pad.String("mode", "constant") != "constant") return std::nullopt;
   return pad.optional_input(2) != nullptr ? m.reader().ScalarOf(pad.inputs()[2])
                                           : pad.Float("value", 0);
 }
@@ -50,7 +49,7 @@ bool PadsWith(double fill, const Match& m, const Ints& own_pads) {
 bool SuitsPool(const Node& pool, const Ints& pads) {
   const Ints kernel = pool.Ints("kernel_shape");
   const Ints dilations = pool.Ints("dilations");
-  if (pool.Int("ceil_mode", 0) != 0 || 2 * kernel.size() != pads.size()) return false;
+  if (2 * kernel.size() != pads.size()) return false;
   for (size_t i = 0; i < pads.size(); ++i) {
     if (pads[i] >= kernel[i % kernel.size()]) return false;
   }
@@ -62,7 +61,10 @@ bool FusePad(Match& m) {
   const std::optional<double> fill = FillOf(m.producer("padded"), m);
   std::optional<Ints> pads = SpatialPads(m);
   const std::string_view automatic = node.String("auto_pad", "NOTSET");
-  if (!fill || !pads || (automatic != "NOTSET" && automatic != "VALID")) return false;
+  if (!m.Requires(fill && pads, "it does not add a known constant to spatial axes alone") ||
+      !m.Requires(automatic == "NOTSET" || automatic == "VALID", "the operator has SAME padding")) {
+    return false;
+  }
   // Padding makes an empty input one that the operator can take.
   const Dims dims = m.facts(m["x"]).dims.value_or(Dims());
   if (std::ranges::count(dims, Dim(0)) > 0) return false;
@@ -70,11 +72,13 @@ bool FusePad(Match& m) {
   Ints own = node.Ints("pads");
   if (own.empty() || automatic == "VALID") own.assign(pads->size(), 0);
   if (own.size() != pads->size() || !std::in_range<int32_t>(std::ranges::max(own)) ||
-      !PadsWith(*fill, m, own)) {
+      !m.Requires(PadsWith(*fill, m, own), "the operator pads with another value")) {
     return false;
   }
   std::ranges::transform(*pads, own, pads->begin(), std::plus());
-  if (!node.is("Conv") && !SuitsPool(node, *pads)) return false;
+  if (!node.is("Conv") &&
+      !m.Requires(SuitsPool(node, *pads), "a window of the pool could miss the input"))
+    return false;
 
   node.set_input(0, m["x"]);
   node.RemoveAttribute("auto_pad");
@@ -84,7 +88,11 @@ bool FusePad(Match& m) {
 }
 
 void FusePads(Rewriter& rewriter) {
-  rewriter.Add("pads_fused", "Conv|AveragePool|MaxPool(padded=Pad*(x))", FusePad);
+  rewriter.Add(
+      "pads_fused",
+      "Conv|AveragePool|MaxPool<auto_pad, pads, kernel_shape, strides, dilations, group,"
+      "                         count_include_pad, storage_order>(padded=Pad*<pads, value>(x))",
+      FusePad);
 }
 
 }  // namespace

@@ -91,10 +91,7 @@ bool ScaleOfInput(Match& m) {
 bool OrderOfChannels(Match& m) {
   const std::optional<FirstWeight> weight = FirstWeightOf(m);
   const std::optional<Ints> order = m.reader().IntsOf(m["c"]);
-  if (!weight || !order ||
-      AxisOf(m.producer("prepared").Int("axis", 0), m.facts(m["x"]).rank()) != 1) {
-    return false;
-  }
+  if (!weight || !order) return false;
   Ints sorted = *order;
   std::ranges::sort(sorted);
   const uint64_t run = weight->area * sizeof(float);
@@ -117,12 +114,12 @@ bool OrderOfChannels(Match& m) {
 
 bool ShiftOfInput(Match& m) {
   const Ints pads = m.node().Ints("pads");
-  if (pads != Ints(pads.size(), 0) || m.node().String("auto_pad", "").starts_with("SAME")) {
-    return false;
-  }
+  const bool is_padded =
+      pads != Ints(pads.size(), 0) || m.node().String("auto_pad", "").starts_with("SAME");
   const std::optional<FirstWeight> weight = FirstWeightOf(m);
   const std::optional<Floats> shift = weight ? ForEachChannel(m, *weight) : std::nullopt;
-  if (!shift) return false;
+  if (!shift || !m.Requires(!is_padded, "the Conv pads, and the padding is not shifted"))
+    return false;
   std::optional<Floats> bias =
       m.input(2) != nullptr ? m.reader().FloatsOf(m.input(2)) : Floats(weight->filters);
   if (!bias || std::ssize(*bias) != weight->filters) return false;
@@ -143,9 +140,13 @@ bool ShiftOfInput(Match& m) {
 }
 
 void FusePreprocessing(Rewriter& rewriter) {
-  rewriter.Add("preprocessing_fused", "Conv(prepared=Mul|Div(x, #c), #w)", ScaleOfInput);
-  rewriter.Add("preprocessing_fused", "Conv(prepared=Gather(x, #c), #w)", OrderOfChannels);
-  rewriter.Add("preprocessing_fused", "Conv(prepared=Add|Sub(x, #c), #w)", ShiftOfInput);
+  const auto conv_of = [](std::string_view step) {
+    return absl::StrCat(
+        "Conv<auto_pad, pads, kernel_shape, strides, dilations, group>(prepared=", step, ", #w)");
+  };
+  rewriter.Add("preprocessing_fused", conv_of("Mul|Div(x, #c)"), ScaleOfInput);
+  rewriter.Add("preprocessing_fused", conv_of("Gather<axis=1>(x, #c)"), OrderOfChannels);
+  rewriter.Add("preprocessing_fused", conv_of("Add|Sub(x, #c)"), ShiftOfInput);
 }
 
 }  // namespace

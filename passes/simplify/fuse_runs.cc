@@ -228,13 +228,17 @@ bool Casts(Match& m) {
 }
 
 void FuseRuns(Rewriter& rewriter) {
-  rewriter.Add("runs_fused", "Transpose(inner=Transpose*(x))", Transposes);
-  rewriter.Add("runs_fused", "Reshaping|Transpose(inner=Reshaping|Transpose*(x))", Reshapes,
-               "Reshape Squeeze Unsqueeze");
-  rewriter.Add("runs_fused", "Unsqueeze(inner)", ReductionAndUnsqueeze);
-  rewriter.Add("runs_fused", "Slice(inner=Slice*(x))", Slices);
-  rewriter.Add("runs_fused", "Concat()", Concats);
-  rewriter.Add("runs_fused", "Cast(inner=Cast*(x))", Casts);
+  rewriter.Add("runs_fused", "Transpose<perm>(inner=Transpose*<perm>(x))", Transposes);
+  rewriter.Add("runs_fused",
+               "Reshaping|Transpose<allowzero, axis, axes, perm>("
+               "inner=Reshaping|Transpose*<allowzero, axis, axes, perm>(x))",
+               Reshapes, "Reshape Squeeze Unsqueeze");
+  rewriter.Add("runs_fused", "Unsqueeze<axes>(inner)", ReductionAndUnsqueeze);
+  rewriter.Add("runs_fused", "Slice<starts, ends, axes>(inner=Slice*<starts, ends, axes>(x))",
+               Slices);
+  rewriter.Add("runs_fused", "Concat<axis>()", Concats);
+  rewriter.Add("runs_fused",
+               "Cast<to, saturate, round_mode>(inner=Cast*<to, saturate, round_mode>(x))", Casts);
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ bool Inline(Match& m, Rewriter& rewriter) {
 }
 
 void InlineBranches(Rewriter& rewriter) {
-  rewriter.Add("branches_inlined", "If(condition)",
+  rewriter.Add("branches_inlined", "If<then_branch, else_branch>(condition)",
                [&rewriter](Match& m) { return Inline(m, rewriter); });
 }
 

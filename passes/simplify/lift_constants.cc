@@ -8,7 +8,7 @@ namespace onnxmill {
 namespace {
 
 void LiftConstants(Rewriter& rewriter) {
-  rewriter.Add("constants_lifted", "Constant()", [](Match& m) {
+  rewriter.Add("constants_lifted", "Constant<*>()", [](Match& m) {
     Value& value = *m.node().output();
     const std::optional<Tensor> content = value.constant();
     if (!content || !CanBeInitializer(value)) return false;

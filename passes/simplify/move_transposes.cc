@@ -102,7 +102,7 @@ class Region {
 };
 
 void MoveTransposes(Rewriter& rewriter) {
-  rewriter.Add("transposes_cancelled", "Transpose()", [&rewriter](Match& m) {
+  rewriter.Add("transposes_cancelled", "Transpose<perm>()", [&rewriter](Match& m) {
     std::optional<Ints> perm = PermOf(m.node(), m.analysis());
     if (!perm) return false;
     Region region(m, *std::move(perm));

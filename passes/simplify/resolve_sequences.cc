@@ -116,9 +116,11 @@ bool SplitToList(Match& m) {
 }
 
 void ResolveSequences(Rewriter& rewriter) {
-  rewriter.Add("sequences_resolved", "SplitToSequence()", SplitToList, "Split Squeeze");
+  rewriter.Add("sequences_resolved", "SplitToSequence<axis, keepdims>()", SplitToList,
+               "Split Squeeze");
   rewriter.Add("sequences_resolved",
-               "ConcatFromSequence|SequenceAt|SequenceErase|SequenceInsert|SequenceLength()",
+               "ConcatFromSequence|SequenceAt|SequenceErase|SequenceInsert|SequenceLength"
+               "<axis, new_axis>()",
                ReadList, "Concat Unsqueeze");
 }
 

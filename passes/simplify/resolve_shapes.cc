@@ -88,10 +88,10 @@ void ResolveShapes(Rewriter& rewriter) {
   rewriter.BeforeEachRound([repeated] { repeated->Forget(); });
   rewriter.Add("shapes_resolved", "Any()", KnownContent);
   rewriter.Add("shapes_reused", "Any()", [repeated](Match& m) { return repeated->Apply(m); });
-  rewriter.Add("targets_made_constant", "Reshape(x, shape)", ReshapeToConstant);
+  rewriter.Add("targets_made_constant", "Reshape<allowzero>(x, shape)", ReshapeToConstant);
   rewriter.Add("targets_made_constant", "Expand(x, shape)", ExpandToConstant);
-  rewriter.Add("shapes_shortened", "Unsqueeze(Gather*(list, #index))", GatherAsList);
-  rewriter.Add("types_resolved", "CastLike()", CastToKnownType, "Cast");
+  rewriter.Add("shapes_shortened", "Unsqueeze<axes>(Gather*<axis>(list, #index))", GatherAsList);
+  rewriter.Add("types_resolved", "CastLike<saturate, round_mode>()", CastToKnownType, "Cast");
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "engine/ir/loop_slots.h"
 #include "passes/simplify/rule_sets.h"
 
 namespace onnxmill {
@@ -17,32 +18,40 @@ class Unroller {
   explicit Unroller(Match& m)
       : m_(m),
         body_(*m.node().subgraphs().front()),
+        slots_(*LoopSlotsOf(m.node())),
         inputs_(body_.inputs()),
         outputs_(body_.outputs()) {}
 
   // 0 if the loop has to stay.
   int64_t Trips() const {
     const std::optional<Ints> count = m_.facts(m_.input(0)).ints();
-    if (!count || count->size() != 1 || count->front() < 1 || count->front() > kMaxTrips ||
-        count->front() * std::ssize(body_.node_list()) > kMaxUnrolledNodes) {
-      return 0;
-    }
-    return HasFittingInterface() && NeverStopsEarly() && CanBeCopied() ? count->front() : 0;
+    const int64_t trips = count && count->size() == 1 ? count->front() : 0;
+    const bool can_go =
+        m_.Requires(trips > 0, "its number of trips is not known") &&
+        m_.Requires(
+            trips <= kMaxTrips && trips * std::ssize(body_.node_list()) <= kMaxUnrolledNodes,
+            "it would give too many nodes") &&
+        HasFittingInterface() && m_.Requires(NeverStopsEarly(), "it may stop early") &&
+        m_.Requires(CanBeCopied(), "its body has control flow, or a random or custom operator");
+    return can_go ? trips : 0;
   }
 
   // Returns the nodes that it adds.
   std::vector<Node*> Unroll(int64_t trips) && {
-    std::vector<Value*> carried(m_.node().inputs().begin() + 2, m_.node().inputs().end());
-    std::vector<std::vector<Value*>> scanned(outputs_.size() - 1 - carried.size());
+    const std::span<Value* const> initial = m_.node().inputs().subspan(slots_.input);
+    const auto results = std::span(outputs_).subspan(slots_.body_output);
+    std::vector<Value*> carried(initial.begin(), initial.end());
+    std::vector<std::vector<Value*>> scanned(results.size() - slots_.states);
     copies_[inputs_[1]] =
         m_.Constant("condition", Tensor(DataType::kBool, DimsOf(*inputs_[1]), MemoryPayload("\1")));
     for (int64_t trip = 0; trip < trips; ++trip) {
       copies_[inputs_[0]] = m_.Constant("trip", Tensor::OfInts({&trip, 1}, DimsOf(*inputs_[0])));
-      for (size_t i = 0; i < carried.size(); ++i) copies_[inputs_[i + 2]] = carried[i];
+      for (size_t i = 0; i < carried.size(); ++i)
+        copies_[inputs_[slots_.body_input + i]] = carried[i];
       for (const Node& node : body_.node_list()) Copy(node);
-      for (size_t i = 0; i < carried.size(); ++i) carried[i] = Outside(outputs_[i + 1]);
+      for (size_t i = 0; i < carried.size(); ++i) carried[i] = Outside(results[i]);
       for (size_t i = 0; i < scanned.size(); ++i) {
-        scanned[i].push_back(WithFirstAxis(Outside(outputs_[i + 1 + carried.size()])));
+        scanned[i].push_back(WithFirstAxis(Outside(results[slots_.states + i])));
       }
     }
     for (const std::vector<Value*>& parts : scanned) {
@@ -66,8 +75,9 @@ class Unroller {
     const auto fits_identity = [&](const Value* output) {
       return m_.opset() >= 16 || m_.facts(output).type || !m_.liveness().IsPinned(*output);
     };
-    return inputs_.size() == loop.inputs().size() && outputs_.size() == loop.outputs().size() + 1 &&
-           inputs_.size() >= 2 && outputs_.size() + 1 >= inputs_.size() &&
+    return inputs_.size() == loop.inputs().size() &&
+           outputs_.size() == loop.outputs().size() + slots_.body_output &&
+           inputs_.size() >= slots_.body_input && loop.outputs().size() >= slots_.states &&
            std::ranges::none_of(inputs_, &Value::is_initializer) &&
            std::ranges::all_of(loop.outputs(), fits_identity);
   }
@@ -120,6 +130,7 @@ class Unroller {
 
   Match& m_;
   Graph& body_;
+  const LoopSlots slots_;
   const std::vector<Value*> inputs_;
   const std::vector<Value*> outputs_;
   absl::flat_hash_map<const Value*, Value*> copies_;
@@ -127,7 +138,7 @@ class Unroller {
 };
 
 void UnrollLoops(Rewriter& rewriter) {
-  rewriter.Add("loops_unrolled", "Loop()", [&rewriter](Match& m) {
+  rewriter.Add("loops_unrolled", "Loop<body>()", [&rewriter](Match& m) {
     Unroller unroller(m);
     const int64_t trips = unroller.Trips();
     if (trips > 0) rewriter.Visit(std::move(unroller).Unroll(trips));

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
-#include "engine/onnx/call_onnx_api.h"
 #include "engine/onnx/definitions.h"
 #include "engine/rewrite/decomposition.h"
 #include "passes/fitting/fitting.h"
@@ -24,14 +23,15 @@ class Mending {
 
   // Keeps the step, and says so, if it leaves fewer problems.
   bool Try(absl::FunctionRef<absl::Status(Model&, PassContext&)> step) {
-    absl::StatusOr<Model> copy = problems_ > 0 ? CopyOf(*best_) : absl::CancelledError();
+    if (problems_ == 0) return false;
+    Model copy = best_->Clone();
     PassContext aside = context_.Aside();
-    if (!copy.ok() || !step(*copy, aside).ok()) return false;
+    if (!step(copy, aside).ok()) return false;
     const size_t left =
-        FindMpsxProblems(*copy, Analysis::OfModel(*copy, aside.reader(), Hints::kShapes)).size();
+        FindMpsxProblems(copy, Analysis::OfModel(copy, aside.reader(), Hints::kShapes)).size();
     if (left >= problems_) return false;
     problems_ = left;
-    best_ = &(kept_ = *std::move(copy));
+    best_ = &(kept_ = std::move(copy));
     return true;
   }
 

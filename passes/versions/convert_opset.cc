@@ -29,7 +29,7 @@ absl::StatusOr<bool> CanKeepFunctions(const Model& model, int64_t version, PassC
   for (const Node& node : model.AllNodes()) {
     if (OmitsAnArgument(node)) return false;
   }
-  ABSL_ASSIGN_OR_RETURN(Model trial, CopyOf(model));
+  Model trial = model.Clone();
   EditContext unreported(context.execution(), context.spill());
   const bool converts = ConvertFunctions(trial, version, unreported).ok();
   ABSL_RETURN_IF_ERROR(unreported.reader().status());

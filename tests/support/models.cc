@@ -8,8 +8,10 @@
 
 namespace onnxmill {
 
-Model ModelOf(std::string_view text) {
-  return Must(ModelFromProto(ParseModel(text), [](onnx::TensorProto tensor, std::string_view) {
+Model ModelOf(std::string_view text) { return ModelOf(ParseModel(text)); }
+
+Model ModelOf(onnx::ModelProto proto) {
+  return Must(ModelFromProto(std::move(proto), [](onnx::TensorProto tensor, std::string_view) {
     std::string bytes;
     if (tensor.data_type() == onnx::TensorProto::FLOAT) {
       bytes = BytesOf(std::vector(tensor.float_data().begin(), tensor.float_data().end()));
@@ -20,6 +22,8 @@ Model ModelOf(std::string_view text) {
     if (tensor.data_type() == onnx::TensorProto::BOOL) {
       bytes.assign(tensor.int32_data().begin(), tensor.int32_data().end());
     }
+    if (tensor.has_raw_data()) bytes = std::exchange(*tensor.mutable_raw_data(), {});
+    tensor.clear_raw_data();
     return Tensor(std::move(tensor), MemoryPayload(std::move(bytes)));
   }));
 }

@@ -10,6 +10,7 @@ namespace onnxmill {
 
 // From ONNX's text format, as ParseModel takes it.
 Model ModelOf(std::string_view text);
+Model ModelOf(onnx::ModelProto proto);
 
 // The first value of that name, in any graph. Ends the test if there is none.
 Value& ValueNamed(const Model& model, std::string_view name);

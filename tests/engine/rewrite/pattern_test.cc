@@ -8,22 +8,26 @@
 namespace onnxmill {
 namespace {
 
-// The names of the first way in which the node that makes y matches; or "no".
+// The names of the first way in which the node that makes y matches; or "no", with any reason.
 std::string Bound(std::string_view pattern, std::string_view nodes) {
-  const Model model =
-      ModelOf(absl::StrCat("g (float[2] p, float[2] q) => (y) <float two = {2}> {", nodes, "}"));
+  const Model model = ModelOf(absl::StrCat(
+      "g (float[2] p, float[2] q, float[2,2] m) => (y) <float two = {2}> {", nodes, "}"));
   ConstantReader reader;
   const Analysis analysis = Analysis::OfModel(model, reader);
   std::string names = "no";
-  Must(Pattern::Parse(pattern))
-      .Match(*ValueNamed(model, "y").producer(), analysis, [&](const Bindings& bindings) {
-        names.clear();
-        for (const auto& [name, value] : bindings) {
-          absl::StrAppend(&names, name, "=", value->name(), " ");
-        }
-        return true;
-      });
-  return names;
+  std::string near_miss;
+  Must(Pattern::Parse(pattern, {.parts = {{"square", "{Pow(a, 2) | Mul(a, a)}"}}}))
+      .Match(
+          *ValueNamed(model, "y").producer(), analysis,
+          [&](const Bindings& bindings) {
+            names.clear();
+            for (const auto& [name, value] : bindings) {
+              absl::StrAppend(&names, name, "=", value->name(), " ");
+            }
+            return true;
+          },
+          &near_miss);
+  return names == "no" && !near_miss.empty() ? "no: " + near_miss : names;
 }
 
 TEST(Pattern, NeedsNoSpaces) {
@@ -60,8 +64,41 @@ TEST(Pattern, TakesThreeFactorsInAnyGrouping) {
 
 TEST(Pattern, RefusesAnInnerNodeThatOthersReadUnlessItIsStarred) {
   static constexpr std::string_view kNodes = "n = Neg(p)  z = Abs(n)  y = Relu(n)";
-  EXPECT_EQ(Bound("Relu(Neg(a))", kNodes), "no");
+  EXPECT_EQ(Bound("Relu(Neg(a))", kNodes), "no: a value inside it is needed elsewhere too");
   EXPECT_EQ(Bound("Relu(Neg*(a))", kNodes), "a=p ");
+}
+
+TEST(Pattern, StopsAtAnAttributeThatItDoesNotListUnlessThatHasItsDefault) {
+  EXPECT_EQ(Bound("Gemm(a)", "y = Gemm <transB = 0, alpha = 1.0> (m, m)"), "a=m ");
+  static constexpr std::string_view kTurned = "g = Gemm <transB = 1> (m, m)  y = Neg(g)";
+  EXPECT_EQ(Bound("Neg(Gemm<alpha>(a))", kTurned), "no: its Gemm sets \"transB\"");
+  EXPECT_EQ(Bound("Neg(Gemm<alpha, transB>(a))", kTurned), "a=m ");
+  EXPECT_EQ(Bound("Neg(Gemm<*>(a))", kTurned), "a=m ");
+  EXPECT_EQ(Bound("Neg(Any(a))", kTurned), "a=m ");
+}
+
+TEST(Pattern, MatchesTheValueOfAnAttributeHoweverItIsSpelled) {
+  for (const auto& [pattern, node, matches] :
+       std::vector<std::tuple<std::string, std::string, bool>>{
+           {"Transpose<perm=[1,0]>(a)", "Transpose(m)", true},
+           {"Transpose<perm=[1,0]>(a)", "Transpose <perm = [0,1]> (m)", false},
+           {"Softmax<axis=1>(a)", "Softmax(m)", true},
+           {"Softmax<axis=-1>(a)", "Softmax <axis = 1> (m)", true},
+           {"Softmax<axis=-1>(a)", "Softmax <axis = 0> (m)", false},
+           {"HardSigmoid<alpha=0.16666667>(a)", "HardSigmoid <alpha = 0.166667> (m)", true},
+           {"HardSigmoid<alpha=0.16666667>(a)", "HardSigmoid(m)", false},
+           {"ReduceMean<axes=[0,1]>(a)", "ReduceMean <axes = [0,1]> (m)", true},
+           {"ReduceMean<axes=[0]>(a)", "ReduceMean(m)", false},
+           {"IsInf<detect_negative=1>(a)", "IsInf(m)", true},
+           {"DepthToSpace<mode=DCR, blocksize>(a)", "DepthToSpace <blocksize = 1> (m)", true},
+           {"DepthToSpace<mode=CRD, blocksize>(a)", "DepthToSpace <blocksize = 1> (m)", false}}) {
+    EXPECT_EQ(Bound(pattern, "y = " + node), matches ? "a=m " : "no") << pattern << " " << node;
+  }
+}
+
+TEST(Pattern, TakesAPartThatWasDefinedWithTheNamesInIt) {
+  EXPECT_EQ(Bound("Sub(s=$square, a)", "t = Mul(p, p)  y = Sub(t, p)"), "s=t a=p ");
+  EXPECT_EQ(Bound("Sub($square, a)", "t = Mul(p, p)  y = Sub(t, q)"), "no");
 }
 
 TEST(Pattern, SaysWhatIsWrongWithItsText) {
@@ -74,6 +111,10 @@ TEST(Pattern, SaysWhatIsWrongWithItsText) {
            {"Mul({a, b})", "| or }"},
            {"Mul(a=b)", "an operator after ="},
            {"Mul", "("},
+           {"Neg($cube)", "the name of a part"},
+           {"Gemm<>(a)", "the name of an attribute"},
+           {"Gemm<alpha(a)", ", or >"},
+           {"Transpose<perm=[1,x]>(a)", "a number"},
            {"Neg?(a)", "an operator as its outermost part"},
            {"", "a name"}}) {
     EXPECT_THAT(Pattern::Parse(text), Fails(Reason::kInternal, "needs " + need)) << text;
@@ -81,8 +122,9 @@ TEST(Pattern, SaysWhatIsWrongWithItsText) {
 }
 
 TEST(Pattern, ParsesOrRefusesAnyText) {
-  static constexpr std::array kPieces = {"Neg(", "Mul(", "Mul", "a", "2", ")", ")", ",",
-                                         "|",    "{",    "}",   "=", "?", "*", "#", " "};
+  static constexpr std::array kPieces = {"Neg(", "Mul(", "Mul", "a", "2", ")", ")",
+                                         ",",    "|",    "{",   "}", "=", "?", "*",
+                                         "#",    " ",    "<",   ">", "[", "]", "$"};
   std::mt19937 random(1);
   int parsed = 0;
   for (int round = 0; round < 5000; ++round) {

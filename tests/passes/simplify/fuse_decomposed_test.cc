@@ -1,7 +1,25 @@
 #include "tests/passes/simplify/cases.h"
+#include "tests/support/jobs.h"
 
 namespace onnxmill {
 namespace {
+
+TEST_F(JobTest, TheReportSaysWhyARuleDidNotFire) {
+  const v1::Report report = Must(Convert(ParseModel(R"(<ir_version: 8, opset_import: ["" : 13]>
+      g (float[4] x, float[4] z) => (float[4] a, float[4] b, float[4] c, float[4] shares) {
+        g = HardSigmoid <alpha = 0.1666667> (x)  [first] a = Mul(x, g)
+        h = HardSigmoid <alpha = 0.1666667> (z)  b = Mul(z, h)
+        shares = Softmax(x)  c = Log(shares) })"),
+                                         {"simplify"}));
+  std::vector<std::string> misses;
+  for (const v1::NearMiss& it : report.passes(0).near_misses()) {
+    misses.push_back(absl::StrCat(it.rule(), " ", it.count(), ": ", it.reason()));
+  }
+  EXPECT_THAT(misses, ::testing::ElementsAre(
+                          "hard_swishes_fused 2: it takes opset 14",
+                          "log_softmaxes_fused 1: a value inside it is needed elsewhere too"));
+  EXPECT_THAT(report.passes(0).near_misses(0).node(), ::testing::HasSubstr("first"));
+}
 
 TEST(FuseDecomposed, LayerNormalization) {
   ExpectAll("fuse_decomposed",
