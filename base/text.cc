@@ -112,11 +112,6 @@ bool MatchesPattern(std::string_view pattern, std::string_view name) {
   return true;
 }
 
-bool Mentions(std::string_view name, std::initializer_list<std::string_view> words) {
-  return std::ranges::any_of(words,
-                             [&](auto word) { return absl::StrContainsIgnoreCase(name, word); });
-}
-
 std::optional<std::string> NearestName(std::string_view typed,
                                        std::span<const std::string> candidates) {
   if (candidates.empty()) return std::nullopt;

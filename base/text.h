@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstddef>
-#include <initializer_list>
 #include <optional>
 #include <span>
 #include <string>
@@ -30,9 +29,6 @@ std::string QuoteList(std::span<const std::string> names, size_t shown = 8);
 
 // Whether `name` is `pattern`, in which * stands for any text.
 bool MatchesPattern(std::string_view pattern, std::string_view name);
-
-// Whether one of `words` is part of `name`, in any letter case.
-bool Mentions(std::string_view name, std::initializer_list<std::string_view> words);
 
 // The candidate that `typed` is most likely a slip for, if there is any candidate.
 std::optional<std::string> NearestName(std::string_view typed,

@@ -6,10 +6,11 @@ onnxmill_library(operators FOLDERS operators USES onnxmill::ir)
 onnxmill_library(io FOLDERS io USES onnxmill::operators)
 onnxmill_library(onnx FOLDERS onnx USES onnxmill::io re2::re2)
 onnxmill_library(analysis FOLDERS analysis USES onnxmill::onnx)
-onnxmill_library(runtime COLD FOLDERS runtime 
-  USES onnxmill::analysis onnxruntime::onnxruntime libzip::zip)
+onnxmill_library(runtime COLD FOLDERS runtime
+  USES onnxmill::analysis onnxruntime::onnxruntime cereal::cereal)
+onnxmill_library(samples COLD FOLDERS samples USES onnxmill::runtime onnxmill::proto libzip::zip)
 onnxmill_library(rewrite COLD FOLDERS rewrite USES onnxmill::runtime)
-onnxmill_library(verify FOLDERS verify USES onnxmill::rewrite onnxmill::proto)
+onnxmill_library(verify FOLDERS verify USES onnxmill::rewrite onnxmill::samples)
 
 # Eigen is slow to compile, and as slow as Highway without inlining.
 set_source_files_properties(tensor/error_feedback.cc

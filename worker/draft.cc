@@ -4,7 +4,7 @@
 #include "engine/io/reader.h"
 #include "engine/rewrite/input_repairs.h"
 #include "engine/rewrite/runtime_traps.h"
-#include "engine/runtime/samples.h"
+#include "engine/samples/samples.h"
 #include "worker/limits.h"
 #include "worker/report.h"
 #include "worker/verification.h"
@@ -76,8 +76,8 @@ absl::Status Draft::RunStep(const Step& step) {
   job_->Enter(v1::STAGE_PASS, step.pass->name);
   const Clock::time_point start = Clock::now();
   TrialSettings trials = job_->trials;
-  trials.renamed = state_.verify_options.renamed;
-  trials.images = state_.verify_options.changes.images;
+  trials.renamed = state_.lineage.renamed;
+  trials.images = state_.lineage.changes.images;
   const Bounds bounds = {job_->limits.max_nodes(), state_.filters};
   ABSL_ASSIGN_OR_RETURN(const PassOutcome outcome,
                         step.Run(model_, job_->execution, job_->spill, trials, bounds));
@@ -87,7 +87,7 @@ absl::Status Draft::RunStep(const Step& step) {
   for (const auto& meter : outcome.losses) state_.meters.emplace_back(step.pass->name, meter);
   if (outcome.changed) WarnOfRuledOutOperators(step.pass->name);
   if (outcome.filter) state_.filters.push_back(*outcome.filter);
-  AccountFor(step, outcome, state_.verify_options);
+  AccountFor(step, outcome, state_.lineage);
   state_.ran_the_model |= outcome.ran_the_model;
   state_.changed |= outcome.changed;
   state_.proved_valid = outcome.proved_valid || (state_.proved_valid && !outcome.changed);

@@ -41,7 +41,7 @@ class Draft {
 
   const Model& model() const { return model_; }
   v1::Report& report() { return state_.report; }
-  const VerifyOptions& verify_options() const { return state_.verify_options; }
+  const Lineage& lineage() const { return state_.lineage; }
   bool ran_the_model() const { return state_.ran_the_model; }
 
  private:
@@ -60,7 +60,7 @@ class Draft {
 
   struct State {
     v1::Report report;
-    VerifyOptions verify_options;
+    Lineage lineage;
     // With their passes.
     std::vector<std::pair<std::string_view, std::shared_ptr<LossMeter>>> meters;
     std::optional<Findings> findings;      // Of the latest check.

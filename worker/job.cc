@@ -148,8 +148,7 @@ class JobRunner {
       ABSL_RETURN_IF_ERROR(Write(draft.model(), result, draft.report()));
       draft.Close();
       result.report.MergeFrom(draft.report());
-      result.written.options = draft.verify_options();
-      result.written.options.request = context_.start.verify();
+      result.written.lineage = draft.lineage();
       used_trials_ |= draft.ran_the_model();
       break;
     }
@@ -213,7 +212,7 @@ class JobRunner {
       if (!result.last) runnable.push_back(result.written);
     }
     ABSL_ASSIGN_OR_RETURN(std::vector<v1::Verification> verifications,
-                          VerifyFiles(context_.inputs, runnable, context_.trials, context_.spill));
+                          VerifyFiles(runnable, context_));
     for (auto next = verifications.begin(); PlannedResult& result : planned_) {
       v1::Verification& verification = *result.report.mutable_verification();
       if (result.last) {

@@ -55,7 +55,8 @@ absl::Status JobContext::OpenTrials() {
   const std::map<std::string, int64_t> dims(asked.dims().begin(), asked.dims().end());
   const uint64_t limit = limits.worker_memory_bytes();
   const uint64_t usable = limit > 0 ? std::min(limit, UsableMemory()) : UsableMemory();
-  trials = {.dims = {dims.begin(), dims.end()},
+  trials = {.outputs = {start.verify().outputs().begin(), start.verify().outputs().end()},
+            .dims = {dims.begin(), dims.end()},
             .seed = asked.seed(),
             .threads = execution.threads,
             .budget = RunBudget::Of(asked.run_memory_bytes(), usable),

@@ -7,24 +7,22 @@
 
 #include "engine/verify/verify.h"
 #include "onnxmill/worker/v1/worker.pb.h"
-#include "worker/job.h"
+#include "worker/job_context.h"
 #include "worker/step.h"
 
 namespace onnxmill {
 
-// Takes what a step did into the options for verifying its chain.
-void AccountFor(const Step& step, const PassOutcome& outcome, VerifyOptions& options);
+// Takes what a step did into the lineage of its chain's result.
+void AccountFor(const Step& step, const PassOutcome& outcome, Lineage& lineage);
 
 struct WrittenModel {
   std::vector<ModelFile> files;
-  VerifyOptions options;
+  Lineage lineage;
 };
 
 // Reads all models from their files, so that what is verified is what the user gets.
-absl::StatusOr<std::vector<v1::Verification>> VerifyFiles(std::span<const ModelFile> original,
-                                                          std::span<const WrittenModel> converted,
-                                                          const TrialSettings& trials,
-                                                          Spill& spill);
+absl::StatusOr<std::vector<v1::Verification>> VerifyFiles(std::span<const WrittenModel> written,
+                                                          JobContext& job);
 
 // Compares a job's inputs with its `other` model. Any verdict is a result.
 absl::StatusOr<worker::v1::JobResult> CompareModels(const worker::v1::Job& job,

@@ -36,16 +36,21 @@ struct TrainingInfo {
   std::unique_ptr<Graph> algorithm;
 };
 
-// Which value and node of a copy stands for each of the original's. Null stands for null.
+// Which value and node of a copy stands for each of the original's. Null stands for null, and for
+// what had been removed.
 class CloneMap {
  public:
-  Value* operator[](const Value* value) const {
-    return value != nullptr ? values_.at(value) : nullptr;
-  }
-  Node* operator[](const Node* node) const { return node != nullptr ? nodes_.at(node) : nullptr; }
+  Value* operator[](const Value* value) const { return Find(values_, value); }
+  Node* operator[](const Node* node) const { return Find(nodes_, node); }
 
  private:
   friend class ModelCloner;
+
+  template <typename Part>
+  static Part* Find(const absl::flat_hash_map<const Part*, Part*>& copies, const Part* part) {
+    const auto found = copies.find(part);
+    return found != copies.end() ? found->second : nullptr;
+  }
 
   absl::flat_hash_map<const Value*, Value*> values_;
   absl::flat_hash_map<const Node*, Node*> nodes_;

@@ -220,6 +220,16 @@ const Traits& TraitsOf(const Node& node) {
   return traits != nullptr ? *traits : kNone;
 }
 
+bool ComputesInIntegers(const Node& node) {
+  const auto is_restored = [](const Value* value) {
+    return value != nullptr && value->producer() != nullptr &&
+           value->producer()->is("DequantizeLinear");
+  };
+  return Has(node, kIsIntegerLayer) ||
+         (Has(node, kAppliesWeights) && is_restored(node.optional_input(0)) &&
+          is_restored(node.optional_input(1)));
+}
+
 std::optional<WeightSlot> WeightSlotOf(const Node& node) {
   const WeightUse use = TraitsOf(node).weight;
   if (use == WeightUse::kNone || !IsDefaultDomain(node.domain())) return std::nullopt;

@@ -106,6 +106,9 @@ const Traits& TraitsOf(const Node& node);
 inline bool Has(const Node& node, uint32_t flags) { return (TraitsOf(node).flags & flags) != 0; }
 inline bool MovesValues(const Node& node) { return TraitsOf(node).moved.bits != 0; }
 
+// Whether it is a layer whose input and weight are both integers, or both restored from those.
+bool ComputesInIntegers(const Node& node);
+
 // Where a layer of the default domain has its weight.
 struct WeightSlot {
   WeightUse use;

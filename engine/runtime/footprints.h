@@ -5,7 +5,8 @@
 #include <cstdint>
 
 #include "absl/container/flat_hash_map.h"
-#include "engine/runtime/model_inputs.h"
+#include "engine/ir/model.h"
+#include "engine/runtime/session.h"
 
 namespace onnxmill {
 

@@ -4,13 +4,18 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+#include <sstream>
 #include <utility>
 
 #include "absl/strings/str_split.h"
 #include "base/process.h"
+#include "engine/onnx/exceptions.h"
+#include "engine/runtime/session.h"
 #include "files/file.h"
 
 namespace onnxmill {
@@ -19,44 +24,98 @@ namespace {
 // Past the exit codes that a sanitizer or a library might use. The status code is added to it.
 constexpr int kErrorExit = 100;
 
-absl::Status Replace(const File& file, std::string_view bytes) {
-  ABSL_RETURN_IF_ERROR(file.Resize(bytes.size()));
-  return file.Write(0, bytes);
-}
+// An archive that takes payloads too.
+template <typename Archive>
+struct WithScratch : Archive {
+  WithScratch(std::stringstream& stream, Spill& spill) : Archive(stream), spill(spill) {}
 
-[[noreturn]] void RunChild(absl::FunctionRef<absl::Status(Keep)> work, const File& mailbox,
-                           pid_t parent) noexcept {
+  Spill& spill;
+  absl::Status status;  // The first error with a payload.
+};
+
+[[noreturn]] void RunChild(Spill& spill, absl::FunctionRef<absl::Status()> work,
+                           absl::FunctionRef<void(cereal::BinaryOutputArchive&)> send,
+                           const File& mailbox, pid_t parent) noexcept {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) std::_Exit(EXIT_FAILURE);
-  const absl::Status status = work([&](std::string_view it) { return Replace(mailbox, it); });
+  spill.AfterFork();
+  std::stringstream stream;
+  WithScratch<cereal::BinaryOutputArchive> archive(stream, spill);
+  absl::Status status = work();
+  if (status.ok()) send(archive);
+  status.Update(archive.status);
+  if (status.ok()) status = mailbox.Write(0, stream.view());
   if (status.ok()) std::_Exit(EXIT_SUCCESS);
-  Replace(mailbox, absl::StrCat(ReasonName(status), " ", status.message())).IgnoreError();
+  mailbox.Resize(0).IgnoreError();
+  mailbox.Write(0, absl::StrCat(ReasonName(status), " ", status.message())).IgnoreError();
   std::_Exit(kErrorExit + status.raw_code());
 }
 
-}  // namespace
-
-absl::StatusOr<std::string> RunIsolated(absl::FunctionRef<absl::Status(Keep)> work) {
-  ABSL_ASSIGN_OR_RETURN(const File mailbox, File::InMemory("the result of a run"));
-  const pid_t parent = getpid();
-  const pid_t child = fork();
-  if (child < 0) return FileError(errno, "start", "a process to run the model in");
-  if (child == 0) RunChild(work, mailbox, parent);
-  int status = 0;
-  TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
-
-  ABSL_ASSIGN_OR_RETURN(const FileStamp stamp, mailbox.Stamp());
-  std::string kept(stamp.size, '\0');
-  ABSL_RETURN_IF_ERROR(mailbox.Read(0, kept));
-  const int code = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
-  if (code == kOutOfMemoryExit || (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)) {
+// `mail` is what the child wrote.
+absl::Status OutcomeOf(int wait_status, const std::string& mail) {
+  // The signals that a process brings on itself.
+  constexpr std::array kFaults = {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+  const int code = WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 0;
+  const int signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
+  if (code == kOutOfMemoryExit || signal == SIGKILL) {
     return Error(Reason::kLimitExceeded,
                  "running the model takes more memory than the worker may use.\nGive a smaller "
                  "`run_memory` or smaller samples, or have the server's --worker-memory raised.");
   }
-  if (code <= kErrorExit) return kept;
-  const std::pair<std::string, std::string> error = absl::StrSplit(kept, absl::MaxSplits(' ', 1));
-  return ErrorFromPeer(static_cast<absl::StatusCode>(code - kErrorExit), error.first, error.second);
+  if (code > kErrorExit) {
+    const std::pair<std::string, std::string> error = absl::StrSplit(mail, absl::MaxSplits(' ', 1));
+    return ErrorFromPeer(static_cast<absl::StatusCode>(code - kErrorExit), error.first,
+                         error.second);
+  }
+  if (code != 0 || std::ranges::count(kFaults, signal) > 0) {
+    return Error(Reason::kCannotConvert, "it crashes ONNX Runtime.");
+  }
+  if (signal == 0) return absl::OkStatus();
+  return Error(Reason::kCancelled, "the process that ran the model was sent signal ", signal, ".");
+}
+
+}  // namespace
+
+void save(cereal::BinaryOutputArchive& archive, const PayloadPtr& payload) {
+  auto& own = static_cast<WithScratch<cereal::BinaryOutputArchive>&>(archive);
+  const absl::StatusOr<ByteRange> range = own.spill.Leave(*payload);
+  own.status.Update(range.status());
+  if (range.ok()) archive(range->offset, range->size);
+}
+
+void load(cereal::BinaryInputArchive& archive, PayloadPtr& payload) {
+  auto& own = static_cast<WithScratch<cereal::BinaryInputArchive>&>(archive);
+  ByteRange range;
+  archive(range.offset, range.size);
+  const absl::StatusOr<PayloadPtr> claimed = own.spill.Claim(range);
+  own.status.Update(claimed.status());
+  payload = claimed.value_or(nullptr);
+}
+
+absl::Status RunInChild(Spill& spill, absl::FunctionRef<absl::Status()> work,
+                        absl::FunctionRef<void(cereal::BinaryOutputArchive&)> send,
+                        absl::FunctionRef<void(cereal::BinaryInputArchive&)> receive) {
+  ABSL_ASSIGN_OR_RETURN(const File mailbox, File::InMemory("the result of a run"));
+  ABSL_RETURN_IF_ERROR(spill.BeforeFork());
+  StartRuntime();
+  const pid_t parent = getpid();
+  const pid_t child = fork();
+  if (child < 0) return FileError(errno, "start", "a process to run the model in");
+  if (child == 0) RunChild(spill, work, send, mailbox, parent);
+  int wait_status = 0;
+  TEMP_FAILURE_RETRY(waitpid(child, &wait_status, 0));
+  ABSL_RETURN_IF_ERROR(spill.AfterChild());
+
+  ABSL_ASSIGN_OR_RETURN(const FileStamp stamp, mailbox.Stamp());
+  std::string mail(stamp.size, '\0');
+  ABSL_RETURN_IF_ERROR(mailbox.Read(0, mail));
+  ABSL_RETURN_IF_ERROR(OutcomeOf(wait_status, mail));
+  std::stringstream stream(std::move(mail));
+  WithScratch<cereal::BinaryInputArchive> archive(stream, spill);
+  if (const auto thrown = ThrownBy([&] { receive(archive); })) {
+    return Error(Reason::kInternal, "the result of a run cannot be read: ", *thrown);
+  }
+  return archive.status;
 }
 
 }  // namespace onnxmill

@@ -56,7 +56,7 @@ class Cutter {
 
  private:
   // A piece as it grows, step by step.
-  struct Draft {
+  struct OpenPiece {
     Piece piece;
     ValueSet seen;
     ValueSet made;
@@ -130,52 +130,52 @@ class Cutter {
   }
 
   // Takes in a value that the piece reads, and the nodes that derive it from constants.
-  void Require(const Value* wanted, Draft& draft) const {
+  void Require(const Value* wanted, OpenPiece& open) const {
     for (std::vector<const Value*> pending = {wanted}; !pending.empty();) {
       const Value* value = pending.back();
       pending.pop_back();
-      if (!value->is_defined() || !draft.seen.insert(value).second) continue;
+      if (!value->is_defined() || !open.seen.insert(value).second) continue;
       const auto found = derived_.find(value->producer());
       const bool is_weight = found != derived_.end() || value->is_initializer();
-      draft.held += footprints_.Of(value) * (is_weight ? costs_.weight_copies : 1);
+      open.held += footprints_.Of(value) * (is_weight ? costs_.weight_copies : 1);
       if (found != derived_.end()) {
         const PieceStep& step = found->second.first;
-        draft.piece.nodes.push_back(step.node);
-        draft.held += step.held;
-        draft.seen.insert(step.makes.begin(), step.makes.end());
+        open.piece.nodes.push_back(step.node);
+        open.held += step.held;
+        open.seen.insert(step.makes.begin(), step.makes.end());
         std::ranges::copy(step.reads, std::back_inserter(pending));
       }
-      if (value->is_initializer()) draft.piece.initializers.push_back(value);
-      if (!is_weight || value->is_overridable()) draft.piece.inputs.push_back(value);
+      if (value->is_initializer()) open.piece.initializers.push_back(value);
+      if (!is_weight || value->is_overridable()) open.piece.inputs.push_back(value);
     }
   }
 
-  void Extend(size_t index, Draft& draft) const {
+  void Extend(size_t index, OpenPiece& open) const {
     const PieceStep& step = steps_[index];
-    for (const Value* value : step.reads) Require(value, draft);
-    draft.piece.nodes.push_back(step.node);
-    draft.held += step.held;
+    for (const Value* value : step.reads) Require(value, open);
+    open.piece.nodes.push_back(step.node);
+    open.held += step.held;
     for (const Value* value : step.makes) {
-      draft.seen.insert(value);
-      draft.made.insert(value);
-      draft.live += footprints_.Of(value);
+      open.seen.insert(value);
+      open.made.insert(value);
+      open.live += footprints_.Of(value);
     }
-    draft.peak = std::max(draft.peak, draft.live + step.working);
+    open.peak = std::max(open.peak, open.live + step.working);
     for (const auto& values : {std::span(step.reads), std::span(step.makes)}) {
       for (const Value* value : values) {
         const bool dies = last_reader_.at(value) == index && !value->is_output();
-        if (dies && draft.made.contains(value)) draft.live -= footprints_.Of(value);
+        if (dies && open.made.contains(value)) open.live -= footprints_.Of(value);
       }
     }
   }
 
   // The cheapest cut in the second half of what would fit.
   size_t ChooseEnd(size_t begin) const {
-    Draft draft;
+    OpenPiece open;
     size_t most = begin;
     for (; most < steps_.size() && most - begin < kMostSteps; ++most) {
-      Extend(most, draft);
-      if (draft.bytes() > costs_.budget && most > begin) break;
+      Extend(most, open);
+      if (open.bytes() > costs_.budget && most > begin) break;
     }
     size_t best = most;
     for (size_t end = most; most < steps_.size() && 2 * (end - begin) > most - begin; --end) {
@@ -185,16 +185,16 @@ class Cutter {
   }
 
   Piece Assemble(size_t begin, size_t end) const {
-    Draft draft;
+    OpenPiece open;
     for (size_t i = begin; i < end; ++i) {
-      Extend(i, draft);
+      Extend(i, open);
       std::ranges::copy_if(
-          steps_[i].makes, std::back_inserter(draft.piece.outputs),
+          steps_[i].makes, std::back_inserter(open.piece.outputs),
           [&](const Value* value) { return value->is_output() || last_reader_.at(value) >= end; });
     }
-    draft.piece.bytes = draft.bytes();
-    if (begin == 0) AddInterface(draft);
-    Piece piece = std::move(draft.piece);
+    open.piece.bytes = open.bytes();
+    if (begin == 0) AddInterface(open);
+    Piece piece = std::move(open.piece);
     std::ranges::sort(piece.nodes, {}, [&](const Node* node) { return order_.at(node); });
     std::ranges::copy_if(piece.inputs, std::back_inserter(piece.last_read),
                          [&](const Value* value) {
@@ -204,15 +204,15 @@ class Cutter {
   }
 
   // The runtime should see all of it, also what no step reads or makes.
-  void AddInterface(Draft& draft) const {
+  void AddInterface(OpenPiece& open) const {
     for (const Value* value : graph_.values()) {
       if ((value->is_input() && !value->is_initializer()) || value->is_shadowed()) {
-        Require(value, draft);
+        Require(value, open);
       }
       if (value->is_output() &&
           (value->producer() == nullptr || derived_.contains(value->producer()))) {
-        Require(value, draft);
-        draft.piece.outputs.push_back(value);
+        Require(value, open);
+        open.piece.outputs.push_back(value);
       }
     }
   }

@@ -51,6 +51,8 @@ class RunMeter {
     Advance(place, units);
   }
 
+  void serialize(auto& archive) { archive(done_, total_); }
+
  private:
   void Advance(const RunPlace& place, double units) {
     total_ = std::max(total_, done_ + units);

@@ -58,6 +58,16 @@ NamedValue AsDeclared(NamedValue feed, const Value& input) {
   return feed;
 }
 
+// A copy in scratch space, which is freed with it.
+absl::StatusOr<NamedValue> SetAside(const NamedValue& value, Spill& spill) {
+  NamedValue copy = {value.name};
+  for (const Tensor& part : value.parts) {
+    ABSL_ASSIGN_OR_RETURN(PayloadPtr payload, spill.Lend(*part.payload()));
+    copy.parts.emplace_back(part.header(), std::move(payload));
+  }
+  return copy;
+}
+
 // All samples on their way through a model.
 class Passage {
  public:
@@ -100,7 +110,7 @@ class Passage {
                    .exact_sums = options_.exact_sums,
                    .observer = options_.observer,
                    .memory = &memory_,
-                   .record_prefix = options_.lists_kernels ? spill_.path().native() : ""}));
+                   .profile_prefix = options_.lists_kernels ? spill_.path().native() : ""}));
     for (size_t sample = 0; sample < samples_.indices.size(); ++sample) {
       settings_.meter->Enter({sample, samples_.indices.size(), summary_.pieces, pieces});
       ABSL_ASSIGN_OR_RETURN(const Feeds feeds, FeedsFor(piece, sample));
@@ -109,7 +119,7 @@ class Passage {
         ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> kernels, session.TakeKernels());
         std::ranges::copy(kernels, std::back_inserter(summary_.kernels));
       }
-      if (options_.optimize && sample == 0) {
+      if (options_.is_timed && sample == 0) {
         ABSL_ASSIGN_OR_RETURN(const double seconds, session.Time(feeds));
         summary_.seconds += seconds;
       }
@@ -221,15 +231,6 @@ absl::StatusOr<RunSummary> Runner::Run(const Selection& samples, const RunOption
   const std::vector<Piece> pieces = PiecesFor(model_, footprints, budget, options);
   if (!options.optimize) ABSL_RETURN_IF_ERROR(CheckFits(NeedsOf(pieces, footprints, budget)));
   return Passage(model_, footprints, samples, options, settings_, spill_).Through(pieces);
-}
-
-absl::StatusOr<NamedValue> SetAside(const NamedValue& value, Spill& spill) {
-  NamedValue copy = {value.name};
-  for (const Tensor& part : value.parts) {
-    ABSL_ASSIGN_OR_RETURN(PayloadPtr payload, spill.Lend(*part.payload()));
-    copy.parts.emplace_back(part.header(), std::move(payload));
-  }
-  return copy;
 }
 
 }  // namespace onnxmill

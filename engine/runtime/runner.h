@@ -14,15 +14,21 @@
 #include <vector>
 
 #include "engine/runtime/pieces.h"
-#include "engine/runtime/samples.h"
 #include "engine/runtime/settings.h"
 #include "engine/tensor/spill.h"
 
 namespace onnxmill {
 
+// Some samples, for one run. There is at least one, and it may stand more than once.
+struct Selection {
+  std::vector<size_t> indices;
+  size_t largest;  // One of them.
+  std::function<absl::StatusOr<Feeds>(size_t index)> read;
+};
+
 struct RunOptions {
-  // With ONNX Runtime's default optimizations. The first sample is then timed too.
-  bool optimize = false;
+  bool optimize = false;    // With ONNX Runtime's default optimizations.
+  bool is_timed = false;    // On the first sample.
   bool exact_sums = false;  // See SessionSettings.
   // Whether to find out which kernels run for the first sample.
   bool lists_kernels = false;
@@ -39,6 +45,8 @@ struct RunSummary {
   size_t pieces = 0;
   double seconds = 0;  // Of the first sample, if it was timed.
   std::vector<std::string> kernels;
+
+  void serialize(auto& archive) { archive(pieces, seconds, kernels); }
 };
 
 // What it takes to run one sample.
@@ -68,8 +76,5 @@ class Runner {
   const TrialSettings& settings_;
   Spill& spill_;
 };
-
-// A copy in scratch space, which is freed with it.
-absl::StatusOr<NamedValue> SetAside(const NamedValue& value, Spill& spill);
 
 }  // namespace onnxmill

@@ -152,7 +152,7 @@ Ort::SessionOptions OptionsFor(const SessionSettings& settings, size_t model_byt
       // A second run would take one more block for all the activations.
       .DisableMemPattern()
       .AddConfigEntry("session.load_model_format", "ONNX");
-  if (!settings.record_prefix.empty()) options.EnableProfiling(settings.record_prefix.c_str());
+  if (!settings.profile_prefix.empty()) options.EnableProfiling(settings.profile_prefix.c_str());
   if (settings.exact_sums) options.AddConfigEntry("session.disable_quant_qdq", "1");
   if (settings.optimize) return options;
   options
@@ -324,8 +324,8 @@ absl::StatusOr<std::vector<std::string>> RuntimeSession::TakeKernels() const {
     static const LazyRE2 kEvent = {R"re("name" *:"(.*)_kernel_time".*"op_name" *: *"(\w+)")re",
                                    RE2::Latin1};
     std::map<std::string, std::string> by_node;
-    std::ifstream record(path);
-    for (std::string line, node, op_type; std::getline(record, line);) {
+    std::ifstream profile(path);
+    for (std::string line, node, op_type; std::getline(profile, line);) {
       if (RE2::PartialMatch(line, *kEvent, &node, &op_type)) by_node[node] = op_type;
     }
     std::filesystem::remove(path);
@@ -348,6 +348,8 @@ absl::StatusOr<double> RuntimeSession::Time(std::span<const NamedValue> inputs) 
     return best;
   });
 }
+
+void StartRuntime() { Environment(); }
 
 std::string WithoutSourcePlaces(std::string_view message) {
   // A file and a line, and then perhaps the signature of a function.

@@ -26,6 +26,9 @@ struct NamedValue {
   std::vector<Tensor> parts;
 };
 
+// The values for one run, by name.
+using Feeds = std::vector<NamedValue>;
+
 // A float32 tensor as it passes through a Probe node.
 struct Observed {
   size_t id;  // The node's attribute of that name.
@@ -47,8 +50,8 @@ struct SessionSettings {
   std::vector<NamedValue> initializers;
   // Holds both. It has to outlive the session, and to serve no other meanwhile.
   WeightMemory* memory = nullptr;
-  // If set, the session records what it runs, in a file whose path begins so, until TakeKernels.
-  std::string record_prefix;
+  // If set, the session lists what it runs, in a file whose path begins so, until TakeKernels.
+  std::string profile_prefix;
 };
 
 // One loaded model. What ONNX Runtime refuses is a CANNOT_CONVERT error with its message.
@@ -64,7 +67,7 @@ class RuntimeSession {
   // Reads the inputs into memory, and returns every output, in order. They may outlive the session.
   absl::StatusOr<std::vector<NamedValue>> Run(std::span<const NamedValue> inputs) const;
 
-  // The operator of each node that has run, as the optimizer left them. Once, and with a record.
+  // The operator of each node that has run, as the optimizer left them. Once, and with a profile.
   absl::StatusOr<std::vector<std::string>> TakeKernels() const;
 
   // The seconds of the fastest of a few runs.
@@ -77,6 +80,9 @@ class RuntimeSession {
 
   std::unique_ptr<State> state_;
 };
+
+// Does what the first session would otherwise pay for, so that forked processes need not each.
+void StartRuntime();
 
 // A message of ONNX Runtime's on one line, without the places in its source code.
 std::string WithoutSourcePlaces(std::string_view message);

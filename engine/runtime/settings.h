@@ -45,6 +45,8 @@ struct TrialSettings {
   OriginalNames renamed;
   // The inputs that take pixels by now. Their samples may be normalized images all the same.
   std::map<std::string, ImageForm> images;
+  // The outputs that decide, in which * stands for any text. Without any, their roles tell.
+  std::vector<std::string> outputs;
   // The sizes of dynamic dimensions in made-up inputs.
   std::vector<std::pair<std::string, int64_t>> dims;
   uint64_t seed = 0;

@@ -26,6 +26,10 @@ class ChannelStatistics {
   // few tokens of huge values that transformers have do not count for much.
   double usual_power() const;
 
+  void serialize(auto& archive) {
+    archive(low_, high_, sums_, squares_, count_, log_powers_, powers_);
+  }
+
  private:
   void AddRows(std::span<const float> values);
   void AddPower(double squares, size_t count);

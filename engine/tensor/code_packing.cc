@@ -13,8 +13,8 @@ namespace {
 
 struct Runs {
   uint64_t length;
-  uint64_t padded;   // Even, unless it is the only run or the codes have 8 bits.
-  uint8_t flip = 0;  // Turns unsigned codes into signed ones.
+  uint64_t padded;  // Even, unless it is the only run or the codes have 8 bits.
+  bool are_signed = false;
 };
 
 // Two codes of 4 bits share a byte, but not across runs. The last run may be short.
@@ -26,11 +26,7 @@ absl::StatusOr<PayloadPtr> PackRuns(const Payload& codes, Runs runs, int bits, S
       const uint64_t length = std::min(runs.length, codes.size() - at);
       run.assign(length + runs.padded - runs.length, 1 << (bits - 1));
       ABSL_RETURN_IF_ERROR(codes.Read(at, {reinterpret_cast<char*>(run.data()), length}));
-      for (uint8_t& code : run) code ^= runs.flip;
-      const size_t start = packed.size();
-      packed.resize(start + (((run.size() * bits) + 7) / 8));
-      auto* out = reinterpret_cast<uint8_t*>(&packed[start]);
-      bits == 4 ? PackNibbles(run, out) : static_cast<void>(std::ranges::copy(run, out));
+      AppendCodes(run, bits, runs.are_signed, packed);
       if (packed.size() >= kBlockBytes) ABSL_RETURN_IF_ERROR(append(std::exchange(packed, {})));
     }
     return append(packed);
@@ -39,13 +35,27 @@ absl::StatusOr<PayloadPtr> PackRuns(const Payload& codes, Runs runs, int bits, S
 
 }  // namespace
 
+void AppendCodes(std::span<uint8_t> codes, int bits, bool are_signed, std::string& bytes) {
+  if (are_signed) {
+    const uint8_t sign = 1 << (bits - 1);
+    for (uint8_t& code : codes) code ^= sign;
+  }
+  if (bits == 8) {
+    bytes.append(reinterpret_cast<const char*>(codes.data()), codes.size());
+    return;
+  }
+  const size_t start = bytes.size();
+  bytes.resize(start + ((codes.size() + 1) / 2));
+  PackNibbles(codes, reinterpret_cast<uint8_t*>(&bytes[start]));
+}
+
 absl::StatusOr<QuantizedMatrix> PackCodes(const QuantizeJob& job, LineCodes lines, Spill& spill) {
   const uint64_t groups = job.groups_in_line();
   Runs codes = {job.line_length(), groups * job.group_size};
   Runs zeros = {groups, groups};
   if (job.layout == CodeLayout::kPlain) {
     zeros = codes = {kBlockBytes, kBlockBytes};
-    if (job.symmetric) codes.flip = 1 << (job.bits - 1);
+    codes.are_signed = job.has_signed_codes();
   }
   if (job.layout == CodeLayout::kPlain && !job.groups_along_rows) {
     const Permuter permuter;

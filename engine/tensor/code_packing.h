@@ -2,9 +2,16 @@
 
 #pragma once
 
+#include <span>
+#include <string>
+
 #include "engine/tensor/quantizer.h"
 
 namespace onnxmill {
+
+// Appends unsigned codes of 8 or 4 bits to `bytes`; of two that share a byte, the first takes the
+// low half. With `are_signed` the middle code is written as 0, and `codes` is overwritten.
+void AppendCodes(std::span<uint8_t> codes, int bits, bool are_signed, std::string& bytes);
 
 // Each is stored line by line: an unsigned byte for each value, and for each group a scale of the
 // job's type and a byte.

@@ -52,7 +52,7 @@ class Strip {
                   rules_, &scales_[group * lines_], &zeros_[group * lines_]);
     }
     format_.Round(scales_);
-    std::ranges::replace(scales_, 0.0F, job_.type == DataType::kFloat ? 0x1p-126F : 0x1p-24F);
+    std::ranges::replace(scales_, 0.0F, LeastScale(job_.type));
   }
 
   Loss Round(const ErrorFeedback* feedback) {

@@ -30,6 +30,10 @@ class Histogram {
   // The mean squared error when values are clamped to `grid` and rounded to steps of `step`.
   double ErrorOn(Interval grid, double step) const;
 
+  void serialize(auto& archive) {
+    archive(counts_, total_, calls_, range_.low, range_.high, is_finite_);
+  }
+
  private:
   // 16 for each power of two from 2^-20 to 2^20. The first and the last are open.
   static constexpr size_t kBuckets = size_t{16} * 40;

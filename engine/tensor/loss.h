@@ -30,6 +30,7 @@ struct Loss {
     flushed += other.flushed;
     return *this;
   }
+  void serialize(auto& archive) { archive(signal, noise, max_error, clamped, flushed); }
 };
 
 // Of a weight that is stored as integers.

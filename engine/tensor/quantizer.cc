@@ -9,6 +9,7 @@
 #include <string>
 #include <utility>
 
+#include "engine/tensor/code_packing.h"
 #include "engine/tensor/float_cast.h"
 #include "engine/tensor/grid_search.h"
 #include "engine/tensor/kernels.h"
@@ -116,7 +117,7 @@ class TileQuantizer {
     const std::span<float> added = std::span(scales_).subspan(first);
     format_.Round(added);
     for (size_t i = 0; i < low.size(); ++i) {
-      if (added[i] == 0) added[i] = job_.type == DataType::kFloat ? 0x1p-126F : 0x1p-24F;
+      if (added[i] == 0) added[i] = LeastScale(job_.type);
       zeros_.push_back(rules_.ZeroFor(low[i], added[i]));
     }
   }
@@ -204,23 +205,13 @@ class TileQuantizer {
     codes_.resize(codes_.size() / 2);
   }
 
-  std::string Packed(std::span<const uint8_t> codes) const {
-    if (job_.bits == 8) return {codes.begin(), codes.end()};
-    std::string bytes((codes.size() + 1) / 2, '\0');
-    PackNibbles(codes, reinterpret_cast<uint8_t*>(bytes.data()));
-    return bytes;
-  }
-
   // Moves the first `count` codes to the spill.
   absl::Status StoreCodes(size_t count) {
     const std::span<uint8_t> codes = std::span(codes_).first(count);
-    if (job_.symmetric && !is_lines()) {
-      const uint8_t sign = middle();
-      for (uint8_t& code : codes) code ^= sign;
-    }
-    ABSL_ASSIGN_OR_RETURN(
-        result_.codes.emplace_back(),
-        store_(is_transposing() ? std::string(codes.begin(), codes.end()) : Packed(codes)));
+    std::string bytes;
+    // Transposed codes have been joined in pairs already.
+    AppendCodes(codes, is_transposing() ? 8 : job_.bits, job_.has_signed_codes(), bytes);
+    ABSL_ASSIGN_OR_RETURN(result_.codes.emplace_back(), store_(bytes));
     codes_.erase(codes_.begin(), codes_.begin() + std::ssize(codes));
     return absl::OkStatus();
   }
@@ -231,10 +222,12 @@ class TileQuantizer {
     ABSL_ASSIGN_OR_RETURN(result_.scales.emplace_back(), store_(bytes));
     if (job_.symmetric) return absl::OkStatus();
 
-    const std::vector<uint8_t> zeros(zeros_.begin(), zeros_.end());
+    std::vector<uint8_t> zeros(zeros_.begin(), zeros_.end());
     const size_t line = is_lines() ? job_.groups_in_line() : zeros.size();
     bytes.clear();
-    for (size_t at = 0; at < zeros.size(); at += line) bytes += Packed({&zeros[at], line});
+    for (size_t at = 0; at < zeros.size(); at += line) {
+      AppendCodes({&zeros[at], line}, job_.bits, /*are_signed=*/false, bytes);
+    }
     ABSL_ASSIGN_OR_RETURN(result_.zero_points.emplace_back(), store_(bytes));
     return absl::OkStatus();
   }

@@ -17,6 +17,10 @@ namespace onnxmill {
 // A row, and a group that runs down a column, have to fit in memory a few times over.
 inline constexpr uint64_t kMaxQuantizedSide = uint64_t{1} << 21;
 
+// The scale of a group of zeros. As a float32, it stays a normal number when a runtime multiplies
+// it by the scale of an activation.
+constexpr float LeastScale(DataType type) { return type == DataType::kFloat ? 1e-20F : 0x1p-24F; }
+
 enum class CodeLayout : uint8_t {
   // DequantizeLinear's: codes have the matrix's own order, and are signed if symmetric. Scales and
   // zero points are the matrix with each group shrunk to one entry.
@@ -37,6 +41,7 @@ struct QuantizeJob {
   bool symmetric;
   CodeLayout layout;
 
+  bool has_signed_codes() const { return symmetric && layout == CodeLayout::kPlain; }
   uint64_t lines() const { return groups_along_rows ? rows : columns; }
   uint64_t line_length() const { return groups_along_rows ? columns : rows; }
   uint64_t groups_in_line() const { return (line_length() + group_size - 1) / group_size; }
@@ -47,6 +52,8 @@ struct QuantizedMatrix {
   PayloadPtr scales;
   PayloadPtr zero_points;  // Empty if symmetric: zero is then the middle code.
   Loss loss;
+
+  void serialize(auto& archive) { archive(codes, scales, zero_points, loss); }
 };
 
 // One result for each job, in `spill`; none for a matrix with a value that is not finite, or so

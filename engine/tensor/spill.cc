@@ -20,10 +20,32 @@ class Spill::Pool {
       ABSL_RETURN_IF_ERROR(reserve(size));
       return std::exchange(end_, end_ + size);
     }
-    const auto [length, offset] = *found;
-    Remove(by_offset_.find(offset));
-    if (length > size) Release(offset + size, length - size);
-    return offset;
+    const ByteRange range = {found->second, size};
+    ABSL_RETURN_IF_ERROR(Take(range));
+    return range.offset;
+  }
+
+  absl::Status Take(ByteRange range) {
+    const auto next = by_offset_.upper_bound(range.offset);
+    const auto free = next != by_offset_.begin() ? std::prev(next) : by_offset_.end();
+    if (free == by_offset_.end() || free->first + free->second < range.end()) {
+      return Error(Reason::kInternal, "a range of the scratch file is in use twice.");
+    }
+    const uint64_t begin = free->first;
+    const uint64_t end = begin + Remove(free);
+    if (begin < range.offset) Release(begin, range.offset - begin);
+    if (range.end() < end) Release(range.end(), end - range.end());
+    return absl::OkStatus();
+  }
+
+  // What another process has added to the file becomes free space.
+  absl::Status TakeInGrowth(const ReserveSpace& reserve) {
+    ABSL_ASSIGN_OR_RETURN(const FileStamp stamp, file_.Stamp());
+    if (stamp.size <= end_) return absl::OkStatus();
+    ABSL_RETURN_IF_ERROR(reserve(stamp.size - end_));
+    Release(end_, stamp.size - end_);
+    end_ = stamp.size;
+    return absl::OkStatus();
   }
 
   void Release(uint64_t offset, uint64_t size) {
@@ -60,6 +82,8 @@ class Spill::Loan final : public Payload {
       : Payload(size), pool_(std::move(pool)), offset_(offset) {}
   ~Loan() override { pool_->Release(offset_, size()); }
 
+  ByteRange range() const { return {offset_, size()}; }
+
   absl::Status Read(uint64_t offset, std::span<char> out) const override {
     return pool_->file().Read(offset_ + offset, out);
   }
@@ -88,19 +112,46 @@ absl::StatusOr<PayloadPtr> Spill::Copy(const Payload& payload) {
   return Store([&](Append append) { return ForEachBlock(payload, append); });
 }
 
-absl::StatusOr<PayloadPtr> Spill::Lend(const Payload& payload) {
-  if (payload.size() == 0) return MemoryPayload("");
-  if (pool_ == nullptr) {
-    ABSL_ASSIGN_OR_RETURN(File file, File::CreateUnlinked(path_, "the scratch file"));
-    pool_ = std::make_shared<Pool>(std::move(file));
-  }
+absl::Status Spill::OpenPool() {
+  if (pool_ != nullptr) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(File file, File::CreateUnlinked(path_, "the scratch file"));
+  pool_ = std::make_shared<Pool>(std::move(file));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ByteRange> Spill::CopyToPool(const Payload& payload) {
+  ABSL_RETURN_IF_ERROR(OpenPool());
   ABSL_ASSIGN_OR_RETURN(const uint64_t start, pool_->Take(payload.size(), reserve_));
-  PayloadPtr loan = std::make_shared<Loan>(pool_, start, payload.size());
   uint64_t offset = start;
   ABSL_RETURN_IF_ERROR(ForEachBlock(payload, [&](std::string_view block) {
     return pool_->file().Write(std::exchange(offset, offset + block.size()), block);
   }));
-  return loan;
+  return ByteRange{start, payload.size()};
+}
+
+absl::StatusOr<PayloadPtr> Spill::Lend(const Payload& payload) {
+  if (payload.size() == 0) return MemoryPayload("");
+  ABSL_ASSIGN_OR_RETURN(const ByteRange range, CopyToPool(payload));
+  return std::make_shared<Loan>(pool_, range.offset, range.size);
+}
+
+void Spill::AfterFork() {
+  source_ = nullptr;
+  size_ = 0;
+}
+
+absl::StatusOr<ByteRange> Spill::Leave(const Payload& payload) {
+  if (payload.size() == 0) return ByteRange();
+  const auto* loan = dynamic_cast<const Loan*>(&payload);
+  return loan != nullptr ? loan->range() : CopyToPool(payload);
+}
+
+absl::Status Spill::AfterChild() { return pool_->TakeInGrowth(reserve_); }
+
+absl::StatusOr<PayloadPtr> Spill::Claim(ByteRange range) {
+  if (range.size == 0) return MemoryPayload("");
+  ABSL_RETURN_IF_ERROR(pool_->Take(range));
+  return std::make_shared<Loan>(pool_, range.offset, range.size);
 }
 
 }  // namespace onnxmill

@@ -9,6 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "base/error.h"
 #include "engine/tensor/payload.h"
+#include "files/byte_range.h"
 
 namespace onnxmill {
 
@@ -34,9 +35,24 @@ class Spill {
   // A copy whose space is used again once the result is dropped.
   absl::StatusOr<PayloadPtr> Lend(const Payload& payload);
 
+  // A forked process hands payloads back through the file that Lend uses. The parent calls
+  // BeforeFork, the child AfterFork and Leave, and once the child has ended, the parent calls
+  // AfterChild and Claim.
+  absl::Status BeforeFork() { return OpenPool(); }
+  // What the child stores then goes to a file of its own, which is freed as the child ends.
+  void AfterFork();
+  // Where the content of a payload that the child has made stays.
+  absl::StatusOr<ByteRange> Leave(const Payload& payload);
+  // Accounts for the space that the child has added.
+  absl::Status AfterChild();
+  absl::StatusOr<PayloadPtr> Claim(ByteRange range);
+
  private:
   class Pool;
   class Loan;
+
+  absl::Status OpenPool();
+  absl::StatusOr<ByteRange> CopyToPool(const Payload& payload);
 
   std::filesystem::path path_;
   ReserveSpace reserve_;

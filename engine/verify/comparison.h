@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/verify/scores.h"
+#include "engine/verify/class_tally.h"
 
 namespace onnxmill {
 
@@ -34,6 +34,11 @@ class OutputTally {
   // Whether the original's output was ever not empty.
   bool has_values() const { return has_values_; }
 
+  void serialize(auto& archive) {
+    archive(kind_, has_values_, extremes_, signal_, noise_, labels_, other_labels_, scores_,
+            worst_sample_, worst_);
+  }
+
  private:
   // These two return how bad the sample is.
   absl::StatusOr<double> AddReals(std::span<const Tensor> expected, std::span<const Tensor> actual);
@@ -50,7 +55,7 @@ class OutputTally {
   long double noise_ = 0;
   uint64_t labels_ = 0;
   uint64_t other_labels_ = 0;
-  ScoreTally scores_;
+  ClassTally scores_;
   size_t worst_sample_ = 0;
   double worst_ = -1;
 };

@@ -1,6 +1,7 @@
 #include "engine/verify/conclusion.h"
 
 #include <algorithm>
+#include <tuple>
 #include <vector>
 
 #include "absl/strings/str_format.h"
@@ -44,9 +45,9 @@ std::string Whereabouts(const v1::OutputComparison& output, const v1::Verificati
   return text;
 }
 
-std::string Advice(const v1::OutputComparison& output, const Circumstances& circumstances) {
-  const auto& [criteria, origin, obstacle, overflowed] = circumstances;
-  const bool is_past_a_limit = output.reason().find('`') != std::string::npos;
+std::string Advice(const v1::OutputComparison& output, const Criteria& criteria) {
+  const Provenance& origin = criteria.origin;
+  const bool is_past_a_limit = !output.exceeded_limit().empty();
   if (criteria.rounding == Rounding::kNone) {
     if (!origin.is_chain) {
       return is_past_a_limit ? "\nNeither model has rounded weights that the other lacks, so the "
@@ -67,38 +68,64 @@ std::string Advice(const v1::OutputComparison& output, const Circumstances& circ
 }
 
 std::string OverflowAdvice(const Provenance& origin) {
-  if (origin.was_calibrated) {
+  if (origin.float16 == Provenance::Float16::kCalibrated) {
     return "Leave that node alone with keep_node, or calibrate on `samples` that reach as far.";
   }
-  return origin.keeping_pass == "to_float16"
+  return origin.float16 == Provenance::Float16::kUncalibrated
              ? "Use to_float16(calibrate=true), which keeps such nodes in float32."
              : "Convert the float32 model with to_float16(calibrate=true), which keeps such nodes "
                "in float32.";
 }
 
 // Null unless an overflow is to blame for it.
-const v1::OutputComparison* SpoiledByOverflow(const Circumstances& circumstances,
+const v1::OutputComparison* SpoiledByOverflow(const Score& score, const Criteria& criteria,
                                               const v1::Verification& verification) {
   if (verification.overflows().empty()) return nullptr;
+  const bool went_past_masks = std::ranges::any_of(score.overflows, &Overflow::went_past_masks);
   for (int i = 0; i < verification.emulated_outputs_size(); ++i) {
     const v1::OutputComparison& emulated = verification.emulated_outputs(i);
     // Masks that add up to minus infinity are to blame only for a NaN.
-    if (!emulated.decides() ||
-        (!circumstances.overflowed_past_masks && emulated.new_non_finite() == 0)) {
+    if (!emulated.decides() || (!went_past_masks && emulated.new_non_finite() == 0)) {
       continue;
     }
     // Where accuracy is not judged, far less than a gross error shows that an overflow did harm.
-    const double usual = i < verification.outputs_size() ? verification.outputs(i).rms_error() : 0;
-    const bool has_changed = circumstances.criteria.inputs_are_made_up &&
-                             !circumstances.criteria.names_a_measure() &&
+    const Tallies& plain = score.plain.outputs;
+    const double usual = plain.empty() ? 0 : plain[i].Figures().rms_error();
+    const bool has_changed = criteria.inputs_are_made_up && !criteria.names_a_measure() &&
                              emulated.rms_error() > std::max(0.01, 5 * usual);
     if (emulated.verdict() == v1::VERDICT_DIFFERS || has_changed) return &emulated;
   }
   return nullptr;
 }
 
-Obstacle Decide(const Circumstances& circumstances, const v1::Verification& verification) {
-  if (const v1::OutputComparison* spoiled = SpoiledByOverflow(circumstances, verification)) {
+struct Ruling {
+  v1::Verdict verdict;
+  std::string reason;
+  const v1::OutputComparison* output = nullptr;  // The one that it is about.
+};
+
+// About the first run that could not be made, if there is one.
+std::optional<Ruling> RuleOnFailures(const Score& score) {
+  const bool is_excused = score.is_beyond_the_runtime;
+  for (const auto& [failure, verdict, what] :
+       {std::tuple(&score.plain.failure,
+                   is_excused ? v1::VERDICT_NOT_VERIFIED : v1::VERDICT_DIFFERS,
+                   is_excused ? "the converted model cannot be run"
+                              : "the original runs, and the converted model does not"),
+        std::tuple(&score.emulated.failure, v1::VERDICT_NOT_VERIFIED,
+                   "its 16-bit arithmetic cannot be emulated"),
+        std::tuple(&score.optimized.failure, v1::VERDICT_DIFFERS,
+                   "with ONNX Runtime's default optimizations, the original runs, and the "
+                   "converted model does not"),
+        std::tuple(&score.original_failure, v1::VERDICT_NOT_VERIFIED,
+                   "the original cannot be run")}) {
+    if (*failure) return Ruling{verdict, absl::StrCat(what, ": ", Shorten(**failure, 800))};
+  }
+  return std::nullopt;
+}
+
+Ruling Decide(const Score& score, const Criteria& criteria, const v1::Verification& verification) {
+  if (const v1::OutputComparison* spoiled = SpoiledByOverflow(score, criteria, verification)) {
     const v1::Overflow& first = verification.overflows(0);
     const std::string effect =
         spoiled->reason().empty()
@@ -108,7 +135,8 @@ Obstacle Decide(const Circumstances& circumstances, const v1::Verification& veri
     return {v1::VERDICT_DIFFERS,
             absl::StrFormat(
                 "%s reaches %.6g, past float16's 65504. Where float16 is real, as on a GPU, %s\n%s",
-                first.node(), first.peak(), effect, OverflowAdvice(circumstances.origin))};
+                first.node(), first.peak(), effect, OverflowAdvice(criteria.origin)),
+            spoiled};
   }
   for (const auto& [outputs, setting] :
        {std::pair(&verification.outputs(), ""),
@@ -118,15 +146,21 @@ Obstacle Decide(const Circumstances& circumstances, const v1::Verification& veri
     if (const v1::OutputComparison* output = FirstDeciding(*outputs, v1::VERDICT_DIFFERS)) {
       return {v1::VERDICT_DIFFERS,
               absl::StrCat(setting, Sentence(*output), Whereabouts(*output, verification),
-                           Advice(*output, circumstances))};
+                           Advice(*output, criteria)),
+              output};
     }
   }
-  if (circumstances.obstacle) return *circumstances.obstacle;
-  if (const auto* output = FirstDeciding(verification.outputs(), v1::VERDICT_NOT_VERIFIED)) {
-    return {v1::VERDICT_NOT_VERIFIED, Sentence(*output)};
+  if (std::optional<Ruling> ruling = RuleOnFailures(score)) return *std::move(ruling);
+  const v1::OutputComparison* passed = nullptr;
+  for (const Comparisons* outputs : {&verification.outputs(), &verification.emulated_outputs(),
+                                     &verification.optimized_outputs()}) {
+    if (const v1::OutputComparison* output = FirstDeciding(*outputs, v1::VERDICT_NOT_VERIFIED)) {
+      return {v1::VERDICT_NOT_VERIFIED, Sentence(*output), output};
+    }
+    if (passed == nullptr) passed = FirstDeciding(*outputs, v1::VERDICT_PASSED);
   }
-  if (verification.outputs().empty()) return {v1::VERDICT_NOT_VERIFIED, "the model has no output."};
-  return {v1::VERDICT_PASSED, ""};
+  if (passed == nullptr) return {v1::VERDICT_NOT_VERIFIED, "the model has no output."};
+  return {v1::VERDICT_PASSED, "", passed};
 }
 
 void WarnOfWhatPassed(const Criteria& criteria, v1::Verification& verification) {
@@ -161,13 +195,13 @@ void WarnOfWhatPassed(const Criteria& criteria, v1::Verification& verification) 
 
 }  // namespace
 
-void Conclude(const Circumstances& circumstances, v1::Verification& verification) {
-  const auto [verdict, reason] = Decide(circumstances, verification);
+void Conclude(const Score& score, const Criteria& criteria, v1::Verification& verification) {
+  const auto [verdict, reason, output] = Decide(score, criteria, verification);
   verification.set_verdict(verdict);
   verification.set_reason(reason);
-  verification.set_standard(circumstances.criteria.standard());
-  *verification.mutable_tolerance() = circumstances.criteria.Complete();
-  if (verdict == v1::VERDICT_PASSED) WarnOfWhatPassed(circumstances.criteria, verification);
+  verification.set_standard(criteria.standard());
+  *verification.mutable_tolerance() = output != nullptr ? output->tolerance() : criteria.given;
+  if (verdict == v1::VERDICT_PASSED) WarnOfWhatPassed(criteria, verification);
   for (Comparisons* outputs :
        {verification.mutable_outputs(), verification.mutable_emulated_outputs(),
         verification.mutable_optimized_outputs()}) {

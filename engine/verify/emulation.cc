@@ -3,56 +3,11 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <utility>
 
-#include "engine/analysis/steering.h"
-#include "engine/onnx/call_onnx_api.h"
-#include "engine/operators/traits.h"
-#include "engine/rewrite/inlining.h"
-#include "engine/rewrite/probes.h"
 #include "engine/tensor/float_cast.h"
 #include "engine/tensor/kernels.h"
 
 namespace onnxmill {
-
-namespace {
-
-// A pair of QuantizeLinear and DequantizeLinear goes with the node before it.
-const Node& NodeToBlameFor(const Value& value) {
-  const Node* node = value.producer();
-  while (Has(*node, kMarksQuantization) && node->optional_input(0) != nullptr &&
-         node->optional_input(0)->producer() != nullptr) {
-    node = node->optional_input(0)->producer();
-  }
-  return *node;
-}
-
-}  // namespace
-
-absl::StatusOr<ProbedModel> WithProbes(const Model& model, std::initializer_list<DataType> types,
-                                       Spill& spill) {
-  ProbedModel probed;
-  probed.model = model.Clone();
-  Model& copy = probed.model;
-  const Execution execution;
-  EditContext unreported(execution, spill);
-  copy.RemoveTraining();
-  ABSL_RETURN_IF_ERROR(InlineCalls(copy, unreported));
-  Analysis analysis = Analysis::OfModel(copy, unreported.reader());
-
-  const std::vector<Value*> values = Activations(copy, analysis, types);
-  const ValueSet steering = FindSteeringValues(copy);
-  for (const Value* value : values) {
-    const Node& node = NodeToBlameFor(*value);
-    probed.values.push_back({value->name(), node.name().empty() ? value->name() : node.name(),
-                             node.op_type(), node.Describe(), *analysis.Of(value).type,
-                             !MovesValues(node) && !steering.contains(value)});
-  }
-  AddProbes(values, analysis);
-  WidenToRun(copy, analysis, unreported);
-  ABSL_RETURN_IF_ERROR(unreported.reader().status());
-  return probed;
-}
 
 void RoundAsADeviceWould(std::span<float> values, DataType type, Overflow& overflow) {
   // Halfway from 65504 to the next power of two.

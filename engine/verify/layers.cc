@@ -10,6 +10,7 @@
 #include "engine/analysis/liveness.h"
 #include "engine/operators/signatures.h"
 #include "engine/operators/traits.h"
+#include "engine/rewrite/probes.h"
 #include "engine/verify/emulation.h"
 #include "engine/verify/sketch.h"
 

@@ -4,8 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "base/text.h"
-#include "engine/runtime/made_up_inputs.h"
-#include "engine/verify/output_roles.h"
+#include "engine/samples/made_up_inputs.h"
 
 namespace onnxmill {
 namespace {
@@ -39,10 +38,36 @@ absl::Status TakeFixedSizes(ModelInput converted, ModelInput& original, Pairing&
   return absl::OkStatus();
 }
 
+absl::Status ChooseDecidingOutputs(const TrialSettings& trials, std::span<PairedOutput> outputs) {
+  std::vector<std::string> names;
+  for (PairedOutput& output : outputs) {
+    output.decides = trials.outputs.empty() && output.fed_to.empty();
+    names.push_back(output.name);
+  }
+  for (const std::string& pattern : trials.outputs) {
+    bool matched = false;
+    for (PairedOutput& output : outputs) {
+      // In the middle of a chain, the original is not the job's input.
+      const auto first = trials.renamed.find(output.original);
+      if (MatchesPattern(pattern, output.name) || MatchesPattern(pattern, output.original) ||
+          (first != trials.renamed.end() && MatchesPattern(pattern, first->second))) {
+        matched = output.decides = true;
+      }
+    }
+    if (matched) continue;
+    return Error(Reason::kBadUsage, "`outputs` ", Quote(pattern),
+                 " matches no output.\nThe model has ", QuoteList(names), ".");
+  }
+  if (std::ranges::none_of(outputs, &PairedOutput::decides)) {
+    for (PairedOutput& output : outputs) output.decides = true;
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
-absl::StatusOr<Pairing> Pair(Model& original, const Model& converted, const OriginalNames& renamed,
-                             const InterfaceChanges& changes) {
+absl::StatusOr<Pairing> Pair(Model& original, const Model& converted, const TrialSettings& trials,
+                             const OriginalNames& renamed, const InterfaceChanges& changes) {
   Graph& graph = original.graph();
   absl::flat_hash_map<std::string_view, Value*> by_name;
   for (Value* value : graph.values()) {
@@ -82,16 +107,20 @@ absl::StatusOr<Pairing> Pair(Model& original, const Model& converted, const Orig
         output.proto.type().has_tensor_type()) {
       source = producer->optional_input(0);
     }
-    pairing.outputs.push_back({output.value->name(), source != nullptr ? expose(*source) : "",
-                               source != nullptr ? ScoreKindOf(*source) : ScoreKind::kNone});
+    pairing.outputs.push_back(
+        {source != nullptr ? RoleOf(*source, pairing.original_inputs) : OutputRole(),
+         output.value->name(), source != nullptr ? expose(*source) : ""});
   }
+  ABSL_RETURN_IF_ERROR(ChooseDecidingOutputs(trials, pairing.outputs));
   return pairing;
 }
 
-Pairing Pairing::WithItself() const {
-  Pairing same = {.outputs = outputs};
-  for (const ModelInput& input : original_inputs) same.sources[input.name] = input.name;
-  for (PairedOutput& output : same.outputs) output.name = output.original;
+Pairing PairWithItself(const Model& model) {
+  Pairing same;
+  for (const Value* input : model.graph().inputs()) same.sources[input->name()] = input->name();
+  for (const Value* output : model.graph().outputs()) {
+    same.outputs.push_back({{}, output->name(), output->name()});
+  }
   return same;
 }
 

@@ -5,16 +5,15 @@
 #include <string>
 #include <vector>
 
-#include "engine/runtime/model_inputs.h"
 #include "engine/runtime/settings.h"
-#include "engine/verify/scores.h"
+#include "engine/samples/model_inputs.h"
+#include "engine/samples/roles.h"
 
 namespace onnxmill {
 
-struct PairedOutput {
+struct PairedOutput : OutputRole {
   std::string name;
   std::string original;  // Empty if it has no counterpart.
-  ScoreKind kind = ScoreKind::kNone;
   bool decides = true;
 };
 
@@ -28,13 +27,19 @@ struct Pairing {
   InterfaceChanges changes;
   // How many of the original's samples the converted model takes at once.
   size_t rows = 1;
-
-  // For the original against another run of itself.
-  Pairing WithItself() const;
+  // The outputs that only the original has, where that is a finding.
+  std::vector<std::string> lost_outputs;
 };
 
 // Makes outputs of the values inside `original` that `converted` begins or ends at.
-absl::StatusOr<Pairing> Pair(Model& original, const Model& converted, const OriginalNames& renamed,
+//
+// The outputs that `trials` names decide. Without any, all do but those that an input takes back:
+// their errors matter only as far as they show in the others.
+absl::StatusOr<Pairing> Pair(Model& original, const Model& converted, const TrialSettings& trials,
+                             const OriginalNames& renamed = {},
                              const InterfaceChanges& changes = {});
+
+// For a model against another run of itself.
+Pairing PairWithItself(const Model& model);
 
 }  // namespace onnxmill

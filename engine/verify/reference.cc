@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "engine/verify/stacking.h"
 
 namespace onnxmill {
@@ -11,8 +12,11 @@ absl::StatusOr<Reference> Reference::Of(const Runner& original, const Selection&
                                         Spill& spill, Observer observer) {
   Reference reference;
   const auto keep = [&](size_t place, const NamedValue& output) -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(NamedValue copy, SetAside(output, spill));
-    reference.outputs_[{samples.indices[place], output.name}] = std::move(copy.parts);
+    Parts& parts = reference.outputs_[{samples.indices[place], output.name}] = {};
+    for (const Tensor& part : output.parts) {
+      ABSL_ASSIGN_OR_RETURN(PayloadPtr copy, spill.Lend(*part.payload()));
+      parts.emplace_back(part.header(), std::move(copy));
+    }
     return absl::OkStatus();
   };
   ABSL_ASSIGN_OR_RETURN(
@@ -50,7 +54,11 @@ absl::StatusOr<Feeds> Reference::FeedsFor(const Pairing& pairing, const Selectio
 std::vector<std::vector<Tensor>> Reference::OutputsOf(std::span<const size_t> batch,
                                                       const std::string& name) const {
   std::vector<std::vector<Tensor>> rows;
-  for (const size_t sample : batch) rows.push_back(outputs_.at({sample, name}));
+  for (const size_t sample : batch) {
+    std::vector<Tensor>& row = rows.emplace_back();
+    for (const auto& [header, payload] : outputs_.at({sample, name}))
+      row.emplace_back(header, payload);
+  }
   return rows;
 }
 
@@ -85,9 +93,12 @@ absl::StatusOr<RunSummary> Reference::Compare(const Runner& runner, const Pairin
   return runner.Run(InputsFor(pairing, samples), options);
 }
 
-size_t RoundSize(const RunNeeds& needs) {
-  constexpr uint64_t kScratchBytes = 2 * kGiB;
-  return std::clamp<uint64_t>(kScratchBytes / (needs.scratch_bytes + 1), 1, 256);
+uint64_t Reference::values() const {
+  uint64_t count = 0;
+  for (const auto& [key, parts] : outputs_) {
+    for (const auto& [header, payload] : parts) count += ElementCount(header.dims()).value_or(0);
+  }
+  return count;
 }
 
 }  // namespace onnxmill

@@ -2,11 +2,11 @@
 
 #pragma once
 
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "engine/runtime/runner.h"
 #include "engine/verify/comparison.h"
 #include "engine/verify/pairing.h"
@@ -20,6 +20,8 @@ class Reference {
                                       Spill& spill, Observer observer = {});
 
   size_t pieces() const { return pieces_; }
+  // How many values its outputs have in all.
+  uint64_t values() const;
 
   // Some of its samples, as the second model of `pairing` takes them. The arguments have to outlive
   // the result.
@@ -30,18 +32,18 @@ class Reference {
                                      const Selection& samples, RunOptions options,
                                      Tallies& tallies) const;
 
+  void serialize(auto& archive) { archive(outputs_, pieces_); }
+
  private:
   absl::StatusOr<Feeds> FeedsFor(const Pairing& pairing, const Selection& samples,
                                  size_t index) const;
   std::vector<std::vector<Tensor>> OutputsOf(std::span<const size_t> batch,
                                              const std::string& name) const;
 
-  // By sample and name.
-  absl::flat_hash_map<std::pair<size_t, std::string>, std::vector<Tensor>> outputs_;
+  // The header and the content of each tensor, by sample and name.
+  using Parts = std::vector<std::pair<onnx::TensorProto, PayloadPtr>>;
+  std::map<std::pair<size_t, std::string>, Parts> outputs_;
   size_t pieces_ = 0;
 };
-
-// How many samples to take through the models at a time, so that scratch space stays bounded too.
-size_t RoundSize(const RunNeeds& needs);
 
 }  // namespace onnxmill

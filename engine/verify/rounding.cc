@@ -111,16 +111,4 @@ absl::StatusOr<Rounding> RoundingBetween(const Model& a, const Model& b) {
   return std::max(RoundingFrom(first, second), RoundingFrom(second, first));
 }
 
-uint32_t CountQuantizedLayers(const Model& model) {
-  const auto is_restored = [](const Value* value) {
-    return value != nullptr && value->producer() != nullptr &&
-           value->producer()->is("DequantizeLinear");
-  };
-  return std::ranges::count_if(model.AllNodes(), [&](const Node& node) {
-    return Has(node, kIsIntegerLayer) ||
-           (Has(node, kAppliesWeights) && is_restored(node.optional_input(0)) &&
-            is_restored(node.optional_input(1)));
-  });
-}
-
 }  // namespace onnxmill

@@ -14,7 +14,4 @@ absl::StatusOr<Rounding> RoundingOf(const Model& model);
 // The coarsest form that one model has in place of a finer one of the other's.
 absl::StatusOr<Rounding> RoundingBetween(const Model& a, const Model& b);
 
-// The layers whose input and weight are both integers, or both restored from those.
-uint32_t CountQuantizedLayers(const Model& model);
-
 }  // namespace onnxmill

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/runtime/samples.h"
+#include "engine/samples/samples.h"
 #include "engine/verify/pairing.h"
 
 namespace onnxmill {

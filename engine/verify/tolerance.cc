@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 #include <string>
 
 #include "absl/strings/str_format.h"
@@ -101,20 +100,25 @@ v1::Tolerance LimitsFor(const OutputTally& tally, const v1::OutputComparison& fi
 
 std::string Percent(double share) { return absl::StrFormat("%.4g%%", 100 * share); }
 
-// Empty if there is none.
-std::string Excess(const v1::Tolerance& limits, const v1::OutputComparison& it) {
+// Both are empty for an output that is within its limits.
+struct Excess {
+  std::string reason;
+  std::string_view limit;  // Empty for a fault that no limit allows.
+};
+
+Excess FirstExcess(const v1::Tolerance& limits, const v1::OutputComparison& it) {
   const auto past = [](const std::string& figure, const char* name, double limit) {
-    return absl::StrFormat("%s, and `%s` is %.7g", figure, name, limit);
+    return Excess{absl::StrFormat("%s, and `%s` is %.7g", figure, name, limit), name};
   };
   if (it.new_non_finite() > 0) {
-    return absl::StrCat("has ", Plural(it.new_non_finite(), "value"),
-                        " that only one model gives as NaN or infinity");
+    return {absl::StrCat("has ", Plural(it.new_non_finite(), "value"),
+                         " that only one model gives as NaN or infinity")};
   }
   if (limits.has_max_mismatch() && it.mismatch() > limits.max_mismatch()) {
     return past("differs in " + Percent(it.mismatch()) + " of its values", "max_mismatch",
                 limits.max_mismatch());
   }
-  if (it.has_cosine() && it.max_abs_error() <= limits.abs_error()) return "";
+  if (it.has_cosine() && it.max_abs_error() <= limits.abs_error()) return {};
   if (it.has_agreement() && it.agreement() < limits.min_agreement()) {
     return past("keeps its top class at " + Percent(it.agreement()) + " of positions",
                 "min_agreement", limits.min_agreement());
@@ -141,7 +145,7 @@ std::string Excess(const v1::Tolerance& limits, const v1::OutputComparison& it) 
     return past(absl::StrFormat("has a cosine similarity of %.7f", it.cosine()), "min_cosine",
                 limits.min_cosine());
   }
-  return "";
+  return {};
 }
 
 }  // namespace
@@ -159,31 +163,15 @@ bool Criteria::names_a_measure() const {
   return given.has_min_cosine() || given.has_max_rms_error() || names_a_score_limit();
 }
 
-v1::Tolerance Criteria::Complete() const {
-  v1::Tolerance limits = LosslessLimits({});
-  if (rounding != Rounding::kNone) {
-    const LossyDefaults& row = DefaultsFor(rounding);
-    // Programs read these two, so they say "no limit" with a number.
-    limits.set_max_error(std::numeric_limits<float>::max());
-    limits.set_min_cosine(-1);
-    limits.set_max_mismatch(inputs_are_made_up ? 0.5 : row.max_mismatch);
-    if (!names_a_measure()) {
-      limits.set_max_rms_error(inputs_are_made_up ? row.gross_rms_error : row.max_rms_error);
-      limits.set_max_kl(inputs_are_made_up ? kGrossKl : kMaxKl);
-      if (!inputs_are_made_up) limits.set_min_confident_agreement(kMinConfidentAgreement);
-    }
-  }
-  limits.set_abs_error(0);
-  limits.MergeFrom(given);
-  return limits;
-}
-
-v1::OutputComparison Judge(const OutputTally& tally, const Criteria& criteria,
-                           const v1::OutputComparison& wobble) {
+v1::OutputComparison HoldToLimits(const OutputTally& tally, const Criteria& criteria,
+                                  const v1::OutputComparison& wobble) {
   v1::OutputComparison figures = tally.Figures();
   if (figures.verdict() != v1::VERDICT_UNSPECIFIED) return figures;
-  figures.set_reason(Excess(LimitsFor(tally, figures, criteria, wobble), figures));
-  figures.set_verdict(figures.reason().empty() ? v1::VERDICT_PASSED : v1::VERDICT_DIFFERS);
+  *figures.mutable_tolerance() = LimitsFor(tally, figures, criteria, wobble);
+  const auto [reason, limit] = FirstExcess(figures.tolerance(), figures);
+  figures.set_reason(reason);
+  figures.set_exceeded_limit(limit);
+  figures.set_verdict(reason.empty() ? v1::VERDICT_PASSED : v1::VERDICT_DIFFERS);
   return figures;
 }
 

@@ -2,27 +2,40 @@
 
 #pragma once
 
+#include <string>
+
 #include "engine/rewrite/edit_context.h"
 #include "engine/verify/comparison.h"
 
 namespace onnxmill {
 
+// Where the converted model comes from, so that advice fits.
+struct Provenance {
+  enum class Float16 : uint8_t { kNotOurs, kUncalibrated, kCalibrated };
+
+  bool is_chain = false;
+  // The last pass that rounded, and that takes keep_node.
+  std::string keeping_pass;
+  Float16 float16 = Float16::kNotOurs;
+  bool is_for_an_accelerator = false;
+};
+
+// What a candidate is held to.
 struct Criteria {
   v1::Tolerance given;
-  Rounding rounding = Rounding::kNone;
+  Rounding rounding = Rounding::kNone;  // Sets the limits that `given` leaves out.
   bool inputs_are_made_up = false;
+  Provenance origin;
 
   v1::Standard standard() const;
   // Whether the user has chosen a measure of accuracy, which then takes the place of ours.
   bool names_a_measure() const;
   bool names_a_score_limit() const;
-  // For the report: `given`, and the defaults that apply to some kind of output.
-  v1::Tolerance Complete() const;
 };
 
-// The figures of `tally`, with a verdict. `wobble` has those of the original against itself under
-// other rounding, which a lossless chain may reach too.
-v1::OutputComparison Judge(const OutputTally& tally, const Criteria& criteria,
-                           const v1::OutputComparison& wobble = {});
+// The figures of `tally`, with the limits that apply to them and a verdict. `wobble` has those of
+// the original against itself under other rounding, which a lossless chain may reach too.
+v1::OutputComparison HoldToLimits(const OutputTally& tally, const Criteria& criteria,
+                                  const v1::OutputComparison& wobble = {});
 
 }  // namespace onnxmill

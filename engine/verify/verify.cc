@@ -1,57 +1,129 @@
 #include "engine/verify/verify.h"
 
-#include <set>
+#include <algorithm>
+#include <list>
 #include <utility>
 
-#include "engine/runtime/isolation.h"
-#include "engine/verify/verifier.h"
-#include "onnxmill/worker/v1/worker.pb.h"
+#include "base/text.h"
+#include "engine/verify/referee.h"
 
 namespace onnxmill {
 namespace {
 
-// Keeps the results that are final, and that of the candidate which is being run.
-absl::Status VerifySome(Model original, std::span<const Candidate> candidates,
-                        const std::set<uint32_t>& open, const TrialSettings& trials, Spill& spill,
-                        bool optimize, Keep keep) {
-  worker::v1::Verdicts concluded;
-  std::vector<RecordedCandidate> recorded;
-  for (const uint32_t index : open) {
-    const auto record = [&, index](std::optional<v1::Verification> result, bool is_final) {
-      worker::v1::Verdicts now = concluded;
-      if (result) (*now.mutable_by_candidate())[index] = *std::move(result);
-      if (is_final) concluded = now;
-      return keep(now.SerializeAsString());
-    };
-    recorded.push_back({&candidates[index], record});
+constexpr size_t kMostInputRoles = 1000;
+
+// Converted models that need the same of the original, and so share its runs.
+struct Group {
+  // The shapes of the original's inputs, and the names of its outputs.
+  std::vector<std::string> demands;
+  Referee referee;
+  std::vector<Candidate> candidates;
+  std::vector<size_t> places;  // Of each in the caller's list.
+};
+
+std::vector<std::string> DemandsOn(const Model& original, const Pairing& pairing) {
+  std::vector<std::string> demands;
+  for (const ModelInput& input : pairing.original_inputs) {
+    demands.push_back(input.shape ? input.shape->SerializeAsString() : "any shape");
   }
-  return VerifyTogether(std::move(original), recorded, trials, spill, optimize);
+  for (const Value* output : original.graph().outputs()) demands.push_back(output->name());
+  return demands;
+}
+
+std::vector<std::string> OutputsLostBy(const Model& converted, const Model& original) {
+  absl::flat_hash_set<std::string_view> names;
+  for (const Value* output : converted.graph().outputs()) names.insert(output->name());
+  std::vector<std::string> lost;
+  for (const Value* output : original.graph().outputs()) {
+    if (!names.contains(output->name())) lost.push_back(output->name());
+  }
+  return lost;
+}
+
+void DescribeInputs(const Pairing& pairing, v1::Verification& facts) {
+  if (pairing.rows > 1) facts.set_samples_in_a_batch(pairing.rows);
+  for (const ModelInput& input : pairing.original_inputs) {
+    if (input.role == v1::ROLE_UNSPECIFIED || facts.input_roles().size() == kMostInputRoles)
+      continue;
+    (*facts.mutable_input_roles())[Shorten(Printable(input.name), 200)] = input.role;
+  }
+}
+
+absl::StatusOr<std::vector<Score>> ScoresOf(Group& group, const TrialSettings& trials,
+                                            Spill& spill) {
+  size_t runs = 1;
+  for (const Candidate& it : group.candidates) runs += it.emulated ? 3 : 2;
+  const auto use = [&](const Samples& samples) {
+    trials.meter->Expect((samples.size() * runs) + 1);
+    return group.referee.UseSamples(samples, group.candidates);
+  };
+  const absl::Status status =
+      RunOnSamples(group.candidates.front().blank.pairing.original_inputs, trials, spill, use)
+          .status();
+  if (HasReason(status, Reason::kCannotConvert)) {
+    return std::vector(group.candidates.size(),
+                       Score{.original_failure = std::string(status.message())});
+  }
+  ABSL_RETURN_IF_ERROR(status);
+  return group.referee.Run(group.candidates,
+                           {.plain = true, .emulated = true, .optimized = true, .timed = true});
 }
 
 }  // namespace
 
-absl::StatusOr<std::vector<v1::Verification>> Verify(Model original,
-                                                     std::span<const Candidate> candidates,
+absl::StatusOr<std::vector<v1::Verification>> Verify(const Model& original,
+                                                     std::vector<ConvertedModel> converted,
+                                                     const v1::Verify& request,
                                                      const TrialSettings& trials, Spill& spill) {
-  std::vector<v1::Verification> results(candidates.size());
-  std::set<uint32_t> open;
-  for (uint32_t i = 0; i < candidates.size(); ++i) open.insert(i);
-  for (bool optimize = true; !open.empty();) {
-    ABSL_ASSIGN_OR_RETURN(const std::string kept, RunIsolated([&](Keep keep) {
-                            // Each process moves from its own copy.
-                            return VerifySome(std::move(original), candidates, open, trials, spill,
-                                              optimize, keep);
-                          }));
-    worker::v1::Verdicts verdicts;
-    const bool has_verdicts = verdicts.ParseFromString(kept) && !verdicts.by_candidate().empty();
-    // Nothing is kept while the optimizer has the original. If that crashes, all starts over
-    // without it.
-    if (!has_verdicts && !std::exchange(optimize, false)) {
-      return Error(Reason::kWorkerCrashed,
-                   "verification crashed.\nThis is a bug in onnxmill: please report it.");
+  std::vector<v1::Verification> results(converted.size());
+  std::list<Group> groups;
+  for (size_t place = 0; place < converted.size(); ++place) {
+    Model& model = converted[place].model;
+    const Lineage& lineage = converted[place].lineage;
+    const Criteria criteria = {request.tolerance(), lineage.rounding, trials.samples.empty(),
+                               lineage.origin};
+    Model cut = original.Clone();
+    absl::StatusOr<Pairing> pairing = Pair(cut, model, trials, lineage.renamed, lineage.changes);
+    if (HasReason(pairing.status(), Reason::kCannotConvert)) {
+      results[place] =
+          Judge({.original_failure = std::string(pairing.status().message())}, criteria);
+      continue;
     }
-    for (auto& [index, verification] : *verdicts.mutable_by_candidate()) {
-      if (open.erase(index) > 0) results[index] = std::move(verification);
+    ABSL_RETURN_IF_ERROR(pairing.status());
+    if (!lineage.origin.is_chain && trials.outputs.empty())
+      pairing->lost_outputs = OutputsLostBy(model, original);
+    std::vector<std::string> demands = DemandsOn(cut, *pairing);
+    const auto fitting = std::ranges::find_if(groups, [&](const Group& it) {
+      return it.demands == demands &&
+             it.candidates.front().blank.pairing.changes == lineage.changes;
+    });
+    Group& group =
+        fitting != groups.end()
+            ? *fitting
+            : groups.emplace_back(std::move(demands), Referee(std::move(cut), trials, spill));
+    ABSL_ASSIGN_OR_RETURN(Candidate candidate,
+                          group.referee.Prepare(std::move(model), *std::move(pairing), criteria));
+    DescribeInputs(candidate.blank.pairing, candidate.blank.facts);
+    group.candidates.push_back(std::move(candidate));
+    group.places.push_back(place);
+  }
+
+  for (; !groups.empty(); groups.pop_front()) {
+    Group& group = groups.front();
+    ABSL_ASSIGN_OR_RETURN(std::vector<Score> scores, ScoresOf(group, trials, spill));
+    for (size_t i = 0; i < scores.size(); ++i) {
+      const Candidate& candidate = group.candidates[i];
+      const auto differs = [&] {
+        return Judge(scores[i], candidate.criteria).verdict() == v1::VERDICT_DIFFERS;
+      };
+      if (candidate.criteria.rounding == Rounding::kNone && differs()) {
+        ABSL_RETURN_IF_ERROR(group.referee.MeasureWobble(scores[i]));
+      }
+      if (request.explain() || differs()) {
+        ABSL_RETURN_IF_ERROR(group.referee.FindLayers(
+            candidate, converted[group.places[i]].lineage.renamed, scores[i]));
+      }
+      results[group.places[i]] = Judge(scores[i], candidate.criteria);
     }
   }
   return results;

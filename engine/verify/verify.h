@@ -2,35 +2,33 @@
 
 #pragma once
 
-#include <span>
 #include <vector>
 
-#include "engine/rewrite/edit_context.h"
 #include "engine/runtime/settings.h"
-#include "engine/verify/conclusion.h"
-#include "engine/verify/pairing.h"
+#include "engine/verify/tolerance.h"
 #include "onnxmill/v1/verification.pb.h"
 
 namespace onnxmill {
 
-struct VerifyOptions {
-  v1::Verify request;
-  Rounding rounding = Rounding::kNone;  // Sets the limits that `request` leaves out.
+// What is known of how a model was made from its original.
+struct Lineage {
+  Rounding rounding = Rounding::kNone;
   OriginalNames renamed;
   InterfaceChanges changes;
   Provenance origin;
 };
 
-struct Candidate {
-  const Model* model;
-  VerifyOptions options;
+struct ConvertedModel {
+  Model model;
+  Lineage lineage;
 };
 
-// Gives each candidate the result that it would get alone. Those that take the same inputs share
-// the original's runs. A model that cannot be run, or that crashes ONNX Runtime, is a verdict. A
-// bad sample is an error.
-absl::StatusOr<std::vector<v1::Verification>> Verify(Model original,
-                                                     std::span<const Candidate> candidates,
+// Gives each converted model the result that it would get alone. Those that take the same inputs
+// share the original's runs. A model that cannot be run, or that crashes ONNX Runtime, is a
+// verdict. A bad sample is an error.
+absl::StatusOr<std::vector<v1::Verification>> Verify(const Model& original,
+                                                     std::vector<ConvertedModel> converted,
+                                                     const v1::Verify& request,
                                                      const TrialSettings& trials, Spill& spill);
 
 }  // namespace onnxmill

@@ -7,9 +7,10 @@
 #include "absl/strings/str_format.h"
 #include "base/text.h"
 #include "engine/operators/traits.h"
-#include "engine/rewrite/observation.h"
 #include "engine/rewrite/probes.h"
+#include "engine/runtime/isolation.h"
 #include "engine/tensor/kernels.h"
+#include "passes/precision/split_samples.h"
 
 namespace onnxmill {
 namespace {
@@ -36,8 +37,9 @@ void KeepAround(const Value& value, const std::string& why, TypeChange& change) 
 
 }  // namespace
 
-absl::Status KeepWhatOverflows(const Model& model, const Analysis& analysis, const ValueSet& masks,
+absl::Status KeepWhatOverflows(const Model& model, const Analysis& analysis, const Samples* samples,
                                TypeChange& change, PassContext& context) {
+  const ValueSet& masks = change.masks;
   const std::vector<Value*> values = Activations(model, analysis, {DataType::kFloat});
   std::vector<float> peaks(values.size());
   const auto measure = [&](const Observed& seen) {
@@ -46,16 +48,22 @@ absl::Status KeepWhatOverflows(const Model& model, const Analysis& analysis, con
   };
   ABSL_ASSIGN_OR_RETURN(std::vector<ModelInput> inputs, InputsOf(model));
   const TrialSettings& trials = context.UseTrials();
-  ABSL_ASSIGN_OR_RETURN(const Runner runner, Observing(model, values, trials, context.spill()));
-  const absl::StatusOr<Samples> samples =
-      RunOnSamples(std::move(inputs), trials, context.spill(), [&](const Samples& candidates) {
-        std::ranges::fill(peaks, 0);
-        trials.meter->Expect(candidates.size());
-        return runner.Run(candidates.All(), {.observer = measure}).status();
-      });
-  if (!samples.ok()) return WithContext(samples.status(), "calibrate");
-  context.Note("calibration_samples", std::ssize(*samples));
-  for (const std::string& warning : samples->warnings()) context.Warn(warning);
+  ABSL_ASSIGN_OR_RETURN(ProbedModel probed, WithProbes(model, values, context.spill()));
+  const Runner runner(std::move(probed.model), trials, context.spill());
+  const auto run_on = [&](const Samples& some) {
+    trials.meter->Expect(some.size());
+    const auto run = [&] { return runner.Run(some.All(), {.observer = measure}).status(); };
+    return RunIsolated(*trials.meter, context.spill(), run, peaks);
+  };
+  if (samples != nullptr) {
+    ABSL_RETURN_IF_ERROR(OnSamples(run_on(*samples)));
+  } else {
+    const absl::StatusOr<Samples> used =
+        RunOnSamples(std::move(inputs), trials, context.spill(), run_on);
+    if (!used.ok()) return WithContext(used.status(), "calibrate");
+    context.Note("calibration_samples", std::ssize(*used));
+    for (const std::string& warning : used->warnings()) context.Warn(warning);
+  }
 
   bool mask_is_too_weak = false;
   for (size_t i = 0; i < values.size(); ++i) {

@@ -4,12 +4,12 @@
 
 #include <cmath>
 
+#include "absl/strings/str_join.h"
 #include "base/size.h"
 #include "engine/analysis/steering.h"
 #include "engine/tensor/float_scan.h"
 #include "engine/tensor/kernels.h"
 #include "passes/pass.h"
-#include "passes/precision/bytes_left.h"
 #include "passes/precision/float16_storage.h"
 
 namespace onnxmill {
@@ -68,6 +68,44 @@ std::vector<StorageCandidate> FindWeights(const Model& model, PassContext& conte
   return weights;
 }
 
+void StoreAsFloat16(Model& model, std::span<const StorageCandidate> weights, PassContext& context) {
+  Float16Storage storage(model, context);
+  for (const StorageCandidate& weight : weights) {
+    context.NoteRounding(Rounding::kFloat16Weights);
+    Node& cast = storage.Store(weight, "__fp16_storage");
+    cast.header().set_name(model.FreshNodeName(cast.inputs()[0]->name() + "_restore"));
+  }
+}
+
+absl::Status KeepForTheLimit(const Model& model, std::vector<StorageCandidate>& weights,
+                             PassContext& context) {
+  ABSL_ASSIGN_OR_RETURN(const SplitSamples samples, ReadSamples(model, context));
+  std::vector<Part> parts;
+  parts.reserve(weights.size());
+  for (const auto& [value, tensor] : weights) {
+    parts.emplace_back(absl::StrJoin(tensor.dims(), " "),
+                       static_cast<double>(tensor.byte_size() + 1));
+  }
+  const auto round = [&](std::span<const size_t> rounded) -> absl::StatusOr<Model> {
+    CloneMap clone;
+    Model copy = model.Clone(&clone);
+    std::vector<StorageCandidate> chosen;
+    for (const size_t i : rounded) chosen.emplace_back(clone[weights[i].value], weights[i].tensor);
+    PassContext unreported = context.Aside();
+    StoreAsFloat16(copy, chosen, unreported);
+    return copy;
+  };
+  ABSL_ASSIGN_OR_RETURN(
+      const std::vector<size_t> kept,
+      PartsToKeep(model, samples, parts, "weight", Rounding::kFloat16Weights, round, context));
+  for (const size_t i : kept) {
+    NoteBytesLeft("for_the_limit", weights[i].tensor, context);
+    weights[i].value = nullptr;
+  }
+  std::erase_if(weights, [](const StorageCandidate& it) { return it.value == nullptr; });
+  return absl::OkStatus();
+}
+
 absl::Status CompressWeights(Model& model, PassContext& context) {
   const ValueSet steering = FindSteeringValues(model);
   const uint64_t min_bytes = context.options().Size("min_bytes");
@@ -82,17 +120,17 @@ absl::Status CompressWeights(Model& model, PassContext& context) {
 
   ABSL_ASSIGN_OR_RETURN(const std::vector<float> magnitudes,
                         MaxMagnitudes(PayloadsOf(weights), context.execution()));
-  Float16Storage storage(model, context);
+  std::vector<StorageCandidate> in_range;
   for (size_t i = 0; i < weights.size(); ++i) {
-    if (const std::string_view objection = ObjectionToRange(magnitudes[i]); !objection.empty()) {
+    const std::string_view objection = ObjectionToRange(magnitudes[i]);
+    if (objection.empty()) {
+      in_range.push_back(weights[i]);
+    } else {
       NoteSkipped(objection, weights[i].tensor, context);
-      continue;
     }
-    context.NoteRounding(Rounding::kFloat16Weights);
-    Node& cast = storage.Store(weights[i], "__fp16_storage");
-    cast.header().set_name(model.FreshNodeName(cast.inputs()[0]->name() + "_restore"));
   }
-
+  if (HasLimit(context.options())) ABSL_RETURN_IF_ERROR(KeepForTheLimit(model, in_range, context));
+  StoreAsFloat16(model, in_range, context);
   context.WarnOfOverridable(context.counter("skipped_overridable"), "weight");
   return absl::OkStatus();
 }
@@ -111,11 +149,12 @@ PassDescriptor CompressWeightsPass() {
           "beyond 65504, wholly below float16's normal range without being zero (tiny), "
           "overridable by an input, or that decide a shape, an index, a key or a quantization grid "
           "(steering).",
-      .options = {{"min_bytes", OptionType::kSize, "Leave smaller tensors alone.", "0"},
-                  {"constants", OptionType::kBool,
-                   "Also compress Constant nodes of 1 KiB or more, where some exporters put "
-                   "weights.",
-                   "false"}},
+      .options = WithLimitOptions(
+          {{"min_bytes", OptionType::kSize, "Leave smaller tensors alone.", "0"},
+           {"constants", OptionType::kBool,
+            "Also compress Constant nodes of 1 KiB or more, where some exporters put "
+            "weights.",
+            "false"}}),
       .reads_weights = true,
       .run = CompressWeights,
   };

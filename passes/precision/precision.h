@@ -5,9 +5,12 @@
 #include <vector>
 
 #include "engine/ir/model.h"
-#include "passes/precision/bytes_left.h"    // IWYU pragma: export
-#include "passes/precision/keep_options.h"  // IWYU pragma: export
-#include "passes/precision/preparation.h"   // IWYU pragma: export
+#include "passes/precision/accuracy_limit.h"  // IWYU pragma: export
+#include "passes/precision/bytes_left.h"      // IWYU pragma: export
+#include "passes/precision/harm.h"            // IWYU pragma: export
+#include "passes/precision/keep_options.h"    // IWYU pragma: export
+#include "passes/precision/preparation.h"     // IWYU pragma: export
+#include "passes/precision/split_samples.h"   // IWYU pragma: export
 
 namespace onnxmill {
 

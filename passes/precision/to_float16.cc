@@ -15,11 +15,14 @@ absl::Status ToFloat16(Model& model, PassContext& context) {
 
 PassDescriptor ToFloat16Pass() {
   std::vector<OptionDescriptor> options = NarrowingOptions();
-  options.push_back({"calibrate", OptionType::kBool,
-                     "Run the model on the samples, and keep in float32 the nodes whose values "
-                     "pass half of float16's range.",
-                     "false"});
-  options.back().runs_model = true;
+  options.insert(
+      options.begin(),
+      {.key = "calibrate",
+       .type = OptionType::kBool,
+       .summary = "Run the model on the samples, and keep in float32 the nodes whose values "
+                  "pass half of float16's range.",
+       .default_value = "false",
+       .runs_model = true});
   return {
       .name = "to_float16",
       .summary = "Make a float32 model compute in float16, for GPUs and accelerators.",

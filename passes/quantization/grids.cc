@@ -50,10 +50,10 @@ Grid ChooseGrid(const Histogram& values, GridChoice choice, Interval useful) {
   };
   const Interval whole = within_use(values.range());
   Interval range = whole;
-  if (choice.method == GridChoice::Method::kPercentile) {
+  if (choice.method == RangeMethod::kPercentile) {
     range = within_use(values.Trimmed(kRareShare));
   }
-  if (choice.method == GridChoice::Method::kLeastError) {
+  if (choice.method == RangeMethod::kLeastError) {
     range = LeastErrorRange(values, whole, useful, choice.is_symmetric);
   }
   // Next to all values are 0 then, and the rest are what matters.

@@ -15,14 +15,14 @@ struct Grid {
   double noise;  // The mean squared error that it gives the values it was chosen for.
 };
 
-struct GridChoice {
-  enum class Method : uint8_t { kMinMax, kPercentile, kLeastError };
+enum class RangeMethod : uint8_t { kMinMax, kPercentile, kLeastError };
 
-  Method method;
+struct GridChoice {
+  RangeMethod method;
   bool is_symmetric;
 };
 
-// What lies beyond `useful` is all the same to the value's reader.
+// The value's reader gives the same result for everything beyond `useful`.
 Grid ChooseGrid(const Histogram& values, GridChoice choice, Interval useful);
 
 }  // namespace onnxmill

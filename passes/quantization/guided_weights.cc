@@ -2,13 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <string>
 #include <tuple>
 #include <utility>
 
 #include "engine/operators/signatures.h"
-#include "engine/rewrite/observation.h"
+#include "engine/rewrite/probes.h"
+#include "engine/runtime/isolation.h"
 #include "engine/tensor/channel_statistics.h"
 #include "engine/tensor/guided_quantizer.h"
+#include "passes/precision/precision.h"
 
 namespace onnxmill {
 namespace {
@@ -21,8 +25,8 @@ constexpr float kImportanceToALookup = 0.25F;
 constexpr float kDamping = 0.3F;
 
 bool IsLookedUp(const SharedWeight& weight) {
-  return std::ranges::any_of(weight.holders, [](const QuantizedWeight& it) {
-    return std::ranges::count(it.readers.readers, WeightUse::kTable, &WeightReader::use) > 0;
+  return std::ranges::any_of(weight.holders, [](const PlannedWeight& it) {
+    return std::ranges::any_of(it.layers, &Layer::is_table);
   });
 }
 
@@ -30,43 +34,53 @@ bool IsLookedUp(const SharedWeight& weight) {
 // kind.
 std::vector<const Value*> InputsOfWeight(const SharedWeight& weight) {
   std::vector<const Value*> inputs;
-  for (const QuantizedWeight& holder : weight.holders) {
-    for (const WeightReader& reader : holder.readers.readers) {
-      if (reader.use == WeightUse::kTable) continue;
-      if (reader.use != WeightUse::kMatrix || reader.input != 1 || holder.original.rank() != 2 ||
-          reader.reads_rows != holder.job.groups_along_rows || reader.node->Int("transA", 0) != 0) {
+  for (const PlannedWeight& holder : weight.holders) {
+    for (const Layer& layer : holder.layers) {
+      if (layer.is_table()) continue;
+      if (layer.use != WeightUse::kMatrix || layer.operand != 1 || holder.tensor.rank() != 2 ||
+          layer.reads_rows != holder.job.groups_along_rows || layer.node->Int("transA", 0) != 0) {
         return {};
       }
-      if (std::ranges::count(inputs, reader.node->inputs().front()) == 0) {
-        inputs.push_back(reader.node->inputs().front());
+      if (std::ranges::count(inputs, layer.node->inputs().front()) == 0) {
+        inputs.push_back(layer.node->inputs().front());
       }
     }
   }
   return inputs;
 }
 
+using Matrices = std::vector<std::optional<QuantizedMatrix>>;
+
 class Guide {
  public:
-  Guide(std::span<SharedWeight> weights, bool feeds_errors_back, PassContext& context)
-      : weights_(weights), feeds_errors_back_(feeds_errors_back), context_(context) {}
+  Guide(std::span<const SharedWeight> weights, bool feeds_errors_back, PassContext& context)
+      : weights_(weights),
+        feeds_errors_back_(feeds_errors_back),
+        context_(context),
+        matrices_(weights.size()) {}
 
-  absl::Status Run(const Model& model, const Samples& samples) && {
+  absl::StatusOr<Matrices> Run(const Model& model, const Samples& samples) && {
     Group();
     const TrialSettings& trials = context_.UseTrials();
-    ABSL_ASSIGN_OR_RETURN(const Runner runner, Observing(model, values_, trials, context_.spill()));
+    ABSL_ASSIGN_OR_RETURN(ProbedModel probed, WithProbes(model, values_, context_.spill()));
+    const Runner runner(std::move(probed.model), trials, context_.spill());
     // Rounding all the weights takes about as long as running the samples.
     trials.meter->Expect(2 * samples.size());
     double bytes = 0;
     for (const SharedWeight& it : weights_) bytes += static_cast<double>(it.job().matrix->size());
     units_a_byte_ = static_cast<double>(samples.size()) / std::max(bytes, 1.0);
+    const auto run = [&]() -> absl::Status {
+      const RunOptions options = {.observer = std::bind_front(&Guide::See, this),
+                                  .observer_bytes = std::bind_front(&Guide::BytesFor, this),
+                                  .after_piece = std::bind_front(&Guide::FinishPiece, this)};
+      ABSL_RETURN_IF_ERROR(runner.Run(samples.All(), options).status());
+      for (Readers& group : groups_) ABSL_RETURN_IF_ERROR(Finish(group));
+      return absl::OkStatus();
+    };
     ABSL_RETURN_IF_ERROR(
-        runner
-            .Run(samples.All(), {.observer = std::bind_front(&Guide::See, this),
-                                 .observer_bytes = std::bind_front(&Guide::BytesFor, this),
-                                 .after_piece = std::bind_front(&Guide::FinishPiece, this)})
-            .status());
-    for (Readers& group : groups_) ABSL_RETURN_IF_ERROR(Finish(group));
-    return absl::OkStatus();
+        OnSamples(RunIsolated(*trials.meter, context_.spill(), run, matrices_, counters_)));
+    for (const auto& [counter, count] : counters_) context_.Note(counter, count);
+    return std::move(matrices_);
   }
 
  private:
@@ -145,7 +159,7 @@ class Guide {
     Floats importance(std::isnormal(mean) ? statistics.size() : 0);
     for (size_t i = 0; i < importance.size(); ++i) {
       importance[i] = static_cast<float>(statistics.mean_square(i) / mean) + least;
-      if (statistics.mean_square(i) == 0) context_.Note("dead_channels");
+      if (statistics.mean_square(i) == 0) ++counters_["dead_channels"];
     }
     return importance;
   }
@@ -158,28 +172,30 @@ class Guide {
     Floats importance = ImportanceOf(group.statistics, least);
     std::optional<ErrorFeedback> feedback;
     if (importance.empty()) {
-      context_.Note("searched_without_samples", count);
+      counters_["searched_without_samples"] += count;
       importance.assign(group.channels, 1);
     } else if (group.hessian) {
       feedback = ErrorFeedback::Of(*group.hessian, least + kDamping);
-      if (!feedback) context_.Note("singular_hessians", count);
+      if (!feedback) counters_["singular_hessians"] += count;
     }
     group.hessian.reset();
     for (const size_t i : std::exchange(group.weights, {})) {
-      SharedWeight& weight = weights_[i];
+      const SharedWeight& weight = weights_[i];
       context_.UseTrials().meter->EnterWeight(
           weight.holders.front().value->name(),
           units_a_byte_ * static_cast<double>(weight.job().matrix->size()));
       ABSL_ASSIGN_OR_RETURN(
-          weight.matrix, QuantizeGuided(weight.job(), {importance, feedback ? &*feedback : nullptr},
-                                        context_.spill(), context_.execution().threads));
+          matrices_[i], QuantizeGuided(weight.job(), {importance, feedback ? &*feedback : nullptr},
+                                       context_.spill(), context_.execution().threads));
     }
     return absl::OkStatus();
   }
 
-  std::span<SharedWeight> weights_;
+  std::span<const SharedWeight> weights_;
   bool feeds_errors_back_;
   PassContext& context_;
+  Matrices matrices_;
+  std::map<std::string, int64_t> counters_;
   std::vector<Readers> groups_;
   std::vector<const Value*> values_;
   std::vector<std::vector<size_t>> groups_by_id_;  // Those that still wait for each value.
@@ -188,8 +204,9 @@ class Guide {
 
 }  // namespace
 
-absl::Status RoundOnSamples(const Model& model, std::span<SharedWeight> weights,
-                            const Samples& samples, bool feeds_errors_back, PassContext& context) {
+absl::StatusOr<Matrices> RoundOnSamples(const Model& model, std::span<const SharedWeight> weights,
+                                        const Samples& samples, bool feeds_errors_back,
+                                        PassContext& context) {
   return Guide(weights, feeds_errors_back, context).Run(model, samples);
 }
 

@@ -5,7 +5,7 @@
 
 namespace onnxmill {
 
-Value* Int8Writer::SmoothedInput(const Int8Layer& layer) {
+Value* Int8Writer::SmoothedInput(const IntegerLayer& layer) {
   Node& node = *clone_[layer.node];
   Value* input = node.inputs().front();
   const Floats& factors = layer.weight.factors;
@@ -21,7 +21,7 @@ Value* Int8Writer::SmoothedInput(const Int8Layer& layer) {
                               {input, b.Constant("factors", Tensor::OfFloats(inverses, dims))});
 }
 
-Value* Int8Writer::WeightPart(const Int8Layer& layer, std::string_view role,
+Value* Int8Writer::WeightPart(const IntegerLayer& layer, std::string_view role,
                               const Tensor& content) {
   Value*& part = parts_[{layer.stored, std::string(role), layer.is_transposed,
                          layer.weight.outputs_are_rows, layer.scales}];
@@ -30,11 +30,17 @@ Value* Int8Writer::WeightPart(const Int8Layer& layer, std::string_view role,
   return part = &stored.graph().AddConstant(absl::StrCat(stored.name(), "_", role), content);
 }
 
-Floats Int8Writer::CorrectedBias(const Int8Layer& layer) {
+Floats Int8Writer::CorrectedBias(const IntegerLayer& layer) {
   Floats bias = layer.bias;
   bias.resize(layer.effect.shifts.size());
   for (size_t i = 0; i < bias.size(); ++i) bias[i] -= layer.effect.shifts[i];
   return bias;
+}
+
+std::pair<Node*, size_t> Int8Writer::BiasSlotOf(const IntegerLayer& layer) const {
+  if (layer.bias_add == nullptr)
+    return {layer.node->is("MatMul") ? nullptr : clone_[layer.node], 2};
+  return {clone_[layer.bias_add], layer.bias_add->inputs()[0] == layer.node->output() ? 1 : 0};
 }
 
 void Int8Writer::SetInput(Node& node, size_t index, Value* value) {

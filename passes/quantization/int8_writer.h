@@ -1,5 +1,4 @@
-// What the forms of an int8 layer have in common. They are written into a clone of the model, so
-// that several choices of layers can be tried.
+// What the static and the dynamic form have in common. Both edit a clone of the layers' model.
 
 #pragma once
 
@@ -7,7 +6,7 @@
 #include <tuple>
 
 #include "engine/rewrite/builder.h"
-#include "passes/quantization/study.h"
+#include "passes/quantization/integer_layers.h"
 
 namespace onnxmill {
 
@@ -27,15 +26,17 @@ class Int8Writer {
   Analysis& analysis() { return analysis_; }
 
   // The layer's input, divided by its factors if it has any.
-  Value* SmoothedInput(const Int8Layer& layer);
+  Value* SmoothedInput(const IntegerLayer& layer);
 
   // A constant that belongs to the layer's weight. Layers that round one weight alike share it.
-  Value* WeightPart(const Int8Layer& layer, std::string_view role, const Tensor& content);
+  Value* WeightPart(const IntegerLayer& layer, std::string_view role, const Tensor& content);
 
-  // Less the mean error of the weight. Zeros stand in for a bias that it lacks.
-  static Floats CorrectedBias(const Int8Layer& layer);
+  // The layer's bias, or zeros, less the mean error that rounding its weight makes.
+  static Floats CorrectedBias(const IntegerLayer& layer);
+  // The node that takes the layer's bias, and at which input. Null for a MatMul that has none.
+  std::pair<Node*, size_t> BiasSlotOf(const IntegerLayer& layer) const;
 
-  // Replaces an input. What it was goes in the end, if nothing else needs it.
+  // Replaces an input. Finish removes the old one, if nothing else needs it.
   void SetInput(Node& node, size_t index, Value* value);
   void Finish();
 

@@ -1,46 +1,45 @@
-// The layers of a model that integer kernels can compute.
+// A model's weights, and the layers that apply them.
 
 #pragma once
 
-#include <optional>
+#include <utility>
 #include <vector>
 
-#include "engine/analysis/analysis.h"
+#include "engine/ir/model.h"
 #include "engine/operators/traits.h"
-#include "engine/rewrite/type_plan.h"
-#include "engine/tensor/channel_matrix.h"
-#include "engine/tensor/spill.h"
 
 namespace onnxmill {
 
-// A Conv, Gemm, MatMul or LSTM with a constant float32 weight.
-struct Layer {
-  const Node* node;
-  WeightUse use;
-  const Value* stored;  // Where its weight comes from, before any Transpose or Identity.
-  Ints dims;            // Of the weight as the node reads it.
-  ChannelMatrix weight;
-  std::optional<ChannelMatrix> recurrence;  // An LSTM's second weight.
-  Floats bias;                              // One for each output channel, or none.
-  const Node* bias_add = nullptr;           // The Add that holds a MatMul's bias.
-  bool is_transposed = false;               // Between `stored` and the node.
+// A node, and the input at which it takes a weight.
+using LayerId = std::pair<const Node*, size_t>;
 
-  const Value* input() const { return node->inputs().front(); }
-  const Value* result() const {
-    return (bias_add != nullptr ? bias_add : node)->optional_output(0);
-  }
+// Either side of a MatMul, the right side of a Gemm, the filters of a Conv or a ConvTranspose, a
+// matrix of a recurrent node, or the table of a Gather.
+struct Layer {
+  Node* node;
+  size_t operand;
+  WeightUse use;
+  bool is_transposed;  // On the way from the weight to the node.
+  // Whether the values that share a scale are a row of the stored weight; otherwise a column.
+  bool reads_rows;
+  // A weight of any rank counts as a matrix, whose rows are this many of its first axes.
+  size_t row_axes;
+
+  LayerId id() const { return {node, operand}; }
+  bool is_table() const { return use == WeightUse::kTable; }
 };
 
-// What a form of quantization cannot take: the reason, or nothing.
-using LayerObjection = std::string_view (*)(const Layer&);
+// A stored tensor of float32 or float16.
+struct Weight {
+  Value* value;
+  Tensor tensor;
+  std::vector<Layer> layers;
+  // The Identities and Transposes on the way to the layers, each before those that read from it.
+  std::vector<Node*> relays;
+  bool has_other_readers = false;
+};
 
-// Each other node that applies weights goes into `kept`, with the reason. So do those that are
-// there already, and are not returned.
-absl::StatusOr<std::vector<Layer>> FindLayers(const Model& model, const Analysis& analysis,
-                                              LayerObjection objection, KeptNodes& kept,
-                                              Spill& spill);
-
-// Null unless exactly one node reads it, in its own graph, and no graph returns it.
-const Node* OnlyReaderOf(const Value* value);
+Weight WeightOf(Value& stored);
+std::vector<Weight> FindWeights(const Model& model);
 
 }  // namespace onnxmill

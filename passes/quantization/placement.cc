@@ -77,11 +77,11 @@ bool ComesAsIntegers(const Value& value) {
 }
 
 std::vector<const Node*> IntegerOperators(
-    const Model& model, std::span<const Layer* const> layers,
+    const Model& model, IntegerLayers layers,
     const std::function<bool(const Node&, const Value&)>& may_be_coded) {
   ValueSet made;    // As integers.
   ValueSet wanted;  // As integers, in their own graph.
-  for (const Layer* layer : layers) {
+  for (const IntegerLayer* layer : layers) {
     if (layer->use == WeightUse::kFilters) made.insert(CodedResultOf(*layer->node));
     if (layer->weight.factors.empty() && &layer->input()->graph() == &layer->node->graph()) {
       wanted.insert(layer->input());

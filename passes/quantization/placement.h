@@ -11,17 +11,17 @@
 #include <vector>
 
 #include "engine/tensor/histogram.h"
-#include "passes/quantization/layers.h"
+#include "passes/quantization/integer_layers.h"
 
 namespace onnxmill {
 
 // The value that a node's result is rounded as: its output, or that of a Relu or a Clip from 0 that
 // alone reads it. The grid then does that node's work.
 const Value* CodedResultOf(const Node& node);
-// That, or all outputs of a Split.
+// CodedResultOf, or all outputs of a Split.
 std::vector<const Value*> CodedResultsOf(const Node& node);
 
-// Beyond this, the value's only reader gives the same whatever it is.
+// The value's only reader gives the same result for everything beyond this range.
 Interval UsefulRangeOf(const Value& value);
 
 // Whether a Conv makes it, or an operator that may pass a Conv's integers on.
@@ -30,13 +30,13 @@ bool ComesAsIntegers(const Value& value);
 // Whether its result has the values of its first input, and so can share that grid.
 bool SharesItsGrid(const Node& node);
 
-// The inputs that have to be integers for it to be.
+// The inputs that have to be integers for the node to compute in integers.
 std::span<Value* const> DataInputsOf(const Node& node);
 
 // The operators besides `layers` that compute in integers, in order. `may_be_coded` is asked of
 // each and its result.
 std::vector<const Node*> IntegerOperators(
-    const Model& model, std::span<const Layer* const> layers,
+    const Model& model, IntegerLayers layers,
     const std::function<bool(const Node&, const Value&)>& may_be_coded);
 
 }  // namespace onnxmill

@@ -8,17 +8,13 @@
 
 #include "base/text.h"
 #include "passes/precision/precision.h"
-#include "passes/quantization/guided_weights.h"
-#include "passes/quantization/size_budget.h"
-#include "passes/quantization/watching.h"
-#include "passes/quantization/weight_harm.h"
-#include "passes/quantization/weight_plan.h"
+#include "passes/quantization/weight_search.h"
 #include "passes/versions/versions.h"
 
 namespace onnxmill {
 namespace {
 
-absl::StatusOr<WeightSettings> ReadSettings(const PassOptions& options) {
+absl::StatusOr<Form> ReadForm(const PassOptions& options) {
   const int64_t bits = options.Int("bits");
   const bool for_runtime = options.String("format") == "matmul_nbits";
   const int64_t usual = for_runtime || bits == 4 ? 32 : 0;
@@ -38,26 +34,47 @@ absl::StatusOr<WeightSettings> ReadSettings(const PassOptions& options) {
   if (bits == 8 && options.Has("max_size")) {
     return Error(Reason::kBadOption, "max_size chooses between 4 bits and 8.\nAdd bits=4.");
   }
-  WeightSettings settings = {static_cast<int>(bits), static_cast<uint64_t>(block),
-                             options.Bool("symmetric"), for_runtime};
-  if (options.Has("accuracy_level")) {
-    settings.accuracy_level = static_cast<int>(options.Int("accuracy_level"));
-  }
-  return settings;
+  Form form = {.format = for_runtime ? Form::Format::kMatMulNBits : Form::Format::kStandard,
+               .bits = static_cast<int>(bits),
+               .block_size = static_cast<uint64_t>(block),
+               .symmetric = options.Bool("symmetric")};
+  if (options.String("method") == "importance") form.method = Form::Method::kImportance;
+  if (options.String("method") == "gptq") form.method = Form::Method::kGptq;
+  if (options.Has("accuracy_level"))
+    form.accuracy_level = static_cast<int>(options.Int("accuracy_level"));
+  return form;
 }
 
-absl::Status CheckOpset(const Model& model, const std::vector<SharedWeight>& weights,
-                        const WeightSettings& settings) {
+absl::Status CheckOpset(const Model& model, std::span<const SharedWeight> weights,
+                        const Form& form) {
   int64_t needed = 0;
   for (const SharedWeight& weight : weights) {
-    for (const QuantizedWeight& it : weight.holders) needed = std::max(needed, OpsetNeededFor(it));
+    for (const PlannedWeight& it : weight.holders) needed = std::max(needed, OpsetNeededFor(it));
   }
   if (model.opset() >= needed) return absl::OkStatus();
   return Error(Reason::kCannotConvert, "these weights need opset ", needed, ", and the model has ",
                model.opset(), ".\nUse the chain: convert_opset(version=", needed,
-               "), quantize_weights(bits=", settings.bits, ", block_size=", settings.block_size,
-               settings.symmetric ? ", symmetric" : "",
-               settings.for_runtime ? ", format=matmul_nbits" : "", ")");
+               "), quantize_weights(bits=", form.bits, ", block_size=", form.block_size,
+               form.symmetric ? ", symmetric" : "",
+               form.format == Form::Format::kMatMulNBits ? ", format=matmul_nbits" : "", ")");
+}
+
+void ReportWeights(std::span<const SharedWeight> weights, const Form& form, const Harms& harms,
+                   PassContext& context) {
+  for (const SharedWeight& weight : weights) {
+    if (!weight.matrix) {
+      for (const Weight& holder : weight.holders)
+        NoteSkipped("out_of_range", holder.tensor, context);
+      continue;
+    }
+    const auto& [codes, scales, zero_points, loss] = *weight.matrix;
+    context.Count("quantized", weight.holders.size());
+    if (weight.job().bits != form.bits) context.Note("kept_at_8_bits", std::ssize(weight.holders));
+    context.Note("bytes_saved", static_cast<int64_t>(weight.job().matrix->size() - codes->size() -
+                                                     scales->size() - zero_points->size()));
+    const auto harm = harms.find(weight.holders.front().value);
+    NoteLossOf(weight, harm != harms.end() ? std::optional(harm->second) : std::nullopt, context);
+  }
 }
 
 void WarnOfWhatIsLeft(const Model& model, PassContext& context) {
@@ -76,46 +93,36 @@ void WarnOfWhatIsLeft(const Model& model, PassContext& context) {
   }
 }
 
-absl::Status RoundWithSamples(const Model& model, std::span<SharedWeight> weights,
-                              const WeightSettings& settings, PassContext& context) {
-  const std::string& method = context.options().String("method");
-  const bool has_size = context.options().Has("max_size");
-  const uint64_t max_size = has_size ? context.options().Size("max_size") : 0;
-  if (has_size) {
-    ABSL_RETURN_IF_ERROR(CheckSizeIsInReach(model, weights, settings, max_size, context.spill()));
-  }
-  ABSL_ASSIGN_OR_RETURN(const Samples samples, SamplesToCalibrateOn(model, context));
-  context.Note("calibration_samples", std::ssize(samples));
-  ABSL_RETURN_IF_ERROR(method == "nearest"
-                           ? RoundToNearest(weights, context)
-                           : RoundOnSamples(model, weights, samples, method == "gptq", context));
-  if (!has_size) return absl::OkStatus();
-  ABSL_RETURN_IF_ERROR(MeasureHarm(model, weights, settings, samples, context));
-  ABSL_RETURN_IF_ERROR(WidenToSize(model, weights, settings, max_size, context.spill()));
-  // At 8 bits, the nearest code errs a hundred times less than any method does at 4.
-  ABSL_RETURN_IF_ERROR(RoundToNearest(weights, context));
-  if (std::ranges::all_of(weights, [](const SharedWeight& it) { return it.matrix.has_value(); })) {
-    return absl::OkStatus();
-  }
-  return Error(Reason::kCannotConvert,
-               "a weight is out of range and stays float, which max_size does not allow for.\n"
-               "Name its node in keep_node.");
-}
-
 absl::Status QuantizeWeights(Model& model, PassContext& context) {
-  const bool runs_model =
-      context.options().String("method") != "nearest" || context.options().Has("max_size");
+  const PassOptions& options = context.options();
+  ABSL_ASSIGN_OR_RETURN(const Form form, ReadForm(options));
+  const bool has_size = options.Has("max_size");
+  const bool runs_model = form.method != Form::Method::kNearest || has_size || HasLimit(options);
   if (runs_model) ABSL_RETURN_IF_ERROR(InlineFunctions(model, context));
-  ABSL_ASSIGN_OR_RETURN(WeightSettings settings, ReadSettings(context.options()));
-  ABSL_ASSIGN_OR_RETURN(settings.wide, NodesNamed(model, context.options(), "wide_node"));
-  ABSL_ASSIGN_OR_RETURN(const KeptNodes kept, NodesToKeep(model, context.options()));
+  ABSL_ASSIGN_OR_RETURN(const KeptNodes wide, NodesNamed(model, options, "wide_node"));
+  ABSL_ASSIGN_OR_RETURN(KeptNodes kept, NodesToKeep(model, options));
   context.Count("tables_untied", UntieKeptTables(model, kept));
-  std::vector<SharedWeight> weights = FindWeights(model, settings, kept, context);
-  ABSL_RETURN_IF_ERROR(CheckOpset(model, weights, settings));
-  ABSL_RETURN_IF_ERROR(runs_model ? RoundWithSamples(model, weights, settings, context)
-                                  : RoundToNearest(weights, context));
-  StoreWeights(model, weights, settings, context);
-  if (settings.for_runtime && !context.options().Has("accuracy_level") &&
+  Quantizer quantizer(model, context);
+  Plan plan = PlanWeights(model, quantizer.weights(), form, std::move(kept), wide, context);
+  ABSL_RETURN_IF_ERROR(CheckOpset(model, StoredWeightsOf(quantizer.weights(), plan), form));
+  if (has_size) ABSL_RETURN_IF_ERROR(CheckSizeIsInReach(quantizer, plan, options.Size("max_size")));
+
+  std::optional<SplitSamples> samples;
+  Harms harms;
+  if (runs_model) {
+    ABSL_ASSIGN_OR_RETURN(samples, ReadSamples(model, context));
+    quantizer.UseSamples(samples->calibration);
+  }
+  if (has_size) {
+    ABSL_ASSIGN_OR_RETURN(harms, WidenToSize(quantizer, plan, options.Size("max_size"),
+                                             samples->calibration, context));
+  }
+  if (HasLimit(options))
+    ABSL_RETURN_IF_ERROR(WidenToTheLimit(quantizer, plan, has_size, *samples, context));
+  ABSL_ASSIGN_OR_RETURN(QuantizedModel result, quantizer.Apply(plan));
+  ReportWeights(result.weights, form, harms, context);
+  if (context.counter("quantized") > 0) model = std::move(result.model);
+  if (form.format == Form::Format::kMatMulNBits && !options.Has("accuracy_level") &&
       context.counter("quantized") > 0) {
     context.Warn(
         "without accuracy_level=4, MatMulNBits may be slower than float32 on a CPU, and at 8 bits "
@@ -150,13 +157,13 @@ PassDescriptor QuantizeWeightsPass() {
           "The methods that use samples write the same formats, and inline functions. They know "
           "the inputs of MatMul and Gemm; for other weights, and those that no sample reaches, "
           "they search the grids with all errors alike.",
-      .options =
+      .options = WithLimitOptions(
           {{.key = "bits",
             .type = OptionType::kInt,
             .summary = "8 or 4.",
             .default_value = "8",
             .choices = {"8", "4"},
-            .check = [](const PassOptions& it) { return ReadSettings(it).status(); }},
+            .check = [](const PassOptions& it) { return ReadForm(it).status(); }},
            {"block_size", OptionType::kInt,
             "How many values share a scale; 0 means a whole channel. The default is 0 for "
             "8 bits in the standard format, and 32 otherwise."},
@@ -193,7 +200,7 @@ PassDescriptor QuantizeWeightsPass() {
             .summary = "Give the weight of this node 8 bits; * stands for any text.",
             .repeated = true},
            KeepOpOption(),
-           KeepNodeOption()},
+           KeepNodeOption()}),
       .reads_weights = true,
       .run = QuantizeWeights,
   };

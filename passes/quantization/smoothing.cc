@@ -20,7 +20,7 @@ Floats WithFloor(Floats sizes) {
 }
 
 // Summed over the outputs. Each rounding error counts as even noise.
-absl::StatusOr<double> OutputNoise(const Layer& layer, const InputNorms& norms,
+absl::StatusOr<double> OutputNoise(const IntegerLayer& layer, const InputNorms& norms,
                                    const ChannelStatistics& input, const Floats& factors,
                                    int max_code) {
   ChannelMatrix scaled = layer.weight;
@@ -59,13 +59,13 @@ std::vector<double> RoundingNoise(const ChannelStatistics& input, std::span<cons
   return noise;
 }
 
-absl::StatusOr<Floats> ChooseFactors(std::span<const Layer* const> readers,
-                                     const ChannelStatistics& input, int max_code) {
+absl::StatusOr<Floats> ChooseFactors(IntegerLayers readers, const ChannelStatistics& input,
+                                     int max_code) {
   Floats reach(input.size());
   Floats weight(input.size());
   std::vector<InputNorms> norms;
   std::vector<double> before;
-  for (const Layer* layer : readers) {
+  for (const IntegerLayer* layer : readers) {
     ABSL_ASSIGN_OR_RETURN(norms.emplace_back(), InputNormsOf(layer->weight));
     ABSL_ASSIGN_OR_RETURN(before.emplace_back(),
                           OutputNoise(*layer, norms.back(), input, {}, max_code));

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <utility>
 
+#include "engine/analysis/steering.h"
 #include "passes/quantization/placement.h"
 
 namespace onnxmill {
@@ -62,7 +63,7 @@ class Pairs {
   absl::flat_hash_map<std::pair<const Value*, const Graph*>, Pair> pairs_;
 };
 
-void RestoreWeight(const Int8Layer& layer, bool is_stored_as_floats, Int8Writer& writer) {
+void RestoreWeight(const IntegerLayer& layer, bool is_stored_as_floats, Int8Writer& writer) {
   Node& node = *writer[layer.node];
   Builder b = writer.Before(node, node.inputs()[1]);
   const int64_t axis = layer.weight.outputs_are_rows ? 0 : 1;
@@ -85,17 +86,9 @@ void RestoreWeight(const Int8Layer& layer, bool is_stored_as_floats, Int8Writer&
   writer.SetInput(node, 1, b.Op("DequantizeLinear", {codes, scales, zeros}, {{"axis", axis}}));
 }
 
-// The node that takes the layer's bias, and at which input. Null for a MatMul that has none.
-std::pair<Node*, size_t> BiasSlotOf(const Layer& layer, const Int8Writer& writer) {
-  if (layer.bias_add == nullptr) {
-    return {layer.node->is("MatMul") ? nullptr : writer[layer.node], 2};
-  }
-  return {writer[layer.bias_add], layer.bias_add->inputs()[0] == layer.node->output() ? 1 : 0};
-}
-
-// Its scale has to be the input's times the weight's.
-void RestoreBias(const Int8Layer& layer, const Grid& input, Int8Writer& writer) {
-  const auto [node, index] = BiasSlotOf(layer, writer);
+// A bias's scale has to be the input's times the weight's.
+void RestoreBias(const IntegerLayer& layer, const Grid& input, Int8Writer& writer) {
+  const auto [node, index] = writer.BiasSlotOf(layer);
   if (node == nullptr) return;
   const Floats bias = Int8Writer::CorrectedBias(layer);
   Floats scales(bias.size());
@@ -130,21 +123,59 @@ void ShieldFloatLayer(Node& node, Int8Writer& writer) {
   }
 }
 
-}  // namespace
-
-const Value* ResidualOf(const Layer& layer) {
+// The other input of an Add that alone reads the Conv's result. Null if there is none.
+const Value* ResidualOf(const IntegerLayer& layer) {
   const Node* add = layer.use == WeightUse::kFilters ? OnlyReaderOf(layer.result()) : nullptr;
   if (add == nullptr || !add->is("Add")) return nullptr;
   const Value* other = add->optional_input(add->optional_input(0) == layer.result() ? 1 : 0);
   return other != nullptr && !other->stored() ? other : nullptr;
 }
 
-void WriteForOnnxRuntime(const Model& model, const Study& study,
-                         std::span<const Int8Layer* const> layers,
-                         std::span<const Node* const> operators, Int8Writer& writer) {
-  absl::flat_hash_map<const Node*, const Int8Layer*> chosen;
+}  // namespace
+
+ValueSet ValuesToRound(const Model& model, const Form& form, std::vector<IntegerLayer>& layers,
+                       KeptNodes& kept) {
+  ValueSet coded;
+  if (form.format == Form::Format::kTensorRt) {
+    for (const IntegerLayer& layer : layers) {
+      if (const Value* residual = ResidualOf(layer)) coded.insert(residual);
+    }
+    return coded;
+  }
+  for (const Value* value : FindSteeringValues(model)) {
+    const Node* producer = value->producer();
+    if (producer != nullptr && !producer->is("MatMul") && !producer->is("Gemm")) {
+      kept.emplace(producer, "its result decides an index or a box");
+    }
+  }
+  std::erase_if(layers, [&](const IntegerLayer& layer) {
+    if (layer.use != WeightUse::kFilters) return false;
+    // A Conv goes with the activation that its grid would stand for.
+    const auto activation = kept.find(CodedResultOf(*layer.node)->producer());
+    if (activation != kept.end()) kept.emplace(layer.node, std::string(activation->second));
+    if (!kept.contains(layer.node)) coded.insert(CodedResultOf(*layer.node));
+    return kept.contains(layer.node);
+  });
+  std::vector<const IntegerLayer*> all;
+  all.reserve(layers.size());
+  for (const IntegerLayer& layer : layers) all.push_back(&layer);
+  for (const Node* node : IntegerOperators(model, all, [](auto&&...) { return true; })) {
+    coded.insert(CodedResultOf(*node));
+  }
+  return coded;
+}
+
+std::vector<const Node*> WriteForOnnxRuntime(const Model& model, const Calibration& calibration,
+                                             IntegerLayers layers, const KeptNodes& kept,
+                                             Int8Writer& writer) {
+  std::vector<const Node*> operators =
+      IntegerOperators(model, layers, [&](const Node& node, const Value& result) {
+        return !kept.contains(&node) && !kept.contains(result.producer()) &&
+               calibration.grids.contains(&result);
+      });
+  absl::flat_hash_map<const Node*, const IntegerLayer*> chosen;
   for (const Node* node : operators) chosen[node] = nullptr;
-  for (const Int8Layer* layer : layers) chosen[layer->node] = layer;
+  for (const IntegerLayer* layer : layers) chosen[layer->node] = layer;
   Pairs pairs(writer, DataType::kUint8);
   std::vector<Node*> float_layers;
   for (const Node* original : model.graph().NodesInOrder()) {
@@ -155,35 +186,34 @@ void WriteForOnnxRuntime(const Model& model, const Study& study,
       continue;
     }
     std::optional<Grid> shared;
-    if (const Int8Layer* layer = found->second) {
+    if (const IntegerLayer* layer = found->second) {
       const Grid input = pairs.Read(node, 0, writer.SmoothedInput(*layer), *layer->input_grid);
       RestoreWeight(*layer, /*is_stored_as_floats=*/false, writer);
       RestoreBias(*layer, input, writer);
       if (layer->use != WeightUse::kFilters) continue;
     } else {
       for (size_t i = 0; const Value* input : DataInputsOf(*original)) {
-        const auto own = study.grids.find(input);
-        shared =
-            pairs.Read(node, i++, writer[input], own != study.grids.end() ? own->second : Grid());
+        const auto own = calibration.grids.find(input);
+        shared = pairs.Read(node, i++, writer[input],
+                            own != calibration.grids.end() ? own->second : Grid());
       }
     }
     for (const Value* result : CodedResultsOf(*original)) {
       pairs.Make(node, *writer[result],
-                 SharesItsGrid(*original) ? *shared : study.grids.at(result));
+                 SharesItsGrid(*original) ? *shared : calibration.grids.at(result));
     }
   }
   for (Node* node : float_layers) ShieldFloatLayer(*node, writer);
-  writer.Finish();
+  return operators;
 }
 
-void WriteForTensorRt(const Study& study, std::span<const Int8Layer* const> layers,
-                      Int8Writer& writer) {
+void WriteForTensorRt(const Calibration& calibration, IntegerLayers layers, Int8Writer& writer) {
   Pairs pairs(writer, DataType::kInt8);
-  for (const Int8Layer* layer : layers) {
+  for (const IntegerLayer* layer : layers) {
     Node& node = *writer[layer->node];
     pairs.Read(node, 0, writer.SmoothedInput(*layer), *layer->input_grid);
     RestoreWeight(*layer, /*is_stored_as_floats=*/true, writer);
-    if (const auto [holder, index] = BiasSlotOf(*layer, writer); holder != nullptr) {
+    if (const auto [holder, index] = writer.BiasSlotOf(*layer); holder != nullptr) {
       Builder b = writer.Before(node, writer[layer->result()]);
       writer.SetInput(*holder, index,
                       b.Constant("bias", Tensor::FloatList(Int8Writer::CorrectedBias(*layer))));
@@ -191,17 +221,15 @@ void WriteForTensorRt(const Study& study, std::span<const Int8Layer* const> laye
   }
   // The Add goes into the first of its Convs, and takes the other branch as integers.
   absl::flat_hash_set<const Node*> sums;
-
-  for (const Int8Layer* layer : layers) {
+  for (const IntegerLayer* layer : layers) {
     const Value* residual = ResidualOf(*layer);
     const Node* add = OnlyReaderOf(layer->result());
-    if (!study.grids.contains(residual) || !sums.insert(add).second) continue;
+    if (!calibration.grids.contains(residual) || !sums.insert(add).second) continue;
     // A pair of its own, since that of a layer which reads it too may come later.
     Pairs(writer, DataType::kInt8)
         .Read(*writer[add], add->inputs()[0] == residual ? 0 : 1, writer[residual],
-              study.grids.at(residual));
+              calibration.grids.at(residual));
   }
-  writer.Finish();
 }
 
 }  // namespace onnxmill

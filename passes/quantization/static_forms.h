@@ -2,23 +2,26 @@
 
 #pragma once
 
-#include <span>
+#include <vector>
 
 #include "passes/quantization/int8_writer.h"
+#include "passes/quantization/layer_calibrator.h"
 
 namespace onnxmill {
 
-// As ONNX Runtime fuses them: see placement.h, which gives `operators`.
-void WriteForOnnxRuntime(const Model& model, const Study& study,
-                         std::span<const Int8Layer* const> layers,
-                         std::span<const Node* const> operators, Int8Writer& writer);
+// The values besides the layers' inputs that `form` may round. A layer whose result must not be
+// rounded goes from `layers` into `kept`.
+ValueSet ValuesToRound(const Model& model, const Form& form, std::vector<IntegerLayer>& layers,
+                       KeptNodes& kept);
+
+// As ONNX Runtime fuses them: see placement.h. Returns the operators besides the layers that then
+// compute in integers.
+std::vector<const Node*> WriteForOnnxRuntime(const Model& model, const Calibration& calibration,
+                                             IntegerLayers layers, const KeptNodes& kept,
+                                             Int8Writer& writer);
 
 // Signed pairs on the layers' inputs, on their float weights and on residual branches. TensorRT
 // picks the kernels, and rounds the results as their readers want them.
-void WriteForTensorRt(const Study& study, std::span<const Int8Layer* const> layers,
-                      Int8Writer& writer);
-
-// The other input of an Add that alone reads the Conv's result. Null if there is none.
-const Value* ResidualOf(const Layer& layer);
+void WriteForTensorRt(const Calibration& calibration, IntegerLayers layers, Int8Writer& writer);
 
 }  // namespace onnxmill

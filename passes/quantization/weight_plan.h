@@ -1,59 +1,47 @@
-// Which weights of a model are stored as integers, and in which form.
+// Which weights of a model can be stored as integers, and which of them a plan stores.
 
 #pragma once
 
 #include <optional>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "engine/rewrite/edit_context.h"
-#include "engine/rewrite/type_plan.h"
-#include "passes/quantization/quantized_forms.h"
+#include "passes/quantization/weight_forms.h"
 
 namespace onnxmill {
 
-struct WeightSettings {
-  int bits;
-  uint64_t block_size;  // 0 means a scale for each channel.
-  bool symmetric;
-  bool for_runtime;
-  int accuracy_level = 0;
-  KeptNodes wide;  // The nodes whose weights get 8 bits.
-};
-
-// Weights that have the same bytes and are read alike. They are rounded once, and go on sharing.
+// Weights that have the same bytes and are rounded alike. They go on sharing their bytes.
 struct SharedWeight {
-  std::vector<QuantizedWeight> holders;
+  using Key = std::tuple<const Payload*, DataType, uint64_t, bool, uint64_t, int, bool, CodeLayout,
+                         Form::Method>;
+
+  std::vector<PlannedWeight> holders;
   // Empty before it is rounded, and if its values are out of range.
   std::optional<QuantizedMatrix> matrix;
-  // What it alone does to the model's outputs at the narrower width, where that was measured.
-  std::optional<double> harm;
 
   const QuantizeJob& job() const { return holders.front().job; }
+  Form::Method method() const { return holders.front().form.method; }
+  // Equal for weights that give the same matrix.
+  Key key() const;
+  std::vector<LayerId> layers() const;
 };
 
 // A kept table that other layers read too gets a value of its own, so that theirs can be quantized.
 // Returns how many did.
 int64_t UntieKeptTables(Model& model, const KeptNodes& kept);
 
-// It counts those that it leaves, by the reason.
-std::vector<SharedWeight> FindWeights(const Model& model, const WeightSettings& settings,
-                                      const KeptNodes& kept, EditContext& context);
+// The plan that gives `form` to the layers of each weight that can have it, with 8 bits if one of
+// them is in `wide`. It counts the other weights, by the reason.
+Plan PlanWeights(const Model& model, std::span<const Weight> weights, const Form& form,
+                 KeptNodes kept, const KeptNodes& wide, EditContext& context);
 
-// The same at 8 bits, and not yet rounded.
-SharedWeight Widened(SharedWeight weight, const WeightSettings& settings);
+// The weights that `plan` stores as integers for layers with float inputs. They are not rounded
+// yet.
+std::vector<SharedWeight> StoredWeightsOf(std::span<const Weight> weights, const Plan& plan);
 
-// Rounds those that have no matrix yet.
-absl::Status RoundToNearest(std::span<SharedWeight> weights, EditContext& context);
-
-void StoreWeights(Model& model, std::span<const SharedWeight> weights,
-                  const WeightSettings& settings, EditContext& context);
-
-// A copy of the model in which these weights, which are rounded, are stored.
-absl::StatusOr<Model> CopyWith(const Model& model, std::span<const SharedWeight> weights,
-                               const WeightSettings& settings, Spill& spill);
-
-// Gives the tables that only Gathers read 8 bits, with a scale for each row.
-absl::Status QuantizeTables(Model& model, const KeptNodes& kept, EditContext& context);
+// Puts what rounding has lost into the report. `harm` is the weight's Harm, if that was measured.
+void NoteLossOf(const SharedWeight& weight, std::optional<double> harm, EditContext& context);
 
 }  // namespace onnxmill

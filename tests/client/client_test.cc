@@ -66,13 +66,14 @@ class ClientTest : public ::testing::Test, public v1::ConversionService::Service
   }
 
   // The server answers one call with each of `calls`.
-  absl::Status ConvertWith(std::vector<Responses> calls) {
+  absl::Status ConvertWith(std::vector<Responses> calls, std::optional<v1::Verify> verify = {}) {
     calls_ = std::move(calls);
     next_call_ = 0;
     return Client({.address = absl::StrCat("127.0.0.1:", port_),
                    .retries = static_cast<int>(calls_.size()) - 1})
         .Convert({.input = sandbox_.Write("in", MatMulChain(1, 2).SerializeAsString()),
-                  .output = sandbox_.Folder("out") / "m"})
+                  .output = sandbox_.Folder("out") / "m",
+                  .verify = std::move(verify)})
         .status();
   }
 
@@ -111,6 +112,12 @@ TEST_F(ClientTest, WritesNothingThatItDidNotAskFor) {
     EXPECT_EQ(JobIdOf(status), R"(id\x0a\x1b[2J)");
     EXPECT_THAT(sandbox_.List("out"), ::testing::IsEmpty());
   }
+}
+
+TEST_F(ClientTest, WritesNothingIfTheReportLacksTheVerification) {
+  EXPECT_THAT(ConvertWith({{List({{"m", 3}}), Chunk("abc"), Report()}}, v1::Verify()).message(),
+              ::testing::HasSubstr("lacks the verification"));
+  EXPECT_THAT(sandbox_.List("out"), ::testing::IsEmpty());
 }
 
 TEST_F(ClientTest, AsksAgainForADamagedDownloadAndKeepsNothingOfIt) {

@@ -1,7 +1,7 @@
 // A sample, as each kind of file. What is accepted has the type that the input takes, and can be
 // read.
 
-#include "engine/runtime/sample_files.h"
+#include "engine/samples/sample_files.h"
 #include "tests/fuzz/fuzzing.h"
 
 namespace onnxmill {

@@ -5,6 +5,7 @@
 
 #include "engine/io/reader.h"
 #include "engine/runtime/isolation.h"
+#include "engine/samples/samples.h"
 #include "tests/support/random_graph.h"
 #include "tests/support/verifying.h"
 
@@ -107,15 +108,48 @@ TEST(RunBudget, IsHalfOfTheMemoryAndNoMoreThanThereIs) {
   EXPECT_EQ(RunBudget::Of(kMiB, kGiB).ceiling, kMiB);
 }
 
-TEST(RunIsolated, KeepsWhatWasKeptBeforeACrashAndPassesErrorsOn) {
-  EXPECT_EQ(Must(RunIsolated([](Keep keep) {
-              Must(keep("a long first word"));
-              Must(keep("last"));
-              std::raise(SIGABRT);
-              return keep("never");
-            })),
-            "last");
-  EXPECT_THAT(RunIsolated([](Keep) { return Error(Reason::kBadSample, "two words"); }),
+class RunIsolatedTest : public ::testing::Test {
+ protected:
+  absl::Status Run(absl::FunctionRef<absl::Status()> work, auto&... kept) {
+    return RunIsolated(meter_, spill_, work, kept...);
+  }
+
+  Sandbox sandbox_;
+  Spill spill_{sandbox_ / "spill"};
+  RunMeter meter_;
+};
+
+TEST_F(RunIsolatedTest, CarriesBackWhatIsKeptAndNothingElse) {
+  const PayloadPtr earlier = Must(spill_.Copy(*MemoryPayload("the parent's")));
+  std::vector<int> numbers;
+  PayloadPtr stored;
+  int lost = 0;
+  const auto work = [&]() -> absl::Status {
+    numbers = {1, 2};
+    lost = 1;
+    ABSL_ASSIGN_OR_RETURN(stored, spill_.Copy(*MemoryPayload("the child's")));
+    return absl::OkStatus();
+  };
+  Must(Run(work, numbers, stored));
+  const PayloadPtr later = Must(spill_.Lend(*MemoryPayload("one more of the parent's")));
+  EXPECT_THAT(numbers, ::testing::ElementsAre(1, 2));
+  EXPECT_EQ(lost, 0);
+  EXPECT_EQ(Must(stored->ReadAll()), "the child's");
+  EXPECT_EQ(Must(earlier->ReadAll()), "the parent's");
+  EXPECT_EQ(Must(later->ReadAll()), "one more of the parent's");
+}
+
+TEST_F(RunIsolatedTest, TellsACrashFromASignalThatWasSent) {
+  const auto ending_by = [&](int signal) {
+    return Run([&] {
+      std::raise(signal);
+      return absl::OkStatus();
+    });
+  };
+  EXPECT_THAT(ending_by(SIGABRT), Fails(Reason::kCannotConvert, "crashes ONNX Runtime"));
+  EXPECT_THAT(ending_by(SIGTERM), Fails(Reason::kCancelled, "signal 15"));
+  EXPECT_THAT(ending_by(SIGKILL), Fails(Reason::kLimitExceeded, "memory"));
+  EXPECT_THAT(Run([] { return Error(Reason::kBadSample, "two words"); }),
               Fails(Reason::kBadSample, "two words"));
 }
 

@@ -59,6 +59,15 @@ TEST_F(VerifierTest, AMaskedScoreHidesNoError) {
   EXPECT_THAT(CompareText(masking("Neg", "-1e9"), masking("Neg", "-65504")), Passes());
 }
 
+TEST_F(VerifierTest, AnInputIsNoMaskByAPartOfItsName) {
+  const auto model = [](std::string_view name, std::string_view op) {
+    return absl::StrCat("g (float[8] ", name, ") => (float[8] y) { y = ", op, "(", name, ") }");
+  };
+  EXPECT_THAT(CompareText(model("masked_image", "Identity"), model("masked_image", "Abs")),
+              HasVerdict(v1::VERDICT_DIFFERS, ""));
+  EXPECT_THAT(CompareText(model("image_mask", "Identity"), model("image_mask", "Abs")), Passes());
+}
+
 TEST_F(VerifierTest, TriesEachSettingOfTheSwitches) {
   const auto choosing = [](std::string_view op) {
     return absl::StrCat("g (float[8] x, bool a, bool b) => (float[8] y) { other = ", op,
@@ -103,6 +112,16 @@ TEST_F(VerifierTest, FindsAnOverflowThatTheCpuHides) {
   Must(Convert(model, {"to_float16"}));
   EXPECT_EQ(Must(Compare(model, LoadModel(output()))).outputs(0).verdict(), v1::VERDICT_PASSED);
   EXPECT_THAT(Must(ConvertVerified("to_float16(calibrate)", model)).verification(), Passes());
+}
+
+TEST_F(VerifierTest, AdviceOnAnOverflowIsAboutToFloat16WhateverElseRanTheModel) {
+  onnx::ModelProto model = ParseModel(R"(<ir_version: 10, opset_import: ["" : 21]>
+    g (float[1,32] x) => (float[1,32] y) <float k = {1000}> {
+      h = MatMul(x, w)  a = Mul(h, k)  b = Mul(a, k)  c = Div(b, k)  y = Div(c, k) })");
+  *model.mutable_graph()->add_initializer() = NoiseTensor("w", {32, 32});
+  AddNoise(4, {1, 32});
+  EXPECT_THAT(ConvertVerified("quantize_weights(method=gptq), to_float16", model),
+              Fails(Reason::kOutputsDiffer, "Use to_float16(calibrate=true)"));
 }
 
 TEST_F(VerifierTest, AMaskThatOverflowsDoesNoHarm) {
@@ -212,9 +231,13 @@ TEST_F(VerifierTest, AMaskThatAConvolutionMakesMayErrAsMuchAsFeatures) {
                                    is_lossy ? "b = DequantizeLinear(q, step)" : "",
                                    " s = Add(x, b)  t = ", layer, "(s, w)  y = Sigmoid(t) }"));
   };
-  EXPECT_THAT(Must(Compare(model("Conv", false), model("Conv", true))), Passes());
-  EXPECT_THAT(Must(Compare(model("Mul", false), model("Mul", true))),
-              HasVerdict(v1::VERDICT_DIFFERS, "`max_rms_error`"));
+  const v1::Verification mask = Must(Compare(model("Conv", false), model("Conv", true)));
+  EXPECT_THAT(mask, Passes());
+  EXPECT_EQ(mask.tolerance().max_rms_error(), 0.7);
+  EXPECT_EQ(mask.outputs(0).tolerance().max_rms_error(), 0.7);
+  const v1::Verification other = Must(Compare(model("Mul", false), model("Mul", true)));
+  EXPECT_EQ(other.outputs(0).exceeded_limit(), "max_rms_error");
+  EXPECT_EQ(other.tolerance().max_rms_error(), 0.4);
 }
 
 TEST_F(VerifierTest, GivesTheFiguresOfScores) {
@@ -255,16 +278,29 @@ TEST_F(VerifierTest, LabelsCountOverAllSamples) {
   EXPECT_THAT(Must(Compare(above("6.5"), above("7.5"))), Passes());
 }
 
-TEST_F(VerifierTest, CachesAreShownAndDecideOnlyIfTheyAreNamed) {
+TEST_F(VerifierTest, AnOutputThatNoInputTakesBackDecidesWhateverItsName) {
+  for (const char* name : {"object_present", "cache_hit", "present_key"}) {
+    const auto model = [&](std::string_view op) {
+      return absl::StrCat("g (float[8] x) => (float[8] ", name, ", float[8] y) { ", name, " = ", op,
+                          "(x)  y = Tanh(x) }");
+    };
+    EXPECT_THAT(CompareText(model("Neg"), model("Abs")), HasVerdict(v1::VERDICT_DIFFERS, name));
+  }
+}
+
+TEST_F(VerifierTest, ACacheThatAnInputTakesBackIsShownAndDecidesOnlyIfItIsNamed) {
   const auto decoder = [](std::string_view op) {
-    return ParseModel(
-        absl::StrCat("g (float[8] x) => (float[8] present_key, float[8] y) { present_key = ", op,
-                     "(x)  y = Tanh(x) }"));
+    return ParseModel(absl::StrCat(
+        "g (float[8] x, float[8] past_key) => (float[8] present_key, float[8] y) { present_key = ",
+        op, "(x)  y = Add(x, past_key) }"));
   };
   const v1::Verification found = Must(Compare(decoder("Neg"), decoder("Abs")));
   EXPECT_THAT(found, Passes());
   EXPECT_EQ(found.outputs(0).name(), "y");
   EXPECT_EQ(found.outputs(1).verdict(), v1::VERDICT_DIFFERS);
+  EXPECT_EQ(found.outputs(1).role(), v1::ROLE_CACHE);
+  EXPECT_EQ(found.outputs(1).fed_to(), "past_key");
+  EXPECT_EQ(found.input_roles().at("past_key"), v1::ROLE_CACHE);
   EXPECT_THAT(found.warnings(), ElementsAre(HasSubstr("does not decide")));
   more_.mutable_start()->mutable_verify()->add_outputs("pres*");
   EXPECT_THAT(Must(Compare(decoder("Neg"), decoder("Abs"))),
@@ -284,7 +320,8 @@ TEST_F(VerifierTest, ALosslessChainMayErrAsMuchAsTheOriginalDoesUnderOtherRoundi
   const std::string original = phase("t = Mul(x, a)  p = Mul(t, b)");
   const v1::Verification folded = CompareText(original, phase("p = Mul(x, ab)"));
   EXPECT_THAT(folded, Passes());
-  EXPECT_GT(folded.outputs(0).max_rel_error(), folded.tolerance().max_error());
+  EXPECT_GT(folded.outputs(0).max_rel_error(), 1e-4);
+  EXPECT_GT(folded.tolerance().max_error(), folded.outputs(0).max_rel_error());
   EXPECT_THAT(CompareText(original, phase("p = Mul(x, off)")), HasVerdict(v1::VERDICT_DIFFERS, ""));
 }
 

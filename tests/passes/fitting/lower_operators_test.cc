@@ -142,6 +142,18 @@ TEST(LowerOperators, AListOfOperatorsIsAGate) {
                     Fails(Reason::kCannotConvert, "HardSwish \"h\": it takes")));
 }
 
+TEST(LowerOperators, AnAttributeThatARuleDoesNotKnowStopsIt) {
+  const auto lowering = [](std::string_view more) {
+    return RunPass("lower_operators(allow=standard)",
+                   WithRuntimeDomain(absl::StrCat(
+                       "g (float[4] x) => (float[4] y) { y = com.microsoft.QuickGelu <alpha = 1.5",
+                       more, "> (x) }")),
+                   kReordered);
+  };
+  EXPECT_THAT(lowering(""), Counts("nodes_lowered", 1));
+  EXPECT_THAT(lowering(", beta = 2.0").status, Fails(Reason::kCannotConvert, "it sets \"beta\""));
+}
+
 TEST(LowerOperators, RefusesBadOptions) {
   EXPECT_THAT(RunPass("lower_operators(op=Sofmax)", kSoftmax),
               Fails(Reason::kBadOption, "nearest are \"Softmax\""));

@@ -91,5 +91,44 @@ TEST_F(QuantizeDynamic, LeavesTheFewestLayersInFloatThatMeetALimit) {
               Fails(Reason::kCannotConvert, "with 2 of 3 layers in float"));
 }
 
+// The output is what is left of a row beside its first value, which takes up the row's whole grid.
+onnx::ModelProto WithATableThatRoundsBadly(std::string_view last) {
+  onnx::ModelProto model = WithWeights(absl::StrCat(R"(g (int64[n] ids) => (float[n,64] y) {
+      rows = Gather(table, ids)  rest = Mul(rows, mask)  y = )",
+                                                    last, "}"),
+                                       {{"table", {16, 64}}, {"mask", {64}}, {"w", {64, 64}}});
+  for (size_t row = 0; row < 16; ++row) Scale(model, "table", 64 * row, 1, 1e5F);
+  Scale(model, "mask", 0, 1, 0);
+  return model;
+}
+
+TEST_F(QuantizeDynamic, ALimitHoldsForTablesToo) {
+  for (int64_t i = 0; i < 4; ++i) {
+    AddSample(absl::StrCat(i, "/ids.npy"), Npy("<i8", "2,", BytesOf(std::vector{i, i + 4})));
+  }
+  const std::string_view chain = "quantize_dynamic(min_cosine=0.999)";
+  EXPECT_THAT(Convert(WithATableThatRoundsBadly("Neg(rest)"), {.chain = chain, .more = more_}),
+              Fails(Reason::kCannotConvert, "1 table in 8 bits"));
+  EXPECT_LT(Quantize(chain, WithATableThatRoundsBadly("MatMul(rest, w)")), 0.03);
+  EXPECT_EQ(counter("layers_quantized"), 1);
+  EXPECT_EQ(counter("tables_quantized"), 0);
+}
+
+TEST_F(QuantizeDynamic, CombinesWithQuantizeStaticInEitherOrder) {
+  AddNoise(4, {5, 8, 24});
+  const onnx::ModelProto model =
+      WithWeights(R"(g (float[5,8,24] x) => (float[5,1,8,16] y) {
+      [filter] c = Conv <pads = [1,1]> (x, u)  a = Relu(c)  y = LSTM <hidden_size = 16> (a, w, r) })",
+                  {{"u", {8, 8, 3}}, {"w", {1, 64, 24}}, {"r", {1, 64, 16}}});
+  for (const char* chain :
+       {"quantize_static, quantize_dynamic", "quantize_dynamic, quantize_static"}) {
+    EXPECT_LT(Quantize(chain, model), 0.15) << chain;
+    EXPECT_THAT(fused(), Pair(2, 2)) << chain;
+    EXPECT_EQ(counter("layers_kept"), 0) << chain;
+  }
+  EXPECT_THAT(ConvertVerified("quantize_dynamic, quantize_dynamic", model),
+              Fails(Reason::kCannotConvert, "quantized already"));
+}
+
 }  // namespace
 }  // namespace onnxmill

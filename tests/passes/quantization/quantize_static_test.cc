@@ -185,6 +185,24 @@ TEST_F(Int8Test, StaticSmoothingSavesALayerThatWouldStayFloat) {
   EXPECT_EQ(counter("layers_smoothed"), 1);
 }
 
+TEST_F(Int8Test, StaticLeavesTheLayerInFloatThatCostsTheAgreement) {
+  AddNoise(8, {200, 64});
+  // Too mild an outlier for the layer to stay float anyway.
+  onnx::ModelProto model = WithAnOutlier();
+  Scale(model, "gain", 0, 1, 0.15F);
+  Scale(model, "v", 0, 64, 1 / 0.15F);
+  limits().set_min_agreement(0.5);
+  Quantize("quantize_static", model);
+  EXPECT_EQ(counter("layers_quantized"), 3);
+  EXPECT_LT(report_.verification().optimized_outputs(0).agreement(), 0.9);
+
+  Quantize("quantize_static(min_agreement=0.92)", model);
+  EXPECT_GT(report_.verification().optimized_outputs(0).agreement(), 0.92);
+  EXPECT_THAT(fused(), Pair(2, 2));
+  EXPECT_EQ(counter("kept_for_the_limit"), 1);
+  EXPECT_THAT(WhyKept("second"), HasSubstr("past the limit"));
+}
+
 TEST_F(Int8Test, StaticTakesSubgraphsFunctionsAndConstantsOfRandomGraphs) {
   for (int i = 0; i < 4; ++i) {
     AddSample(absl::StrCat(i, "/input_0.pb"), NoiseTensor("x", {8 + i, 16}, i).SerializeAsString());

@@ -1,0 +1,59 @@
+// The inputs that a job runs a model on: the user's own, read one set at a time, or made-up ones.
+
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "engine/runtime/runner.h"
+#include "engine/samples/made_up_inputs.h"
+#include "engine/samples/sample_files.h"
+
+namespace onnxmill {
+
+class Samples {
+ public:
+  // Reads each of the user's sets once, so that a bad one is refused before any is run.
+  static absl::StatusOr<Samples> OfFiles(std::vector<ModelInput> inputs,
+                                         const TrialSettings& settings, Spill& spill);
+  explicit Samples(MadeUpInputs made_up);
+
+  size_t size() const { return bytes_.size(); }
+  bool are_made_up() const { return !reader_; }
+  std::string name(size_t index) const;
+  absl::StatusOr<Feeds> Read(size_t index) const;
+
+  // Every `step`th one, from `first` up to `end`.
+  Samples Some(size_t first, size_t step, size_t end = SIZE_MAX) const;
+
+  // These are valid for as long as this object stays where it is.
+  Selection Select(std::vector<size_t> indices) const;
+  Selection Range(size_t begin, size_t end) const;
+  Selection All() const { return Range(0, size()); }
+
+  // The sizes of dynamic dimensions in made-up inputs.
+  const std::map<std::string, int64_t>& dims() const { return made_up_.dims; }
+  // What was filled in, and what is not used.
+  const std::vector<std::string>& warnings() const { return warnings_; }
+
+ private:
+  Samples() = default;
+
+  std::optional<SampleReader> reader_;
+  std::vector<std::span<const ModelFile>> sets_;
+  MadeUpInputs made_up_;
+  std::vector<uint64_t> bytes_;
+  std::vector<std::string> warnings_;
+};
+
+// Calls `run` with the user's samples. Without any, it makes inputs up, and tries other sizes for
+// as long as `run` fails with CANNOT_CONVERT. Returns the samples that worked.
+absl::StatusOr<Samples> RunOnSamples(std::vector<ModelInput> inputs, const TrialSettings& settings,
+                                     Spill& spill,
+                                     absl::FunctionRef<absl::Status(const Samples&)> run);
+
+}  // namespace onnxmill

@@ -1,0 +1,93 @@
+#include "passes/quantization/quantizer.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "passes/quantization/dynamic_forms.h"
+#include "passes/quantization/guided_weights.h"
+#include "passes/quantization/static_forms.h"
+#include "passes/versions/versions.h"
+
+namespace onnxmill {
+namespace {
+
+PlannedWeight InClone(PlannedWeight weight, const CloneMap& clone) {
+  weight.value = clone[weight.value];
+  for (Layer& layer : weight.layers) layer.node = clone[layer.node];
+  for (Node*& relay : weight.relays) relay = clone[relay];
+  std::erase_if(weight.relays, [](const Node* it) { return it->is_removed(); });
+  return weight;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<SharedWeight>> Quantizer::Round(const Plan& plan) {
+  std::vector<SharedWeight> weights = StoredWeightsOf(weights_, plan);
+  std::map<Form::Method, std::vector<SharedWeight>> new_ones;
+  for (const SharedWeight& it : weights) {
+    if (!matrices_.contains(it.key())) new_ones[it.method()].push_back(it);
+  }
+  for (const auto& [method, some] : new_ones) {
+    std::vector<QuantizeJob> jobs(some.size());
+    std::ranges::transform(some, jobs.begin(), &SharedWeight::job);
+    ABSL_ASSIGN_OR_RETURN(
+        auto matrices,
+        method == Form::Method::kNearest
+            ? QuantizeMatrices(std::move(jobs), context_.spill(), context_.execution())
+            : RoundOnSamples(model_, some, *samples_, method == Form::Method::kGptq, context_));
+    for (size_t i = 0; i < some.size(); ++i) matrices_[some[i].key()] = std::move(matrices[i]);
+  }
+  for (SharedWeight& weight : weights) weight.matrix = matrices_.at(weight.key());
+  return weights;
+}
+
+absl::StatusOr<QuantizedModel> Quantizer::Apply(const Plan& plan) {
+  QuantizedModel result;
+  ABSL_ASSIGN_OR_RETURN(result.weights, Round(plan));
+  ABSL_RETURN_IF_ERROR(Write(plan, result, context_));
+  return result;
+}
+
+absl::StatusOr<Model> Quantizer::Try(const Plan& plan,
+                                     std::optional<std::vector<SharedWeight>> weights) {
+  QuantizedModel result;
+  ABSL_ASSIGN_OR_RETURN(result.weights, weights ? *std::move(weights) : Round(plan));
+  PassContext unreported = context_.Aside();
+  ABSL_RETURN_IF_ERROR(Write(plan, result, unreported));
+  ABSL_RETURN_IF_ERROR(unreported.reader().status());
+  return std::move(result.model);
+}
+
+absl::Status Quantizer::Write(const Plan& plan, QuantizedModel& result,
+                              EditContext& context) const {
+  CloneMap clone;
+  Model& copy = result.model = model_.Clone(&clone);
+  std::vector<const IntegerLayer*> for_runtime;
+  std::vector<const IntegerLayer*> for_tensorrt;
+  std::vector<const IntegerLayer*> dynamic;
+  for (const IntegerLayer& layer : calibration_.layers) {
+    const Form* form = plan.FormOf(layer);
+    if (form == nullptr || form->input == Form::Input::kFloat) continue;
+    result.layers.push_back(&layer);
+    auto& pairs = form->format == Form::Format::kTensorRt ? for_tensorrt : for_runtime;
+    (form->input == Form::Input::kDynamic ? dynamic : pairs).push_back(&layer);
+  }
+  Int8Writer writer(copy, clone, context.reader());
+  if (!for_runtime.empty())
+    result.operators = WriteForOnnxRuntime(model_, calibration_, for_runtime, plan.kept, writer);
+  WriteForTensorRt(calibration_, for_tensorrt, writer);
+  ABSL_RETURN_IF_ERROR(WriteDynamic(dynamic, writer, context.spill()));
+  writer.Finish();
+
+  for (const SharedWeight& weight : result.weights) {
+    if (!weight.matrix) continue;
+    const bool is_int4 = weight.job().bits == 4 && weight.job().layout == CodeLayout::kPlain;
+    RaiseIrVersion(copy, is_int4 ? InfoOf(DataType::kInt4).ir_version : 4, context);
+    for (const PlannedWeight& holder : weight.holders) {
+      StoreQuantized(InClone(holder, clone), *weight.matrix, writer.analysis());
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace onnxmill
