@@ -6,10 +6,10 @@ namespace onnxmill::client {
 namespace {
 
 // `request` is a Conversion or an Examination.
-Job JobOf(const auto& request, v1::Task task, std::filesystem::path input,
-          std::filesystem::path target) {
-  Job job = {.input = std::move(input),
-             .target = std::move(target),
+Job JobOf(const auto& request, v1::Task task, const std::filesystem::path& input,
+          const std::filesystem::path& target) {
+  Job job = {.input = input,
+             .target = target,
              .samples = request.samples,
              .on_progress = request.on_progress,
              .stop = request.stop,

@@ -75,9 +75,7 @@ absl::Status Draft::RunStep(const Step& step) {
   if (!step.pass->judges_input) ABSL_RETURN_IF_ERROR(Repair());
   job_->Enter(v1::STAGE_PASS, step.pass->name);
   const Clock::time_point start = Clock::now();
-  TrialSettings trials = job_->trials;
-  trials.renamed = state_.lineage.renamed;
-  trials.images = state_.lineage.changes.images;
+  const TrialSettings trials = TrialsInTheChain(job_->trials, model_, state_.lineage);
   const Bounds bounds = {job_->limits.max_nodes(), state_.filters};
   ABSL_ASSIGN_OR_RETURN(const PassOutcome outcome,
                         step.Run(model_, job_->execution, job_->spill, trials, bounds));

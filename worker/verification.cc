@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/text.h"
 #include "engine/io/reader.h"
 #include "engine/verify/rounding.h"
 #include "worker/limits.h"
@@ -34,6 +35,22 @@ void AccountFor(const Step& step, const PassOutcome& outcome, Lineage& lineage) 
   for (const auto& [name, axis] : outcome.interface.batch_axes) {
     lineage.changes.batch_axes[original(name)] = axis;
   }
+}
+
+TrialSettings TrialsInTheChain(TrialSettings trials, const Model& model, const Lineage& lineage) {
+  trials.renamed = lineage.renamed;
+  trials.images = lineage.changes.images;
+  trials.is_for_an_accelerator = lineage.origin.is_for_an_accelerator;
+  const auto names_an_output = [&](const std::string& pattern) {
+    return std::ranges::any_of(model.graph().outputs(), [&](const Value* output) {
+      const auto first = lineage.renamed.find(output->name());
+      return MatchesPattern(pattern, output->name()) ||
+             (first != lineage.renamed.end() && MatchesPattern(pattern, first->second));
+    });
+  };
+  // A pattern may be for an output that a later pass makes. Until then, the default ones decide.
+  if (!std::ranges::all_of(trials.outputs, names_an_output)) trials.outputs.clear();
+  return trials;
 }
 
 absl::StatusOr<std::vector<v1::Verification>> VerifyFiles(std::span<const WrittenModel> written,

@@ -15,6 +15,9 @@ namespace onnxmill {
 // Takes what a step did into the lineage of its chain's result.
 void AccountFor(const Step& step, const PassOutcome& outcome, Lineage& lineage);
 
+// The job's settings, for a pass that runs `model` as the passes before it have left it.
+TrialSettings TrialsInTheChain(TrialSettings trials, const Model& model, const Lineage& lineage);
+
 struct WrittenModel {
   std::vector<ModelFile> files;
   Lineage lineage;

@@ -47,6 +47,8 @@ struct TrialSettings {
   std::map<std::string, ImageForm> images;
   // The outputs that decide, in which * stands for any text. Without any, their roles tell.
   std::vector<std::string> outputs;
+  // Whether an earlier pass has made the model for an accelerator: see PassOutcome.
+  bool is_for_an_accelerator = false;
   // The sizes of dynamic dimensions in made-up inputs.
   std::vector<std::pair<std::string, int64_t>> dims;
   uint64_t seed = 0;

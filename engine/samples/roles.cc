@@ -64,7 +64,9 @@ bool NameACache(const Words& words) {
     return true;
   }
   return std::ranges::any_of(std::string_view("0123456789"), [&](char digit) {
-    return words.HaveOneThatBegins(std::string("past ") + digit);
+    // Without a layer's number, "past_values" is the history of a time series.
+    return words.HaveOneThatBegins(std::string("past ") + digit) ||
+           words.HaveOneThatBegins(std::string("past values ") + digit);
   });
 }
 
@@ -131,8 +133,9 @@ v1::Role RoleOf(const ModelInput& input) {
   if (words.Have({"hidden state", "hidden states"})) return v1::ROLE_FEATURES;
   if (IsInteger(input.type)) {
     if (words.Have({"position", "positions"})) return v1::ROLE_POSITIONS;
-    if (words.Are("sr") || words.Have({"sample rate", "sampling rate"}))
+    if (words.Are("sr") || words.Have({"sample rate", "sampling rate"})) {
       return v1::ROLE_SAMPLE_RATE;
+    }
     if (words.Have({"length", "lengths", "len", "lens"})) return v1::ROLE_LENGTHS;
     if (input.table_rows || words.Have({"ids", "token", "tokens"})) return v1::ROLE_TOKENS;
   }

@@ -48,8 +48,9 @@ Selection Repeated(Selection selection, size_t least) {
 
 OwnFigures ByName(const Pairing& pairing, const Tallies& tallies) {
   OwnFigures figures;
-  for (size_t i = 0; i < tallies.size(); ++i)
+  for (size_t i = 0; i < tallies.size(); ++i) {
     figures[pairing.outputs[i].name] = tallies[i].Figures();
+  }
   return figures;
 }
 
@@ -162,8 +163,9 @@ absl::Status Referee::TryOptimizer(bool is_timed) {
 
 absl::StatusOr<std::vector<Score>> Referee::Run(std::span<const Candidate> candidates,
                                                 RunKinds kinds) {
-  if (kinds.optimized && !optimizer_takes_original_)
+  if (kinds.optimized && !optimizer_takes_original_) {
     ABSL_RETURN_IF_ERROR(TryOptimizer(kinds.timed));
+  }
   kinds.optimized = kinds.optimized && *optimizer_takes_original_;
   std::vector<Score> scores;
   for (const Candidate& candidate : candidates) {

@@ -1,5 +1,5 @@
 // The one place that runs a model against its original. Verification and the passes' searches both
-// ask it, so they cannot disagree.
+// ask it, so a limit means the same to both.
 
 #pragma once
 

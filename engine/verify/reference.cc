@@ -56,8 +56,9 @@ std::vector<std::vector<Tensor>> Reference::OutputsOf(std::span<const size_t> ba
   std::vector<std::vector<Tensor>> rows;
   for (const size_t sample : batch) {
     std::vector<Tensor>& row = rows.emplace_back();
-    for (const auto& [header, payload] : outputs_.at({sample, name}))
+    for (const auto& [header, payload] : outputs_.at({sample, name})) {
       row.emplace_back(header, payload);
+    }
   }
   return rows;
 }

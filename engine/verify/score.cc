@@ -27,8 +27,9 @@ const v1::OutputComparison& FiguresOf(const OwnFigures& run, const PairedOutput&
 Criteria AllowingForTheRun(Criteria lossless, Rounding own, const v1::OutputComparison& wobble) {
   lossless.given.Clear();
   lossless.rounding = own;
-  if (own == Rounding::kNone)
+  if (own == Rounding::kNone) {
     lossless.given.set_max_rms_error(std::max(1e-3, 4 * wobble.rms_error()));
+  }
   return lossless;
 }
 
@@ -80,8 +81,9 @@ void AddOverflows(const Score& score, v1::Verification& verification) {
   for (const bool is_past_masks : {true, false}) {
     for (size_t i = 0; i < score.overflows.size() && verification.overflows_size() < kMaxOverflows;
          ++i) {
-      if (score.overflows[i].peak == 0 || score.overflows[i].went_past_masks != is_past_masks)
+      if (score.overflows[i].peak == 0 || score.overflows[i].went_past_masks != is_past_masks) {
         continue;
+      }
       v1::Overflow& overflow = *verification.add_overflows();
       overflow.set_node(score.halves[i].description);
       overflow.set_peak(score.overflows[i].peak);

@@ -27,15 +27,18 @@ absl::Status SettleWhichAreScores(const Criteria& criteria, Score& score) {
   const std::array runs = {&score.plain.outputs, &score.emulated.outputs, &score.optimized.outputs};
   const auto* made = std::ranges::find_if_not(runs, [](const Tallies* it) { return it->empty(); });
   if (!criteria.names_a_score_limit() || made == runs.end()) return absl::OkStatus();
+  const bool labels_will_do =
+      !criteria.given.has_max_kl() && !criteria.given.has_min_confident_agreement();
   bool could_be = false;
   bool looks_like = false;
   for (size_t i = 0; const OutputTally& tally : **made) {
     if (!score.pairing.outputs[i++].decides) continue;
     const v1::OutputComparison figures = tally.Figures();
-    could_be |= figures.has_agreement() || figures.verdict() == v1::VERDICT_DIFFERS ||
-                figures.new_non_finite() > 0;
-    looks_like |=
-        figures.has_agreement() && (tally.kind() > ScoreKind::kAsked || !figures.has_kl());
+    // Labels have an agreement too, but no KL divergence and no confidence.
+    const bool has_figures = figures.has_kl() || (figures.has_agreement() && labels_will_do);
+    could_be |=
+        has_figures || figures.verdict() == v1::VERDICT_DIFFERS || figures.new_non_finite() > 0;
+    looks_like |= has_figures && (tally.kind() > ScoreKind::kAsked || !figures.has_kl());
   }
   for (Tallies* run : runs) {
     for (OutputTally& tally : *run) {
@@ -45,7 +48,8 @@ absl::Status SettleWhichAreScores(const Criteria& criteria, Score& score) {
   if (could_be) return absl::OkStatus();
   return Error(Reason::kBadUsage,
                "an agreement or a KL divergence is for scores of two or more classes, and no "
-               "deciding output has any.\nLimit the cosine similarity instead.");
+               "deciding output has any.\nLimit the cosine similarity of floats, or the mismatch "
+               "of labels.");
 }
 
 }  // namespace onnxmill

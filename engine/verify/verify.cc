@@ -43,8 +43,9 @@ std::vector<std::string> OutputsLostBy(const Model& converted, const Model& orig
 void DescribeInputs(const Pairing& pairing, v1::Verification& facts) {
   if (pairing.rows > 1) facts.set_samples_in_a_batch(pairing.rows);
   for (const ModelInput& input : pairing.original_inputs) {
-    if (input.role == v1::ROLE_UNSPECIFIED || facts.input_roles().size() == kMostInputRoles)
+    if (input.role == v1::ROLE_UNSPECIFIED || facts.input_roles().size() == kMostInputRoles) {
       continue;
+    }
     (*facts.mutable_input_roles())[Shorten(Printable(input.name), 200)] = input.role;
   }
 }
@@ -90,8 +91,9 @@ absl::StatusOr<std::vector<v1::Verification>> Verify(const Model& original,
       continue;
     }
     ABSL_RETURN_IF_ERROR(pairing.status());
-    if (!lineage.origin.is_chain && trials.outputs.empty())
+    if (!lineage.origin.is_chain && trials.outputs.empty()) {
       pairing->lost_outputs = OutputsLostBy(model, original);
+    }
     std::vector<std::string> demands = DemandsOn(cut, *pairing);
     const auto fitting = std::ranges::find_if(groups, [&](const Group& it) {
       return it.demands == demands &&

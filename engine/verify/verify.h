@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "engine/ir/model.h"
 #include "engine/runtime/settings.h"
 #include "engine/verify/tolerance.h"
 #include "onnxmill/v1/verification.pb.h"

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "engine/rewrite/runtime_traps.h"
 #include "passes/precision/split_samples.h"
@@ -15,26 +17,31 @@ namespace {
 struct LimitOption {
   std::string_view key;
   void (v1::Tolerance::*set)(double);
+  bool (v1::OutputComparison::*has_figure)() const;  // Null for what only excuses an output.
   std::string_view summary;
 
   bool is_share() const { return key.starts_with("min_"); }
 };
 
 constexpr auto kLimitOptions = std::to_array<LimitOption>({
-    {"min_cosine", &v1::Tolerance::set_min_cosine,
+    {"min_cosine", &v1::Tolerance::set_min_cosine, &v1::OutputComparison::has_cosine,
      "An accuracy limit: the least cosine similarity of an output. The pass rounds less until "
      "its limits hold on every other sample, and calibrates on the rest."},
-    {"min_agreement", &v1::Tolerance::set_min_agreement,
+    {"min_agreement", &v1::Tolerance::set_min_agreement, &v1::OutputComparison::has_agreement,
      "A limit on the share of positions that keep their top class."},
     {"min_confident_agreement", &v1::Tolerance::set_min_confident_agreement,
+     &v1::OutputComparison::has_confident_agreement,
      "A limit on that share where the original is confident."},
-    {"max_kl", &v1::Tolerance::set_max_kl, "A limit on the KL divergence of scores."},
-    {"max_rms_error", &v1::Tolerance::set_max_rms_error, "A limit on the relative RMS error."},
-    {"max_error", &v1::Tolerance::set_max_error, "A limit on the largest relative error."},
-    {"max_mismatch", &v1::Tolerance::set_max_mismatch,
+    {"max_kl", &v1::Tolerance::set_max_kl, &v1::OutputComparison::has_kl,
+     "A limit on the KL divergence of scores."},
+    {"max_rms_error", &v1::Tolerance::set_max_rms_error, &v1::OutputComparison::has_cosine,
+     "A limit on the relative RMS error."},
+    {"max_error", &v1::Tolerance::set_max_error, &v1::OutputComparison::has_cosine,
+     "A limit on the largest relative error."},
+    {"max_mismatch", &v1::Tolerance::set_max_mismatch, &v1::OutputComparison::has_mismatch,
      "A limit on the share of integers, booleans or strings that differ."},
-    {"abs_error", &v1::Tolerance::set_abs_error,
-     "An output whose largest error is no more than this meets every limit."},
+    {"abs_error", &v1::Tolerance::set_abs_error, nullptr,
+     "Beside a limit: an output whose largest error is no more than this is excused."},
 });
 
 absl::Status CheckLimits(const PassOptions& options) {
@@ -47,7 +54,10 @@ absl::Status CheckLimits(const PassOptions& options) {
         limit.is_share() ? " is a share above 0 and up to 1, such as 0.98" : " is 0 or more",
         ", not ", options.String(limit.key), ".");
   }
-  return absl::OkStatus();
+  if (!options.Has("abs_error") || HasLimit(options)) return absl::OkStatus();
+  return Error(Reason::kBadOption,
+               "abs_error limits nothing: it excuses an output from the limits.\nAdd one, such as "
+               "max_error.");
 }
 
 // The job does the same to its result, after the last pass.
@@ -67,6 +77,30 @@ std::string FaultIn(const v1::Verification& verification) {
   return fault;
 }
 
+bool AnyDeciding(const v1::Verification& verification,
+                 absl::FunctionRef<bool(const v1::OutputComparison&)> test) {
+  const auto counts = [&](const v1::OutputComparison& it) { return it.decides() && test(it); };
+  return std::ranges::any_of(verification.outputs(), counts) ||
+         std::ranges::any_of(verification.emulated_outputs(), counts) ||
+         std::ranges::any_of(verification.optimized_outputs(), counts);
+}
+
+// A candidate must not pass only because no output has the figures that the user has limited.
+absl::Status CheckALimitApplies(const v1::Verification& verification, const PassOptions& options) {
+  std::vector<std::string_view> fitting;
+  for (const LimitOption& limit : kLimitOptions) {
+    if (limit.has_figure == nullptr || !AnyDeciding(verification, std::mem_fn(limit.has_figure))) {
+      continue;
+    }
+    if (options.Has(limit.key)) return absl::OkStatus();
+    fitting.push_back(limit.key);
+  }
+  return Error(
+      Reason::kBadOption,
+      "on these samples, no deciding output has a figure that the limit is for.\nUse one of ",
+      absl::StrJoin(fitting, ", "), ".");
+}
+
 }  // namespace
 
 std::vector<OptionDescriptor> WithLimitOptions(std::vector<OptionDescriptor> options,
@@ -82,7 +116,9 @@ std::vector<OptionDescriptor> WithLimitOptions(std::vector<OptionDescriptor> opt
 }
 
 bool HasLimit(const PassOptions& options) {
-  return std::ranges::any_of(kLimitOptions, [&](const auto& it) { return options.Has(it.key); });
+  return std::ranges::any_of(kLimitOptions, [&](const auto& it) {
+    return it.has_figure != nullptr && options.Has(it.key);
+  });
 }
 
 AccuracyLimit::AccuracyLimit(Model original, size_t samples, Rounding rounding,
@@ -90,7 +126,8 @@ AccuracyLimit::AccuracyLimit(Model original, size_t samples, Rounding rounding,
     : context_(context),
       referee_(std::move(original), context.UseTrials(), context.spill()),
       criteria_{.rounding = rounding,
-                .origin = {.is_for_an_accelerator = context.outcome().is_for_an_accelerator}},
+                .origin = {.is_for_an_accelerator = context.outcome().is_for_an_accelerator ||
+                                                    context.UseTrials().is_for_an_accelerator}},
       samples_(samples) {
   for (const LimitOption& limit : kLimitOptions) {
     if (!context.options().Has(limit.key)) continue;
@@ -119,11 +156,16 @@ absl::StatusOr<bool> AccuracyLimit::IsMetBy(absl::StatusOr<Model> candidate) {
   ABSL_RETURN_IF_ERROR(CheckCanTell(score));
   const v1::Verification verification = Judge(score, criteria_);
   fault_ = FaultIn(verification);
-  if (verification.verdict() != v1::VERDICT_NOT_VERIFIED) {
-    return verification.verdict() == v1::VERDICT_PASSED;
+  if (verification.verdict() == v1::VERDICT_DIFFERS) return false;
+  if (verification.verdict() == v1::VERDICT_PASSED) {
+    ABSL_RETURN_IF_ERROR(CheckALimitApplies(verification, context_.options()));
+    return true;
   }
+  const bool is_about_an_output = AnyDeciding(
+      verification, [](const auto& it) { return it.verdict() == v1::VERDICT_NOT_VERIFIED; });
   return Error(Reason::kCannotConvert, "the limit cannot be judged: ", fault_,
-               "\nName the outputs that it is for with `outputs`, or leave the limit out.");
+               is_about_an_output ? "\nAdd `verify`, and name the other outputs with `outputs`."
+                                  : "\nLeave the limit out.");
 }
 
 // One changed position should not be past the limit.
@@ -133,8 +175,9 @@ absl::Status AccuracyLimit::CheckCanTell(const Score& score) const {
   const Tallies& run =
       score.optimized.outputs.empty() ? score.truest_run() : score.optimized.outputs;
   for (const OutputTally& tally : run) {
-    if (!tally.Figures().has_agreement() || static_cast<double>(tally.positions()) >= needed)
+    if (!tally.Figures().has_agreement() || static_cast<double>(tally.positions()) >= needed) {
       continue;
+    }
     return Error(Reason::kBadSample, "min_agreement=", limit, " takes at least ", needed,
                  " positions to judge on, and the half of the samples that is kept for that has ",
                  tally.positions(), ".\nGive more samples, or a lower limit.");
@@ -143,8 +186,8 @@ absl::Status AccuracyLimit::CheckCanTell(const Score& score) const {
 }
 
 absl::Status AccuracyLimit::Refusal(std::string_view last, std::string_view advice) const {
-  return Error(Reason::kCannotConvert, "no choice meets the limit: ", last, ", ", fault_, "\n",
-               advice);
+  return Error(Reason::kCannotConvert, "nothing that was tried meets the limit: ", last, ", ",
+               fault_, "\n", advice);
 }
 
 absl::StatusOr<std::optional<size_t>> LeastThatPasses(

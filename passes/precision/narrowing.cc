@@ -132,7 +132,7 @@ absl::Status Narrow(Model& model, DataType half, bool calibrate, PassContext& co
   }
   std::optional<SplitSamples> samples;
   if (HasLimit(context.options())) {
-    ABSL_ASSIGN_OR_RETURN(samples, ReadSamples(model, context));
+    ABSL_ASSIGN_OR_RETURN(samples, ReadSamples(model, /*takes_ranges=*/false, context));
   }
   if (half == DataType::kFloat16) {
     ABSL_ASSIGN_OR_RETURN(change.masks,
@@ -143,8 +143,9 @@ absl::Status Narrow(Model& model, DataType half, bool calibrate, PassContext& co
     }
   }
   const Rounding rounding = half == DataType::kFloat16 ? Rounding::kFloat16 : Rounding::kBfloat16;
-  if (samples)
+  if (samples) {
     ABSL_RETURN_IF_ERROR(KeepForTheLimit(model, analysis, *samples, rounding, change, context));
+  }
   Retype(model, analysis, std::move(change), context);
   NoteWeightsLeft(model, context);
   if (!context.outcome().changed && context.counter("nodes_kept") > 0) {

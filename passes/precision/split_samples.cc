@@ -26,12 +26,14 @@ absl::StatusOr<bool> IsFinite(const Tensor& tensor) {
   return true;
 }
 
-absl::Status CheckValues(const Samples& samples, const std::vector<ModelInput>& inputs) {
+absl::Status CheckValues(const Samples& samples, const std::vector<ModelInput>& inputs,
+                         bool takes_ranges) {
   bool has_values = inputs.empty();
   for (size_t i = 0; i < samples.size(); ++i) {
     ABSL_ASSIGN_OR_RETURN(const Feeds feeds, samples.Read(i));
     for (const auto& [name, parts] : feeds) {
       has_values |= ElementCount(parts.front().dims()) > 0;
+      if (!takes_ranges) continue;
       ABSL_ASSIGN_OR_RETURN(const bool is_finite, IsFinite(parts.front()));
       if (is_finite || std::ranges::find(inputs, name, &ModelInput::name)->role == v1::ROLE_MASK) {
         continue;
@@ -48,11 +50,12 @@ absl::Status CheckValues(const Samples& samples, const std::vector<ModelInput>& 
 
 }  // namespace
 
-absl::StatusOr<SplitSamples> ReadSamples(const Model& model, PassContext& context) {
+absl::StatusOr<SplitSamples> ReadSamples(const Model& model, bool takes_ranges,
+                                         PassContext& context) {
   ABSL_ASSIGN_OR_RETURN(const std::vector<ModelInput> inputs, InputsOf(model));
   ABSL_ASSIGN_OR_RETURN(const Samples samples,
                         Samples::OfFiles(inputs, context.UseTrials(), context.spill()));
-  ABSL_RETURN_IF_ERROR(CheckValues(samples, inputs));
+  ABSL_RETURN_IF_ERROR(CheckValues(samples, inputs, takes_ranges));
   for (const std::string& warning : samples.warnings()) context.Warn(warning);
   SplitSamples split = {samples};
   if (HasLimit(context.options())) {

@@ -15,8 +15,10 @@ struct SplitSamples {
   std::optional<Samples> held_out;
 };
 
-// Refuses a sample that holds a NaN or an infinity, and all being empty.
-absl::StatusOr<SplitSamples> ReadSamples(const Model& model, PassContext& context);
+// Refuses samples that are all empty. With `takes_ranges`, for a pass that works out grids from
+// them, it also refuses one that holds a NaN or an infinity.
+absl::StatusOr<SplitSamples> ReadSamples(const Model& model, bool takes_ranges,
+                                         PassContext& context);
 
 // The status of a run of a pass's input, with words that say so if ONNX Runtime refused or crashed.
 absl::Status OnSamples(const absl::Status& status);

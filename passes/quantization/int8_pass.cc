@@ -79,15 +79,18 @@ absl::Status KeepForTheLimit(Quantizer& quantizer, Plan& plan, const Samples& he
   if (ranked.empty() && tables == 0) return absl::OkStatus();
   const auto keeping = [&](size_t count) {
     Plan edited = plan;
-    for (const IntegerLayer* it : std::span(ranked).first(count))
+    for (const IntegerLayer* it : std::span(ranked).first(count)) {
       KeepForItsNoise(*it, "past the limit", edited);
+    }
     return edited;
   };
   ABSL_ASSIGN_OR_RETURN(AccuracyLimit limit,
                         AccuracyLimit::Of(quantizer.model(), held_out, Rounding::kInt8, context));
+  // With every layer in float, only a table that no layer shares leaves something to gain.
+  const bool has_own_table = !StoredWeightsOf(quantizer.weights(), keeping(ranked.size())).empty();
   const auto passes = [&](size_t count) { return limit.IsMetBy(quantizer.Try(keeping(count))); };
   ABSL_ASSIGN_OR_RETURN(std::optional<size_t> count,
-                        LeastThatPasses(std::max<size_t>(ranked.size(), 1), passes));
+                        LeastThatPasses(ranked.size() + (has_own_table ? 1 : 0), passes));
   if (!count && ranked.empty()) {
     return limit.Refusal(
         absl::StrCat("with no layer to quantize and ", Plural(tables, "table"), " in 8 bits"),
@@ -100,9 +103,10 @@ absl::Status KeepForTheLimit(Quantizer& quantizer, Plan& plan, const Samples& he
     ABSL_ASSIGN_OR_RETURN(count, LeastThatPasses(ranked.size(), passes));
   }
   if (!count) {
-    return limit.Refusal(absl::StrCat("with ", ranked.size() - 1, " of ",
-                                      Plural(ranked.size(), "layer"), " in float"),
-                         "Loosen the limit, try calibrate, or use to_float16 or quantize_weights.");
+    return limit.Refusal(
+        absl::StrCat("with ", ranked.size() - 1, " of ", Plural(ranked.size(), "layer"),
+                     " in float"),
+        "Loosen the limit, try calibrate or keep_node, or use to_float16 or quantize_weights.");
   }
   plan = keeping(*count);
   context.Note("kept_for_the_limit", static_cast<int64_t>(*count));
@@ -154,7 +158,7 @@ absl::Status QuantizeLayers(Model& model, Form form, PassContext& context) {
   }
   std::optional<SplitSamples> samples;
   if (is_static || form.smooths || HasLimit(options)) {
-    ABSL_ASSIGN_OR_RETURN(samples, ReadSamples(model, context));
+    ABSL_ASSIGN_OR_RETURN(samples, ReadSamples(model, /*takes_ranges=*/true, context));
   }
   const ValueSet coded = is_static ? ValuesToRound(model, form, layers, plan.kept) : ValueSet();
   ABSL_ASSIGN_OR_RETURN(
@@ -165,8 +169,9 @@ absl::Status QuantizeLayers(Model& model, Form form, PassContext& context) {
   if (is_static) KeepWhatLosesMoreThanItGains(calibration.layers, plan);
   if (!is_static) PlanTables(quantizer, plan, context);
   quantizer.UseCalibration(std::move(calibration));
-  if (HasLimit(options))
+  if (HasLimit(options)) {
     ABSL_RETURN_IF_ERROR(KeepForTheLimit(quantizer, plan, *samples->held_out, context));
+  }
 
   ABSL_ASSIGN_OR_RETURN(QuantizedModel result, quantizer.Apply(plan));
   ReportInt8(model, analysis, plan.kept, result, context);

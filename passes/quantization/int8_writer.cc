@@ -38,8 +38,9 @@ Floats Int8Writer::CorrectedBias(const IntegerLayer& layer) {
 }
 
 std::pair<Node*, size_t> Int8Writer::BiasSlotOf(const IntegerLayer& layer) const {
-  if (layer.bias_add == nullptr)
+  if (layer.bias_add == nullptr) {
     return {layer.node->is("MatMul") ? nullptr : clone_[layer.node], 2};
+  }
   return {clone_[layer.bias_add], layer.bias_add->inputs()[0] == layer.node->output() ? 1 : 0};
 }
 

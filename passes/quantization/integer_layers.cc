@@ -39,10 +39,12 @@ std::string_view ObjectionToNode(const Node& node, const WeightsByLayer& weights
   if (node.optional_input(1) != nullptr && node.optional_input(1)->is_overridable()) {
     return "its weight is an input too: put remove_initializer_from_input first";
   }
-  if (!weights.contains({&node, 1}))
+  if (!weights.contains({&node, 1})) {
     return "its second input is no float32 constant matrix or filter";
-  if (node.is("LSTM") && !weights.contains({&node, 2}))
+  }
+  if (node.is("LSTM") && !weights.contains({&node, 2})) {
     return "its third input is no float32 constant";
+  }
   const Tensor& weight = weights.at({&node, 1}).second->tensor;
   const int64_t groups = node.Int("group", 1);
   if ((node.is("MatMul") && weight.rank() != 2) || weight.byte_size() == 0 || groups < 1 ||
@@ -69,8 +71,9 @@ std::string_view ObjectionToForm(const IntegerLayer& layer, const Form& form) {
       std::min(layer.weight.rows, layer.weight.columns) < kLeastSideForTensorRt) {
     return "it is too thin for TensorRT's integer kernels";
   }
-  if (layer.recurrence)
+  if (layer.recurrence) {
     return "ONNX Runtime has an integer kernel for it only in quantize_dynamic's form";
+  }
   return layer.node->optional_input(2) != nullptr && layer.bias.empty()
              ? "its bias is not a constant for each channel"
              : "";

@@ -26,8 +26,9 @@ const Value* SignalOf(const IntegerLayer& layer) {
 
 absl::StatusOr<Floats> ScalesFor(const ChannelMatrix& weight, int max_code) {
   ABSL_ASSIGN_OR_RETURN(Floats scales, OutputPeaksOf(weight));
-  for (float& scale : scales)
+  for (float& scale : scales) {
     scale = std::max(scale / static_cast<float>(max_code), LeastScale(DataType::kFloat));
+  }
   return scales;
 }
 
@@ -64,8 +65,9 @@ class LayerCalibrator {
     absl::flat_hash_map<Key, size_t> places;
 
     void Add(const Key& key, const Floats& divisors = {}) {
-      if (places.try_emplace(key, all.size()).second)
+      if (places.try_emplace(key, all.size()).second) {
         all.push_back({key.first, key.second, divisors});
+      }
     }
     const Watch& at(const Key& key) const { return all[places.at(key)]; }
   };

@@ -40,8 +40,9 @@ absl::StatusOr<Form> ReadForm(const PassOptions& options) {
                .symmetric = options.Bool("symmetric")};
   if (options.String("method") == "importance") form.method = Form::Method::kImportance;
   if (options.String("method") == "gptq") form.method = Form::Method::kGptq;
-  if (options.Has("accuracy_level"))
+  if (options.Has("accuracy_level")) {
     form.accuracy_level = static_cast<int>(options.Int("accuracy_level"));
+  }
   return form;
 }
 
@@ -63,8 +64,9 @@ void ReportWeights(std::span<const SharedWeight> weights, const Form& form, cons
                    PassContext& context) {
   for (const SharedWeight& weight : weights) {
     if (!weight.matrix) {
-      for (const Weight& holder : weight.holders)
+      for (const Weight& holder : weight.holders) {
         NoteSkipped("out_of_range", holder.tensor, context);
+      }
       continue;
     }
     const auto& [codes, scales, zero_points, loss] = *weight.matrix;
@@ -97,7 +99,8 @@ absl::Status QuantizeWeights(Model& model, PassContext& context) {
   const PassOptions& options = context.options();
   ABSL_ASSIGN_OR_RETURN(const Form form, ReadForm(options));
   const bool has_size = options.Has("max_size");
-  const bool runs_model = form.method != Form::Method::kNearest || has_size || HasLimit(options);
+  const bool is_guided = form.method != Form::Method::kNearest;
+  const bool runs_model = is_guided || has_size || HasLimit(options);
   if (runs_model) ABSL_RETURN_IF_ERROR(InlineFunctions(model, context));
   ABSL_ASSIGN_OR_RETURN(const KeptNodes wide, NodesNamed(model, options, "wide_node"));
   ABSL_ASSIGN_OR_RETURN(KeptNodes kept, NodesToKeep(model, options));
@@ -110,15 +113,16 @@ absl::Status QuantizeWeights(Model& model, PassContext& context) {
   std::optional<SplitSamples> samples;
   Harms harms;
   if (runs_model) {
-    ABSL_ASSIGN_OR_RETURN(samples, ReadSamples(model, context));
+    ABSL_ASSIGN_OR_RETURN(samples, ReadSamples(model, /*takes_ranges=*/is_guided, context));
     quantizer.UseSamples(samples->calibration);
   }
   if (has_size) {
     ABSL_ASSIGN_OR_RETURN(harms, WidenToSize(quantizer, plan, options.Size("max_size"),
                                              samples->calibration, context));
   }
-  if (HasLimit(options))
+  if (HasLimit(options)) {
     ABSL_RETURN_IF_ERROR(WidenToTheLimit(quantizer, plan, has_size, *samples, context));
+  }
   ABSL_ASSIGN_OR_RETURN(QuantizedModel result, quantizer.Apply(plan));
   ReportWeights(result.weights, form, harms, context);
   if (context.counter("quantized") > 0) model = std::move(result.model);

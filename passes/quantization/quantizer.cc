@@ -73,8 +73,9 @@ absl::Status Quantizer::Write(const Plan& plan, QuantizedModel& result,
     (form->input == Form::Input::kDynamic ? dynamic : pairs).push_back(&layer);
   }
   Int8Writer writer(copy, clone, context.reader());
-  if (!for_runtime.empty())
+  if (!for_runtime.empty()) {
     result.operators = WriteForOnnxRuntime(model_, calibration_, for_runtime, plan.kept, writer);
+  }
   WriteForTensorRt(calibration_, for_tensorrt, writer);
   ABSL_RETURN_IF_ERROR(WriteDynamic(dynamic, writer, context.spill()));
   writer.Finish();

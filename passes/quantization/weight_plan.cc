@@ -54,8 +54,9 @@ SharedWeight::Key SharedWeight::key() const {
 
 std::vector<LayerId> SharedWeight::layers() const {
   std::vector<LayerId> ids;
-  for (const Weight& holder : holders)
+  for (const Weight& holder : holders) {
     std::ranges::transform(holder.layers, std::back_inserter(ids), &Layer::id);
+  }
   return ids;
 }
 
@@ -98,8 +99,10 @@ Plan PlanWeights(const Model& model, std::span<const Weight> weights, const Form
       continue;
     }
     Form own = form;
-    if (std::ranges::any_of(weight.layers, [&](const Layer& it) { return wide.contains(it.node); }))
+    if (std::ranges::any_of(weight.layers,
+                            [&](const Layer& it) { return wide.contains(it.node); })) {
       own.bits = 8;
+    }
     const std::string_view why = ObjectionToWeight(InForm(weight, own), model, plan.kept, steering);
     if (!why.empty()) {
       NoteSkipped(why, weight.tensor, context);

@@ -128,8 +128,9 @@ Plan After(std::span<const Widening> steps, Plan plan) {
     if (!step.to_float) Widen(*step.weight, plan);
   }
   for (const Widening& step : steps) {
-    for (const LayerId& layer : step.to_float ? step.weight->layers() : std::vector<LayerId>())
+    for (const LayerId& layer : step.to_float ? step.weight->layers() : std::vector<LayerId>()) {
       plan.forms.erase(layer);
+    }
   }
   return plan;
 }
@@ -197,8 +198,9 @@ absl::Status WidenToTheLimit(Quantizer& quantizer, Plan& plan, bool is_final,
   };
   ABSL_ASSIGN_OR_RETURN(const std::optional<size_t> count,
                         LeastThatPasses(is_final ? 1 : steps.size(), passes));
-  if (!count && is_final)
+  if (!count && is_final) {
     return limit.Refusal("at this size", "Loosen the limit, or raise max_size.");
+  }
   if (!count) {
     return limit.Refusal(absl::StrCat("with ", weights.size() - 1, " of ",
                                       Plural(weights.size(), "weight"), " in float"),

@@ -50,8 +50,9 @@ bool MakeRoom(int64_t copies, const std::optional<Ints>& dims, const Match& m) {
   const int64_t growth = (copies * static_cast<int64_t>(RawSize(*m.facts(m["x"]).type, count))) -
                          kBytesOfTheNodesThatGo;
   if (count == 0 || count > kMiB ||
-      !m.Requires(m.growth().Allows(growth), "its scale would pass max_growth"))
+      !m.Requires(m.growth().Allows(growth), "its scale would pass max_growth")) {
     return false;
+  }
   m.growth().Spend(growth);
   return true;
 }

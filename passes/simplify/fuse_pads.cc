@@ -77,8 +77,9 @@ bool FusePad(Match& m) {
   }
   std::ranges::transform(*pads, own, pads->begin(), std::plus());
   if (!node.is("Conv") &&
-      !m.Requires(SuitsPool(node, *pads), "a window of the pool could miss the input"))
+      !m.Requires(SuitsPool(node, *pads), "a window of the pool could miss the input")) {
     return false;
+  }
 
   node.set_input(0, m["x"]);
   node.RemoveAttribute("auto_pad");

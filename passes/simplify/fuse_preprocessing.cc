@@ -118,8 +118,9 @@ bool ShiftOfInput(Match& m) {
       pads != Ints(pads.size(), 0) || m.node().String("auto_pad", "").starts_with("SAME");
   const std::optional<FirstWeight> weight = FirstWeightOf(m);
   const std::optional<Floats> shift = weight ? ForEachChannel(m, *weight) : std::nullopt;
-  if (!shift || !m.Requires(!is_padded, "the Conv pads, and the padding is not shifted"))
+  if (!shift || !m.Requires(!is_padded, "the Conv pads, and the padding is not shifted")) {
     return false;
+  }
   std::optional<Floats> bias =
       m.input(2) != nullptr ? m.reader().FloatsOf(m.input(2)) : Floats(weight->filters);
   if (!bias || std::ssize(*bias) != weight->filters) return false;

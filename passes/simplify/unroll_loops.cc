@@ -46,8 +46,9 @@ class Unroller {
         m_.Constant("condition", Tensor(DataType::kBool, DimsOf(*inputs_[1]), MemoryPayload("\1")));
     for (int64_t trip = 0; trip < trips; ++trip) {
       copies_[inputs_[0]] = m_.Constant("trip", Tensor::OfInts({&trip, 1}, DimsOf(*inputs_[0])));
-      for (size_t i = 0; i < carried.size(); ++i)
+      for (size_t i = 0; i < carried.size(); ++i) {
         copies_[inputs_[slots_.body_input + i]] = carried[i];
+      }
       for (const Node& node : body_.node_list()) Copy(node);
       for (size_t i = 0; i < carried.size(); ++i) carried[i] = Outside(results[i]);
       for (size_t i = 0; i < scanned.size(); ++i) {

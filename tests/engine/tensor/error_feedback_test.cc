@@ -61,8 +61,9 @@ TEST(ErrorFeedback, RoundsAsTheDefinitionOfGptqDoes) {
     }
     double trace = 0;
     for (size_t i = 0; i < channels; ++i) trace += exact[i][i];
-    for (size_t i = 0; i < channels; ++i)
+    for (size_t i = 0; i < channels; ++i) {
       exact[i][i] += kDamping * trace / static_cast<double>(channels);
+    }
 
     std::vector<float> weights(channels * kOutputs);
     std::ranges::generate(weights, [&] { return draw() + 0.001F; });
@@ -71,8 +72,9 @@ TEST(ErrorFeedback, RoundsAsTheDefinitionOfGptqDoes) {
     ASSERT_TRUE(feedback.has_value());
     feedback->Round(
         weights, kOutputs, [&](size_t channel, std::span<const float> targets, float* restored) {
-          for (size_t i = 0; i < kOutputs; ++i)
+          for (size_t i = 0; i < kOutputs; ++i) {
             rounded[(channel * kOutputs) + i] = restored[i] = std::nearbyint(targets[i]);
+          }
         });
 
     int moved = 0;

@@ -9,7 +9,8 @@ namespace onnxmill {
 namespace {
 
 GridRules RulesFor(int bits, bool symmetric, CodeLayout layout) {
-  return GridRules::Of({.bits = bits, .symmetric = symmetric, .layout = layout});
+  return GridRules::Of(
+      {.type = DataType::kFloat, .bits = bits, .symmetric = symmetric, .layout = layout});
 }
 
 TEST(GridRules, AGridJustSpansItsRange) {

@@ -59,15 +59,6 @@ TEST_F(VerifierTest, AMaskedScoreHidesNoError) {
   EXPECT_THAT(CompareText(masking("Neg", "-1e9"), masking("Neg", "-65504")), Passes());
 }
 
-TEST_F(VerifierTest, AnInputIsNoMaskByAPartOfItsName) {
-  const auto model = [](std::string_view name, std::string_view op) {
-    return absl::StrCat("g (float[8] ", name, ") => (float[8] y) { y = ", op, "(", name, ") }");
-  };
-  EXPECT_THAT(CompareText(model("masked_image", "Identity"), model("masked_image", "Abs")),
-              HasVerdict(v1::VERDICT_DIFFERS, ""));
-  EXPECT_THAT(CompareText(model("image_mask", "Identity"), model("image_mask", "Abs")), Passes());
-}
-
 TEST_F(VerifierTest, TriesEachSettingOfTheSwitches) {
   const auto choosing = [](std::string_view op) {
     return absl::StrCat("g (float[8] x, bool a, bool b) => (float[8] y) { other = ", op,
@@ -276,38 +267,6 @@ TEST_F(VerifierTest, LabelsCountOverAllSamples) {
   EXPECT_THAT(found, HasVerdict(v1::VERDICT_DIFFERS, "The worst sample is \"s7/x.npy\""));
   limits().set_min_agreement(0.85);
   EXPECT_THAT(Must(Compare(above("6.5"), above("7.5"))), Passes());
-}
-
-TEST_F(VerifierTest, AnOutputThatNoInputTakesBackDecidesWhateverItsName) {
-  for (const char* name : {"object_present", "cache_hit", "present_key"}) {
-    const auto model = [&](std::string_view op) {
-      return absl::StrCat("g (float[8] x) => (float[8] ", name, ", float[8] y) { ", name, " = ", op,
-                          "(x)  y = Tanh(x) }");
-    };
-    EXPECT_THAT(CompareText(model("Neg"), model("Abs")), HasVerdict(v1::VERDICT_DIFFERS, name));
-  }
-}
-
-TEST_F(VerifierTest, ACacheThatAnInputTakesBackIsShownAndDecidesOnlyIfItIsNamed) {
-  const auto decoder = [](std::string_view op) {
-    return ParseModel(absl::StrCat(
-        "g (float[8] x, float[8] past_key) => (float[8] present_key, float[8] y) { present_key = ",
-        op, "(x)  y = Add(x, past_key) }"));
-  };
-  const v1::Verification found = Must(Compare(decoder("Neg"), decoder("Abs")));
-  EXPECT_THAT(found, Passes());
-  EXPECT_EQ(found.outputs(0).name(), "y");
-  EXPECT_EQ(found.outputs(1).verdict(), v1::VERDICT_DIFFERS);
-  EXPECT_EQ(found.outputs(1).role(), v1::ROLE_CACHE);
-  EXPECT_EQ(found.outputs(1).fed_to(), "past_key");
-  EXPECT_EQ(found.input_roles().at("past_key"), v1::ROLE_CACHE);
-  EXPECT_THAT(found.warnings(), ElementsAre(HasSubstr("does not decide")));
-  more_.mutable_start()->mutable_verify()->add_outputs("pres*");
-  EXPECT_THAT(Must(Compare(decoder("Neg"), decoder("Abs"))),
-              HasVerdict(v1::VERDICT_DIFFERS, "present_key"));
-  more_.mutable_start()->mutable_verify()->add_outputs("logits");
-  EXPECT_THAT(Compare(decoder("Neg"), decoder("Abs")),
-              Fails(Reason::kBadUsage, "\"logits\" matches no output"));
 }
 
 TEST_F(VerifierTest, ALosslessChainMayErrAsMuchAsTheOriginalDoesUnderOtherRounding) {

@@ -1,6 +1,7 @@
 #include "passes/precision/accuracy_limit.h"
 
 #include <bit>
+#include <cmath>
 
 #include "tests/passes/quantization/int8_test.h"
 
@@ -94,6 +95,61 @@ TEST_F(AccuracyLimitTest, JudgesOnlyTheOutputsThatAreNamedAndKnowsARandomOne) {
     Quantize(chain, it);
     EXPECT_EQ(counter("layers_quantized"), 1);
   }
+}
+
+TEST_F(AccuracyLimitTest, OutputsMayNameWhatALaterPassMakes) {
+  more_.mutable_start()->mutable_verify()->add_outputs("scores");
+  for (const char* chain : {"quantize_dynamic(min_cosine=0.99), rename(from=y, to=scores)",
+                            "rename(from=y, to=scores), quantize_dynamic(min_cosine=0.99)"}) {
+    EXPECT_LT(Quantize(chain, WithALoudProduct()), 0.03);
+  }
+}
+
+TEST_F(AccuracyLimitTest, ALimitIsNeverMetForLackOfAFigure) {
+  const auto giving = [](std::string_view outputs) {
+    return WithWeights(
+        absl::StrCat(R"(<ir_version: 10, opset_import: ["" : 21]> g (float[n,64] x) => ()", outputs,
+                     ") { h = MatMul(x, u)  y = Abs(h)  label = ArgMax <axis = 1> (y) }"),
+        {{"u", {64, 64}}});
+  };
+  const auto refusal = [&](std::string_view limit, std::string_view outputs) {
+    return Convert(giving(outputs),
+                   {.chain = absl::StrCat("quantize_weights(bits=4, ", limit, ")"), .more = more_})
+        .status();
+  };
+  EXPECT_THAT(refusal("min_cosine=0.9", "int64[n,1] label"),
+              Fails(Reason::kBadOption, "max_mismatch"));
+  EXPECT_THAT(refusal("max_kl=1", "int64[n,1] label"),
+              Fails(Reason::kBadUsage, "mismatch of labels"));
+  EXPECT_THAT(refusal("max_mismatch=0", "float[n,64] y"), Fails(Reason::kBadOption, "min_cosine"));
+  EXPECT_THAT(refusal("abs_error=0.1", "float[n,64] y"),
+              Fails(Reason::kBadOption, "limits nothing"));
+  // Labels beside the scores do not take the KL divergence away.
+  Quantize("quantize_weights(bits=4, max_kl=0.001)", giving("float[n,64] y, int64[n,1] label"));
+  EXPECT_EQ(counter("kept_at_8_bits"), 1);
+}
+
+TEST_F(AccuracyLimitTest, APassThatTakesNoRangeTakesASampleWithMissingValues) {
+  const onnx::ModelProto model =
+      WithWeights(R"(g (float[n,64] x) => (float[n,64] y) <float zero = {0}> {
+      missing = IsNaN(x)  filled = Where(missing, zero, x)  y = MatMul(filled, u) })",
+                  {{"u", {64, 64}}});
+  std::vector<float> values = Noise(64);
+  values[3] = NAN;
+  AddSample("t/x.npy", Npy("<f4", "1, 64", BytesOf(values)));
+  EXPECT_LT(Quantize("compress_weights(min_cosine=0.99)", model), 0.01);
+}
+
+TEST_F(AccuracyLimitTest, AFormForTensorRtIsNotJudgedByKernelsThatSaturateInALaterPassEither) {
+  EXPECT_LT(
+      Quantize(
+          "quantize_static(target=tensorrt, keep_node=second), "
+          "compress_weights(max_rms_error=0.02)",
+          WithWeights(
+              R"(g (float[n,64] x) => (float[n,64] y) { h = MatMul(x, u)  [second] y = MatMul(h, v) })",
+              {{"u", {64, 64}}, {"v", {64, 64}}})),
+      0.03);
+  EXPECT_EQ(counter("kept_for_the_limit"), 0);
 }
 
 // ONNX Runtime's optimizer rejects a float16 MatMul after this Transpose.
