@@ -163,10 +163,8 @@ absl::Status Referee::TryOptimizer(bool is_timed) {
 
 absl::StatusOr<std::vector<Score>> Referee::Run(std::span<const Candidate> candidates,
                                                 RunKinds kinds) {
-  if (kinds.optimized && !optimizer_takes_original_) {
-    ABSL_RETURN_IF_ERROR(TryOptimizer(kinds.timed));
-  }
-  kinds.optimized = kinds.optimized && *optimizer_takes_original_;
+  if (kinds.timed && !optimizer_takes_original_) ABSL_RETURN_IF_ERROR(TryOptimizer(true));
+  kinds.optimized = kinds.optimized && optimizer_takes_original_.value_or(true);
   std::vector<Score> scores;
   for (const Candidate& candidate : candidates) {
     Score& score = scores.emplace_back(candidate.blank);
@@ -180,6 +178,13 @@ absl::StatusOr<std::vector<Score>> Referee::Run(std::span<const Candidate> candi
     for (size_t i = 0; i < scores.size() && !failure; ++i) {
       ABSL_RETURN_IF_ERROR(RunRound(candidates[i], kinds, scores[i]));
     }
+  }
+  // Optimizing the original takes much memory, so without a time to take it is tried only to see
+  // whether a candidate is to blame.
+  const auto has_failed = [](const Score& it) { return it.optimized.failure.has_value(); };
+  if (!optimizer_takes_original_ && std::ranges::any_of(scores, has_failed)) {
+    ABSL_RETURN_IF_ERROR(TryOptimizer(false));
+    if (!*optimizer_takes_original_) return Run(candidates, kinds);
   }
   for (size_t i = 0; i < scores.size(); ++i) {
     scores[i].original_failure = failure;
