@@ -105,15 +105,14 @@ void NoteWeightsLeft(const Model& model, PassContext& context) {
 }  // namespace
 
 std::vector<OptionDescriptor> NarrowingOptions() {
-  return WithLimitOptions(
-      {{.key = "keep_io",
-        .type = OptionType::kString,
-        .summary = "Which inputs and outputs stay float32: true for all, false for none, or a "
-                   "name, in which * stands for any text.",
-        .default_value = "true",
-        .repeated = true},
-       KeepOpOption(),
-       KeepNodeOption()});
+  return {{.key = "keep_io",
+           .type = OptionType::kString,
+           .summary = "Which inputs and outputs stay float32: true for all, false for none, or a "
+                      "name, in which * stands for any text.",
+           .default_value = "true",
+           .repeated = true},
+          KeepOpOption(),
+          KeepNodeOption()};
 }
 
 absl::Status Narrow(Model& model, DataType half, bool calibrate, PassContext& context) {

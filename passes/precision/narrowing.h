@@ -8,7 +8,7 @@
 
 namespace onnxmill {
 
-// keep_io, keep_op, keep_node and the accuracy limits.
+// keep_io, keep_op and keep_node.
 std::vector<OptionDescriptor> NarrowingOptions();
 
 // Makes a float32 model compute in `half` wherever that is safe.

@@ -2,6 +2,7 @@
 //
 //   y = Relu(MatMul(x, w))  ->  y = Cast<float32>(Relu(MatMul(Cast<bfloat16>(x), w: bfloat16)))
 
+#include "passes/precision/accuracy_limit.h"
 #include "passes/precision/narrowing.h"
 
 namespace onnxmill {
@@ -22,7 +23,7 @@ PassDescriptor ToBfloat16Pass() {
           "take bfloat16 only from opset 22, and stay float32 before that. ONNX Runtime has no "
           "bfloat16 arithmetic on the CPU, so --verify can only compare an emulation, and reports "
           "the model as not verified.",
-      .options = NarrowingOptions(),
+      .options = WithLimitOptions(NarrowingOptions()),
       .reads_weights = true,
       .run = ToBfloat16,
   };

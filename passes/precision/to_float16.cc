@@ -2,6 +2,7 @@
 //
 //   y = Relu(MatMul(x, w))  ->  y = Cast<float32>(Relu(MatMul(Cast<float16>(x), w: float16)))
 
+#include "passes/precision/accuracy_limit.h"
 #include "passes/precision/narrowing.h"
 
 namespace onnxmill {
@@ -15,14 +16,13 @@ absl::Status ToFloat16(Model& model, PassContext& context) {
 
 PassDescriptor ToFloat16Pass() {
   std::vector<OptionDescriptor> options = NarrowingOptions();
-  options.insert(
-      options.begin(),
-      {.key = "calibrate",
-       .type = OptionType::kBool,
-       .summary = "Run the model on the samples, and keep in float32 the nodes whose values "
-                  "pass half of float16's range.",
-       .default_value = "false",
-       .runs_model = true});
+  options.push_back({.key = "calibrate",
+                     .type = OptionType::kBool,
+                     .summary =
+                         "Run the model on the samples, and keep in float32 the nodes whose values "
+                         "pass half of float16's range.",
+                     .default_value = "false",
+                     .runs_model = true});
   return {
       .name = "to_float16",
       .summary = "Make a float32 model compute in float16, for GPUs and accelerators.",
@@ -34,7 +34,7 @@ PassDescriptor ToFloat16Pass() {
           "Cos; and the arithmetic around an epsilon or another constant that float16 cannot hold. "
           "A mask's constant becomes -65504. Functions are inlined. Activations may still "
           "overflow: --verify finds that, and calibrate avoids it.",
-      .options = std::move(options),
+      .options = WithLimitOptions(std::move(options)),
       .reads_weights = true,
       .run = ToFloat16,
   };

@@ -54,6 +54,8 @@ def run(job: Job, server: Server) -> Result:
 
     def examine(connection: Connection) -> Result:
         result = _exchange(connection, job, uploads, None)
+        for file in uploads:
+            file.check_unchanged()
         for warning in warnings:
             result.report.verification.warnings.append(warning)
         return result
