@@ -54,7 +54,7 @@ onnx::TensorShapeProto WithChannelsMoved(const onnx::TensorShapeProto& shape, in
 absl::StatusOr<Tensor> ImageForm::Normalized(const Tensor& pixels) const {
   return Rearranged(pixels, pixel_axis, normal_axis, mean.size(), normal_type,
                     [&](int64_t channel, float& value) {
-                      if (reverses_channels) channel = std::ssize(mean) - 1 - channel;
+                      channel = Counterpart(channel);
                       value = (value - mean[channel]) / deviation[channel];
                       return channel;
                     });
@@ -68,7 +68,7 @@ absl::StatusOr<Tensor> ImageForm::Pixels(const Tensor& normalized) const {
       clipped += value > -1 && value < 256 ? 0 : 1;
       value = value > 0 ? std::min(std::round(value), 255.0F) : 0;
     }
-    return reverses_channels ? std::ssize(mean) - 1 - channel : channel;
+    return Counterpart(channel);
   };
   ABSL_ASSIGN_OR_RETURN(Tensor pixels, Rearranged(normalized, normal_axis, pixel_axis, mean.size(),
                                                   pixel_type, restore));

@@ -24,6 +24,12 @@ struct ImageForm {
 
   bool operator==(const ImageForm&) const = default;
 
+  // The channel of either image that answers to this one of the other. Alpha stays last.
+  int64_t Counterpart(int64_t channel) const {
+    const int64_t colours = mean.size() == 4 ? 3 : std::ssize(mean);
+    return reverses_channels && channel < colours ? colours - 1 - channel : channel;
+  }
+
   absl::StatusOr<Tensor> Normalized(const Tensor& pixels) const;
   // The nearest ones. BAD_SAMPLE if many would be out of their type's range.
   absl::StatusOr<Tensor> Pixels(const Tensor& normalized) const;

@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "base/text.h"
 #include "engine/ir/types.h"
@@ -36,6 +35,15 @@ absl::Status CheckStatistics(const PassOptions& options) {
   }
   if (!std::ranges::all_of(mean, [](float it) { return std::isfinite(it); })) {
     return Error(Reason::kBadOption, "mean cannot be beyond float32.");
+  }
+  const auto are_fractions = [](const Floats& values) {
+    return std::ranges::all_of(values, [](float it) { return it > 0 && it < 1; });
+  };
+  if (options.String("type") == "uint8" &&
+      (are_fractions(deviation) || (are_fractions(mean) && std::ranges::max(deviation) <= 1))) {
+    return Error(Reason::kBadOption,
+                 "this mean and std are for pixels from 0 to 1, and those of uint8 run to 255.\n"
+                 "Multiply both by 255, or add type=float32 to give pixels from 0 to 1.");
   }
   if (mean.size() == 1 || deviation.size() == 1 || mean.size() == deviation.size()) {
     return absl::OkStatus();
@@ -128,14 +136,16 @@ Value* Normalize(Value& pixels, const ImageForm& form, Analysis& analysis) {
     image =
         b.Op("Transpose", {image}, {{"perm", ChannelsMoved(form.pixel_axis, form.normal_axis)}});
   }
-  Floats mean = form.mean;
-  if (form.reverses_channels) std::ranges::reverse(mean);
+  Ints order(channels);
+  Floats mean(channels);
+  for (int64_t i = 0; i < channels; ++i) {
+    order[i] = form.Counterpart(i);
+    mean[i] = form.mean[order[i]];
+  }
   if (mean != Floats(channels, 0)) {
     image = b.Op("Sub", {image, b.Constant("mean", Tensor::OfFloats(mean, dims))});
   }
-  if (form.reverses_channels && channels > 1) {
-    Ints order(channels);
-    std::iota(order.rbegin(), order.rend(), 0);
+  if (!std::ranges::is_sorted(order)) {
     image = b.Op("Gather", {image, b.Constant("channels", order)}, {{"axis", form.normal_axis}});
   }
   if (form.deviation != Floats(channels, 1)) {
@@ -157,12 +167,6 @@ absl::Status AddPreprocessing(Model& model, PassContext& context) {
     return Error(Reason::kCannotConvert,
                  "it takes opset 7, and a model without training graphs.\nPut convert_opset or "
                  "extract first.");
-  }
-  const auto is_fraction = [](float it) { return it > 0 && it < 1; };
-  if (form.pixel_type == DataType::kUint8 && std::ranges::all_of(form.deviation, is_fraction)) {
-    context.Warn(
-        "std is below 1, and pixels run from 0 to 255. If mean and std are for pixels from 0 to 1, "
-        "multiply both by 255.");
   }
 
   onnx::TypeProto::Tensor& type =
@@ -214,7 +218,8 @@ PassDescriptor AddPreprocessingPass() {
                    .repeated = true,
                    .check = CheckStatistics},
                   {"reverse_channels", OptionType::kBool,
-                   "Take BGR for a model of RGB, or the other way round.", "false"}},
+                   "Take BGR for a model of RGB, or the other way round. Alpha stays last.",
+                   "false"}},
       .reforms_inputs = true,
       .run = AddPreprocessing,
   };

@@ -23,6 +23,18 @@ TEST_F(AddPreprocessing, ComputesWhatAScriptWould) {
   EXPECT_THAT(Must(Compare(by_hand, run.model)), Passes());
 }
 
+TEST_F(AddPreprocessing, AlphaStaysLast) {
+  const onnx::ModelProto rgba =
+      ParseModel("g (float[1,4,2,2] x) => (float[1,4,2,2] y) { y = Neg(x) }");
+  const onnx::ModelProto by_hand = ParseModel(R"(g (uint8[1,2,2,4] x) => (float[1,4,2,2] y)
+    <int64[4] bgra = {2, 1, 0, 3}, float[4] mean = {1, 2, 3, 4}> {
+      p = Gather <axis = 3> (x, bgra)  f = Cast <to = 1> (p)  c = Sub(f, mean)
+      t = Transpose <perm = [0, 3, 1, 2]> (c)  y = Neg(t) })");
+  Must(
+      ConvertVerified("add_preprocessing(mean=1, mean=2, mean=3, mean=4, reverse_channels)", rgba));
+  EXPECT_THAT(Must(Compare(by_hand, LoadModel(output()))), Passes());
+}
+
 TEST_F(AddPreprocessing, AddsOnlyWhatIsNeeded) {
   EXPECT_THAT(Add("type=float32, layout=nchw"), IsUnchanged());
   EXPECT_THAT(OpTypes(Add("std=255", "g (float[1,8,8,3] x) => (float[1,8,8,3] y) { y = Neg(x) }")
@@ -73,7 +85,10 @@ TEST_F(AddPreprocessing, RefusesWhatCannotBeRight) {
   EXPECT_THAT(Add("input=X1").status.message(), ::testing::HasSubstr("\"x\""));
   EXPECT_THAT(Add("", "g (float[1,8] x) => (float[1,8] y) { y = Neg(x) }"),
               Fails(Reason::kCannotConvert, "no image"));
-  EXPECT_THAT(Add("mean=0.5, std=0.2"), Warns("multiply both by 255"));
+  for (const char* statistics : {"mean=0.5, std=0.2", "std=0.5", "mean=0.5"}) {
+    EXPECT_THAT(Add(statistics), Fails(Reason::kBadOption, "Multiply both by 255"));
+    EXPECT_THAT(Add(absl::StrCat(statistics, ", type=float32")), Counts("inputs_preprocessed", 1));
+  }
 }
 
 }  // namespace
