@@ -47,10 +47,11 @@ bool CanFilterCalls() {
 }
 
 absl::Status FilterCalls() {
-  // The calls of another architecture end the process.
   const std::unique_ptr<void, void (*)(void*)> filter(seccomp_init(SCMP_ACT_ALLOW),
                                                       seccomp_release);
-  int error = seccomp_attr_set(filter.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+  // The calls of another architecture all fail. In gVisor, libseccomp would refuse to kill for
+  // them.
+  int error = seccomp_attr_set(filter.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(EPERM));
   const auto refuse = [&](const std::string& call, std::initializer_list<scmp_arg_cmp> when = {}) {
     const int number = seccomp_syscall_resolve_name(call.c_str());
     if (error != 0 || number < 0) return;
