@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "client/sample_files.h"
 #include "files/location.h"
+#include "files/neighbours.h"
 #include "protocol/start.h"
 
 namespace onnxmill::client {
@@ -52,7 +53,9 @@ absl::Status JobFiles::OpenOutput(const std::filesystem::path& target) {
   output_.emplace(std::move(output));
   start_.mutable_output()->set_base_name(target.filename().native());
   ABSL_ASSIGN_OR_RETURN(settings_, SettingsOfResults(start_.output(), start_.variants()));
+  std::vector<OutputName> expected;
   for (const v1::OutputSettings& result : settings_) {
+    expected.push_back({result.base_name(), true});
     // The job's own result may replace the model file: that is a conversion in place.
     const size_t replaceable = &result == &settings_.front() ? 1 : 0;
     ABSL_RETURN_IF_ERROR(CheckNotOverwriting(output_->DataPath(result.base_name()),
@@ -60,9 +63,10 @@ absl::Status JobFiles::OpenOutput(const std::filesystem::path& target) {
     if (result.external_data() == v1::EXTERNAL_DATA_ALWAYS ||
         (result.external_data() == v1::EXTERNAL_DATA_AUTO && inputs_.size() > 1)) {
       ABSL_RETURN_IF_ERROR(CheckNotOverwriting(output_->DataPath(result.data_name()), inputs_));
+      expected.push_back({result.data_name(), false});
     }
   }
-  return absl::OkStatus();
+  return CheckSparesNeighbours(output_->target_folder(), expected);
 }
 
 absl::Status JobFiles::CheckInputs() const {
@@ -120,7 +124,8 @@ absl::Status JobFiles::Commit(std::span<const v1::File> files) const {
   for (const v1::File& file : files.subspan(1)) {
     names.push_back({file.name(), file.role() == v1::FILE_ROLE_MODEL});
   }
-  return output_->CommitAll(names);
+  ABSL_RETURN_IF_ERROR(CheckSparesNeighbours(output_->target_folder(), names));
+  return output_->Commit(names);
 }
 
 }  // namespace onnxmill::client

@@ -44,7 +44,10 @@ absl::StatusOr<FolderLock> FolderLock::Take(const std::filesystem::path& folder)
     fchmod(file.get(), 0666);  // For the jobs of other users.
     if (TEMP_FAILURE_RETRY(flock(file.get(), LOCK_EX)) != 0) {
       if (errno == ESTALE || errno == ENOENT) continue;
-      return FolderLock(path, std::move(file));
+      const absl::Status failure = FileError(errno, "lock", path.native());
+      return Error(Reason::kBadPath, failure.message(),
+                   "\nAn output of several files needs a file system with locks. Write to a local "
+                   "folder, and copy the result.");
     }
     ABSL_ASSIGN_OR_RETURN(const bool is_current, IsStillAt(file, path));
     if (is_current) return FolderLock(path, std::move(file));

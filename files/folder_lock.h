@@ -8,8 +8,7 @@
 namespace onnxmill {
 
 // Keeps other jobs from committing to a folder, on any machine that mounts it. The lock is a file,
-// which is there only for as long as this object is. Where the file system has no locks, it does
-// nothing.
+// which is there only for as long as this object is.
 class FolderLock {
  public:
   // Waits for the holder, if there is one.

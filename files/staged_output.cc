@@ -1,6 +1,8 @@
 #include "files/staged_output.h"
 
+#include <linux/limits.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -77,15 +79,24 @@ absl::Status CheckTakesRenamesAndRandomWrites(const fs::path& staging) {
       "mounted object store does not. Write to a local folder, and copy the result.");
 }
 
-// As far as we may. A group that we cannot keep gets no more than anybody does.
+// The file may have inherited an ACL that its predecessor lacks. Returns whether the two now agree.
+bool TakeOverAcl(const fs::path& file, const fs::path& predecessor) {
+  constexpr const char* kAcl = "system.posix_acl_access";
+  std::string acl(XATTR_SIZE_MAX, '\0');
+  const ssize_t size = getxattr(predecessor.c_str(), kAcl, acl.data(), acl.size());
+  if (size > 0) return setxattr(file.c_str(), kAcl, acl.data(), size, 0) == 0;
+  return removexattr(file.c_str(), kAcl) == 0 || errno == ENODATA || errno == ENOTSUP;
+}
+
+// As far as we may. A group or an ACL that we cannot keep gets no more than anybody does.
 void TakeOverAccess(const fs::path& file, const fs::path& predecessor) {
   struct stat old{};
   if (stat(predecessor.c_str(), &old) != 0) return;
   mode_t mode = old.st_mode & 0777;
-  if (chown(file.c_str(), old.st_uid, old.st_gid) != 0 &&
-      chown(file.c_str(), -1, old.st_gid) != 0) {
-    mode &= 0707 | ((mode & 7) << 3);
-  }
+  const bool has_acl = TakeOverAcl(file, predecessor);
+  const bool has_group =
+      chown(file.c_str(), old.st_uid, old.st_gid) == 0 || chown(file.c_str(), -1, old.st_gid) == 0;
+  if (!has_acl || !has_group) mode &= 0707 | ((mode & 7) << 3);
   chmod(file.c_str(), mode);
 }
 
@@ -132,17 +143,14 @@ absl::StatusOr<StagedOutput> StagedOutput::Create(const fs::path& target) {
   return StagedOutput(target, std::move(staging));
 }
 
-absl::Status StagedOutput::Commit(std::span<const std::string> data_names) const {
-  std::vector<OutputName> names = {{target_.filename(), true}};
-  for (const std::string& name : data_names) names.push_back({name, false});
-  return CommitAll(names);
-}
+fs::path StagedOutput::target_folder() const { return FolderOf(target_); }
 
-absl::Status StagedOutput::CommitAll(std::span<const OutputName> names) const {
-  // Models come last, so that none ever stands beside the wrong weights.
+absl::Status StagedOutput::Commit(std::span<const OutputName> names) const {
+  // Models come last, so that none ever stands beside the wrong weights. The main one comes last of
+  // all, so that whoever waits for it finds its variants too.
   std::vector<Move> arrivals;
   for (const bool is_model : {false, true}) {
-    for (size_t i = 0; i < names.size(); ++i) {
+    for (size_t i = names.size(); i-- > 0;) {
       if (names[i].is_model != is_model) continue;
       arrivals.push_back({NumberedFile(folder(), i), DataPath(names[i].name)});
     }

@@ -33,12 +33,12 @@ class StagedOutput {
     return target_.parent_path() / name;
   }
 
-  // Moves file 0 to the target and the others beside it, under `data_names`. On an error, what was
-  // there before is still there.
-  absl::Status Commit(std::span<const std::string> data_names) const;
-  // The same for any number of models: file N gets name N. Commits to one folder exclude each
-  // other, and a file that is replaced passes on its mode and its owner.
-  absl::Status CommitAll(std::span<const OutputName> names) const;
+  std::filesystem::path target_folder() const;
+
+  // Gives file N the name N, beside the target. The first is the main model, which appears last. On
+  // an error, what was there before is still there. Commits to one folder exclude each other, and a
+  // file that is replaced passes on its mode, its ACL and its owner.
+  absl::Status Commit(std::span<const OutputName> names) const;
 
  private:
   StagedOutput(std::filesystem::path target, TempFolder staging)

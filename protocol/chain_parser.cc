@@ -166,7 +166,9 @@ absl::StatusOr<Chain> ParseChainFile(std::string_view content) {
   ABSL_ASSIGN_OR_RETURN(Chain chain, ChainParser(text, /*has_lines=*/true).Parse());
   // A comment may be in any encoding.
   if (!IsUtf8(FormatChain(chain))) return NotUtf8();
-  return chain;
+  if (!chain.empty()) return chain;
+  return Error(Reason::kBadUsage,
+               "the chain needs a pass, and the file has none.\nTo copy a model, give no chain.");
 }
 
 std::string FormatChain(const Chain& chain) {

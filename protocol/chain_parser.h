@@ -20,7 +20,8 @@ using Chain = google::protobuf::RepeatedPtrField<v1::Pass>;
 absl::StatusOr<Chain> ParseChain(std::string_view text);
 
 // The same for a file's content, in UTF-8 or, after its byte order mark, UTF-16. A line break does
-// what a comma does. A # begins a comment, unless it is in quotes or inside a word.
+// what a comma does. A # begins a comment, unless it is in quotes or inside a word. A file
+// without a pass is an error: it is more likely to be cut short than to ask for a copy.
 absl::StatusOr<Chain> ParseChainFile(std::string_view content);
 
 // Text that ParseChain reads as `chain`.

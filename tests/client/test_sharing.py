@@ -1,9 +1,12 @@
 """Folders, pipes and caches that a job shares with others, from the CLI and from Python."""
 
 import contextlib
+import ctypes
+import errno
 import os
 import re
 import shutil
+import struct
 import subprocess
 import sys
 import threading
@@ -117,6 +120,73 @@ def test_commits_exclude_each_other_across_mounts(convert, tmp_path, shared, two
     source = save(tmp_path / "m", external=True)
     assert waits_for_the_lock(convert, source, two_mounts[0], two_mounts[1] / "out")
     assert is_one_jobs(onnx.load(shared / "out"))
+
+
+def failing(call, first_argument, code):
+    """For preexec_fn: a system call fails with `code`. Without an argument, it always does."""
+    load, jump_if_equal, answer = 0x20, 0x15, 0x06
+    steps = [(load, 0, 0, 0), (jump_if_equal, 0, 3, call), (load, 0, 0, 16)]
+    steps.append((jump_if_equal, 0, int(first_argument is not None), first_argument or 0))
+    steps += [(answer, 0, 0, 0x50000 | code), (answer, 0, 0, 0x7FFF0000)]
+    program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *it) for it in steps))
+    prctl, number = ctypes.CDLL(None).prctl, ctypes.c_ulong
+
+    def install():
+        no_new_privileges, set_seccomp = 38, 22
+        assert prctl(no_new_privileges, *map(number, (1, 0, 0, 0))) == 0
+        header = struct.pack("HP", len(steps), ctypes.addressof(program))
+        assert prctl(set_seccomp, number(2), header) == 0
+
+    return install
+
+
+def test_a_lock_that_fails_is_an_error(convert, tmp_path, shared):
+    without_flock = failing(73, None, errno.ENOLCK)
+    done = convert(save(tmp_path / "m", external=True), shared / "out", preexec_fn=without_flock)
+    assert b"needs a file system with locks" in done.stderr
+    assert not list(shared.glob("out*"))
+    assert convert(save(tmp_path / "one"), shared / "out", preexec_fn=without_flock).returncode == 0
+
+
+def test_a_job_runs_where_seccomp_names_no_actions_as_in_gvisor(tmp_path):
+    command = [CLI, "convert", save(tmp_path / "m"), "-o", tmp_path / "out"]
+    assert subprocess.run(command, preexec_fn=failing(317, 2, errno.EINVAL)).returncode == 0
+
+
+@pytest.mark.parametrize("flags", [[], SPLIT])
+def test_the_data_of_a_renamed_model_is_not_overwritten(convert, tmp_path, shared, flags):
+    first, second = (save(tmp_path / str(i), i, external=True) for i in (1, 2))
+    (shared / "notes.txt").write_text("no model")
+    os.mkfifo(shared / "pipe")
+    (shared / "latest").symlink_to("out")
+    for source in (second, first):
+        assert convert(source, shared / "out", *flags).returncode == 0
+    (shared / "out").rename(shared / "kept.bak")
+    if flags:  # Then only a name that is not known before the job is in the way.
+        model = onnx.load(shared / "kept.bak", load_external_data=False)
+        model.graph.initializer[0].CopyFrom(onnx.load(first).graph.initializer[0])
+        (shared / "kept.bak").write_bytes(model.SerializeToString())
+    done = convert(second, shared / "out", *flags)
+    assert (done.returncode, b"kept.bak" in done.stderr) == (1, True)
+    assert is_one_jobs(onnx.load(shared / "kept.bak"))
+    assert not (shared / "out").exists()
+
+
+def test_a_replaced_file_keeps_its_acl_and_gains_none(convert, tmp_path, shared):
+    # Only the owner and one more user may read.
+    entries = [(1, 6, -1), (2, 4, 12345), (4, 0, -1), (16, 4, -1), (32, 0, -1)]
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *it) for it in entries)
+    name, source = "system.posix_acl_access", save(tmp_path / "m")
+    with_acl, without = save(shared / "a"), save(shared / "b")
+    try:
+        os.setxattr(with_acl, name, acl)
+    except OSError:
+        pytest.skip("needs a file system with ACLs")
+    assert convert(source, with_acl).returncode == 0
+    assert os.getxattr(with_acl, name) == acl
+    os.setxattr(shared, "system.posix_acl_default", acl)
+    assert convert(source, without).returncode == 0
+    assert name not in os.listxattr(without)
 
 
 def test_racing_jobs_leave_one_jobs_output(clients, tmp_path, shared):
@@ -244,24 +314,6 @@ def test_a_change_is_noticed_though_the_old_time_is_put_back(clients, tmp_path):
 
     with fails_with("INPUT_CHANGED"):
         onnxmill.Client(clients["python"][-1]).convert(source, tmp_path / "out", on_progress=meddle)
-
-
-@pytest.mark.parametrize("is_remote", [False, True])
-@pytest.mark.parametrize("job", [onnxmill.convert, onnxmill.verify])
-def test_a_sample_that_is_rewritten_during_a_job_fails_it(clients, tmp_path, job, is_remote):
-    model = models.one_file(tmp_path / "model.onnx", 16 * models.MIB)
-    other, sample = shutil.copy(model, tmp_path / "other.onnx"), tmp_path / "sample.npz"
-    np.savez(sample, h0=models.noise(1, models.WIDTH), flag=True)
-    before = other.stat().st_ino
-
-    def meddle(_):
-        np.savez(tmp_path / "new.npz", h0=2 * models.noise(1, models.WIDTH), flag=True)
-        (tmp_path / "new.npz").rename(sample)
-
-    server = clients["python"][-1] if is_remote else None
-    with fails_with("INPUT_CHANGED", "sample.npz"):
-        job(model, other, samples=sample, on_progress=meddle, server=server)
-    assert other.stat().st_ino == before
 
 
 def test_a_name_in_a_message_of_the_runtime_cannot_forge_a_line(tmp_path):

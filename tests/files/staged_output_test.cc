@@ -1,5 +1,9 @@
 #include "files/staged_output.h"
 
+#include <sys/inotify.h>
+#include <unistd.h>
+
+#include <array>
 #include <thread>
 
 #include "files/file.h"
@@ -23,7 +27,7 @@ class StagedOutputTest : public ::testing::Test {
   }
 
   Sandbox sandbox_;
-  const std::vector<std::string> data_names_ = {"d", "d_1"};
+  const std::vector<OutputName> names_ = {{"m", true}, {"d", false}, {"d_1", false}};
 };
 
 TEST_F(StagedOutputTest, LeavesNothingWithoutACommit) {
@@ -34,14 +38,14 @@ TEST_F(StagedOutputTest, LeavesNothingWithoutACommit) {
 TEST_F(StagedOutputTest, ReplacesAModelAndItsData) {
   sandbox_.Write("out/m", "old");
   sandbox_.Write("out/d", "old");
-  Must(Stage({"model", "data", "more"}).Commit(data_names_));
+  Must(Stage({"model", "data", "more"}).Commit(names_));
   EXPECT_THAT(sandbox_.List("out"), ElementsAre("d", "d_1", "m"));
   EXPECT_EQ(sandbox_.Read("out/m") + sandbox_.Read("out/d") + sandbox_.Read("out/d_1"),
             "modeldatamore");
 }
 
 TEST_F(StagedOutputTest, TakesBackTheDataWhenTheModelCannotFollow) {
-  const std::vector<std::string> names = {"d", std::string(300, 'x')};
+  const std::vector<OutputName> names = {{"m", true}, {std::string(300, 'x'), false}, {"d", false}};
   sandbox_.Write("out/m", "old model");
   sandbox_.Write("out/d", "old data");
   EXPECT_THAT(Stage({"model", "data", "more"}).Commit(names), Fails(Reason::kBadPath, "too long"));
@@ -49,16 +53,29 @@ TEST_F(StagedOutputTest, TakesBackTheDataWhenTheModelCannotFollow) {
   EXPECT_EQ(sandbox_.Read("out/m") + sandbox_.Read("out/d"), "old modelold data");
 }
 
+TEST_F(StagedOutputTest, TheDataArrivesFirstAndTheMainModelLast) {
+  const StagedOutput output = Stage({"model", "data", "variant", "its data"});
+  const Descriptor watcher(inotify_init1(IN_NONBLOCK));
+  ASSERT_GE(inotify_add_watch(watcher.get(), sandbox_.Folder("out").c_str(), IN_MOVED_TO), 0);
+  Must(
+      output.Commit(std::vector<OutputName>{{"m", true}, {"d", false}, {"v", true}, {"e", false}}));
+  std::string arrivals;
+  // Room for one event, whose name is padded to the size of its header.
+  std::array<char, 2 * sizeof(inotify_event)> event{};
+  while (read(watcher.get(), event.data(), event.size()) > 0)
+    arrivals += event[sizeof(inotify_event)];
+  EXPECT_EQ(arrivals, "edvm");
+}
+
 TEST_F(StagedOutputTest, NeverReplacesAFolder) {
   sandbox_.Write("out/d/precious", "");
-  EXPECT_THAT(Stage({"model", "data", "more"}).Commit(data_names_),
-              Fails(Reason::kBadPath, "folder"));
+  EXPECT_THAT(Stage({"model", "data", "more"}).Commit(names_), Fails(Reason::kBadPath, "folder"));
   EXPECT_THAT(sandbox_.List("out/d"), ElementsAre("precious"));
 }
 
 TEST_F(StagedOutputTest, ReplacesALinkAndNotWhatItPointsTo) {
   std::filesystem::create_symlink(sandbox_.Write("blob", "cached"), sandbox_.Folder("out") / "m");
-  Must(Stage({"model"}).Commit({}));
+  Must(Stage({"model"}).Commit(std::span(names_).first(1)));
   EXPECT_EQ(sandbox_.Read("blob"), "cached");
   EXPECT_EQ(sandbox_.Read("out/m"), "model");
 }

@@ -28,7 +28,7 @@ absl::StatusOr<v1::Report> ConvertFile(const std::filesystem::path& input,
   for (const v1::File& file : result.files()) {
     names.push_back({file.name(), file.role() == v1::FILE_ROLE_MODEL});
   }
-  ABSL_RETURN_IF_ERROR(staged.CommitAll(names));
+  ABSL_RETURN_IF_ERROR(staged.Commit(names));
   return result.report();
 }
 

@@ -74,7 +74,10 @@ def _read(text: str) -> list[job_pb2.Pass]:
     )
     lines = re.sub("\r\n?", "\n", decoded)
     try:
-        return list(_Parser(lines, has_lines=True).passes())
+        if passes := list(_Parser(lines, has_lines=True).passes()):
+            return passes
+        advice = "To copy a model, give no chain."
+        raise error("BAD_USAGE", f"the chain needs a pass, and the file has none.\n{advice}")
     except Error as failure:
         raise error(failure.reason, f"{quote(name)}: {failure.message}") from None
 

@@ -11,6 +11,7 @@ import google_crc32c
 
 from onnxmill._errors import broken_protocol, error, file_errors, quote
 from onnxmill._inputs import InputFile
+from onnxmill._neighbours import check_spares_neighbours
 from onnxmill._outputs import of_variant
 from onnxmill._staging import commit
 from onnxmill.v1 import job_pb2, transfer_pb2
@@ -34,6 +35,7 @@ class Destination:
             *(of_variant(start.output, it.name) for it in start.variants),
         ]
         self.result_count = len(self._results)
+        data = []
         for settings in self._results:
             # The job's own result may replace the model file: that is a conversion in place.
             kept = inputs[1:] if settings is self._results[0] else inputs
@@ -43,6 +45,8 @@ class Destination:
                 layout == job_pb2.EXTERNAL_DATA_AUTO and len(inputs) > 1
             ):
                 _check_not_among(model.parent / settings.data_name, self._inputs)
+                data.append(model.parent / settings.data_name)
+        check_spares_neighbours([model.parent / it.base_name for it in self._results], data)
 
     def path_of(self, result: int, index: int, file: job_pb2.File) -> Path:
         """Where file number `index` of a result goes, if it is one that was asked for."""
@@ -137,7 +141,9 @@ class Download(contextlib.AbstractContextManager["Download"]):
     def commit(self) -> None:
         results = self.results()
         moves = [files[0] for files in results] + [it for files in results for it in files[1:]]
-        commit([staged for staged, _ in moves], [target for _, target in moves])
+        targets = [target for _, target in moves]
+        check_spares_neighbours(targets[: len(results)], targets[len(results) :])
+        commit([staged for staged, _ in moves], targets)
 
     def _open_next(self) -> None:
         """Moves past complete files, up to the first that lacks bytes."""

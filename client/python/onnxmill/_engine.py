@@ -10,7 +10,7 @@ from pathlib import Path
 
 from google.protobuf import json_format
 
-from onnxmill._errors import Error, error, file_errors, peer_error
+from onnxmill._errors import Error, encoded, error, file_errors, peer_error
 from onnxmill._job import Job, Result, Server
 from onnxmill._retry import log_retry
 from onnxmill.call.v1 import call_pb2
@@ -41,9 +41,9 @@ def capabilities() -> Capabilities:
 def run(job: Job, server: Server | None) -> Result:
     call = call_pb2.Call(
         start=job.start,
-        input=os.fsencode(job.source),
-        output=os.fsencode(job.target),
-        samples=map(os.fsencode, job.samples),
+        input=encoded(job.source),
+        output=encoded(job.target),
+        samples=map(encoded, job.samples),
         checksums=job.checksums,
         timeout_seconds=job.timeout,
         server=_to_message(server) if server else None,
@@ -125,12 +125,12 @@ def _to_message(server: Server) -> call_pb2.Server:
     return call_pb2.Server(
         address=access.address,
         tls=access.uses_tls,
-        tls_ca=os.fsencode(access.ca or ""),
-        tls_cert=os.fsencode(access.certificate or ""),
-        tls_key=os.fsencode(access.key or ""),
+        tls_ca=encoded(access.ca or ""),
+        tls_cert=encoded(access.certificate or ""),
+        tls_key=encoded(access.key or ""),
         tls_server_name=access.server_name,
         token=os.fsencode(access.token or ""),
-        token_file=os.fsencode(access.token_file or ""),
+        token_file=encoded(access.token_file or ""),
         allow_plaintext_token=access.allow_plaintext_token,
         retries=min(server.retries, (1 << 31) - 1),
         max_download_bytes=server.max_download_bytes,

@@ -93,8 +93,18 @@ def broken_protocol(what: str) -> Error:
     return error("INTERNAL_ERROR", f"the server broke the protocol: {what}.")
 
 
+def encoded(path: str | os.PathLike[str]) -> bytes:
+    """As the system takes it. The system would take a NUL for the end of the path."""
+    if "\0" in os.fspath(path):
+        raise error(
+            "BAD_PATH", f"the path {quote(path)} has a NUL in it, which no file's name can."
+        )
+    return os.fsencode(path)
+
+
 @contextlib.contextmanager
 def file_errors(action: str, name: str | os.PathLike[str]) -> Iterator[None]:
+    encoded(name)
     try:
         yield
     except OSError as cause:

@@ -10,6 +10,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from onnxmill._errors import error, quote
+
 _GONE = (errno.ENOENT, errno.ESTALE)
 
 
@@ -47,7 +49,13 @@ def _lock(descriptor: int, path: Path) -> bool:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
     except OSError as failure:
-        return failure.errno not in _GONE  # Some file systems have no locks.
+        if failure.errno in _GONE:
+            return False
+        raise error(
+            "BAD_PATH",
+            f"cannot lock {quote(path)}: {failure.strerror}.\nAn output of several files needs a "
+            "file system with locks. Write to a local folder, and copy the result.",
+        ) from failure
     # A mount caches which file a name stands for, but not its content from one open to the next.
     token = secrets.token_bytes(8)
     os.pwrite(descriptor, token, 0)

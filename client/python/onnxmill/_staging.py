@@ -18,6 +18,7 @@ _STAGING_PREFIX = ".onnxmill-partial-"
 _MARKER = ".onnxmill-temporary"
 # Never cleared: after a kill, it holds the only copy of the earlier output.
 _REPLACED_PREFIX = "onnxmill-replaced-"
+_ACL = "system.posix_acl_access"
 
 
 @contextlib.contextmanager
@@ -106,15 +107,34 @@ def _check_takes_renames(folder: Path) -> None:
             ) from None
 
 
+def _take_over_acl(file: Path, predecessor: Path) -> bool:
+    """The file may have inherited one that its predecessor lacks. Whether the two now agree."""
+    if not hasattr(os, "getxattr"):  # Only Linux has these.
+        return True
+    acl = None
+    with contextlib.suppress(OSError):
+        acl = os.getxattr(predecessor, _ACL)
+    try:
+        if acl:
+            os.setxattr(file, _ACL, acl)
+        else:
+            os.removexattr(file, _ACL)
+    except OSError as failure:
+        return not acl and failure.errno in (errno.ENODATA, errno.ENOTSUP)
+    return True
+
+
 def _take_over_access(file: Path, predecessor: Path) -> None:
-    """As far as we may. A group that we cannot keep gets no more than anybody does."""
+    """As far as we may. A group or an ACL that we cannot keep gets no more than anybody does."""
     with contextlib.suppress(OSError):
         old = predecessor.stat()
+        has_acl = _take_over_acl(file, predecessor)
         for owner in (-1, old.st_uid):
             with contextlib.suppress(OSError):
                 os.chown(file, owner, old.st_gid)
         mode = old.st_mode & 0o777
-        file.chmod(mode if file.stat().st_gid == old.st_gid else mode & (0o707 | (mode & 7) << 3))
+        is_kept = has_acl and file.stat().st_gid == old.st_gid
+        file.chmod(mode if is_kept else mode & (0o707 | (mode & 7) << 3))
 
 
 def _replaced(targets: Sequence[Path]) -> list[Path]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from onnxmill._access import StrPath
-from onnxmill._errors import error, file_errors, quote
+from onnxmill._errors import encoded, error, file_errors, quote
 from onnxmill._scanner import external_locations
 from onnxmill._staging import kind_of, temporary_folder
 
@@ -19,7 +19,7 @@ _MOST_LINKS = 40
 
 
 def check_is_no_url(path: StrPath) -> None:
-    if "://" in os.fspath(path) and not Path(path).parent.exists():
+    if b"://" in encoded(path) and not Path(path).parent.exists():
         raise error(
             "BAD_PATH",
             f"{quote(path)} is a URL, and onnxmill reads and writes only files and pipes.\n"

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -314,3 +315,28 @@ def test_a_bar_shows_where_somebody_watches(source, target, monkeypatch, watcher
         monkeypatch.setitem(sys.modules, "ipykernel", None)
     onnxmill.convert(source, target)
     assert ("% |" in screen.getvalue()) == (watcher != "nobody")
+
+
+@pytest.mark.parametrize("job", [onnxmill.convert, onnxmill.verify])
+def test_a_sample_that_is_rewritten_during_a_job_fails_it(place, source, tmp_path, job):
+    other, sample = shutil.copy(source, tmp_path / "other.onnx"), tmp_path / "sample.npz"
+    np.savez(sample, h0=models.noise(1, 512), flag=True)
+    before = other.stat().st_ino
+
+    def meddle(_):
+        np.savez(tmp_path / "new.npz", h0=2 * models.noise(1, 512), flag=True)
+        (tmp_path / "new.npz").rename(sample)
+
+    with fails_with("INPUT_CHANGED", "sample.npz"):
+        job(source, other, samples=sample, on_progress=meddle, **place)
+    assert other.stat().st_ino == before
+
+
+@pytest.mark.parametrize("spoiled", [0, 1, 2])
+def test_a_nul_in_a_path_is_refused(place, source, target, tmp_path, spoiled):
+    paths = [source, target, tmp_path / "sample.npz"]
+    np.savez(paths[2], h0=models.noise(1, 512), flag=True)
+    paths[spoiled] = f"{paths[spoiled]}\0.other"
+    with fails_with("BAD_PATH", "NUL"):
+        onnxmill.convert(paths[0], paths[1], samples=paths[2], verify=True, **place)
+    assert not target.exists()
