@@ -71,7 +71,7 @@ install(FILES environment.yml DESTINATION share/onnxmill COMPONENT development)
 set(package lib/cmake/onnxmill)
 configure_file(cmake/onnxmill-config.cmake.in package/onnxmill-config.cmake @ONLY)
 write_basic_package_version_file(package/onnxmill-config-version.cmake
-  COMPATIBILITY SameMinorVersion)
+  COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/package/onnxmill-config.cmake
               ${PROJECT_BINARY_DIR}/package/onnxmill-config-version.cmake
   DESTINATION ${package} COMPONENT development)
