@@ -23,6 +23,7 @@ struct Group {
 
 std::vector<std::string> DemandsOn(const Model& original, const Pairing& pairing) {
   std::vector<std::string> demands;
+  demands.reserve(pairing.original_inputs.size() + original.graph().outputs().size());
   for (const ModelInput& input : pairing.original_inputs) {
     demands.push_back(input.shape ? input.shape->SerializeAsString() : "any shape");
   }

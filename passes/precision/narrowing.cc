@@ -87,8 +87,9 @@ absl::Status KeepForTheLimit(const Model& model, const Analysis& analysis,
   };
   ABSL_ASSIGN_OR_RETURN(const std::vector<size_t> kept,
                         PartsToKeep(model, samples, parts, "node", rounding, round, context));
-  for (const size_t i : kept)
+  for (const size_t i : kept) {
     change.kept.emplace(nodes[i], "16 bits there cost more accuracy than the limit allows");
+  }
   return absl::OkStatus();
 }
 

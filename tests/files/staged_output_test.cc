@@ -62,8 +62,9 @@ TEST_F(StagedOutputTest, TheDataArrivesFirstAndTheMainModelLast) {
   std::string arrivals;
   // Room for one event, whose name is padded to the size of its header.
   std::array<char, 2 * sizeof(inotify_event)> event{};
-  while (read(watcher.get(), event.data(), event.size()) > 0)
+  while (read(watcher.get(), event.data(), event.size()) > 0) {
     arrivals += event[sizeof(inotify_event)];
+  }
   EXPECT_EQ(arrivals, "edvm");
 }
 
