@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/text.h"
 #include "engine/io/reader.h"
+#include "engine/verify/pairing.h"
 #include "engine/verify/rounding.h"
 #include "worker/limits.h"
 #include "worker/report.h"
@@ -43,9 +43,7 @@ TrialSettings TrialsInTheChain(TrialSettings trials, const Model& model, const L
   trials.is_for_an_accelerator = lineage.origin.is_for_an_accelerator;
   const auto names_an_output = [&](const std::string& pattern) {
     return std::ranges::any_of(model.graph().outputs(), [&](const Value* output) {
-      const auto first = lineage.renamed.find(output->name());
-      return MatchesPattern(pattern, output->name()) ||
-             (first != lineage.renamed.end() && MatchesPattern(pattern, first->second));
+      return NamesOutput(pattern, output->name(), trials);
     });
   };
   // A pattern may be for an output that a later pass makes. Until then, the default ones decide.

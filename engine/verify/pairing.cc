@@ -47,10 +47,7 @@ absl::Status ChooseDecidingOutputs(const TrialSettings& trials, std::span<Paired
   for (const std::string& pattern : trials.outputs) {
     bool matched = false;
     for (PairedOutput& output : outputs) {
-      // In the middle of a chain, the original is not the job's input.
-      const auto first = trials.renamed.find(output.original);
-      if (MatchesPattern(pattern, output.name) || MatchesPattern(pattern, output.original) ||
-          (first != trials.renamed.end() && MatchesPattern(pattern, first->second))) {
+      if (MatchesPattern(pattern, output.name) || NamesOutput(pattern, output.original, trials)) {
         matched = output.decides = true;
       }
     }
@@ -113,6 +110,13 @@ absl::StatusOr<Pairing> Pair(Model& original, const Model& converted, const Tria
   }
   ABSL_RETURN_IF_ERROR(ChooseDecidingOutputs(trials, pairing.outputs));
   return pairing;
+}
+
+bool NamesOutput(const std::string& pattern, const std::string& output,
+                 const TrialSettings& trials) {
+  const auto first = trials.renamed.find(output);
+  return MatchesPattern(pattern, output) ||
+         (first != trials.renamed.end() && MatchesPattern(pattern, first->second));
 }
 
 Pairing PairWithItself(const Model& model) {

@@ -39,6 +39,11 @@ absl::StatusOr<Pairing> Pair(Model& original, const Model& converted, const Tria
                              const OriginalNames& renamed = {},
                              const InterfaceChanges& changes = {});
 
+// Whether a pattern of `trials.outputs` is for this output. In the middle of a chain, the name that
+// it had in the job's input counts too.
+bool NamesOutput(const std::string& pattern, const std::string& output,
+                 const TrialSettings& trials);
+
 // For a model against another run of itself.
 Pairing PairWithItself(const Model& model);
 
