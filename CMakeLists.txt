@@ -36,6 +36,7 @@ find_path(SECCOMP_HEADERS seccomp.h REQUIRED)
 
 include(CTest)
 include(cmake/targets.cmake)
+include(cmake/runtime.cmake)
 
 add_subdirectory(base)
 add_subdirectory(files)

@@ -14,14 +14,15 @@ WORKDIR /src
 # The toolchain has a layer of its own, which outlives changes to the source.
 COPY Makefile environment.yml ./
 COPY tools/create-environment tools/
-RUN make .deps/toolchain/.ready
+COPY engine/runtime/requirements.txt engine/runtime/
+RUN make .deps/runtime/.ready
 
 COPY . .
 # For --version and the reports.
 ARG COMMIT=unknown
 RUN --mount=type=cache,id=onnxmill-ccache,target=/ccache \
     CCACHE_DIR=/ccache \
-    make --old-file=environment.yml install \
+    make --old-file=environment.yml --old-file=engine/runtime/requirements.txt install \
       PREFIX=/opt/onnxmill COMPONENT=runtime \
       CMAKE_OPTIONS="-DBUILD_TESTING=OFF -DONNXMILL_COMMIT=${COMMIT}" \
  && install --directory --mode=1777 /empty/scratch

@@ -3,10 +3,11 @@
 PRESET ?= release
 PREFIX ?= /usr/local
 TOOLCHAIN := .deps/toolchain
+RUNTIME := .deps/runtime
 TOOLS := .deps/tools
 DEPLOY := .deps/deploy
 
-export PATH := $(CURDIR)/$(TOOLCHAIN)/bin:$(CURDIR)/$(TOOLS)/bin:$(PATH)
+export PATH := $(CURDIR)/$(TOOLS)/bin:$(CURDIR)/$(TOOLCHAIN)/bin:$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 CMAKE := $(TOOLCHAIN)/bin/cmake
 PYTHON := $(TOOLS)/bin/python
@@ -17,7 +18,7 @@ PYTHON := $(TOOLS)/bin/python
 build: configure
 	$(CMAKE) --build --preset $(PRESET) --target programs
 
-configure: $(TOOLCHAIN)/.ready
+configure: $(TOOLCHAIN)/.ready $(RUNTIME)/.ready
 	@$(CMAKE) --preset $(PRESET) $(CMAKE_OPTIONS) --log-level=WARNING >/dev/null
 
 demo: build
@@ -59,7 +60,7 @@ test-deploy: wheel $(TOOLS)/.ready $(DEPLOY)/.ready
 test-deploy-quick: wheel $(TOOLS)/.ready $(DEPLOY)/.ready
 	$(PYTHON) -m pytest tests/deploy -m 'not root'
 
-fuzz: $(TOOLCHAIN)/.ready $(TOOLS)/.ready
+fuzz: $(TOOLCHAIN)/.ready $(RUNTIME)/.ready $(TOOLS)/.ready
 	tools/fuzz $(SECONDS_EACH)
 
 bench: wheel
@@ -68,7 +69,7 @@ bench: wheel
 	$(PYTHON) -m tests.bench $(BENCH)
 
 # clang-tidy takes the files that changed and those that include them; with ALL=1, every file.
-lint: lint-quick
+lint: lint-quick $(RUNTIME)/.ready
 	tools/lint tidy
 
 lint-quick: $(TOOLCHAIN)/.ready $(TOOLS)/.ready
@@ -85,6 +86,12 @@ clean:
 
 $(TOOLCHAIN)/.ready: environment.yml
 	@tools/create-environment $< $(TOOLCHAIN)
+	@touch $@
+
+$(RUNTIME)/.ready: engine/runtime/requirements.txt | $(TOOLCHAIN)/.ready
+	rm -rf $(RUNTIME)
+	$(TOOLCHAIN)/bin/python -m pip install --quiet --root-user-action=ignore --no-deps --no-compile \
+	  --require-hashes --target $(RUNTIME) --requirement $<
 	@touch $@
 
 $(TOOLS)/.ready: tools/environment.yml tools/requirements.txt

@@ -15,7 +15,11 @@ dependencies:
   - libprotobuf=7.35
   - libabseil=20260526
   - libonnx=1.22
+  # For its headers, and as the oldest runtime that the tests run results in.
   - onnxruntime-cpp=1.24.2=*cpu
+  # These fetch the runtime that is bundled: see engine/runtime/requirements.txt.
+  - python=3.11
+  - pip
   - openssl=3
   - re2
   - simdutf=8.2

@@ -37,7 +37,8 @@ absl::StatusOr<JobResult> Client::Run(const Job& job) {
   Transfer transfer;
   if (job.timeout) transfer.deadline = Clock::now() + *job.timeout;
   ABSL_ASSIGN_OR_RETURN(const JobFiles files, JobFiles::Open(job));
-  if (!options_.send_all && !job.start.has_verify() && job.start.task() != v1::TASK_COMPARE) {
+  const bool is_run = job.start.has_verify() || (!job.samples.empty() && !job.start.no_verify());
+  if (!options_.send_all && !is_run && job.start.task() != v1::TASK_COMPARE) {
     ABSL_ASSIGN_OR_RETURN(transfer.withheld, RangesToWithhold(files.inputs()));
   }
   JobResult result;

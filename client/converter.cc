@@ -27,6 +27,7 @@ absl::StatusOr<v1::Report> Converter::Convert(const Conversion& conversion) {
   *job.start.mutable_variants() = conversion.variants;
   *job.start.mutable_output() = conversion.layout;
   if (conversion.verify) *job.start.mutable_verify() = *conversion.verify;
+  job.start.set_no_verify(conversion.no_verify);
   job.checksums = conversion.checksums;
   ABSL_ASSIGN_OR_RETURN(JobResult result, Run(job));
   return std::move(result.report);

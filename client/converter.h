@@ -50,6 +50,8 @@ struct Conversion {
   Variants variants;
   // Whether the report is to have the SHA-256 of each file.
   bool checksums = false;
+  // A lossy chain and a job with samples are verified without `verify` too, unless this is set.
+  bool no_verify = false;
 };
 
 // A model to describe, or two to compare. The fields mean what they do in Conversion.

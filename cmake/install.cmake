@@ -31,6 +31,9 @@ install(CODE "
     file(GLOB unstripped \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${private_libraries}/libstdc++.so.*.*\")
     execute_process(COMMAND ${CMAKE_STRIP} \${unstripped} COMMAND_ERROR_IS_FATAL ANY)
   endif()" COMPONENT runtime)
+install(FILES ${bundled_runtime} DESTINATION ${private_libraries} COMPONENT runtime)
+install(FILES ${ONNXMILL_RUNTIME_PACKAGE}/LICENSE ${ONNXMILL_RUNTIME_PACKAGE}/ThirdPartyNotices.txt
+  DESTINATION share/onnxmill/licenses/onnxruntime COMPONENT runtime)
 install(DIRECTORY recipes DESTINATION share/onnxmill COMPONENT runtime)
 
 cmake_path(SET toolchain NORMALIZE ${absl_DIR}/../../..)

@@ -7,7 +7,7 @@ onnxmill_library(io FOLDERS io USES onnxmill::operators)
 onnxmill_library(onnx FOLDERS onnx USES onnxmill::io re2::re2)
 onnxmill_library(analysis FOLDERS analysis USES onnxmill::onnx)
 onnxmill_library(runtime COLD FOLDERS runtime
-  USES onnxmill::analysis onnxruntime::onnxruntime cereal::cereal)
+  USES onnxmill::analysis runtime_headers cereal::cereal ${CMAKE_DL_LIBS})
 onnxmill_library(samples COLD FOLDERS samples USES onnxmill::runtime onnxmill::proto libzip::zip)
 onnxmill_library(rewrite COLD FOLDERS rewrite USES onnxmill::runtime)
 onnxmill_library(verify FOLDERS verify USES onnxmill::rewrite onnxmill::samples)

@@ -38,6 +38,8 @@ struct OptionDescriptor {
   bool needs_samples = false;
   // The same, but made-up inputs will do.
   bool runs_model = false;
+  // With any value but its default, the pass is lossy.
+  bool is_lossy = false;
   // Refuses what is wrong with this option, or with its absence, whatever the model is. It is
   // called before the upload, and so before `run`.
   absl::Status (*check)(const PassOptions&) = nullptr;
@@ -127,6 +129,10 @@ struct PassDescriptor {
   bool needs_samples = false;
   // With it in a chain, samples may have another form than the job's input takes.
   bool reforms_inputs = false;
+  // It can round arithmetic or quantize, so its result is verified by default.
+  bool is_lossy = false;
+  // It treats all operators alike, so it is right at an opset that is not known too.
+  bool ignores_operators = false;
   // After an error the model is dropped, so it may be left half-edited.
   std::function<absl::Status(Model&, PassContext&)> run;
   // A pass that is a set of rules has this in place of `run`, and is a part of simplify.

@@ -156,6 +156,17 @@ absl::StatusOr<v1::Pass> ValidatePass(const v1::Pass& pass, const v1::PassInfo& 
   return result;
 }
 
+// The first that has this property, and another value than its default.
+const v1::Option* OptionThat(bool (v1::OptionInfo::*property)() const, const v1::Pass& pass,
+                             const v1::PassInfo& info) {
+  for (const v1::Option& option : pass.options()) {
+    const v1::OptionInfo& known =
+        *std::ranges::find(info.options(), option.key(), &v1::OptionInfo::key);
+    if ((known.*property)() && option.value() != known.default_value()) return &option;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 absl::StatusOr<const v1::PassInfo*> FindPassInfo(std::string_view name,
@@ -198,24 +209,20 @@ absl::StatusOr<Chain> ValidateChain(const Chain& chain, const v1::Capabilities& 
 std::string WhatNeedsSamples(const v1::Pass& pass, const v1::Capabilities& capabilities) {
   const v1::PassInfo& info = **FindPassInfo(pass.name(), capabilities);
   if (info.needs_samples()) return info.name();
-  for (const v1::Option& option : pass.options()) {
-    const v1::OptionInfo& known =
-        *std::ranges::find(info.options(), option.key(), &v1::OptionInfo::key);
-    if (known.needs_samples() && option.value() != known.default_value()) {
-      return absl::StrCat(info.name(), "(", option.key(), "=", option.value(), ")");
-    }
-  }
-  return "";
+  const v1::Option* option = OptionThat(&v1::OptionInfo::needs_samples, pass, info);
+  if (option == nullptr) return "";
+  return absl::StrCat(info.name(), "(", option->key(), "=", option->value(), ")");
 }
 
 bool RunsModel(const v1::Pass& pass, const v1::Capabilities& capabilities) {
   const v1::PassInfo& info = **FindPassInfo(pass.name(), capabilities);
   return !WhatNeedsSamples(pass, capabilities).empty() ||
-         std::ranges::any_of(pass.options(), [&](const v1::Option& option) {
-           const v1::OptionInfo& known =
-               *std::ranges::find(info.options(), option.key(), &v1::OptionInfo::key);
-           return known.runs_model() && option.value() != known.default_value();
-         });
+         OptionThat(&v1::OptionInfo::runs_model, pass, info) != nullptr;
+}
+
+bool IsLossy(const v1::Pass& pass, const v1::Capabilities& capabilities) {
+  const v1::PassInfo& info = **FindPassInfo(pass.name(), capabilities);
+  return info.is_lossy() || OptionThat(&v1::OptionInfo::is_lossy, pass, info) != nullptr;
 }
 
 absl::Status CheckNeedsNoSamples(const Chain& chain, const v1::Capabilities& capabilities) {

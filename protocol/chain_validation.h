@@ -27,7 +27,8 @@ absl::StatusOr<const v1::PassInfo*> FindPassInfo(std::string_view name,
 // The pass that has this name, or that people know by it, as to_float16 by "fp16".
 std::optional<std::string> PassCalled(std::string_view name, const v1::Capabilities& capabilities);
 
-// Of a pass that is valid.
+// Of a pass in canonical form.
 bool RunsModel(const v1::Pass& pass, const v1::Capabilities& capabilities);
+bool IsLossy(const v1::Pass& pass, const v1::Capabilities& capabilities);
 
 }  // namespace onnxmill

@@ -12,6 +12,9 @@ absl::Status ValidateStart(const v1::Start& start, bool has_samples) {
   if (start.task() != v1::TASK_UNSPECIFIED && start.passes_size() + start.variants_size() > 0) {
     return Error(Reason::kProtocolMisuse, "only a conversion has passes.");
   }
+  if (start.no_verify() && start.has_verify()) {
+    return Error(Reason::kBadUsage, "`no_verify` cannot go with `verify` or one of its settings.");
+  }
   for (const auto& [name, size] : start.trials().dims()) {
     if (size < 0) return Error(Reason::kBadUsage, "`dims` ", Quote(name), " cannot be ", size, ".");
   }

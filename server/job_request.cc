@@ -83,9 +83,12 @@ absl::Status JobRequest::AddFiles(const google::protobuf::RepeatedPtrField<v1::F
   return absl::OkStatus();
 }
 
+bool JobRequest::has_samples() const {
+  return std::ranges::count(files_, v1::FILE_ROLE_SAMPLE, &v1::File::role) > 0;
+}
+
 absl::Status JobRequest::CheckWhole() const {
-  const bool has_samples = std::ranges::count(files_, v1::FILE_ROLE_SAMPLE, &v1::File::role) > 0;
-  ABSL_RETURN_IF_ERROR(ValidateStart(start_, has_samples));
+  ABSL_RETURN_IF_ERROR(ValidateStart(start_, has_samples()));
   if (!model_index_) {
     return Error(Reason::kProtocolMisuse, "no file in the list has the role FILE_ROLE_MODEL.");
   }
@@ -93,7 +96,7 @@ absl::Status JobRequest::CheckWhole() const {
     return Error(Reason::kProtocolMisuse,
                  "no file in the list has the role FILE_ROLE_OTHER_MODEL.");
   }
-  return has_samples ? absl::OkStatus() : CheckNeedsNoSamples(passes_, capabilities_);
+  return has_samples() ? absl::OkStatus() : CheckNeedsNoSamples(passes_, capabilities_);
 }
 
 absl::Status JobRequest::AddFile(v1::File file) {
@@ -167,15 +170,19 @@ Demand JobRequest::DemandOf(const std::string& client, uint64_t quick_memory) co
       absl::HashOf(client, start_.output().SerializeAsString(), start_.has_verify(), task());
   for (const v1::Pass& pass : passes_) key = absl::HashOf(key, pass.SerializeAsString());
   for (const v1::File& file : files_) key = absl::HashOf(key, file.name(), file.size());
-  const bool runs_model = start_.has_verify() || task() == v1::TASK_COMPARE ||
-                          std::ranges::any_of(passes_, [&](const v1::Pass& it) {
-                            return RunsModel(it, capabilities_);
-                          });
+  const auto any_pass = [&](auto test) {
+    return std::ranges::any_of(passes_,
+                               [&](const v1::Pass& it) { return test(it, capabilities_); });
+  };
+  const bool is_verified = start_.has_verify() || task() == v1::TASK_COMPARE ||
+                           (!start_.no_verify() && (has_samples() || any_pass(IsLossy)));
+  // Running a model takes several copies of its weights, and more time than converting it.
+  const uint64_t quick_size = quick_memory / (is_verified ? 16 : 4);
   return {.input = size_on_disk_,
           .allowance = start_.scratch_bytes(),
           .key = key,
           .client = client,
-          .is_quick = quick_memory > 0 && !runs_model && size_on_disk_ <= quick_memory / 4};
+          .is_quick = quick_memory > 0 && !any_pass(RunsModel) && size_on_disk_ <= quick_size};
 }
 
 worker::v1::Job JobRequest::ToJob(const std::filesystem::path& inputs,

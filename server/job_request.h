@@ -46,6 +46,7 @@ class JobRequest {
   absl::Status TakeChains();
   absl::Status AddFiles(const google::protobuf::RepeatedPtrField<v1::File>& files, bool more);
   absl::Status AddFile(v1::File file);
+  bool has_samples() const;
   absl::Status CheckWhole() const;
   absl::Status CheckWithheld(const v1::File& file);
 

@@ -89,7 +89,7 @@ absl::Status Serve(const Settings& settings) {
     ABSL_ASSIGN_OR_RETURN(probes, ListenForProbes(settings.health_listen));
   }
   ABSL_ASSIGN_OR_RETURN(const Scratch scratch, Scratch::Open(settings.scratch_dir));
-  ABSL_ASSIGN_OR_RETURN(const std::filesystem::path program, FindWorkerProgram());
+  ABSL_ASSIGN_OR_RETURN(const WorkerProgram program, FindWorkerProgram(settings.runtime));
   ABSL_ASSIGN_OR_RETURN(const auto pool,
                         WorkerPool::Start(program, settings.workers, settings.quick_worker_memory));
   const std::string_view gap = GapIn(pool->capabilities().sandbox());

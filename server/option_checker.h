@@ -14,13 +14,13 @@ namespace onnxmill {
 // that. The server links no pass, so it keeps a worker for this. Threads may share it.
 class OptionChecker {
  public:
-  explicit OptionChecker(std::filesystem::path program) : program_(std::move(program)) {}
+  explicit OptionChecker(WorkerProgram program) : program_(std::move(program)) {}
 
   // BAD_OPTION, or OK. If the worker fails otherwise, the job's own will check again.
   absl::Status Check(const Chain& chain);
 
  private:
-  const std::filesystem::path program_;
+  const WorkerProgram program_;
   std::mutex mutex_;
   std::unique_ptr<Worker> worker_;
 };

@@ -114,6 +114,8 @@ void DefineService(FlagGroup flags, Settings& settings) {
       "How long admitted jobs may go on after SIGTERM");
   flags.AddLogLevel("--log-level", settings.log_level,
                     "The least that is logged: info, warning or error");
+  flags.AddText("--runtime", "FILE", settings.runtime,
+                "Run models with this library of ONNX Runtime's, not the bundled one");
   flags.AddSwitch("--require-sandbox", settings.require_sandbox,
                   "Refuse to start on a kernel that lacks Landlock or seccomp");
 }
@@ -133,7 +135,7 @@ void DefineCapacity(FlagGroup flags, Settings& settings, int& max_queue) {
       "How many more may be uploading or downloading at under 1MiB a second");
   flags.AddSize(
       "--quick-worker-memory", "256MiB", [&](uint64_t n) { settings.quick_worker_memory = n; },
-      "Of one more worker, for small jobs that run no model; 0 means none");
+      "Of one more worker, for small jobs that do not calibrate; 0 means none");
   flags.AddCount(
       "--max-connections", 4096, {1, 1'000'000}, [&](int n) { settings.max_connections = n; },
       "How many connections may be open");

@@ -27,6 +27,7 @@ struct Settings {
   uint32_t max_slow_transfers = 0;
   int max_connections = 0;
   std::filesystem::path scratch_dir;
+  std::filesystem::path runtime;
   v1::Limits limits;
   double drain_seconds = 0;
   absl::LogSeverity log_level = absl::LogSeverity::kInfo;

@@ -25,8 +25,8 @@ absl::Status EmptyFolder(const std::filesystem::path& folder) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<WorkerPool>> WorkerPool::Start(std::filesystem::path program,
-                                                              int size, uint64_t quick_memory) {
+absl::StatusOr<std::unique_ptr<WorkerPool>> WorkerPool::Start(WorkerProgram program, int size,
+                                                              uint64_t quick_memory) {
   auto pool = std::make_unique<WorkerPool>(std::move(program), size, quick_memory);
   for (int i = 0; i < size; ++i) {
     ABSL_ASSIGN_OR_RETURN(pool->idle_.emplace_back(), Worker::Start(pool->program_));
@@ -52,7 +52,9 @@ absl::StatusOr<worker::v1::JobResult> WorkerPool::Run(const worker::v1::Job& job
     }
     if (turn.lane == &idle_) return turn.worker->Run(job, watch, grant);
     auto result = turn.worker->Run(WithAtMost(quick_memory_, job), watch, grant);
-    if (!turn.worker->has_died()) return result;
+    const bool may_lack_memory =
+        turn.worker->has_died() || HasReason(result.status(), Reason::kLimitExceeded);
+    if (!may_lack_memory) return result;
     ABSL_RETURN_IF_ERROR(EmptyFolder(job.output_folder()));
   }
 }

@@ -24,10 +24,10 @@ namespace onnxmill {
 class WorkerPool {
  public:
   // With a `quick_memory` of 0, there is no quick worker.
-  static absl::StatusOr<std::unique_ptr<WorkerPool>> Start(std::filesystem::path program, int size,
+  static absl::StatusOr<std::unique_ptr<WorkerPool>> Start(WorkerProgram program, int size,
                                                            uint64_t quick_memory = 0);
 
-  WorkerPool(std::filesystem::path program, size_t size, uint64_t quick_memory)
+  WorkerPool(WorkerProgram program, size_t size, uint64_t quick_memory)
       : program_(std::move(program)), size_(size), quick_memory_(quick_memory) {}
 
   const v1::Capabilities& capabilities() const { return capabilities_; }
@@ -38,7 +38,7 @@ class WorkerPool {
   };
   Load load() const;
   size_t size() const { return size_; }
-  const std::filesystem::path& program() const { return program_; }
+  const WorkerProgram& program() const { return program_; }
 
   struct Claim {
     std::string client;
@@ -76,7 +76,7 @@ class WorkerPool {
   // With the mutex held.
   void HandOut();
 
-  const std::filesystem::path program_;
+  const WorkerProgram program_;
   const size_t size_;
   const uint64_t quick_memory_;
   v1::Capabilities capabilities_;

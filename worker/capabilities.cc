@@ -2,6 +2,8 @@
 
 #include "base/version.h"
 #include "engine/onnx/call_onnx_api.h"
+#include "engine/onnx/newer_opsets.h"
+#include "engine/runtime/library.h"
 #include "files/onnx_fields.h"
 
 namespace onnxmill {
@@ -28,10 +30,11 @@ v1::OptionType ToProto(OptionType type) {
 v1::Capabilities DescribeCapabilities(std::span<const PassDescriptor> passes) {
   v1::Capabilities capabilities;
   capabilities.set_version(Version());
+  capabilities.set_runtime_version(RuntimeVersion());
   const OnnxVersions known = KnownOnnxVersions();
   capabilities.set_min_opset(known.min_opset);
   capabilities.set_max_opset(known.max_opset);
-  capabilities.set_max_ir_version(known.max_ir_version);
+  capabilities.set_max_ir_version(kNewestIrVersion);
   capabilities.mutable_limits()->set_max_nested_graphs(kMaxNestedGraphs);
 
   for (const PassDescriptor& pass : passes) {
@@ -41,6 +44,7 @@ v1::Capabilities DescribeCapabilities(std::span<const PassDescriptor> passes) {
     info.set_details(pass.details);
     info.set_reads_weights(pass.reads_weights);
     info.set_needs_samples(pass.needs_samples);
+    info.set_is_lossy(pass.is_lossy);
     info.set_must_be_last(pass.leaves_onnx);
     for (const OptionDescriptor& option : pass.options) {
       v1::OptionInfo& entry = *info.add_options();
@@ -51,6 +55,7 @@ v1::Capabilities DescribeCapabilities(std::span<const PassDescriptor> passes) {
       entry.set_repeated(option.repeated);
       entry.set_needs_samples(option.needs_samples);
       entry.set_runs_model(option.runs_model);
+      entry.set_is_lossy(option.is_lossy);
       entry.set_required(option.required);
       for (const std::string_view choice : option.choices) entry.add_choices(choice);
     }

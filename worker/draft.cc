@@ -22,16 +22,6 @@ std::optional<std::string> UndefinedName(const Model& model) {
   return std::nullopt;
 }
 
-// Before the work, not after it. A model whose inputs cannot be fed gets its verdict later.
-absl::Status CheckSamples(const Model& model, JobContext& job) {
-  if (!job.start.has_verify() || job.trials.samples.empty() || job.reforms_inputs) {
-    return absl::OkStatus();
-  }
-  absl::StatusOr<std::vector<ModelInput>> inputs = InputsOf(model);
-  return inputs.ok() ? Samples::OfFiles(*std::move(inputs), job.trials, job.spill).status()
-                     : absl::OkStatus();
-}
-
 }  // namespace
 
 absl::StatusOr<Draft> Draft::OfInput(JobContext& job, Checks checks) {
@@ -41,7 +31,7 @@ absl::StatusOr<Draft> Draft::OfInput(JobContext& job, Checks checks) {
                                                       GraphLimitsOf(limits)));
   v1::ModelSummary summary = Summarize(loaded, job.inputs);
   ABSL_RETURN_IF_ERROR(CheckTensorBytes(summary, limits));
-  ABSL_RETURN_IF_ERROR(CheckSamples(loaded.model, job));
+  ABSL_RETURN_IF_ERROR(CheckCanVerify(loaded.model, job));
   Draft draft(job, std::move(loaded.model), checks);
   *draft.report().mutable_input() = std::move(summary);
   return draft;

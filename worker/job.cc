@@ -11,10 +11,11 @@
 #include "files/staged_output.h"
 #include "protocol/failed_report.h"
 #include "protocol/variants.h"
-#include "protocol/verification.h"
+#include "worker/capabilities.h"
 #include "worker/copies.h"
 #include "worker/draft.h"
 #include "worker/limits.h"
+#include "worker/overflow.h"
 #include "worker/report.h"
 #include "worker/verification.h"
 
@@ -27,6 +28,7 @@ struct PlannedResult {
   std::vector<Step> steps;   // The job's, then the variant's; but not `last`.
   std::optional<Step> last;  // One that leaves ONNX.
   v1::OutputSettings settings;
+  bool is_verified = false;
   // These fill as it is made.
   WrittenModel written;
   v1::Report report;
@@ -47,12 +49,30 @@ absl::StatusOr<PlannedResult> PlanResult(const worker::v1::Job& job, const v1::V
   for (const Step& step : result.steps) *chain.Add() = step.spelled_out;
   result.report.set_chain(FormatChain(chain));
   result.report.set_variant(variant.name());
+  const bool is_at_risk =
+      !job.samples().empty() || std::ranges::any_of(result.steps, &Step::is_lossy);
+  result.is_verified = job.start().has_verify() || (is_at_risk && !job.start().no_verify());
   if (result.steps.empty() || !result.steps.back().pass->leaves_onnx) return result;
   result.last = std::move(result.steps.back());
   result.steps.pop_back();
   if (result.settings.external_data() != v1::EXTERNAL_DATA_ALWAYS) return result;
   return Error(Reason::kBadUsage, result.last->pass->name,
                " writes one file, so it cannot go with `external_data` always.");
+}
+
+absl::StatusOr<std::vector<PlannedResult>> PlanResults(const worker::v1::Job& job,
+                                                       std::span<const PassDescriptor> passes) {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<v1::OutputSettings> settings,
+                        SettingsOfResults(job.start().output(), job.start().variants()));
+  std::vector<PlannedResult> planned;
+  for (int i = 0; i <= job.start().variants_size(); ++i) {
+    const v1::Variant& variant =
+        i > 0 ? job.start().variants(i - 1) : v1::Variant::default_instance();
+    absl::StatusOr<PlannedResult> result = PlanResult(job, variant, settings[i], passes);
+    ABSL_RETURN_IF_ERROR(OfVariant(result.status(), variant.name()));
+    planned.push_back(*std::move(result));
+  }
+  return planned;
 }
 
 Storage StorageFor(const PlannedResult& result, bool input_is_external) {
@@ -82,6 +102,7 @@ class JobRunner {
   absl::Status Convert() {
     ABSL_RETURN_IF_ERROR(context_.Open());
     for (const PlannedResult& result : planned_) {
+      context_.verifies |= result.is_verified;
       for (const Step& step : result.steps) context_.reforms_inputs |= step.pass->reforms_inputs;
     }
     // Where the two kinds of checks give the same model, that with more checks serves both.
@@ -95,7 +116,7 @@ class JobRunner {
     }
     context_.EnterVariant("");
     trunks_.clear();
-    if (context_.start.has_verify()) ABSL_RETURN_IF_ERROR(VerifyResults());
+    if (context_.verifies) ABSL_RETURN_IF_ERROR(VerifyResults());
     WarnOfUnusedTrials();
     for (const ModelFile& file : context_.inputs) ABSL_RETURN_IF_ERROR(CheckUnchanged(file));
 
@@ -104,10 +125,7 @@ class JobRunner {
       (result.variant.empty() ? report : *report.add_variants()) = std::move(result.report);
     }
     context_.Sign(report);
-    if (context_.start.has_verify()) {
-      const absl::Status verdict = CheckVerdicts(report, context_.start.verify());
-      if (!verdict.ok()) return WithReport(verdict, report);
-    }
+    ABSL_RETURN_IF_ERROR(CheckVerified(report, context_.start));
     report.set_ok(true);
     for (v1::Report& variant : *report.mutable_variants()) variant.set_ok(true);
     return absl::OkStatus();
@@ -167,7 +185,7 @@ class JobRunner {
     const uint32_t first = outcome_.files_size();
     for (v1::Chunk& chunk : FindCopies(layout)) {
       // Verification reads the output, so it needs all of it.
-      if (!context_.start.has_verify()) {
+      if (!result.is_verified) {
         layout.files[chunk.file()].skipped.push_back({chunk.offset(), chunk.copy().size()});
       }
       chunk.set_file(first + chunk.file());
@@ -209,37 +227,26 @@ class JobRunner {
     context_.Enter(v1::STAGE_VERIFYING);
     std::vector<WrittenModel> runnable;
     for (const PlannedResult& result : planned_) {
-      if (!result.last) runnable.push_back(result.written);
+      if (result.is_verified && !result.last) runnable.push_back(result.written);
     }
     ABSL_ASSIGN_OR_RETURN(std::vector<v1::Verification> verifications,
                           VerifyFiles(runnable, context_));
     for (auto next = verifications.begin(); PlannedResult& result : planned_) {
-      v1::Verification& verification = *result.report.mutable_verification();
-      if (result.last) {
-        verification.set_verdict(v1::VERDICT_NOT_VERIFIED);
-        verification.set_standard(v1::STANDARD_LOSSLESS);
-        verification.set_reason(
-            absl::StrCat("what ", result.last->pass->name, " writes is not for ONNX Runtime."));
-      } else {
-        verification = std::move(*next++);
-      }
+      if (!result.is_verified) continue;
+      v1::Verification& verification = *result.report.mutable_verification() =
+          result.last ? NotForTheRuntime(result.last->pass->name, context_.start)
+                      : std::move(*next++);
       for (const std::string& it : verification.warnings()) AddWarning(it, result.report);
-      if (verification.verdict() == v1::VERDICT_NOT_VERIFIED &&
-          context_.start.verify().allow_unverified()) {
-        AddWarning("not verified: " + absl::StrReplaceAll(verification.reason(), {{"\n", " "}}),
-                   result.report);
-      }
     }
     return absl::OkStatus();
   }
 
   void WarnOfUnusedTrials() {
     const TrialSettings& trials = context_.trials;
-    if (context_.start.has_verify() || used_trials_ ||
-        (trials.samples.empty() && trials.dims.empty())) {
+    if (context_.verifies || used_trials_ || (trials.samples.empty() && trials.dims.empty())) {
       return;
     }
-    AddWarning("nothing ran the model, so `samples` and `dims` had no effect. Add `verify`.",
+    AddWarning("nothing ran the model, so `samples` and `dims` had no effect.",
                planned_.front().report);
   }
 
@@ -259,17 +266,20 @@ absl::StatusOr<worker::v1::JobResult> RunJob(const worker::v1::Job& job,
                                              std::span<const PassDescriptor> passes,
                                              const ProgressSink& on_progress,
                                              const ReserveSpace& reserve) {
-  ABSL_ASSIGN_OR_RETURN(const std::vector<v1::OutputSettings> settings,
-                        SettingsOfResults(job.start().output(), job.start().variants()));
-  std::vector<PlannedResult> planned;
-  for (int i = 0; i <= job.start().variants_size(); ++i) {
-    const v1::Variant& variant =
-        i > 0 ? job.start().variants(i - 1) : v1::Variant::default_instance();
-    absl::StatusOr<PlannedResult> result = PlanResult(job, variant, settings[i], passes);
-    ABSL_RETURN_IF_ERROR(OfVariant(result.status(), variant.name()));
-    planned.push_back(*std::move(result));
-  }
-  return JobRunner(job, std::move(planned), on_progress, reserve).Run();
+  ABSL_ASSIGN_OR_RETURN(std::vector<PlannedResult> planned, PlanResults(job, passes));
+  absl::StatusOr<worker::v1::JobResult> result =
+      JobRunner(job, std::move(planned), on_progress, reserve).Run();
+  const std::optional<v1::Report> failed = ReportOf(result.status());
+  worker::v1::Job mended;
+  if (failed) mended = job;
+  if (!failed ||
+      !CalibrateWhatOverflowed(*failed, DescribeCapabilities(passes), *mended.mutable_start()))
+    return result;
+
+  std::error_code error;
+  for (size_t i = 0; std::filesystem::remove(NumberedFile(job.output_folder(), i), error);) ++i;
+  ABSL_ASSIGN_OR_RETURN(planned, PlanResults(mended, passes));
+  return JobRunner(mended, std::move(planned), on_progress, reserve).Run();
 }
 
 }  // namespace onnxmill

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "engine/io/upload.h"
+#include "engine/runtime/library.h"
 #include "protocol/start.h"
 
 namespace onnxmill {
@@ -107,6 +108,7 @@ void JobContext::ShowRun(const RunPlace& place, double fraction,
 void JobContext::Sign(v1::Report& report) const {
   report.set_version(Version());
   report.set_commit(BuildCommit());
+  report.set_runtime_version(RuntimeVersion());
   report.set_seconds(SecondsSince(begun_));
 }
 

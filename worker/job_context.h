@@ -46,6 +46,7 @@ class JobContext {
   std::vector<ModelFile> inputs;
   std::vector<ModelFile> other;
   bool reforms_inputs = false;  // Whether any pass of the job does.
+  bool verifies = false;        // Whether any of its results is verified.
 
  private:
   absl::Status OpenTrials();

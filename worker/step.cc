@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/analysis/newer_nodes.h"
 #include "protocol/chain_validation.h"
 #include "worker/capabilities.h"
 
@@ -11,7 +12,10 @@ absl::StatusOr<PassOutcome> Step::Run(Model& model, const Execution& execution, 
                                       const TrialSettings& trials, const Bounds& bounds) const {
   model.ForgetNames();
   PassContext context(options, execution, spill, trials, bounds);
-  const absl::Status status = pass->run(model, context);
+  absl::Status status = pass->ignores_operators
+                            ? absl::OkStatus()
+                            : CheckMeansTheSameAsBefore(model, context.reader());
+  if (status.ok()) status = pass->run(model, context);
   // A failed read comes first: it may be why the pass refused.
   if (!context.reader().status().ok()) return WithContext(context.reader().status(), pass->name);
   if (!status.ok()) return WithContext(status, pass->name);
@@ -30,6 +34,7 @@ absl::StatusOr<std::vector<Step>> PlanSteps(const Chain& chain, bool has_samples
     for (const v1::Option& option : pass.options()) step.options.Add(option.key(), option.value());
     step.spelled_out = pass;
     step.runs_model = RunsModel(pass, capabilities);
+    step.is_lossy = IsLossy(pass, capabilities);
     for (const OptionDescriptor& option : step.pass->options) {
       if (option.check == nullptr) continue;
       const absl::Status status = option.check(step.options);

@@ -13,6 +13,7 @@ struct Step {
   const PassDescriptor* pass;
   PassOptions options;
   bool runs_model = false;
+  bool is_lossy = false;
   v1::Pass spelled_out;  // With every default.
 
   // An error names the pass.

@@ -4,20 +4,43 @@
 #include <utility>
 
 #include "engine/io/reader.h"
+#include "engine/samples/samples.h"
 #include "engine/verify/pairing.h"
 #include "engine/verify/rounding.h"
+#include "protocol/failed_report.h"
+#include "protocol/verification.h"
 #include "worker/limits.h"
 #include "worker/report.h"
 
 namespace onnxmill {
 
+namespace {
+
+// What a check that nobody asked for cuts a model's pieces to. With the worker's own, 640 MiB do.
+constexpr uint64_t kDefaultCheckBytes = 448 * kMiB;
+
+v1::Verify RequestOf(const v1::Start& start) {
+  v1::Verify request = start.verify();
+  if (!start.has_verify()) request.set_allow_unverified(true);
+  return request;
+}
+
+// Tells the user of a check that they did not ask for how to go without it.
+absl::Status WithTheWayOut(const absl::Status& error, const v1::Start& start) {
+  for (const Reason reason : {Reason::kLimitExceeded, Reason::kOutputsDiffer, Reason::kBadSample}) {
+    if (start.has_verify() || !HasReason(error, reason)) continue;
+    return Error(reason, reason == Reason::kOutputsDiffer ? "" : "the result cannot be verified: ",
+                 error.message(), "\nTo write the model unchecked, give `no_verify`.");
+  }
+  return error;
+}
+
+}  // namespace
+
 void AccountFor(const Step& step, const PassOutcome& outcome, Lineage& lineage) {
   lineage.rounding = std::max(lineage.rounding, outcome.rounding);
-  if (outcome.rounding == Rounding::kFloat16) {
-    const bool is_calibrated = step.options.Has("calibrate") && step.options.Bool("calibrate");
-    lineage.origin.float16 =
-        is_calibrated ? Provenance::Float16::kCalibrated : Provenance::Float16::kUncalibrated;
-  }
+  lineage.origin.is_our_float16 |= outcome.rounding == Rounding::kFloat16;
+  lineage.is_calibrated |= outcome.ran_the_model;
   lineage.origin.is_for_an_accelerator |= outcome.is_for_an_accelerator;
   if (outcome.rounding != Rounding::kNone &&
       std::ranges::count(step.pass->options, "keep_node", &OptionDescriptor::key) > 0) {
@@ -51,6 +74,24 @@ TrialSettings TrialsInTheChain(TrialSettings trials, const Model& model, const L
   return trials;
 }
 
+absl::Status CheckCanVerify(const Model& input, JobContext& job) {
+  if (!job.verifies || job.reforms_inputs) return absl::OkStatus();
+  absl::StatusOr<std::vector<ModelInput>> inputs = InputsOf(input);
+  if (!inputs.ok()) return absl::OkStatus();
+  const Runner runner(input.Clone(), job.trials, job.spill);
+  const auto fits = [&](const Samples& samples) -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(const Feeds feeds, samples.Read(samples.All().largest));
+    ABSL_ASSIGN_OR_RETURN(const RunNeeds needs, runner.Needs(feeds));
+    return runner.CheckFits(needs);
+  };
+  const absl::Status status =
+      RunOnSamples(*std::move(inputs), job.trials, job.spill, fits).status();
+  // A pass may yet rename the dimensions that `dims` names.
+  const bool is_certain = HasReason(status, Reason::kLimitExceeded) || !job.trials.samples.empty();
+  if (!is_certain || HasReason(status, Reason::kCannotConvert)) return absl::OkStatus();
+  return HasReason(status, Reason::kBadSample) ? status : WithTheWayOut(status, job.start);
+}
+
 absl::StatusOr<std::vector<v1::Verification>> VerifyFiles(std::span<const WrittenModel> written,
                                                           JobContext& job) {
   if (written.empty()) return std::vector<v1::Verification>();
@@ -60,7 +101,29 @@ absl::StatusOr<std::vector<v1::Verification>> VerifyFiles(std::span<const Writte
     ABSL_ASSIGN_OR_RETURN(LoadedModel loaded, ReadModel(files, job.spill));
     converted.emplace_back(std::move(loaded.model), lineage).lineage.origin.is_chain = true;
   }
-  return Verify(original.model, std::move(converted), job.start.verify(), job.trials, job.spill);
+  const bool is_asked = job.start.has_verify();
+  TrialSettings trials = job.trials;
+  if (!is_asked && job.start.trials().run_memory_bytes() == 0) {
+    trials.budget.bytes = std::min(trials.budget.bytes, kDefaultCheckBytes);
+  }
+  absl::StatusOr<std::vector<v1::Verification>> verifications =
+      Verify(original.model, std::move(converted), RequestOf(job.start),
+             is_asked ? Occasion::kAsked : Occasion::kByDefault, trials, job.spill);
+  return verifications.ok() ? verifications : WithTheWayOut(verifications.status(), job.start);
+}
+
+v1::Verification NotForTheRuntime(std::string_view pass, const v1::Start& start) {
+  v1::Verification verification;
+  verification.set_verdict(v1::VERDICT_NOT_VERIFIED);
+  verification.set_standard(v1::STANDARD_LOSSLESS);
+  verification.set_reason(absl::StrCat("what ", pass, " writes is not for ONNX Runtime."));
+  AddCaveat(RequestOf(start), verification);
+  return verification;
+}
+
+absl::Status CheckVerified(const v1::Report& report, const v1::Start& start) {
+  const absl::Status verdict = CheckVerdicts(report, RequestOf(start));
+  return verdict.ok() ? verdict : WithReport(WithTheWayOut(verdict, start), report);
 }
 
 absl::StatusOr<worker::v1::JobResult> CompareModels(const worker::v1::Job& job,
@@ -86,7 +149,7 @@ absl::StatusOr<worker::v1::JobResult> CompareModels(const worker::v1::Job& job,
   converted.emplace_back(std::move(second.model), Lineage{rounding});
   ABSL_ASSIGN_OR_RETURN(std::vector<v1::Verification> verifications,
                         Verify(first.model, std::move(converted), context.start.verify(),
-                               context.trials, context.spill));
+                               Occasion::kAsked, context.trials, context.spill));
   *report.mutable_verification() = std::move(verifications.front());
   context.Sign(report);
   return result;

@@ -55,7 +55,8 @@ absl::StatusOr<v1::Report> Answer(const call::v1::Call& call, Channel& channel,
     }
   };
   const Connection connection = ConnectTo({.server = ClientOptionsOf(call.server(), channel),
-                                           .threads = static_cast<int>(call.threads())});
+                                           .threads = static_cast<int>(call.threads()),
+                                           .runtime = call.runtime()});
   ABSL_ASSIGN_OR_RETURN(client::JobResult result, connection->Run(job));
   if (job.start.task() == v1::TASK_INSPECT) {
     call::v1::Event event;

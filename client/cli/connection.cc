@@ -13,14 +13,23 @@
 namespace onnxmill::cli {
 
 Connection ConnectTo(const ConnectionFlags& settings) {
-  if (settings.server.address.empty()) return std::make_unique<LocalConverter>(settings.threads);
+  if (settings.server.address.empty()) {
+    return std::make_unique<LocalConverter>(settings.threads, settings.runtime);
+  }
   return std::make_unique<client::Client>(settings.server);
 }
 
 absl::StatusOr<Connection> Connect(const ConnectionFlags& flags) {
   client::ClientOptions options = flags.server;
   absl::StripAsciiWhitespace(&options.address);
-  if (options.address.empty()) return ConnectTo({.threads = flags.threads});
+  if (options.address.empty()) {
+    return ConnectTo({.threads = flags.threads, .runtime = flags.runtime});
+  }
+  if (!flags.runtime.empty()) {
+    return Error(Reason::kBadUsage,
+                 "--runtime is for a local job, and a server runs its own.\nDrop --server, or "
+                 "start the server with --runtime.");
+  }
   if (absl::StartsWithIgnoreCase(options.address, "http://") ||
       absl::StartsWithIgnoreCase(options.address, "https://") ||
       !absl::StrContains(options.address, ':')) {

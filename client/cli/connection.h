@@ -10,6 +10,7 @@ namespace onnxmill::cli {
 struct ConnectionFlags {
   client::ClientOptions server;  // Local, if it has no address.
   int threads = 0;
+  std::filesystem::path runtime;
 };
 
 // Where jobs run.

@@ -50,12 +50,10 @@ absl::StatusOr<v1::Report> Convert(const ConvertFlags& flags, std::stop_token st
   ABSL_ASSIGN_OR_RETURN(conversion.layout, ToLayout(flags));
   ABSL_ASSIGN_OR_RETURN(conversion.trials, ToTrials(flags.trials));
   conversion.samples = flags.trials.samples;
-  if (flags.verify) {
+  conversion.no_verify = flags.no_verify;
+  if (flags.verify || flags.trials.verify.ByteSizeLong() > 0) {
     conversion.verify = flags.trials.verify;
     if (!flags.html.empty()) conversion.verify->set_explain(true);
-  } else if (flags.trials.verify.ByteSizeLong() > 0) {
-    return Error(Reason::kBadUsage,
-                 "tolerances, --outputs, --explain and --allow-unverified go with --verify.");
   }
   if (flags.timeout_seconds > 0) {
     conversion.timeout =
@@ -125,9 +123,16 @@ absl::Status RunConvert(const ConvertFlags& flags, std::stop_token stop) {
       page.ok() ? Convert(flags, std::move(stop)) : page.status();
   const v1::Report report = result.ok() ? *result : ReportOfFailure(result.status());
 
-  for (const std::string& warning : WarningsOf(report)) PrintWarning(warning);
+  const bool has_summary =
+      report.has_output() && !flags.quiet && !IsStdout(flags.report) && !IsStdout(flags.html);
+  // The summary ends with the caveat.
+  const std::string& caveat = LeastProven(report).verification().caveat();
+  for (const std::string& warning : WarningsOf(report)) {
+    if (!has_summary || !report.ok() || caveat.empty() || !warning.ends_with(caveat))
+      PrintWarning(warning);
+  }
   absl::Status written = json.WriteJson(report);
-  if (report.has_output() && !flags.quiet && !IsStdout(flags.report) && !IsStdout(flags.html)) {
+  if (has_summary) {
     // The model is written, whether or not anybody reads this.
     (IsStdout(flags.output) ? std::cerr : std::cout)
         << FormatSummary(report, flags.output, SecondsSince(start)) << std::flush;

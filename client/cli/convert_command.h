@@ -24,6 +24,7 @@ struct ConvertFlags {
   double timeout_seconds = 0;
   bool quiet = false;
   bool verify = false;
+  bool no_verify = false;
   bool checksums = false;
   TrialFlags trials;
   ConnectionFlags connection;

@@ -14,8 +14,8 @@
 namespace onnxmill::cli {
 namespace {
 
-absl::StatusOr<std::unique_ptr<Worker>> StartWorker() {
-  ABSL_ASSIGN_OR_RETURN(const std::filesystem::path program, FindWorkerProgram());
+absl::StatusOr<std::unique_ptr<Worker>> StartWorker(const std::filesystem::path& runtime) {
+  ABSL_ASSIGN_OR_RETURN(const WorkerProgram program, FindWorkerProgram(runtime));
   return Worker::Start(program);
 }
 
@@ -24,7 +24,7 @@ absl::StatusOr<std::unique_ptr<Worker>> StartWorker() {
 absl::StatusOr<client::JobResult> LocalConverter::Run(const client::Job& job) {
   const auto start = Clock::now();
   // It starts up while the files are looked at.
-  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Worker> starting, StartWorker());
+  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Worker> starting, StartWorker(runtime_));
   ABSL_ASSIGN_OR_RETURN(const client::JobFiles files, client::JobFiles::Open(job));
   std::optional<TempFolder> spills;
   if (!files.converts()) {
@@ -63,7 +63,7 @@ absl::StatusOr<client::JobResult> LocalConverter::Run(const client::Job& job) {
 }
 
 absl::StatusOr<v1::Capabilities> LocalConverter::GetCapabilities(std::stop_token /*stop*/) {
-  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Worker> worker, StartWorker());
+  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Worker> worker, StartWorker(runtime_));
   return worker->GetCapabilities();
 }
 

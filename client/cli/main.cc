@@ -90,8 +90,13 @@ void DefineFiles(CLI::App& command, const std::string& input_name, ConvertFlags&
       ->trigger_on_parse();
 }
 
-void DefineThreads(CLI::App& command, int& threads) {
-  command.add_option("--threads", threads, "Threads for a local job")
+void DefineLocalWorker(CLI::App& command, ConnectionFlags& flags) {
+  command
+      .add_option("--runtime", flags.runtime,
+                  "Run models with this library of ONNX Runtime's, not the bundled one")
+      ->type_name("FILE")
+      ->check([](const std::string& path) { return path.empty() ? "it is empty" : ""; });
+  command.add_option("--threads", flags.threads, "Threads for a local job")
       ->option_text("N")
       ->check(CLI::Range(1, 64))
       ->envname("ONNXMILL_THREADS");
@@ -115,7 +120,7 @@ void DefineJob(CLI::App& command, ConvertFlags& flags) {
       ->option_text("SECONDS")
       ->transform(TimeToNumber)
       ->envname("ONNXMILL_TIMEOUT");
-  DefineThreads(command, flags.connection.threads);
+  DefineLocalWorker(command, flags.connection);
 }
 
 void DefineTrials(CLI::App& command, TrialFlags& flags) {
@@ -217,14 +222,18 @@ CLI::App* DefineConvert(CLI::App& app, ConvertFlags& flags) {
       ->type_name("SIZE");
   command
       ->add_flag("--verify", flags.verify,
-                 "Run both models in ONNX Runtime, and write the output only if they agree")
+                 "Run and time both models, and write the output only if they agree")
+      ->group("Verification");
+  command
+      ->add_flag("--no-verify", flags.no_verify,
+                 "Skip the check that a lossy chain, and a job with samples, gets by default")
       ->group("Verification");
   DefineTrials(*command, flags.trials);
   DefineHtml(*command, flags.html);
   DefineJob(*command, flags);
   command->footer(
       "Examples:\n"
-      "  onnxmill convert model.onnx -o half.onnx --passes to_float16 --verify\n"
+      "  onnxmill convert model.onnx -o half.onnx --passes to_float16\n"
       "  onnxmill convert model.onnx -o small.onnx --passes @int8-dynamic\n"
       "  onnxmill convert model.onnx -o out.onnx -p simplify --variant fp16=to_float16\n"
       "  onnxmill convert model.onnx -o web.onnx --external-data always \\\n"
@@ -276,7 +285,7 @@ CLI::App* DefineVerify(CLI::App& app, VerifyFlags& flags) {
       ->required();
   command->add_flag("--json", flags.json, "Print JSON");
   DefineHtml(*command, flags.html);
-  DefineThreads(*command, flags.connection.threads);
+  DefineLocalWorker(*command, flags.connection);
   DefineConnection(*command, flags.connection, /*reads_address=*/false);
   DefineTrials(*command, flags.trials);
   command->footer(
@@ -324,7 +333,7 @@ absl::Status Run(int argc, char** argv) {
   app.footer(
       "Examples:\n"
       "  onnxmill inspect model.onnx\n"
-      "  onnxmill convert model.onnx -o half.onnx -p 'simplify, to_float16' --verify\n"
+      "  onnxmill convert model.onnx -o half.onnx -p 'simplify, to_float16'\n"
       "  onnxmill convert --help");
   ConvertFlags convert_flags;
   InspectFlags inspect_flags;

@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "base/size.h"
 #include "base/text.h"
+#include "client/cli/flag_names.h"
 #include "client/cli/tables.h"
 
 namespace onnxmill::cli {
@@ -103,10 +104,18 @@ std::string FormatSummary(const v1::Report& report, const std::filesystem::path&
     absl::StrAppend(&written, data_files > 0 ? ", " : " and ",
                     Plural(report.variants_size(), "variant"));
   }
+  const v1::Report& weakest = LeastProven(report);
+  std::string caveat = Printable(weakest.verification().caveat());
+  if (!caveat.empty()) {
+    const bool is_variant = !weakest.variant().empty();
+    if (!is_variant) caveat.front() = absl::ascii_toupper(caveat.front());
+    caveat = absl::StrCat(is_variant ? "Variant " + Quote(weakest.variant()) + ": " : "",
+                          WithFlagNames(caveat), "\n");
+  }
   return absl::StrFormat(
-      "%s%sWrote %s%s in %.2f s%s.\n", text, FormatTransfer(report), written,
+      "%s%sWrote %s%s in %.2f s%s.\n%s", text, FormatTransfer(report), written,
       data_files > 0 ? " and " + Plural(data_files, "data file") : "", seconds,
-      report.job_id().empty() ? "" : ", as job " + Shorten(Printable(report.job_id()), 64));
+      report.job_id().empty() ? "" : ", as job " + Shorten(Printable(report.job_id()), 64), caveat);
 }
 
 }  // namespace onnxmill::cli

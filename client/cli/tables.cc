@@ -34,6 +34,11 @@ std::tuple<bool, double, double> Goodness(const v1::OutputComparison& it) {
   return {it.verdict() == v1::VERDICT_PASSED, -it.rms_error() - it.mismatch(), -it.max_rel_error()};
 }
 
+// A cache that passes has larger errors than the outputs that people look at.
+bool IsMain(const v1::OutputComparison& it) {
+  return it.decides() && (it.fed_to().empty() || it.verdict() != v1::VERDICT_PASSED);
+}
+
 std::string SizeShare(const v1::ModelSummary& before, const v1::ModelSummary& after) {
   return absl::StrFormat(
       "%.1f%%", 100.0 * static_cast<double>(after.bytes()) / static_cast<double>(before.bytes()));
@@ -127,18 +132,19 @@ Rows OutputRows(const v1::Verification& verification, size_t count) {
       {is_cut ? absl::StrCat("worst of ", verification.outputs_size(), " outputs") : "output",
        "abs. error", "rel. error", "RMS error", "cosine", "mismatch", "KL", "top class",
        "confident", ""}};
-  const auto add = [&](const auto& outputs, bool deciding, std::string_view suffix) {
+  const auto add = [&](const auto& outputs, bool are_main, std::string_view suffix) {
     size_t added = 0;
     for (const v1::OutputComparison* output : Lowest(outputs, outputs.size(), Goodness)) {
-      if (output->decides() == deciding && added++ < count) {
-        rows.push_back(OutputRow(*output, suffix));
+      if (IsMain(*output) == are_main && added++ < count) {
+        rows.push_back(OutputRow(*output, output->decides() ? suffix : ", not deciding"));
       }
     }
   };
   add(verification.outputs(), true, "");
   add(verification.emulated_outputs(), true, ", in real 16 bits");
   add(verification.optimized_outputs(), true, ", optimized");
-  add(verification.outputs(), false, ", not deciding");
+  add(verification.second_step_outputs(), true, ", second step");
+  add(verification.outputs(), false, "");
   DropEmptyColumns(rows);
   return rows;
 }
@@ -167,7 +173,8 @@ std::vector<const v1::Report*> ResultsOf(const v1::Report& report) {
 const v1::Report& LeastProven(const v1::Report& report) {
   return *std::ranges::min(ResultsOf(report), {}, [](const v1::Report* result) {
     const v1::Verification& it = result->verification();
-    return std::tuple(it.verdict() != v1::VERDICT_DIFFERS, it.verdict() == v1::VERDICT_PASSED,
+    return std::tuple(!result->has_verification(), it.verdict() != v1::VERDICT_DIFFERS,
+                      it.verdict() == v1::VERDICT_PASSED,
                       it.standard() != v1::STANDARD_GROSS_ERRORS);
   });
 }
@@ -175,9 +182,9 @@ const v1::Report& LeastProven(const v1::Report& report) {
 const v1::OutputComparison* WorstOutput(const v1::Verification& verification) {
   const v1::OutputComparison* worst = nullptr;
   for (const auto* run : {&verification.outputs(), &verification.emulated_outputs(),
-                          &verification.optimized_outputs()}) {
+                          &verification.optimized_outputs(), &verification.second_step_outputs()}) {
     for (const v1::OutputComparison& it : *run) {
-      if (it.decides() && (worst == nullptr || Goodness(it) < Goodness(*worst))) worst = &it;
+      if (IsMain(it) && (worst == nullptr || Goodness(it) < Goodness(*worst))) worst = &it;
     }
   }
   return worst;
@@ -235,9 +242,10 @@ std::vector<std::string> RunSentences(const v1::Verification& verification) {
   }
   if (verification.has_converted_seconds() && verification.original_seconds() > 0) {
     sentences.push_back(
-        absl::StrFormat("One run takes %s on this CPU, %.2f of the original's %s.",
+        absl::StrFormat("One run takes %s of CPU time, %.2f (%.2f to %.2f) of the original's %s.",
                         Milliseconds(verification.converted_seconds()),
                         verification.converted_seconds() / verification.original_seconds(),
+                        verification.least_time_ratio(), verification.greatest_time_ratio(),
                         Milliseconds(verification.original_seconds())));
   }
   if (verification.samples() == 0) return sentences;
@@ -246,12 +254,14 @@ std::vector<std::string> RunSentences(const v1::Verification& verification) {
   const std::map<std::string, int64_t> dims(verification.dims().begin(), verification.dims().end());
   sentences.push_back(absl::StrCat(
       is_proven ? "Verified on " : "Ran on ", Plural(verification.samples(), "sample"),
+      verification.is_on_calibration_samples() ? " that the chain was calibrated on" : "",
       dims.empty() ? "" : " with ",
       Shorten(Printable(absl::StrJoin(dims, ", ", absl::PairFormatter("="))), 300),
       verification.has_samples_in_a_batch()
           ? absl::StrCat(", ", verification.samples_in_a_batch(), " at a time against single runs")
           : "",
-      verification.pieces() > 1 ? ", in " + Plural(verification.pieces(), "piece") : "", "."));
+      verification.pieces() > 1 ? ", in " + Plural(verification.pieces(), "piece") : "",
+      ", by ONNX Runtime ", Printable(verification.runtime_version()), "."));
   return sentences;
 }
 

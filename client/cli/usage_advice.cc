@@ -63,7 +63,8 @@ std::string UsageAdvice(std::span<const std::string> arguments,
   }
   if (std::ranges::count(commands, first) > 0) return "";
   if (absl::EndsWithIgnoreCase(first, ".onnx")) return ConvertAdvice(arguments, "simplify");
-  const v1::Capabilities known = LocalConverter(0).GetCapabilities({}).value_or(v1::Capabilities());
+  const v1::Capabilities known =
+      LocalConverter(0, {}).GetCapabilities({}).value_or(v1::Capabilities());
   if (const std::optional<std::string> pass = PassCalled(first, known)) {
     return ConvertAdvice(arguments.subspan(1), *pass);
   }

@@ -67,11 +67,7 @@ absl::Status RunVerify(const VerifyFlags& flags, const std::stop_token& stop) {
   ABSL_ASSIGN_OR_RETURN(const std::string text,
                         flags.json ? ToJson(verification) : FormatVerification(verification));
   if (!page.is_stdout()) ABSL_RETURN_IF_ERROR(Print(text));
-  ABSL_RETURN_IF_ERROR(CheckVerdict(verification, flags.trials.verify));
-  if (verification.verdict() != v1::VERDICT_PASSED) {
-    PrintWarning("not verified: " + verification.reason());
-  }
-  return absl::OkStatus();
+  return CheckVerdict(verification, flags.trials.verify);
 }
 
 }  // namespace onnxmill::cli

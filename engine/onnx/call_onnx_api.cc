@@ -108,7 +108,7 @@ OnnxVersions KnownOnnxVersions() {
   onnx::OpSchemaRegistry::Schema("Identity");
   const auto [first, last] =
       onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at(onnx::ONNX_DOMAIN);
-  return {first, last, onnx::IR_VERSION};
+  return {first, last};
 }
 
 }  // namespace onnxmill

@@ -38,7 +38,6 @@ absl::Status CallOnnxApi(const Model& model, absl::FunctionRef<absl::Status(Onnx
 struct OnnxVersions {
   int min_opset;
   int max_opset;
-  int max_ir_version;
 };
 
 // Also loads the operator schemas, which the first call into libonnx would otherwise pay for.

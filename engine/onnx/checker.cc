@@ -13,6 +13,7 @@
 #include "engine/onnx/exceptions.h"
 #include "engine/onnx/guarded_schemas.h"
 #include "engine/onnx/messages.h"
+#include "engine/onnx/newer_opsets.h"
 #include "engine/onnx/run_inference.h"
 #include "engine/onnx/schemas.h"
 #include "onnx/checker.h"
@@ -26,6 +27,7 @@ constexpr std::string_view kOperatorKind = "operator ";
 void CheckHeader(const Model& model) {
   onnx::ModelProto shell = model.header();
   shell.mutable_graph()->set_name("empty");
+  StampAsOlder(shell, kNewestOpset);
   onnx::checker::check_model(shell);
 }
 

@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "engine/ir/to_proto.h"
+#include "engine/onnx/call_onnx_api.h"
+#include "engine/onnx/newer_opsets.h"
 #include "files/onnx_fields.h"
 
 namespace onnxmill {
@@ -99,6 +101,7 @@ absl::StatusOr<RuntimeSession> LoadPiece(const Model& model, const Piece& piece,
   };
   onnx::ModelProto proto;
   ABSL_RETURN_IF_ERROR(PartToProto(model, piece.nodes, initializers, encode, proto));
+  StampAsOlder(proto, std::max<int64_t>(OpsetToRunAt(model), KnownOnnxVersions().max_opset));
   DeclareInterface(piece, cut_types, *proto.mutable_graph());
   proto.mutable_graph()->mutable_input()->Add(further_inputs.begin(), further_inputs.end());
   const std::string bytes = std::exchange(proto, {}).SerializeAsString();

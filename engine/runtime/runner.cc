@@ -105,7 +105,7 @@ class Passage {
     ABSL_ASSIGN_OR_RETURN(
         const RuntimeSession session,
         LoadPiece(model_, piece, TypesOfCut(piece),
-                  {.threads = settings_.threads,
+                  {.threads = options_.time ? 1 : settings_.threads,
                    .optimize = optimize,
                    .exact_sums = options_.exact_sums,
                    .observer = options_.observer,
@@ -119,17 +119,20 @@ class Passage {
         ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> kernels, session.TakeKernels());
         std::ranges::copy(kernels, std::back_inserter(summary_.kernels));
       }
-      if (options_.is_timed && sample == 0) {
-        ABSL_ASSIGN_OR_RETURN(const double seconds, session.Time(feeds));
-        summary_.seconds += seconds;
-      }
+      if (options_.time && sample == 0) ABSL_RETURN_IF_ERROR(session.Repeat(feeds, options_.time));
     }
     return absl::OkStatus();
   }
 
   absl::Status RunSample(const RuntimeSession& session, const Piece& piece, const Feeds& feeds,
                          size_t sample) {
-    ABSL_ASSIGN_OR_RETURN(const std::vector<NamedValue> outputs, session.Run(feeds));
+    const absl::StatusOr<std::vector<NamedValue>> run = session.Run(feeds);
+    if (options_.blames_samples && HasReason(run.status(), Reason::kCannotConvert)) {
+      return Error(Reason::kBadSample, "the model refuses sample ", samples_.indices[sample] + 1,
+                   ": ", Shorten(run.status().message(), 600));
+    }
+    ABSL_RETURN_IF_ERROR(run.status());
+    const std::vector<NamedValue>& outputs = *run;
     for (size_t i = 0; i < outputs.size(); ++i) {
       const Value* value = piece.outputs[i];
       if (value->is_output() && options_.on_output) {
@@ -222,7 +225,7 @@ absl::Status Runner::CheckFits(const RunNeeds& needs) const {
 }
 
 absl::StatusOr<RunSummary> Runner::Run(const Selection& samples, const RunOptions& options) const {
-  const uint64_t budget = settings_.budget.bytes;
+  const uint64_t budget = settings_.budget.bytes / (options.time ? 2 : 1);
   Footprints footprints;
   {
     ABSL_ASSIGN_OR_RETURN(const Feeds largest, samples.read(samples.largest));

@@ -28,10 +28,13 @@ struct Selection {
 
 struct RunOptions {
   bool optimize = false;    // With ONNX Runtime's default optimizations.
-  bool is_timed = false;    // On the first sample.
   bool exact_sums = false;  // See SessionSettings.
   // Whether to find out which kernels run for the first sample.
   bool lists_kernels = false;
+  // Whether a sample that the loaded model refuses is a BAD_SAMPLE error.
+  bool blames_samples = false;
+  // Gets each piece after its first sample. With it, the model has one thread and half the budget.
+  Repeater time;
   // For the model's Probe nodes. Each sees the samples in order.
   Observer observer;
   std::function<uint64_t(const Node&)> observer_bytes;
@@ -43,10 +46,9 @@ struct RunOptions {
 
 struct RunSummary {
   size_t pieces = 0;
-  double seconds = 0;  // Of the first sample, if it was timed.
   std::vector<std::string> kernels;
 
-  void serialize(auto& archive) { archive(pieces, seconds, kernels); }
+  void serialize(auto& archive) { archive(pieces, kernels); }
 };
 
 // What it takes to run one sample.

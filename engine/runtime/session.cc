@@ -19,7 +19,7 @@
 #include "base/text.h"
 #include "engine/onnx/exceptions.h"
 #include "engine/operators/signatures.h"
-#include "onnxruntime/core/session/onnxruntime_cxx_api.h"
+#include "engine/runtime/api.h"
 #include "re2/re2.h"
 
 namespace onnxmill {
@@ -334,22 +334,26 @@ absl::StatusOr<std::vector<std::string>> RuntimeSession::TakeKernels() const {
   });
 }
 
-absl::StatusOr<double> RuntimeSession::Time(std::span<const NamedValue> inputs) const {
-  constexpr int kMostRuns = 8;
-  constexpr double kEnoughSeconds = 0.4;
-  return state_->WithInputs(inputs, [&](const auto& run) -> absl::StatusOr<double> {
-    const Clock::time_point first = Clock::now();
-    double best = HUGE_VAL;
-    for (int i = 0; i < kMostRuns && SecondsSince(first) < kEnoughSeconds; ++i) {
-      const Clock::time_point start = Clock::now();
-      run();
-      best = std::min(best, SecondsSince(start));
-    }
-    return best;
+absl::Status RuntimeSession::Repeat(std::span<const NamedValue> inputs,
+                                    const Repeater& repeater) const {
+  return state_->WithInputs(inputs, [&](const auto& run) {
+    repeater([&] { run(); });
+    return absl::OkStatus();
   });
 }
 
 void StartRuntime() { Environment(); }
+
+bool RuntimeKnowsOpset(int64_t opset) {
+  onnx::ModelProto model;
+  model.set_ir_version(onnx::IR_VERSION);
+  model.add_opset_import()->set_version(opset);
+  onnx::ValueInfoProto& value = *model.mutable_graph()->add_input();
+  value.set_name("x");
+  value.mutable_type()->mutable_tensor_type()->set_elem_type(onnx::TensorProto::FLOAT);
+  *model.mutable_graph()->add_output() = value;
+  return RuntimeSession::Load(model.SerializeAsString()).ok();
+}
 
 std::string WithoutSourcePlaces(std::string_view message) {
   // A file and a line, and then perhaps the signature of a function.

@@ -16,9 +16,6 @@
 
 namespace onnxmill {
 
-// The newest opset that it loads.
-inline constexpr int64_t kMaxRuntimeOpset = 25;
-
 // An input or an output of any type, as the tensors in it: a sequence's in order, and a map's keys,
 // then its values. An empty optional has none.
 struct NamedValue {
@@ -36,6 +33,9 @@ struct Observed {
   std::span<float> values;  // Never empty. The observer may change them.
 };
 using Observer = std::function<void(const Observed&)>;
+
+// Gets a function that runs a model and drops its outputs.
+using Repeater = std::function<void(absl::FunctionRef<void()>)>;
 
 struct SessionSettings {
   int threads = 1;
@@ -70,8 +70,8 @@ class RuntimeSession {
   // The operator of each node that has run, as the optimizer left them. Once, and with a profile.
   absl::StatusOr<std::vector<std::string>> TakeKernels() const;
 
-  // The seconds of the fastest of a few runs.
-  absl::StatusOr<double> Time(std::span<const NamedValue> inputs) const;
+  // Reads the inputs into memory once, for any number of runs.
+  absl::Status Repeat(std::span<const NamedValue> inputs, const Repeater& repeater) const;
 
  private:
   struct State;
@@ -83,6 +83,8 @@ class RuntimeSession {
 
 // Does what the first session would otherwise pay for, so that forked processes need not each.
 void StartRuntime();
+
+bool RuntimeKnowsOpset(int64_t opset);
 
 // A message of ONNX Runtime's on one line, without the places in its source code.
 std::string WithoutSourcePlaces(std::string_view message);

@@ -164,9 +164,9 @@ class Filler {
     for (uint64_t i = 0; i < count_ && width > 0 && width <= sizeof(int64_t); ++i) {
       char* out = &bytes[i * width];
       if (format != nullptr) {
-        format->store(std::array{Real()}, out);
+        format->store(std::array{Real(i)}, out);
       } else if (input_.type == DataType::kDouble) {
-        std::ranges::copy(std::bit_cast<std::array<char, 8>>(double{Real()}), out);
+        std::ranges::copy(std::bit_cast<std::array<char, 8>>(double{Real(i)}), out);
       } else {
         const int64_t number = is_switch() ? ((i % 2 == 0) == switch_is_on ? 1 : 0) : Whole(i);
         std::copy_n(std::bit_cast<std::array<char, 8>>(number).begin(), width, out);
@@ -190,21 +190,29 @@ class Filler {
     return Tensor::OfFloats(values, dims);
   }
 
-  float Real() {
-    if (role_ == v1::ROLE_MASK) return 1;
+  // The last quarter of the last sequence of a batch is padding.
+  bool IsPadding(uint64_t index) const {
+    if (dims_.size() < 2) return false;
+    const uint64_t length = dims_.back();
+    return index >= count_ - (count_ / dims_.front()) && index % length >= length - (length / 4);
+  }
+
+  float Real(uint64_t index) {
+    if (role_ == v1::ROLE_MASK) return IsPadding(index) ? 0 : 1;
     const float unit = static_cast<float>(random_() >> 40) * 0x1p-24F;
     // A handful of numbers are settings, such as a speed or a scale.
     return dims_.size() <= 1 && count_ <= 4 ? 0.5F + unit : (2 * unit) - 1;
   }
 
   int64_t Whole(uint64_t index) {
-    if (role_ == v1::ROLE_MASK) return 1;
+    if (role_ == v1::ROLE_MASK) return IsPadding(index) ? 0 : 1;
     if (role_ == v1::ROLE_SAMPLE_RATE) return 16'000;
     if (role_ == v1::ROLE_POSITIONS && !dims_.empty()) {
       return past_ + static_cast<int64_t>(index % dims_.back());
     }
     if (role_ == v1::ROLE_TOKEN_TYPES) return 0;
-    if (role_ == v1::ROLE_LENGTHS) return length_;
+    if (role_ == v1::ROLE_LENGTHS)
+      return length_ - (index > 0 && index + 1 == count_ ? length_ / 4 : 0);
     if (input_.type == DataType::kUint8 && dims_.size() > 2) {
       return static_cast<int64_t>(random_() % 256);
     }

@@ -52,6 +52,13 @@ Tensor KeysFor(const Value& map, bool are_strings) {
 
 }  // namespace
 
+bool ModelInput::Takes(std::span<const int64_t> dims) const {
+  const auto fits = [](int64_t size, const DeclaredDim& dim) {
+    return FixedSize(dim).value_or(size) == size;
+  };
+  return !shape || std::ranges::equal(dims, shape->dim(), fits);
+}
+
 ModelInput ModelInput::AsPixels(const ImageForm& form) const {
   ModelInput other = {name, form.pixel_type};
   if (shape) other.shape = WithChannelsMoved(*shape, form.normal_axis, form.pixel_axis);

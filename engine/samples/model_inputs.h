@@ -30,6 +30,9 @@ struct ModelInput {
   bool is_stacked = false;
   v1::Role role = v1::ROLE_UNSPECIFIED;
 
+  // Whether a tensor of these dims has its rank and its fixed sizes.
+  bool Takes(std::span<const int64_t> dims) const;
+
   // The same input on the other side of `form`.
   ModelInput AsPixels(const ImageForm& form) const;
   ModelInput AsNormalized(const ImageForm& form) const;

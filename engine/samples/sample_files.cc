@@ -64,12 +64,9 @@ ModelFile AsTheUserNamedIt(ModelFile file) {
 
 absl::StatusOr<Tensor> Fitted(const Tensor& tensor, std::string_view source,
                               const ModelInput& input) {
-  const auto fits = [](int64_t size, const DeclaredDim& dim) {
-    return FixedSize(dim).value_or(size) == size;
-  };
   std::optional<Tensor> converted = WithNumberType(tensor, input.type);
   if (!converted || !AreOfOneKind(tensor.type(), input.type) || input.is_sequence || input.keys ||
-      (input.shape && !std::ranges::equal(tensor.dims(), input.shape->dim(), fits))) {
+      !input.Takes(tensor.dims())) {
     return Error(Reason::kBadSample, Quote(source), " is ", FormatType(tensor), ", but the input ",
                  Quote(input.name), " takes ", Describe(input), ".");
   }
@@ -82,6 +79,16 @@ absl::StatusOr<Tensor> Fitted(const Tensor& tensor, std::string_view source,
   }
   ABSL_RETURN_IF_ERROR(read);
   return *std::move(converted);
+}
+
+// It fits the input, and its name does not say that it is something else.
+bool MayBeMeantFor(const ModelInput& input, const std::string& source, const Tensor& tensor) {
+  if (!input.has_default && !FollowsFromOtherInputs(input.role)) return false;
+  const v1::Role role = RoleOf(ModelInput{std::filesystem::path(source).filename(), tensor.type()});
+  const bool is_of_its_kind =
+      input.role == v1::ROLE_MASK || AreOfOneKind(tensor.type(), input.type);
+  return is_of_its_kind && input.Takes(tensor.dims()) &&
+         (role == input.role || !FollowsFromOtherInputs(role));
 }
 
 // A sample that fits both forms is taken for a normalized one.
@@ -199,7 +206,15 @@ absl::StatusOr<SampleSet> SampleReader::Read(std::span<const ModelFile> files) c
   }
   const Feeds own = set.feeds;
   for (const ModelInput& input : inputs_) {
-    if (input.has_default || given.contains(&input)) continue;
+    if (given.contains(&input)) continue;
+    for (const Array& array : arrays) {
+      if (array.input != nullptr || !MayBeMeantFor(input, array.source, array.tensor)) continue;
+      return Error(
+          Reason::kBadSample, "no input takes ", Quote(array.source),
+          ", and the sample has nothing for ", Quote(input.name),
+          ".\nIf the one is meant for the other, give it that name. If not, leave it out.");
+    }
+    if (input.has_default) continue;
     std::optional<Tensor> filled = FillIn(input, inputs_, own);
     if (!filled) {
       return Error(Reason::kBadSample, "the sample ", Quote(SampleName(files)),

@@ -137,6 +137,10 @@ absl::StatusOr<Samples> RunOnSamples(std::vector<ModelInput> inputs, const Trial
     Samples samples(*std::move(made));
     absl::Status status = run(samples);
     if (status.ok()) return samples;
+    if (HasReason(status, Reason::kLimitExceeded)) {
+      first_error.Update(status);
+      continue;
+    }
     if (!HasReason(status, Reason::kCannotConvert)) return status;
     const std::string sizes =
         Shorten(Printable(absl::StrJoin(samples.dims(), ", ", absl::PairFormatter("="))), 250);

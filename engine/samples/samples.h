@@ -51,7 +51,7 @@ class Samples {
 };
 
 // Calls `run` with the user's samples. Without any, it makes inputs up, and tries other sizes for
-// as long as `run` fails with CANNOT_CONVERT. Returns the samples that worked.
+// as long as `run` fails with CANNOT_CONVERT or LIMIT_EXCEEDED. Returns the samples that worked.
 absl::StatusOr<Samples> RunOnSamples(std::vector<ModelInput> inputs, const TrialSettings& settings,
                                      Spill& spill,
                                      absl::FunctionRef<absl::Status(const Samples&)> run);

@@ -68,13 +68,9 @@ std::string Advice(const v1::OutputComparison& output, const Criteria& criteria)
 }
 
 std::string OverflowAdvice(const Provenance& origin) {
-  if (origin.float16 == Provenance::Float16::kCalibrated) {
-    return "Leave that node alone with keep_node, or calibrate on `samples` that reach as far.";
-  }
-  return origin.float16 == Provenance::Float16::kUncalibrated
-             ? "Use to_float16(calibrate=true), which keeps such nodes in float32."
-             : "Convert the float32 model with to_float16(calibrate=true), which keeps such nodes "
-               "in float32.";
+  return origin.is_our_float16
+             ? "Leave that node alone with keep_node."
+             : "Convert the float32 model with to_float16, which keeps such nodes in float32.";
 }
 
 // Null unless an overflow is to blame for it.
@@ -117,6 +113,9 @@ std::optional<Ruling> RuleOnFailures(const Score& score) {
         std::tuple(&score.optimized.failure, v1::VERDICT_DIFFERS,
                    "with ONNX Runtime's default optimizations, the original runs, and the "
                    "converted model does not"),
+        std::tuple(&score.second_step.failure, v1::VERDICT_DIFFERS,
+                   "in a second step, on each model's own caches and states, the original runs, "
+                   "and the converted model does not"),
         std::tuple(&score.original_failure, v1::VERDICT_NOT_VERIFIED,
                    "the original cannot be run")}) {
     if (*failure) return Ruling{verdict, absl::StrCat(what, ": ", Shorten(**failure, 800))};
@@ -141,8 +140,9 @@ Ruling Decide(const Score& score, const Criteria& criteria, const v1::Verificati
   for (const auto& [outputs, setting] :
        {std::pair(&verification.outputs(), ""),
         std::pair(&verification.emulated_outputs(), "where 16 bits are real, as on a GPU, "),
-        std::pair(&verification.optimized_outputs(),
-                  "with ONNX Runtime's default optimizations, ")}) {
+        std::pair(&verification.optimized_outputs(), "with ONNX Runtime's default optimizations, "),
+        std::pair(&verification.second_step_outputs(),
+                  "in a second step, on each model's own caches and states, ")}) {
     if (const v1::OutputComparison* output = FirstDeciding(*outputs, v1::VERDICT_DIFFERS)) {
       return {v1::VERDICT_DIFFERS,
               absl::StrCat(setting, Sentence(*output), Whereabouts(*output, verification),
@@ -164,18 +164,10 @@ Ruling Decide(const Score& score, const Criteria& criteria, const v1::Verificati
 }
 
 void WarnOfWhatPassed(const Criteria& criteria, v1::Verification& verification) {
-  if (criteria.standard() == v1::STANDARD_GROSS_ERRORS) {
-    verification.add_warnings(
-        "the model runs and has no gross error, but its accuracy was not judged, because the "
-        "inputs were made up. Give real ones with `samples`.");
-  }
   for (const v1::OutputComparison& output : verification.outputs()) {
-    // A rounded cache is expected to be past a limit now and then.
-    if (output.verdict() != v1::VERDICT_DIFFERS ||
-        (criteria.rounding != Rounding::kNone && output.has_cosine() &&
-         output.new_non_finite() == 0)) {
-      continue;
-    }
+    const bool is_only_inexact =
+        criteria.rounding != Rounding::kNone && output.has_cosine() && output.new_non_finite() == 0;
+    if (output.verdict() != v1::VERDICT_DIFFERS || is_only_inexact) continue;
     verification.add_warnings(
         absl::StrCat(Sentence(output), " It does not decide, unless `outputs` names it."));
     break;
@@ -184,8 +176,8 @@ void WarnOfWhatPassed(const Criteria& criteria, v1::Verification& verification) 
   constexpr double kLeastSeconds = 1e-3;
   const double before = verification.original_seconds();
   const double after = verification.converted_seconds();
-  if (criteria.rounding == Rounding::kInt8 && before > 0 && after > 1.1 * before &&
-      after > kLeastSeconds) {
+  if (criteria.rounding == Rounding::kInt8 && before > 0 && verification.least_time_ratio() > 1 &&
+      after > 1.1 * before && after > kLeastSeconds) {
     verification.add_warnings(
         absl::StrFormat("the int8 model is slower than the original in ONNX Runtime on this CPU: "
                         "%.3g ms against %.3g ms.",
@@ -204,9 +196,9 @@ void Conclude(const Score& score, const Criteria& criteria, v1::Verification& ve
   if (verdict == v1::VERDICT_PASSED) WarnOfWhatPassed(criteria, verification);
   for (Comparisons* outputs :
        {verification.mutable_outputs(), verification.mutable_emulated_outputs(),
-        verification.mutable_optimized_outputs()}) {
+        verification.mutable_optimized_outputs(), verification.mutable_second_step_outputs()}) {
     std::stable_partition(outputs->pointer_begin(), outputs->pointer_end(),
-                          [](const auto* it) { return it->decides(); });
+                          [](const auto* it) { return it->decides() && it->fed_to().empty(); });
   }
 }
 

@@ -127,11 +127,12 @@ absl::StatusOr<std::vector<v1::LayerError>> CompareLayers(
   const auto floats = {DataType::kFloat, DataType::kFloat16, DataType::kBfloat16};
   ABSL_ASSIGN_OR_RETURN(ProbedModel first, WithProbes(original, floats, spill));
   Sketches expected;
+  const auto sketch = [&](const Observed& seen) {
+    expected[first.values[seen.id].name].Add(seen.values);
+  };
   ABSL_ASSIGN_OR_RETURN(const Reference reference,
                         Reference::Of(Runner(std::move(first.model), settings, spill), samples,
-                                      spill, [&](const Observed& seen) {
-                                        expected[first.values[seen.id].name].Add(seen.values);
-                                      }));
+                                      spill, {.observer = sketch}));
 
   ABSL_ASSIGN_OR_RETURN(ProbedModel second, WithProbes(converted, floats, spill));
   Sketches actual;

@@ -58,6 +58,9 @@ absl::Status ChooseDecidingOutputs(const TrialSettings& trials, std::span<Paired
   if (std::ranges::none_of(outputs, &PairedOutput::decides)) {
     for (PairedOutput& output : outputs) output.decides = true;
   }
+  for (PairedOutput& output : outputs) {
+    output.is_only_carried = !output.decides && trials.outputs.empty();
+  }
   return absl::OkStatus();
 }
 

@@ -15,6 +15,9 @@ struct PairedOutput : OutputRole {
   std::string name;
   std::string original;  // Empty if it has no counterpart.
   bool decides = true;
+  // A cache or a state that the user has not named. It decides by a gross error alone, and through
+  // the other outputs of a second step.
+  bool is_only_carried = false;
 };
 
 struct Pairing {
@@ -33,8 +36,7 @@ struct Pairing {
 
 // Makes outputs of the values inside `original` that `converted` begins or ends at.
 //
-// The outputs that `trials` names decide. Without any, all do but those that an input takes back:
-// their errors matter only as far as they show in the others.
+// The outputs that `trials` names decide. Without any, all do but those that an input takes back.
 absl::StatusOr<Pairing> Pair(Model& original, const Model& converted, const TrialSettings& trials,
                              const OriginalNames& renamed = {},
                              const InterfaceChanges& changes = {});

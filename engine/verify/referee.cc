@@ -1,22 +1,18 @@
 #include "engine/verify/referee.h"
 
 #include <algorithm>
-#include <random>
-#include <set>
 #include <utility>
 
 #include "base/text.h"
+#include "engine/onnx/newer_opsets.h"
 #include "engine/operators/traits.h"
 #include "engine/runtime/isolation.h"
-#include "engine/verify/layers.h"
 #include "engine/verify/rounding.h"
 #include "engine/verify/score_limits.h"
 
 namespace onnxmill {
 namespace {
 
-// For the runs that only have to show what kind of model it is.
-constexpr size_t kFewSamples = 4;
 constexpr uint64_t kRoundScratchBytes = 2 * kGiB;
 constexpr uint64_t kMostInARound = 256;
 
@@ -25,36 +21,13 @@ bool IsIntegerKernel(const std::string& op_type) {
   return traits != nullptr && (traits->flags & kIsIntegerLayer) != 0;
 }
 
-// A run that ONNX Runtime refuses or crashes in is a finding. Any other error ends the job.
-absl::Status NoteFailure(const absl::Status& status, std::optional<std::string>& failure) {
+}  // namespace
+
+absl::Status Referee::NoteFailure(const absl::Status& status, std::optional<std::string>& failure) {
   if (!HasReason(status, Reason::kCannotConvert)) return status;
   failure = status.message();
   return absl::OkStatus();
 }
-
-// For runs without which the verdict stands as it is.
-absl::Status UnlessRefused(const absl::Status& status) {
-  const bool is_refusal =
-      HasReason(status, Reason::kCannotConvert) || HasReason(status, Reason::kLimitExceeded);
-  return is_refusal ? absl::OkStatus() : status;
-}
-
-Selection Repeated(Selection selection, size_t least) {
-  for (size_t i = 0; selection.indices.size() < least; ++i) {
-    selection.indices.push_back(size_t{selection.indices[i]});
-  }
-  return selection;
-}
-
-OwnFigures ByName(const Pairing& pairing, const Tallies& tallies) {
-  OwnFigures figures;
-  for (size_t i = 0; i < tallies.size(); ++i) {
-    figures[pairing.outputs[i].name] = tallies[i].Figures();
-  }
-  return figures;
-}
-
-}  // namespace
 
 absl::StatusOr<Candidate> Referee::Prepare(Model model, Pairing pairing, Criteria criteria) const {
   Score score = {.pairing = std::move(pairing)};
@@ -72,7 +45,7 @@ absl::StatusOr<Candidate> Referee::Prepare(Model model, Pairing pairing, Criteri
     }
   }
   score.is_beyond_the_runtime =
-      model.opset() > kMaxRuntimeOpset ||
+      (model.opset() > 0 && !RuntimeKnowsOpset(OpsetToRunAt(model))) ||
       std::ranges::count(score.halves, DataType::kBfloat16, &ProbedValue::type) > 0;
   return Candidate{Runner(std::move(model), trials_, spill_), std::move(emulated),
                    std::move(criteria), std::move(score)};
@@ -114,7 +87,8 @@ absl::Status Referee::EnterRound(size_t begin) {
   round_.reset();
   reference_ = {};
   const auto run = [&]() -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(reference_, Reference::Of(original_, Round(begin), spill_));
+    ABSL_ASSIGN_OR_RETURN(reference_, Reference::Of(original_, Round(begin), spill_,
+                                                    {.blames_samples = blames_samples_}));
     return absl::OkStatus();
   };
   ABSL_RETURN_IF_ERROR(RunIsolated(*trials_.meter, spill_, run, reference_));
@@ -122,48 +96,23 @@ absl::Status Referee::EnterRound(size_t begin) {
   return absl::OkStatus();
 }
 
-// Noise that is scaled by zero leaves an output as good as any, so only another run tells whether
-// it is random. Each sample goes through twice, since a new session may start from the same seed.
-absl::Status Referee::RepeatIfRandom() {
-  const Model& model = original_.model();
-  if (std::ranges::none_of(model.AllNodes(), [](const Node& it) { return Has(it, kRandom); })) {
-    return absl::OkStatus();
-  }
-  const Pairing itself = PairWithItself(model);
-  const Selection few = samples_->Range(0, std::min(round_size_, 2 * kFewSamples));
-  Tallies tallies(itself.outputs.size());
+absl::Status Referee::TryOptimizer() {
   const auto run = [&] {
-    return reference_.Compare(original_, itself, Repeated(few, 2 * few.indices.size()), {}, tallies)
-        .status();
-  };
-  ABSL_RETURN_IF_ERROR(RunIsolated(*trials_.meter, spill_, run, tallies));
-  repeated_ = ByName(itself, tallies);
-  return absl::OkStatus();
-}
-
-absl::Status Referee::TryOptimizer(bool is_timed) {
-  RunSummary summary;
-  const auto run = [&]() -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(
-        summary, original_.Run(samples_->Range(0, 1), {.optimize = true, .is_timed = is_timed}));
-    return absl::OkStatus();
+    return original_.Run(samples_->Range(0, 1), {.optimize = true}).status();
   };
   std::optional<std::string> failure;
-  ABSL_RETURN_IF_ERROR(NoteFailure(RunIsolated(*trials_.meter, spill_, run, summary), failure));
+  ABSL_RETURN_IF_ERROR(NoteFailure(RunIsolated(*trials_.meter, spill_, run), failure));
   optimizer_takes_original_ = !failure;
   if (failure) {
     facts_.add_warnings(
         "the result was run only without ONNX Runtime's optimizer, which fails on the original: " +
         Shorten(*failure, 300));
-  } else if (is_timed) {
-    facts_.set_original_seconds(summary.seconds);
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<Score>> Referee::Run(std::span<const Candidate> candidates,
                                                 RunKinds kinds) {
-  if (kinds.timed && !optimizer_takes_original_) ABSL_RETURN_IF_ERROR(TryOptimizer(true));
   kinds.optimized = kinds.optimized && optimizer_takes_original_.value_or(true);
   std::vector<Score> scores;
   for (const Candidate& candidate : candidates) {
@@ -179,15 +128,15 @@ absl::StatusOr<std::vector<Score>> Referee::Run(std::span<const Candidate> candi
       ABSL_RETURN_IF_ERROR(RunRound(candidates[i], kinds, scores[i]));
     }
   }
-  // Optimizing the original takes much memory, so without a time to take it is tried only to see
-  // whether a candidate is to blame.
+  // Optimizing the original takes much memory, so it is tried only to see who is to blame.
   const auto has_failed = [](const Score& it) { return it.optimized.failure.has_value(); };
   if (!optimizer_takes_original_ && std::ranges::any_of(scores, has_failed)) {
-    ABSL_RETURN_IF_ERROR(TryOptimizer(false));
+    ABSL_RETURN_IF_ERROR(TryOptimizer());
     if (!*optimizer_takes_original_) return Run(candidates, kinds);
   }
   for (size_t i = 0; i < scores.size(); ++i) {
     scores[i].original_failure = failure;
+    if (kinds.timed && !failure) ABSL_RETURN_IF_ERROR(Time(candidates[i], scores[i]));
     ABSL_RETURN_IF_ERROR(SettleWhichAreScores(candidates[i].criteria, scores[i]));
   }
   return scores;
@@ -196,6 +145,7 @@ absl::StatusOr<std::vector<Score>> Referee::Run(std::span<const Candidate> candi
 absl::StatusOr<Score> Referee::Run(Model candidate, const Criteria& criteria, RunKinds kinds) {
   Model original = original_.model().Clone();
   ABSL_ASSIGN_OR_RETURN(Pairing pairing, Pair(original, candidate, trials_));
+  for (PairedOutput& output : pairing.outputs) output.is_only_carried = false;
   ABSL_ASSIGN_OR_RETURN(const Candidate prepared,
                         Prepare(std::move(candidate), std::move(pairing), criteria));
   ABSL_ASSIGN_OR_RETURN(std::vector<Score> scores, Run({&prepared, 1}, kinds));
@@ -220,15 +170,12 @@ absl::Status Referee::RunRound(const Candidate& candidate, RunKinds kinds, Score
   if (score.plain.failure || !kinds.optimized) return absl::OkStatus();
   const bool exact_sums = criteria.origin.is_for_an_accelerator;
   const bool is_measured = kinds.timed && round_ == 0 && !exact_sums;
-  // The time of a batch cannot be held against that of one sample.
   const RunOptions options = {.optimize = true,
-                              .is_timed = is_measured && score.pairing.rows == 1,
                               .exact_sums = exact_sums,
                               .lists_kernels = is_measured && score.facts.quantized_layers() > 0};
   ABSL_ASSIGN_OR_RETURN(const RunSummary run,
                         Compare(candidate.runner, options, criteria, score, score.optimized));
   if (score.optimized.failure) return absl::OkStatus();
-  if (options.is_timed) score.facts.set_converted_seconds(run.seconds);
   if (options.lists_kernels) {
     score.facts.set_integer_kernels(std::ranges::count_if(run.kernels, IsIntegerKernel));
   }
@@ -252,57 +199,6 @@ absl::StatusOr<RunSummary> Referee::Compare(const Runner& runner, const RunOptio
       run.failure));
   if (run.failure) run.outputs.clear();
   return summary;
-}
-
-absl::Status Referee::MeasureWobble(Score& score) {
-  absl::StatusOr<ProbedModel> probed = WithProbes(
-      original_.model(), {DataType::kFloat, DataType::kFloat16, DataType::kBfloat16}, spill_);
-  if (!probed.ok()) return UnlessRefused(probed.status());
-  const Runner dithered(std::move(probed->model), trials_, spill_);
-  std::vector<uint32_t> random(probed->values.size());
-  std::ranges::generate(random, std::mt19937(trials_.seed));
-  const auto dither = [&](const Observed& seen) {
-    const ProbedValue& value = probed->values[seen.id];
-    if (value.is_rounded) Dither(seen.values, value.type, random[seen.id]);
-  };
-  const Pairing itself = PairWithItself(original_.model());
-  Tallies tallies(itself.outputs.size());
-  trials_.meter->Expect(samples_->size() + std::max(samples_->size(), kFewSamples));
-  for (size_t begin = 0; begin < samples_->size(); begin += round_size_) {
-    const auto run = [&] {
-      return reference_
-          .Compare(dithered, itself, Repeated(Round(begin), kFewSamples), {.observer = dither},
-                   tallies)
-          .status();
-    };
-    absl::Status status = EnterRound(begin);
-    if (status.ok()) status = RunIsolated(*trials_.meter, spill_, run, tallies, random);
-    if (!status.ok()) return UnlessRefused(status);
-  }
-  score.wobble = ByName(itself, tallies);
-  return absl::OkStatus();
-}
-
-absl::Status Referee::FindLayers(const Candidate& candidate, const OriginalNames& renamed,
-                                 Score& score) {
-  const Tallies& tallies = score.truest_run();
-  std::set<size_t> worst;
-  for (size_t i = 0; i < tallies.size() && worst.size() < kFewSamples; ++i) {
-    if (score.pairing.outputs[i].decides) worst.insert(tallies[i].worst_sample());
-  }
-  if (worst.empty()) return absl::OkStatus();
-  trials_.meter->Expect(2 * worst.size());
-  Pairing singly = score.pairing;
-  singly.rows = 1;
-  const auto run = [&]() -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(
-        const std::vector<v1::LayerError> layers,
-        CompareLayers(original_.model(), candidate.runner.model(), singly, renamed,
-                      samples_->Select({worst.begin(), worst.end()}), trials_, spill_));
-    score.facts.mutable_layers()->Assign(layers.begin(), layers.end());
-    return absl::OkStatus();
-  };
-  return UnlessRefused(RunIsolated(*trials_.meter, spill_, run, score.facts));
 }
 
 }  // namespace onnxmill

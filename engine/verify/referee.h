@@ -20,7 +20,7 @@ struct RunKinds {
   bool plain = false;      // Each node computes what its definition says.
   bool emulated = false;   // With its 16-bit values really rounded, if it has any.
   bool optimized = false;  // As users run it, if ONNX Runtime's optimizer takes the original.
-  bool timed = false;      // That run is timed beside the original, and its kernels are counted.
+  bool timed = false;  // That run is timed in turns with the original, and its kernels are counted.
 };
 
 // A model to be scored, loaded for each kind of run.
@@ -44,6 +44,9 @@ class Referee {
 
   absl::StatusOr<Candidate> Prepare(Model model, Pairing pairing, Criteria criteria) const;
 
+  // From now on, a sample that the original refuses is a BAD_SAMPLE error.
+  void BlameSamples() { blames_samples_ = true; }
+
   // Runs the original on the first round, and fails with CANNOT_CONVERT if it does not run. First
   // it refuses a budget that the original or one of `candidates` would not fit.
   absl::Status UseSamples(Samples samples, std::span<const Candidate> candidates = {});
@@ -56,16 +59,22 @@ class Referee {
   absl::StatusOr<Score> Run(Model candidate, const Criteria& criteria, RunKinds kinds);
 
   // These add to a score, and leave it as it is if their runs cannot be made.
+  // The outputs of a second run on a few samples, with each model's own caches and states.
+  absl::Status RunSecondStep(const Candidate& candidate, Score& score);
   // How much the original's outputs change when only its rounding does.
   absl::Status MeasureWobble(Score& score);
   // Where the error enters, on the worst samples.
   absl::Status FindLayers(const Candidate& candidate, const OriginalNames& renamed, Score& score);
 
  private:
+  // A run that ONNX Runtime refuses or crashes in is a finding. Any other error ends the job.
+  static absl::Status NoteFailure(const absl::Status& status, std::optional<std::string>& failure);
+
   Selection Round(size_t begin) const { return samples_->Range(begin, begin + round_size_); }
   absl::Status EnterRound(size_t begin);
   absl::Status RepeatIfRandom();
-  absl::Status TryOptimizer(bool is_timed);
+  absl::Status TryOptimizer();
+  absl::Status Time(const Candidate& candidate, Score& score);
   absl::Status RunRound(const Candidate& candidate, RunKinds kinds, Score& score) const;
   absl::StatusOr<RunSummary> Compare(const Runner& runner, const RunOptions& options,
                                      const Criteria& criteria, Score& score, RunScore& run) const;
@@ -74,6 +83,7 @@ class Referee {
   const TrialSettings& trials_;
   Spill& spill_;
   std::optional<Samples> samples_;
+  bool blames_samples_ = false;
   size_t round_size_ = 1;
   std::optional<size_t> round_;  // The first sample of those that `reference_` has.
   Reference reference_;

@@ -9,9 +9,9 @@
 namespace onnxmill {
 
 absl::StatusOr<Reference> Reference::Of(const Runner& original, const Selection& samples,
-                                        Spill& spill, Observer observer) {
+                                        Spill& spill, RunOptions options) {
   Reference reference;
-  const auto keep = [&](size_t place, const NamedValue& output) -> absl::Status {
+  options.on_output = [&](size_t place, const NamedValue& output) -> absl::Status {
     Parts& parts = reference.outputs_[{samples.indices[place], output.name}] = {};
     for (const Tensor& part : output.parts) {
       ABSL_ASSIGN_OR_RETURN(PayloadPtr copy, spill.Lend(*part.payload()));
@@ -19,9 +19,7 @@ absl::StatusOr<Reference> Reference::Of(const Runner& original, const Selection&
     }
     return absl::OkStatus();
   };
-  ABSL_ASSIGN_OR_RETURN(
-      const RunSummary summary,
-      original.Run(samples, {.observer = std::move(observer), .on_output = keep}));
+  ABSL_ASSIGN_OR_RETURN(const RunSummary summary, original.Run(samples, options));
   reference.pieces_ = summary.pieces;
   return reference;
 }
@@ -54,13 +52,16 @@ absl::StatusOr<Feeds> Reference::FeedsFor(const Pairing& pairing, const Selectio
 std::vector<std::vector<Tensor>> Reference::OutputsOf(std::span<const size_t> batch,
                                                       const std::string& name) const {
   std::vector<std::vector<Tensor>> rows;
-  for (const size_t sample : batch) {
-    std::vector<Tensor>& row = rows.emplace_back();
-    for (const auto& [header, payload] : outputs_.at({sample, name})) {
-      row.emplace_back(header, payload);
-    }
-  }
+  for (const size_t sample : batch) rows.push_back(OutputOf(sample, name));
   return rows;
+}
+
+std::vector<Tensor> Reference::OutputOf(size_t sample, const std::string& name) const {
+  std::vector<Tensor> parts;
+  const auto found = outputs_.find({sample, name});
+  if (found == outputs_.end()) return parts;
+  for (const auto& [header, payload] : found->second) parts.emplace_back(header, payload);
+  return parts;
 }
 
 Selection Reference::InputsFor(const Pairing& pairing, const Selection& samples) const {

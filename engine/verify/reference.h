@@ -17,7 +17,7 @@ class Reference {
  public:
   // Runs the original, and keeps its outputs in scratch space.
   static absl::StatusOr<Reference> Of(const Runner& original, const Selection& samples,
-                                      Spill& spill, Observer observer = {});
+                                      Spill& spill, RunOptions options = {});
 
   size_t pieces() const { return pieces_; }
   // How many values its outputs have in all.
@@ -31,6 +31,9 @@ class Reference {
   absl::StatusOr<RunSummary> Compare(const Runner& runner, const Pairing& pairing,
                                      const Selection& samples, RunOptions options,
                                      Tallies& tallies) const;
+
+  // Empty if there is no such output.
+  std::vector<Tensor> OutputOf(size_t sample, const std::string& name) const;
 
   void serialize(auto& archive) { archive(outputs_, pieces_); }
 

@@ -33,9 +33,16 @@ Criteria AllowingForTheRun(Criteria lossless, Rounding own, const v1::OutputComp
   return lossless;
 }
 
-v1::OutputComparison JudgeOutput(const Score& score, const Criteria& criteria, const RunScore& run,
+// The errors of a rounded cache matter as far as they show in the second step.
+Criteria ForACache(Criteria criteria) {
+  if (criteria.rounding == Rounding::kNone && !criteria.names_a_measure()) return criteria;
+  return {.rounding = std::max(criteria.rounding, Rounding::kInt8), .inputs_are_made_up = true};
+}
+
+v1::OutputComparison JudgeOutput(const Score& score, const Criteria& asked, const RunScore& run,
                                  size_t index, bool has_any_values) {
   const PairedOutput& output = score.pairing.outputs[index];
+  const Criteria criteria = output.is_only_carried ? ForACache(asked) : asked;
   const OutputTally& tally = run.outputs[index];
   const v1::OutputComparison& wobble = FiguresOf(score.wobble, output);
   const v1::OutputComparison& again = FiguresOf(score.repeated, output);
@@ -51,8 +58,11 @@ v1::OutputComparison JudgeOutput(const Score& score, const Criteria& criteria, c
     MarkUnverified(result, "is only in the second model");
   } else if (again.verdict() == v1::VERDICT_DIFFERS ||
              again.max_abs_error() + again.mismatch() > 0) {
-    result.Clear();
-    MarkUnverified(result, "is random: the original gives another each time it is run");
+    // Chance explains any number, but no NaN.
+    if (result.new_non_finite() == 0 || again.new_non_finite() > 0) {
+      result.Clear();
+      MarkUnverified(result, "is random: the original gives another each time it is run");
+    }
   } else if (is_vacuous && result.verdict() == v1::VERDICT_PASSED) {
     MarkUnverified(result, "has no finite value on these inputs. Give real ones with `samples`");
   } else if (wobble.verdict() == v1::VERDICT_DIFFERS &&
@@ -62,7 +72,7 @@ v1::OutputComparison JudgeOutput(const Score& score, const Criteria& criteria, c
   result.set_name(Shorten(Printable(output.name), 200));
   result.set_role(tally.kind() == ScoreKind::kProbabilities ? v1::ROLE_PROBABILITIES : output.role);
   result.set_fed_to(Shorten(Printable(output.fed_to), 200));
-  result.set_decides(output.decides);
+  result.set_decides(output.decides || output.is_only_carried);
   result.set_worst_sample(Shorten(Printable(score.sample_names[tally.worst_sample()]), 300));
   return result;
 }
@@ -104,7 +114,8 @@ v1::Verification Judge(const Score& score, const Criteria& criteria) {
   for (const auto& [run, results] :
        {std::pair(&score.plain, verification.mutable_outputs()),
         std::pair(&score.emulated, verification.mutable_emulated_outputs()),
-        std::pair(&score.optimized, verification.mutable_optimized_outputs())}) {
+        std::pair(&score.optimized, verification.mutable_optimized_outputs()),
+        std::pair(&score.second_step, verification.mutable_second_step_outputs())}) {
     const bool has_any_values = std::ranges::any_of(run->outputs, &OutputTally::has_values);
     for (size_t i = 0; i < run->outputs.size(); ++i) {
       *results->Add() = JudgeOutput(score, criteria, *run, i, has_any_values);

@@ -35,6 +35,7 @@ struct Score {
   RunScore plain;
   RunScore emulated;
   RunScore optimized;
+  RunScore second_step;
   OwnFigures repeated;  // Only if the original has a random operator.
   OwnFigures wobble;    // With its activations dithered. Only once that has been measured.
 

@@ -23,6 +23,12 @@ Tallies TalliesFor(const Pairing& pairing, const Criteria& criteria) {
   return tallies;
 }
 
+Tallies TalliesLike(const Tallies& settled) {
+  Tallies tallies;
+  for (const OutputTally& tally : settled) tallies.emplace_back(tally.kind());
+  return tallies;
+}
+
 absl::Status SettleWhichAreScores(const Criteria& criteria, Score& score) {
   const std::array runs = {&score.plain.outputs, &score.emulated.outputs, &score.optimized.outputs};
   const auto* made = std::ranges::find_if_not(runs, [](const Tallies* it) { return it->empty(); });

@@ -12,6 +12,9 @@ namespace onnxmill {
 // Before the runs.
 Tallies TalliesFor(const Pairing& pairing, const Criteria& criteria);
 
+// For another run of the same outputs.
+Tallies TalliesLike(const Tallies& settled);
+
 // After them. It fails if the limit would apply to nothing.
 absl::Status SettleWhichAreScores(const Criteria& criteria, Score& score);
 

@@ -11,12 +11,10 @@ namespace onnxmill {
 
 // Where the converted model comes from, so that advice fits.
 struct Provenance {
-  enum class Float16 : uint8_t { kNotOurs, kUncalibrated, kCalibrated };
-
   bool is_chain = false;
   // The last pass that rounded, and that takes keep_node.
   std::string keeping_pass;
-  Float16 float16 = Float16::kNotOurs;
+  bool is_our_float16 = false;
   bool is_for_an_accelerator = false;
 };
 

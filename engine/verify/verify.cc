@@ -4,7 +4,9 @@
 #include <list>
 #include <utility>
 
+#include "absl/strings/str_replace.h"
 #include "base/text.h"
+#include "engine/runtime/library.h"
 #include "engine/verify/referee.h"
 
 namespace onnxmill {
@@ -51,8 +53,9 @@ void DescribeInputs(const Pairing& pairing, v1::Verification& facts) {
   }
 }
 
-absl::StatusOr<std::vector<Score>> ScoresOf(Group& group, const TrialSettings& trials,
-                                            Spill& spill) {
+absl::StatusOr<std::vector<Score>> ScoresOf(Group& group, Occasion occasion,
+                                            const TrialSettings& trials, Spill& spill) {
+  if (occasion == Occasion::kByDefault && !trials.samples.empty()) group.referee.BlameSamples();
   size_t runs = 1;
   for (const Candidate& it : group.candidates) runs += it.emulated ? 3 : 2;
   const auto use = [&](const Samples& samples) {
@@ -67,15 +70,23 @@ absl::StatusOr<std::vector<Score>> ScoresOf(Group& group, const TrialSettings& t
                        Score{.original_failure = std::string(status.message())});
   }
   ABSL_RETURN_IF_ERROR(status);
-  return group.referee.Run(group.candidates,
-                           {.plain = true, .emulated = true, .optimized = true, .timed = true});
+  ABSL_ASSIGN_OR_RETURN(
+      std::vector<Score> scores,
+      group.referee.Run(group.candidates, {.plain = true,
+                                           .emulated = true,
+                                           .optimized = true,
+                                           .timed = occasion == Occasion::kAsked}));
+  for (size_t i = 0; i < scores.size(); ++i) {
+    ABSL_RETURN_IF_ERROR(group.referee.RunSecondStep(group.candidates[i], scores[i]));
+  }
+  return scores;
 }
 
 }  // namespace
 
 absl::StatusOr<std::vector<v1::Verification>> Verify(const Model& original,
                                                      std::vector<ConvertedModel> converted,
-                                                     const v1::Verify& request,
+                                                     const v1::Verify& request, Occasion occasion,
                                                      const TrialSettings& trials, Spill& spill) {
   std::vector<v1::Verification> results(converted.size());
   std::list<Group> groups;
@@ -113,7 +124,7 @@ absl::StatusOr<std::vector<v1::Verification>> Verify(const Model& original,
 
   for (; !groups.empty(); groups.pop_front()) {
     Group& group = groups.front();
-    ABSL_ASSIGN_OR_RETURN(std::vector<Score> scores, ScoresOf(group, trials, spill));
+    ABSL_ASSIGN_OR_RETURN(std::vector<Score> scores, ScoresOf(group, occasion, trials, spill));
     for (size_t i = 0; i < scores.size(); ++i) {
       const Candidate& candidate = group.candidates[i];
       const auto differs = [&] {
@@ -129,7 +140,26 @@ absl::StatusOr<std::vector<v1::Verification>> Verify(const Model& original,
       results[group.places[i]] = Judge(scores[i], candidate.criteria);
     }
   }
+  for (size_t place = 0; v1::Verification& result : results) {
+    result.set_runtime_version(RuntimeVersion());
+    result.set_is_on_calibration_samples(converted[place++].lineage.is_calibrated &&
+                                         !trials.samples.empty());
+    AddCaveat(request, result);
+  }
   return results;
+}
+
+void AddCaveat(const v1::Verify& request, v1::Verification& verification) {
+  if (verification.verdict() == v1::VERDICT_NOT_VERIFIED && request.allow_unverified()) {
+    verification.set_caveat("not verified: " +
+                            absl::StrReplaceAll(verification.reason(), {{"\n", " "}}));
+  } else if (verification.verdict() == v1::VERDICT_PASSED &&
+             verification.standard() == v1::STANDARD_GROSS_ERRORS) {
+    verification.set_caveat(
+        "accuracy was not judged: made-up inputs show only gross harm. Give real ones with "
+        "`samples`.");
+  }
+  if (!verification.caveat().empty()) verification.add_warnings(verification.caveat());
 }
 
 }  // namespace onnxmill

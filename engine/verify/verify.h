@@ -17,6 +17,7 @@ struct Lineage {
   OriginalNames renamed;
   InterfaceChanges changes;
   Provenance origin;
+  bool is_calibrated = false;  // Whether a pass has run the model.
 };
 
 struct ConvertedModel {
@@ -24,12 +25,19 @@ struct ConvertedModel {
   Lineage lineage;
 };
 
+// Only a verification that was asked for times the models. One by default takes a sample that the
+// original refuses for an error, since it would let the model through unverified.
+enum class Occasion : bool { kByDefault, kAsked };
+
 // Gives each converted model the result that it would get alone. Those that take the same inputs
 // share the original's runs. A model that cannot be run, or that crashes ONNX Runtime, is a
 // verdict. A bad sample is an error.
 absl::StatusOr<std::vector<v1::Verification>> Verify(const Model& original,
                                                      std::vector<ConvertedModel> converted,
-                                                     const v1::Verify& request,
+                                                     const v1::Verify& request, Occasion occasion,
                                                      const TrialSettings& trials, Spill& spill);
+
+// Says what was not shown, if `request` lets the model through all the same.
+void AddCaveat(const v1::Verify& request, v1::Verification& verification);
 
 }  // namespace onnxmill

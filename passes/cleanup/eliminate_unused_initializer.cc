@@ -27,6 +27,7 @@ PassDescriptor EliminateUnusedInitializerPass() {
       .details =
           "What a subgraph reads, an output returns or a live quantization annotation names "
           "stays; dead annotations go. An unused default goes together with its input.",
+      .ignores_operators = true,
       .run = EliminateUnusedInitializer,
   };
 }

@@ -28,6 +28,7 @@ PassDescriptor EliminateUnusedInputPass() {
       .details =
           "What only a subgraph reads stays, and so does an input that is an output. The "
           "signatures of subgraphs and functions never change.",
+      .ignores_operators = true,
       .run = EliminateUnusedInput,
   };
 }

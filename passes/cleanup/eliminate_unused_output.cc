@@ -25,6 +25,7 @@ PassDescriptor EliminateUnusedOutputPass() {
       .name = "eliminate_unused_output",
       .summary = "Remove outputs that nothing computes.",
       .details = "An output that is an input or an initializer stays.",
+      .ignores_operators = true,
       .run = EliminateUnusedOutput,
   };
 }

@@ -17,6 +17,7 @@ PassDescriptor EliminateUnusedProtosPass() {
       .details =
           "All four eliminate_unused passes. Put eliminate_dead_nodes first to remove what "
           "only dead nodes read.",
+      .ignores_operators = true,
       .run = EliminateUnusedProtos,
   };
 }

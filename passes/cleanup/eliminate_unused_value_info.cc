@@ -27,6 +27,7 @@ PassDescriptor EliminateUnusedValueInfoPass() {
   return {
       .name = "eliminate_unused_value_info",
       .summary = "Remove value_info that no node makes, or that repeats an output.",
+      .ignores_operators = true,
       .run = EliminateUnusedValueInfo,
   };
 }

@@ -22,6 +22,7 @@ PassDescriptor IncludeInitializerToGraphInputPass() {
       .details =
           "From IR 4 on, that makes them defaults which a caller may override, so runtimes "
           "stop folding them and later weight passes leave them alone.",
+      .ignores_operators = true,
       .run = IncludeInitializerToGraphInput,
   };
 }

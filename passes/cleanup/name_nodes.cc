@@ -20,6 +20,7 @@ PassDescriptor NameNodesPass() {
       .summary = "Name each node by its operator and its place, such as Conv_0.",
       .details = "The count runs through the main graph, then its subgraphs, then the functions.",
       .options = {{"only_missing", OptionType::kBool, "Keep the names that nodes have.", "false"}},
+      .ignores_operators = true,
       .run =
           [](Model& model, PassContext& context) {
             NameNodes(model, context.options().Bool("only_missing"), context);

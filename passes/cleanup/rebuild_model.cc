@@ -36,6 +36,7 @@ PassDescriptor RebuildModelPass() {
                   {"eliminate", OptionType::kBool, "Run eliminate_unused_protos.", "true"},
                   {"rename", OptionType::kBool, "Run name_nodes.", "true"},
                   {"producer", OptionType::kString, "The producer's name.", "onnxmill"}},
+      .ignores_operators = true,
       .run = RebuildModel,
   };
 }

@@ -25,6 +25,7 @@ PassDescriptor RemoveInitializerFromInputPass() {
       .name = "remove_initializer_from_input",
       .summary = "Stop listing initializers as inputs, which makes them constants.",
       .details = "An IR 3 model becomes IR 4, the first that allows it.",
+      .ignores_operators = true,
       .run = RemoveInitializerFromInput,
   };
 }

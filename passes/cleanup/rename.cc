@@ -74,6 +74,7 @@ PassDescriptor RenamePass() {
                    .summary = "Its new name.",
                    .repeated = true,
                    .required = true}},
+      .ignores_operators = true,
       .run = Rename,
   };
 }

@@ -55,6 +55,7 @@ PassDescriptor SetMetadataPass() {
            {"domain", OptionType::kString, "The model's namespace, such as com.example."},
            {"model_version", OptionType::kInt, "The model's version."},
            {"doc_string", OptionType::kString, "The model's description."}},
+      .ignores_operators = true,
       .run = SetMetadata,
   };
 }

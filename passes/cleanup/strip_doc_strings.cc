@@ -49,6 +49,7 @@ PassDescriptor StripDocStringsPass() {
       .options = {{"metadata", OptionType::kBool,
                    "Also remove the metadata of graphs, nodes and values; the model's own stays.",
                    "false"}},
+      .ignores_operators = true,
       .run =
           [](Model& model, PassContext& context) {
             StripDocStrings(model, context.options().Bool("metadata"), context);

@@ -163,9 +163,9 @@ absl::StatusOr<bool> AccuracyLimit::IsMetBy(absl::StatusOr<Model> candidate) {
   }
   const bool is_about_an_output = AnyDeciding(
       verification, [](const auto& it) { return it.verdict() == v1::VERDICT_NOT_VERIFIED; });
-  return Error(Reason::kCannotConvert, "the limit cannot be judged: ", fault_,
-               is_about_an_output ? "\nAdd `verify`, and name the other outputs with `outputs`."
-                                  : "\nLeave the limit out.");
+  return Error(
+      Reason::kCannotConvert, "the limit cannot be judged: ", fault_,
+      is_about_an_output ? "\nName the other outputs with `outputs`." : "\nLeave the limit out.");
 }
 
 // One changed position should not be past the limit.

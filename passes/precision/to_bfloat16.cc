@@ -25,6 +25,7 @@ PassDescriptor ToBfloat16Pass() {
           "the model as not verified.",
       .options = WithLimitOptions(NarrowingOptions()),
       .reads_weights = true,
+      .is_lossy = true,
       .run = ToBfloat16,
   };
 }

@@ -32,10 +32,11 @@ PassDescriptor ToFloat16Pass() {
           "decides a shape, an index, a key or a quantization grid; sizes and counts that were "
           "cast to float; positions on their way into Sin and "
           "Cos; and the arithmetic around an epsilon or another constant that float16 cannot hold. "
-          "A mask's constant becomes -65504. Functions are inlined. Activations may still "
-          "overflow: --verify finds that, and calibrate avoids it.",
+          "A mask's constant becomes -65504. Functions are inlined. If the "
+          "verification meets an overflow, the job runs again with calibrate.",
       .options = WithLimitOptions(std::move(options)),
       .reads_weights = true,
+      .is_lossy = true,
       .run = ToFloat16,
   };
 }

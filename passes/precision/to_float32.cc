@@ -114,7 +114,11 @@ PassDescriptor ToFloat32Pass() {
                               "none, or a name, in which * stands for any text.",
                    .default_value = "false",
                    .repeated = true},
-                  {"float64", OptionType::kBool, "Narrow float64 too.", "false"}},
+                  {.key = "float64",
+                   .type = OptionType::kBool,
+                   .summary = "Narrow float64 too.",
+                   .default_value = "false",
+                   .is_lossy = true}},
       .reads_weights = true,
       .run = ToFloat32,
   };

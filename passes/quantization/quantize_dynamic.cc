@@ -20,6 +20,7 @@ PassDescriptor QuantizeDynamicPass() {
           "much this way: use quantize_weights for those. Functions are inlined.",
       .options = WithInt8Options({}, /*has_samples_anyway=*/false),
       .reads_weights = true,
+      .is_lossy = true,
       .run =
           [](Model& model, PassContext& context) {
             return QuantizeLayers(model, {.input = Form::Input::kDynamic}, context);

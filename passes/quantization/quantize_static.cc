@@ -56,6 +56,7 @@ PassDescriptor QuantizeStaticPass() {
       .options = WithInt8Options(std::move(options), /*has_samples_anyway=*/true),
       .reads_weights = true,
       .needs_samples = true,
+      .is_lossy = true,
       .run = QuantizeStatic,
   };
 }

@@ -206,6 +206,7 @@ PassDescriptor QuantizeWeightsPass() {
            KeepOpOption(),
            KeepNodeOption()}),
       .reads_weights = true,
+      .is_lossy = true,
       .run = QuantizeWeights,
   };
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/analysis/analysis.h"
 #include "engine/ir/opsets.h"
 #include "engine/onnx/call_onnx_api.h"
 #include "engine/onnx/checker.h"
@@ -50,6 +51,21 @@ absl::Status ApplyRules(Model& model, int64_t version, PassContext& context) {
   return absl::OkStatus();
 }
 
+// An operator that is not known passes through. But here it is most likely one that ONNX has added.
+absl::Status CheckHasNoNewOperator(const Model& model, PassContext& context) {
+  const Analysis analysis(model, context.reader());
+  for (const Node& node : model.AllNodes()) {
+    if (!IsDefaultDomain(node.domain()) || model.callee(node) != nullptr ||
+        analysis.SignatureOf(node) != nullptr) {
+      continue;
+    }
+    return Error(Reason::kCannotConvert, node.Describe(), " cannot go below opset ", model.opset(),
+                 ": the operator is newer than this release.\nExport the model at the opset that "
+                 "you need.");
+  }
+  return absl::OkStatus();
+}
+
 // The rules see to meaning. Whether the target has a node's types is the checker's to say. The
 // original is checked only if there are faults to account for.
 absl::Status CheckResult(Model& model, OnnxCopy& original, PassContext& context) {
@@ -80,7 +96,7 @@ absl::Status ConvertOpset(Model& model, int64_t version, PassContext& context) {
   const int newest = KnownOnnxVersions().max_opset;
   const int64_t from = model.opset();
   if (from == 0 || from == version) return absl::OkStatus();
-  if (version < kOldestTarget || version > newest || from > newest) {
+  if (version < kOldestTarget || version > newest) {
     return Error(Reason::kCannotConvert, "opset ", version, " cannot be reached from opset ", from,
                  ": the known opsets end at ", newest, ", and the oldest target is ", kOldestTarget,
                  ".");
@@ -88,6 +104,7 @@ absl::Status ConvertOpset(Model& model, int64_t version, PassContext& context) {
   if (!model.training().empty()) {
     return Error(Reason::kCannotConvert, "the opset of training graphs cannot be converted.");
   }
+  if (from > newest) ABSL_RETURN_IF_ERROR(CheckHasNoNewOperator(model, context));
   return CallOnnxApi(model, [&](OnnxCopy& original) -> absl::Status {
     ABSL_RETURN_IF_ERROR(ApplyRules(model, version, context));
     return CheckResult(model, original, context);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/onnx/call_onnx_api.h"
+#include "engine/onnx/newer_opsets.h"
 #include "passes/versions/ir_version.h"
 #include "passes/versions/versions.h"
 
@@ -11,7 +11,7 @@ namespace {
 
 absl::Status CheckIrVersionIsKnown(const PassOptions& options) {
   const int64_t version = options.Int("version");
-  const int newest = KnownOnnxVersions().max_ir_version;
+  const int64_t newest = kNewestIrVersion;
   if (version >= 3 && version <= newest) return absl::OkStatus();
   return Error(Reason::kBadOption, "the version must be from 3 to ", newest, ", not ", version,
                ".");
@@ -49,6 +49,7 @@ PassDescriptor SetIrVersionPass() {
                    .summary = "The IR version.",
                    .required = true,
                    .check = CheckIrVersionIsKnown}},
+      .ignores_operators = true,
       .run = SetIrVersion,
   };
 }

@@ -11,6 +11,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any
@@ -84,7 +85,9 @@ def pages(count: int, seed: int) -> Iterator[Sample]:
         yield {"x": planes(image, HALVES)}, boxes
 
 
-def photos(folder: Path, scaling: tuple[list[float], list[float]], share: float = 0.875) -> Split:
+def photos(
+    folder: Path, scaling: tuple[list[float], list[float]], share: float = 0.875, size: int = 224
+) -> Split:
     """One of each of ImageNet's classes, named by its synset. A tenth is to calibrate on."""
     files = sorted(it for it in folder.iterdir() if it.suffix.lower() in (".jpeg", ".jpg"))
     if len(files) != 1000:
@@ -95,7 +98,7 @@ def photos(folder: Path, scaling: tuple[list[float], list[float]], share: float 
         side = share * min(image.size)
         left, top = (image.width - side) / 2, (image.height - side) / 2
         crop = image.resize(
-            (224, 224), Image.Resampling.BICUBIC, (left, top, left + side, top + side)
+            (size, size), Image.Resampling.BICUBIC, (left, top, left + side, top + side)
         )
         return {"pixel_values": planes(crop, scaling)}, label
 
@@ -109,6 +112,11 @@ def photo_pairs(folder: Path) -> Split:
     return calibration, (
         it for _, *pair in zip(range(50), whole, close, strict=False) for it in pair
     )
+
+
+def scenes(folder: Path) -> Split:
+    calibration, tests = photos(folder, IMAGENET, share=1, size=384)
+    return islice(calibration, 24), islice(tests, 100)
 
 
 def tokenizer(name: str) -> Callable[[str], list[int]]:
@@ -141,14 +149,14 @@ def running_text(name: str) -> Split:
     return chunks(manual(), 16, 256), chunks(descriptions(), 8, 128)
 
 
-def read_aloud(voice: Path, texts: list[str]) -> Iterator[Sample]:
+def read_aloud(voice: Path, texts: list[str], words: int = 55) -> Iterator[Sample]:
     """In Piper's voice, as Whisper takes sound. The answer is the text."""
     from piper import PiperVoice, SynthesisConfig
     from transformers import WhisperFeatureExtractor
 
     speaker, features = PiperVoice.load(voice), WhisperFeatureExtractor()
     for whole in texts:
-        text = " ".join(whole.split()[:55])
+        text = " ".join(whole.split()[:words])
         parts = speaker.synthesize(text, SynthesisConfig(noise_scale=0, noise_w_scale=0))
         wave = np.concatenate([it.audio_float_array for it in parts])
         slower = np.interp(np.arange(0, wave.size, 22_050 / 16_000), np.arange(wave.size), wave)
@@ -157,6 +165,19 @@ def read_aloud(voice: Path, texts: list[str]) -> Iterator[Sample]:
 
 def speech(voice: Path) -> Split:
     return read_aloud(voice, manual()[:6]), read_aloud(voice, descriptions()[:6])
+
+
+def dictation(voice: Path) -> Split:
+    """The answer has the tokens that start a transcript, and those of the text."""
+    from transformers import AutoTokenizer
+
+    tokens = AutoTokenizer.from_pretrained("openai/whisper-tiny", language="en", task="transcribe")
+
+    def spoken(texts: list[str]) -> Iterator[Sample]:
+        for sound, text in read_aloud(voice, texts, words=18):
+            yield sound, tokens.encode(f" {text}")
+
+    return spoken(manual()[:6]), spoken(descriptions()[:20])
 
 
 def transcripts(voice: Path, encoder: Path) -> Split:
@@ -207,6 +228,8 @@ def main() -> None:
         "photos": lambda: photos(sources[0], IMAGENET),
         "vit-photos": lambda: photos(sources[0], HALVES),
         "photo-pairs": partial(photo_pairs, *sources),
+        "scenes": partial(scenes, *sources),
+        "dictation": partial(dictation, *sources),
         "spoken": partial(speech, *sources),
         "transcripts": partial(transcripts, *sources),
         "text-pairs": text_pairs,

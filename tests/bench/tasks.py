@@ -5,6 +5,8 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +37,9 @@ def feeds_for(session: ort.InferenceSession, file: Path) -> Feeds:
     for it in session.get_inputs():
         if it.name in feeds:
             continue
+        if it.name == "pixel_mask":
+            feeds[it.name] = np.ones_like(feeds["pixel_values"][:, 0], np.int64)
+            continue
         ids = feeds["input_ids"]
         if it.name.startswith("past"):
             size = it.shape[3] if isinstance(it.shape[3], int) else 64
@@ -51,6 +56,8 @@ class Task:
     model: Path
     data: Path
     scorer: Scorer
+    # How many of the model's outputs the scorer gets, joined along their last axis.
+    heads: int = 1
 
     @property
     def calibration(self) -> Path:
@@ -61,8 +68,9 @@ class Task:
 
     def outputs(self, model: Path, count: int | None = None) -> list[Array]:
         session = session_for(model)
-        first = [session.get_outputs()[0].name]
-        return [session.run(first, feeds_for(session, file))[0] for file in self.tests(count)]
+        names = [it.name for it in session.get_outputs()[: self.heads]]
+        runs = (session.run(names, feeds_for(session, file)) for file in self.tests(count))
+        return [np.concatenate(it, axis=-1) for it in runs]
 
     def score(self, outputs: list[Array]) -> float:
         truth = json.loads((self.data / "truth.json").read_text())
@@ -134,6 +142,47 @@ def finds_lines(outputs: list[Array], pages: list[Any]) -> float:
     return float(np.mean(found))
 
 
+def detections(output: Array, least: float) -> list[tuple[float, int, Array]]:
+    """The confidence, the class and the corners of each row of DETR's logits and boxes."""
+    logits, centres, sizes = np.split(output[0], [-4, -2], axis=1)
+    chances = np.exp(logits - logits.max(axis=1, keepdims=True))
+    chances = (chances / chances.sum(axis=1, keepdims=True))[:, :-1]
+    corners = np.hstack([centres - sizes / 2, centres + sizes / 2])
+    rows = zip(chances.max(axis=1), chances.argmax(axis=1), corners, strict=True)
+    return [row for row in rows if row[0] > least]
+
+
+def overlap(a: Array, b: Array) -> float:
+    shared = np.prod(np.maximum(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0))
+    return float(shared / (np.prod(a[2:] - a[:2]) + np.prod(b[2:] - b[:2]) - shared))
+
+
+def average_precision(outputs: list[Array], own: list[Array]) -> float:
+    """At an overlap of 0.75, against the original's own detections over 0.7."""
+    wanted = [detections(it, 0.7) for it in own]
+    total, hits = sum(map(len, wanted)), []
+    found = [(*row, image) for image, it in enumerate(outputs) for row in detections(it, 0.05)]
+    for _, label, box, image in sorted(found, key=lambda row: -row[0]):
+        overlaps = [overlap(box, it[2]) * (it[1] == label) for it in wanted[image]]
+        hits.append(max(overlaps, default=0) >= 0.75)
+        if hits[-1]:
+            del wanted[image][int(np.argmax(overlaps))]
+    precision = np.cumsum(hits) / np.arange(1, len(hits) + 1)
+    return float(np.sum(np.maximum.accumulate(precision[::-1])[::-1] * hits) / total)
+
+
+def transcribes(outputs: list[Array], texts: list[Any]) -> float:
+    """The share of a text's tokens that Whisper's float32 decoder writes, in order, from these."""
+    decoder, shares = session_for(exports.whisper_decoder().path), []
+    for heard, text in zip(outputs, texts, strict=True):
+        ids = text[:4]
+        while ids[-1] != text[-1] and len(ids) < len(text) + 8:
+            feeds = {"input_ids": np.array([ids]), "encoder_hidden_states": heard}
+            ids = [*ids, int(decoder.run(["logits"], feeds)[0][0, -1].argmax())]
+        shares.append(SequenceMatcher(None, ids[4:], text[4:]).ratio())
+    return float(np.mean(shares))
+
+
 def recognizer(version: int) -> Task:
     model = real_models.paddle_ocr(version, "rec")
     return Task(f"PP-OCRv{version} recognizer", model, data("lines"), reads_lines(model))
@@ -152,6 +201,27 @@ def vit(photos: Path) -> Task:
     return Task(
         "ViT", exports.exported("vit") / "model.onnx", data("vit-photos", photos), top_class
     )
+
+
+def mobilenet(photos: Path) -> Task:
+    model = exports.exported("mobilenet-v3") / "model.onnx"
+    return Task("MobileNetV3", model, data("photos", photos), top_class)
+
+
+def detr(photos: Path) -> Task:
+    own = cache(lambda count: task.outputs(task.model, count))
+
+    def scorer(outputs: list[Array], _: list[Any]) -> float:
+        return average_precision(outputs, own(len(outputs)))
+
+    model = exports.exported("detr") / "model.onnx"
+    task: Task = Task("DETR", model, data("scenes", photos), scorer, heads=2)
+    return task
+
+
+def whisper_listening() -> Task:
+    samples = data("dictation", real_models.piper_voice())
+    return Task("Whisper's encoder", exports.whisper_encoder().path, samples, transcribes)
 
 
 def dinov2(photos: Path) -> Task:

@@ -35,7 +35,7 @@ def test_a_program_loads_nothing_from_outside_the_tree_but_glibc(tree, program):
 
 @pytest.mark.parametrize(
     ("package", "words"),
-    [("libgrpc", "Apache License"), ("onnxruntime-cpp", "MIT License"), ("cli11", "Cincinnati")],
+    [("libgrpc", "Apache License"), ("onnxruntime", "MIT License"), ("cli11", "Cincinnati")],
 )
 def test_the_licence_of_what_is_bundled_goes_with_it(tree, package, words):
     files = (tree / "share" / "onnxmill" / "licenses").glob(f"{package}-*/**/*")

@@ -19,6 +19,8 @@ EXPORTS = {
     "resnet-50": ("microsoft/resnet-50", "image-classification"),
     "vit": ("google/vit-base-patch16-224", "image-classification"),
     "dinov2-small": ("facebook/dinov2-small", "feature-extraction"),
+    "mobilenet-v3": ("timm/mobilenetv3_small_100.lamb_in1k", "image-classification"),
+    "detr": ("facebook/detr-resnet-50", "object-detection"),
     "distilgpt2": ("distilbert/distilgpt2", "text-generation-with-past"),
     "whisper-tiny": ("openai/whisper-tiny", "automatic-speech-recognition"),
     "flan-t5-small": ("google/flan-t5-small", "text2text-generation"),
@@ -34,7 +36,7 @@ def exported(name: str) -> Path:
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
             # Its own validation would run each model twice more.
             script = (
-                "import sys; from optimum.exporters.onnx import main_export; "
+                "import sys, torch; from optimum.exporters.onnx import main_export; "
                 "main_export(sys.argv[1], sys.argv[2], sys.argv[3], do_validation=False)"
             )
             staged = Path(scratch, name)

@@ -18,7 +18,7 @@ using ::testing::ElementsAre;
 class WorkerPoolTest : public ::testing::Test {
  protected:
   static std::unique_ptr<WorkerPool> StartPool(int size) {
-    return Must(WorkerPool::Start(ProgramFolder() / "onnxmill-worker", size));
+    return Must(WorkerPool::Start({ProgramFolder() / "onnxmill-worker"}, size));
   }
 
   worker::v1::Job CopyInto(const std::string& folder) const {
@@ -84,7 +84,7 @@ TEST_F(WorkerPoolTest, ClientsTakeTurns) {
 }
 
 TEST_F(WorkerPoolTest, SaysWhenTheProgramIsMissing) {
-  EXPECT_THAT(WorkerPool::Start(sandbox_ / "nothing", 1).status(),
+  EXPECT_THAT(WorkerPool::Start({sandbox_ / "nothing"}, 1).status(),
               Fails(Reason::kInternal, "cannot start"));
 }
 

@@ -7,3 +7,4 @@ dependencies:
   - python=3.11
   - pip
   - pytorch=2.8.0=cpu_generic*
+  - torchvision=0.23

@@ -26,9 +26,6 @@ constexpr bool kHasShadowMemory = true;  // Terabytes of it, which the limit wou
 constexpr bool kHasShadowMemory = false;
 #endif
 
-// A job holds its model, its spill, one output and a data file for each thread.
-constexpr rlim_t kMaxDescriptors = 256;
-
 absl::Status Lower(int resource, rlim_t most) {
   rlimit limit{};
   if (getrlimit(resource, &limit) == 0) {
@@ -64,7 +61,6 @@ absl::Status LimitResources(const v1::Limits& limits) {
   std::ofstream("/proc/self/oom_score_adj") << 1000;
 
   ABSL_RETURN_IF_ERROR(Lower(RLIMIT_CORE, 0));  // A dump would hold a client's model.
-  ABSL_RETURN_IF_ERROR(Lower(RLIMIT_NOFILE, kMaxDescriptors));
   // An output that is mostly holes may be larger than the budget.
   if (limits.max_output_bytes() > 0) {
     ABSL_RETURN_IF_ERROR(
@@ -85,7 +81,9 @@ v1::Sandbox AvailableSandbox() {
 absl::Status Confine(const worker::v1::Job& job) {
   ABSL_RETURN_IF_ERROR(LimitResources(job.limits()));
   prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+  RaiseDescriptorLimit();
   if (LandlockAbi() > 0) ABSL_RETURN_IF_ERROR(KeepToFilesOf(job));
+  ABSL_RETURN_IF_ERROR(Lower(RLIMIT_NOFILE, kMaxDescriptors));
   if (CanFilterCalls()) ABSL_RETURN_IF_ERROR(FilterCalls());
   // Last, so that too small a limit shows as a lack of memory, and not as a broken sandbox.
   const uint64_t memory = job.limits().worker_memory_bytes();

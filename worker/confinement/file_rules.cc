@@ -57,6 +57,9 @@ absl::Status Allow(const Descriptor& ruleset, const char* path, uint64_t rights)
   const Descriptor target(open(path, O_PATH | O_CLOEXEC));
   struct stat info{};
   if (fstat(target.get(), &info) != 0) return absl::OkStatus();
+  // A rule is for an inode, and 9p makes a new one at each lookup of a path that nothing holds. So
+  // a descriptor stays open for good, above those that the job may use.
+  fcntl(target.get(), F_DUPFD_CLOEXEC, kMaxDescriptors);
   const PathRule rule = {S_ISDIR(info.st_mode) ? rights : rights & kReadFile, target.get()};
   // Landlock has no say in what is on no file system, such as a file in memory.
   const bool ok = syscall(kAddRule, ruleset.get(), kPathBeneath, &rule, 0) == 0 || errno == EBADFD;

@@ -40,6 +40,12 @@ std::string SignalName(int signal) {
   return names.contains(signal) ? names.at(signal) : absl::StrCat("signal ", signal);
 }
 
+absl::Status StatusOf(const worker::v1::JobError& error) {
+  const absl::Status status =
+      ErrorFromPeer(static_cast<absl::StatusCode>(error.code()), error.reason(), error.message());
+  return error.has_report() ? WithReport(status, error.report()) : status;
+}
+
 // A worker reads files from anyone, so it gets none of the environment's secrets.
 std::vector<char*> WorkerEnvironment() {
   // mimalloc's first arena of 1 GiB would count against the memory limit, used or not.
@@ -53,7 +59,7 @@ std::vector<char*> WorkerEnvironment() {
   return kept;
 }
 
-absl::StatusOr<pid_t> Spawn(const std::filesystem::path& program, const Descriptor& channel) {
+absl::StatusOr<pid_t> Spawn(const WorkerProgram& program, const Descriptor& channel) {
   posix_spawn_file_actions_t actions;
   posix_spawnattr_t attributes;
   posix_spawn_file_actions_init(&actions);
@@ -73,28 +79,30 @@ absl::StatusOr<pid_t> Spawn(const std::filesystem::path& program, const Descript
   posix_spawnattr_setsigmask(&attributes, &requests_to_stop);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
 
-  std::string name = program;
-  const std::array<char*, 2> arguments = {name.data(), nullptr};
+  std::string name = program.path;
+  std::string runtime = program.runtime;
+  const std::array<char*, 3> arguments = {name.data(), runtime.empty() ? nullptr : runtime.data(),
+                                          nullptr};
   pid_t pid = 0;
-  const int error = posix_spawn(&pid, program.c_str(), &actions, &attributes, arguments.data(),
+  const int error = posix_spawn(&pid, name.c_str(), &actions, &attributes, arguments.data(),
                                 WorkerEnvironment().data());
-  if (error != 0) return CannotStart(program, error);
+  if (error != 0) return CannotStart(program.path, error);
   return pid;
 }
 
 }  // namespace
 
-absl::StatusOr<std::filesystem::path> FindWorkerProgram() {
+absl::StatusOr<WorkerProgram> FindWorkerProgram(const std::filesystem::path& runtime) {
   std::error_code error;
   const std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe", error);
   if (error) return CannotStart("onnxmill-worker", error.value());
-  return self.parent_path() / "onnxmill-worker";
+  return WorkerProgram{self.parent_path() / "onnxmill-worker", runtime};
 }
 
-absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(const std::filesystem::path& program) {
+absl::StatusOr<std::unique_ptr<Worker>> Worker::Start(const WorkerProgram& program) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    return CannotStart(program, errno);
+    return CannotStart(program.path, errno);
   }
   Descriptor ours(ends[0]);
   const Descriptor theirs(ends[1]);
@@ -131,9 +139,9 @@ absl::Status Worker::Crash(const v1::Progress& last) {
 
 absl::StatusOr<v1::Capabilities> Worker::GetCapabilities() {
   worker::v1::Event event;
-  if (!channel_.Receive(event, kStartTimeout).value_or(false) || !event.has_ready()) {
-    return Crash({});
-  }
+  const bool has_answered = channel_.Receive(event, kStartTimeout).value_or(false);
+  if (event.has_error()) return StatusOf(event.error());
+  if (!has_answered || !event.has_ready()) return Crash({});
   return std::move(*event.mutable_ready());
 }
 
@@ -147,12 +155,7 @@ absl::StatusOr<worker::v1::JobResult> Worker::Run(const worker::v1::Job& job, Wa
     worker::v1::Event event;
     if (!channel_.Receive(event, kWatchInterval).ok()) return Crash(progress);
     if (event.has_result()) return std::move(*event.mutable_result());
-    if (event.has_error()) {
-      const worker::v1::JobError& error = event.error();
-      const absl::Status status = ErrorFromPeer(static_cast<absl::StatusCode>(error.code()),
-                                                error.reason(), error.message());
-      return error.has_report() ? WithReport(status, error.report()) : status;
-    }
+    if (event.has_error()) return StatusOf(event.error());
     if (event.has_needs_bytes()) {
       ABSL_RETURN_IF_ERROR(grant(event.needs_bytes()));
       if (!channel_.Send(worker::v1::Grant()).ok()) return Crash(progress);

@@ -26,15 +26,20 @@ using Granter = absl::FunctionRef<absl::Status(uint64_t bytes)>;
 
 inline absl::Status GrantAll(uint64_t /*bytes*/) { return absl::OkStatus(); }
 
+struct WorkerProgram {
+  std::filesystem::path path;
+  std::filesystem::path runtime;  // ONNX Runtime's library. Empty for the bundled one.
+};
+
 // onnxmill-worker, in the folder of the running program.
-absl::StatusOr<std::filesystem::path> FindWorkerProgram();
+absl::StatusOr<WorkerProgram> FindWorkerProgram(const std::filesystem::path& runtime);
 
 // A process that runs one job. It is dead by the time this object is gone, and exits by itself if
 // its parent dies. One thread at a time.
 class Worker {
  public:
   // Returns while the process is still starting.
-  static absl::StatusOr<std::unique_ptr<Worker>> Start(const std::filesystem::path& program);
+  static absl::StatusOr<std::unique_ptr<Worker>> Start(const WorkerProgram& program);
 
   Worker(pid_t pid, Channel channel) : pid_(pid), channel_(std::move(channel)) {}
   Worker(const Worker&) = delete;

@@ -12,6 +12,7 @@
 
 #include "base/duration.h"
 #include "base/process.h"
+#include "engine/runtime/library.h"
 #include "passes/registry.h"
 #include "protocol/failed_report.h"
 #include "worker/capabilities.h"
@@ -90,7 +91,13 @@ worker::v1::Event ToEvent(absl::StatusOr<worker::v1::JobResult> result) {
   return event;
 }
 
-absl::Status Serve(Channel& channel) {
+absl::Status Serve(Channel& channel, const std::filesystem::path& runtime) {
+  if (const absl::Status status = LoadRuntime(runtime); !status.ok()) {
+    ABSL_RETURN_IF_ERROR(channel.Send(ToEvent(status)));
+    // The parent may send its job before it listens.
+    worker::v1::Job unused;
+    return channel.Receive(unused, Channel::kForever).status();
+  }
   const std::vector<PassDescriptor> passes = AllPasses();
   worker::v1::Event ready;
   *ready.mutable_ready() = DescribeCapabilities(passes);
@@ -117,7 +124,7 @@ absl::Status Serve(Channel& channel) {
 }  // namespace
 }  // namespace onnxmill
 
-int main() {
+int main(int argc, char** argv) {
   struct stat channel_info{};
   if (fstat(onnxmill::kWorkerChannelFd, &channel_info) != 0 || !S_ISSOCK(channel_info.st_mode)) {
     std::cerr << "onnxmill-worker is started by onnxmill and onnxmill-server, not by hand.\n";
@@ -127,5 +134,5 @@ int main() {
   onnxmill::SetUpProcess();
 
   onnxmill::Channel channel{onnxmill::Descriptor(onnxmill::kWorkerChannelFd)};
-  std::_Exit(onnxmill::Serve(channel).ok() ? EXIT_SUCCESS : EXIT_FAILURE);
+  std::_Exit(onnxmill::Serve(channel, argc > 1 ? argv[1] : "").ok() ? EXIT_SUCCESS : EXIT_FAILURE);
 }

@@ -23,11 +23,17 @@ from onnxmill.v1.verification_pb2 import Trials
 class Converter:
     """Runs jobs on a server, or without one here."""
 
-    def __init__(self, server: Server | None = None, threads: int | None = None) -> None:
+    def __init__(
+        self,
+        server: Server | None = None,
+        threads: int | None = None,
+        runtime: StrPath | None = None,
+    ) -> None:
         if threads is not None and not 1 <= threads <= 64:
             raise error("BAD_USAGE", f"threads is {threads}.\nGive 1 to 64, or None.")
         self._server = server
         self._threads = threads or 0
+        self._runtime = None if runtime is None else Path(runtime)
 
     def convert(
         self,
@@ -38,7 +44,7 @@ class Converter:
         external_data: Literal["auto", "always", "never"] = "auto",
         data_name: str | None = None,
         max_data_file_bytes: int | None = None,
-        verify: bool | Verify = False,
+        verify: bool | Verify | None = None,
         samples: Samples = (),
         dims: Mapping[str, int] | None = None,
         seed: int = 0,
@@ -61,7 +67,8 @@ class Converter:
             external_data: "auto" keeps the input's layout, and goes external past 2 GiB.
             data_name: The data file's name. The default is the target's name and ".data".
             max_data_file_bytes: Splits the data between tensors into NAME, NAME_1, and so on.
-            verify: Run both models in ONNX Runtime, and write the output only if they agree.
+            verify: Run both models in ONNX Runtime, and write the output only if they agree. By
+                default, a lossy chain and a job with samples are verified. False turns that off.
             samples: What to verify and calibrate on: .npz or .npy files, folders of NAME.npy or
                 input_N.pb files, folders of either, or dicts of arrays by input name. An iterator
                 is read once. Without any, inputs are made up.
@@ -95,6 +102,7 @@ class Converter:
                 for name, chain in (variants or {}).items()
             ],
             verify=to_request(verify),
+            no_verify=verify is not None and not verify,
             trials=Trials(dims=dims, seed=seed, run_memory_bytes=run_memory_bytes),
         )
         with input_file(source) as given, output_file(target) as model:
@@ -125,6 +133,7 @@ class Converter:
                 checksums=checksums,
                 timeout=timeout,
                 threads=self._threads,
+                runtime=self._runtime,
                 on_progress=on_progress or (lambda _: None),
             )
             if self._server and not _engine.is_installed():

@@ -48,6 +48,7 @@ def run(job: Job, server: Server | None) -> Result:
         timeout_seconds=job.timeout,
         server=_to_message(server) if server else None,
         threads=job.threads,
+        runtime=encoded(job.runtime or ""),
     )
     inspection = Inspection()
     with _started() as (channel, child):

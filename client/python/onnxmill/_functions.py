@@ -35,7 +35,7 @@ _OnProgress = Callable[[job_pb2.Progress], object]
 
 
 class _ApplyOptions(TypedDict, total=False):
-    verify: bool | Verify
+    verify: bool | Verify | None
     samples: Samples
     dims: Mapping[str, int] | None
     seed: int
@@ -58,6 +58,7 @@ def convert(
     *,
     server: str | Client | None = None,
     threads: int | None = None,
+    runtime: StrPath | None = None,
     on_progress: _OnProgress | None = None,
     **options: Unpack[_ConvertOptions],
 ) -> Report:
@@ -70,6 +71,7 @@ def convert(
             or a list of those.
         server: "HOST:PORT" or a Client, to run the job there and not here.
         threads: For a job that runs here. The default is one for each core, up to 8.
+        runtime: For such a job, a library of ONNX Runtime's to use in place of the bundled one.
         on_progress: Gets each Progress, in place of the bar that a terminal or a notebook shows.
         options: Those of Client.convert, such as verify, samples and variants.
 
@@ -77,7 +79,7 @@ def convert(
         Error: With the reason and the report.
     """
     with _call(on_progress) as show, _as_file(source) as path:
-        report = _converter(server, threads).convert(
+        report = _converter(server, threads, runtime).convert(
             path, target, passes, on_progress=show, **options
         )
     _warn(_warnings_of(report))
@@ -90,6 +92,7 @@ def apply(
     *,
     server: str | Client | None = None,
     threads: int | None = None,
+    runtime: StrPath | None = None,
     on_progress: _OnProgress | None = None,
     on_report: Callable[[Report], object] | None = None,
     **options: Unpack[_ApplyOptions],
@@ -106,7 +109,7 @@ def apply(
             raise error("BAD_USAGE", "apply returns one model.\nFor variants, call convert.")
         target = folder / "result.onnx"
         with _as_file(model) as path:
-            report = _converter(server, threads).convert(
+            report = _converter(server, threads, runtime).convert(
                 path,
                 target,
                 passes,
@@ -154,6 +157,7 @@ def verify(
     timeout: float | None = None,
     server: str | Client | None = None,
     threads: int | None = None,
+    runtime: StrPath | None = None,
     on_progress: _OnProgress | None = None,
 ) -> Report:
     """Runs two models on the same inputs. The figures are in the report's `verification`.
@@ -172,7 +176,9 @@ def verify(
             for model in (original, converted)
         )
         report = (
-            _converter(server, threads)._run(start, first, second, samples, timeout, show).report
+            _converter(server, threads, runtime)
+            ._run(start, first, second, samples, timeout, show)
+            .report
         )
         try:
             check_verdict(report, start.verify)
@@ -181,8 +187,6 @@ def verify(
             raise
     report.ok = True
     _warn(report.verification.warnings)
-    if report.verification.reason:
-        _warn([f"not verified: {report.verification.reason}"])
     return report
 
 
@@ -194,9 +198,17 @@ def passes(*, server: str | Client | None = None) -> list[PassInfo]:
     return list(known.passes)
 
 
-def _converter(server: str | Client | None, threads: int | None = None) -> Converter:
+def _converter(
+    server: str | Client | None, threads: int | None = None, runtime: StrPath | None = None
+) -> Converter:
     if server is None:
-        return Converter(threads=threads)
+        return Converter(threads=threads, runtime=runtime)
+    if runtime is not None:
+        raise error(
+            "BAD_USAGE",
+            "runtime is for a job that runs here, and a server runs its own.\n"
+            "Drop server, or start the server with --runtime.",
+        )
     return Client(server) if isinstance(server, str) else server
 
 

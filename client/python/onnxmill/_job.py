@@ -27,6 +27,7 @@ class Job:
     checksums: bool = False
     timeout: float | None = None
     threads: int = 0
+    runtime: Path | None = None
     on_progress: Callable[[Progress], object] = lambda _: None
 
 

@@ -40,7 +40,7 @@ class Verify:
     explain: bool = False
 
 
-def to_request(verify: bool | Verify) -> verification_pb2.Verify | None:
+def to_request(verify: bool | Verify | None) -> verification_pb2.Verify | None:
     if not isinstance(verify, Verify) and verify not in (None, False, True):
         raise error(
             "BAD_USAGE",
