@@ -73,7 +73,11 @@ absl::Status Draft::RunStep(const Step& step) {
   job_->CountPass();
   AddPass(step.pass->name, outcome, SecondsSince(start), report());
   for (const auto& meter : outcome.losses) state_.meters.emplace_back(step.pass->name, meter);
-  if (outcome.changed) WarnOfRuledOutOperators(step.pass->name);
+  if (outcome.changed && FirstRuledOut(model_) == nullptr) {
+    state_.broke_a_filter = {};
+  } else if (outcome.changed && state_.broke_a_filter.empty()) {
+    state_.broke_a_filter = step.pass->name;
+  }
   if (outcome.filter) state_.filters.push_back(*outcome.filter);
   AccountFor(step, outcome, state_.lineage);
   state_.ran_the_model |= outcome.ran_the_model;
@@ -82,16 +86,28 @@ absl::Status Draft::RunStep(const Step& step) {
   return absl::OkStatus();
 }
 
-void Draft::WarnOfRuledOutOperators(std::string_view pass) {
+const Node* Draft::FirstRuledOut(const Model& model) const {
   for (const OperatorFilter& filter : state_.filters) {
-    for (const Node& node : model_.AllNodes()) {
-      if (!filter.RulesOut(node) || !state_.ruled_out.insert(node.full_type()).second) continue;
-      AddWarning(
-          absl::StrCat(pass, " brought in ", Quote(node.full_type()),
-                       ", which lower_operators had ruled out. Put lower_operators after it too."),
-          report());
+    for (const Node& node : model.AllNodes()) {
+      if (filter.RulesOut(node)) return &node;
     }
   }
+  return nullptr;
+}
+
+absl::Status Draft::CheckFilters() const {
+  const Node* node = FirstRuledOut(model_);
+  if (node == nullptr) return absl::OkStatus();
+  const std::string type = Quote(node->full_type());
+  if (!state_.broke_a_filter.empty()) {
+    return Error(Reason::kCannotConvert, state_.broke_a_filter, " brought in ", type,
+                 ", which lower_operators had ruled out.\nPut lower_operators after it, or allow "
+                 "that operator.");
+  }
+  return Error(Reason::kCannotConvert, "the optimizer of ONNX Runtime fails on the result without ",
+               type,
+               ", which lower_operators has ruled out.\nAllow that operator, or for another "
+               "runtime give `no_verify`.");
 }
 
 absl::Status Draft::BeginChecks() {
@@ -145,6 +161,13 @@ absl::Status Draft::AvoidNewTraps() {
              for (const std::string_view trap : old_traps) traps.erase(trap);
            }
            model_.ForgetNames();
+           // A list of operators is for another runtime, whose limits then come first.
+           if (job_->start.no_verify() && !state_.filters.empty()) {
+             Model trial = model_.Clone();
+             EditContext unreported(job_->execution, job_->spill);
+             ABSL_RETURN_IF_ERROR(AvoidTraps(trial, traps, unreported));
+             if (FirstRuledOut(trial) != nullptr) return absl::OkStatus();
+           }
            return AvoidTraps(model_, traps, context);
          })
       .status();
@@ -154,6 +177,7 @@ absl::StatusOr<bool> Draft::Finish(const Step* last) {
   if (checks_ == Checks::kEachPass) ABSL_RETURN_IF_ERROR(BeginChecks());
   if (!model_.flaws().empty()) ABSL_RETURN_IF_ERROR(Repair());
   if (state_.changed && last == nullptr) ABSL_RETURN_IF_ERROR(AvoidNewTraps());
+  ABSL_RETURN_IF_ERROR(CheckFilters());
   std::vector<Fault> faults;
   if (checks_ == Checks::kEachPass) {
     ABSL_RETURN_IF_ERROR(Blame("avoiding a trap of ONNX Runtime's"));

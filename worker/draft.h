@@ -53,7 +53,9 @@ class Draft {
   absl::Status Repair();
   absl::Status RunStep(const Step& step);
   absl::Status AvoidNewTraps();
-  void WarnOfRuledOutOperators(std::string_view pass);
+  // Null if lower_operators has ruled out none of the model's nodes.
+  const Node* FirstRuledOut(const Model& model) const;
+  absl::Status CheckFilters() const;
   // These two are for Checks::kEachPass.
   absl::Status BeginChecks();
   absl::Status Blame(std::string_view culprit);
@@ -66,7 +68,7 @@ class Draft {
     std::optional<Findings> findings;      // Of the latest check.
     std::optional<std::string> undefined;  // A name that the input reads, and nothing defines.
     std::vector<OperatorFilter> filters;
-    OperatorFilter::Names ruled_out;  // Those that were warned of.
+    std::string_view broke_a_filter;  // The pass that has brought back what one of them rules out.
     bool repaired = false;
     bool was_corrected = false;
     bool changed = false;

@@ -247,12 +247,12 @@ CLI::App* DefineMpsx(CLI::App& app, ConvertFlags& flags) {
   CLI::App* command = app.add_subcommand("mpsx", "Convert a model for the MPSX runtime");
   DefineFiles(*command, "--input", flags);
   const CLI::Option* half = command->add_flag("--half", "Use float16 weights, inputs and outputs");
-  const CLI::Option* strict =
-      command->add_flag("--strict", "Fail on what the runtime would reject or misread");
+  const CLI::Option* lenient = command->add_flag(
+      "--no-strict,!--strict", "Only warn of what the runtime would reject or misread");
   DefineJob(*command, flags);
-  command->callback([&flags, half, strict] {
+  command->callback([&flags, half, lenient] {
     flags.passes = {absl::StrCat("convert_onnx_to_mpsx(half=", half->as<bool>(),
-                                 ", strict=", strict->as<bool>(), ")")};
+                                 ", strict=", !lenient->as<bool>(), ")")};
   });
   command->footer("Example:\n  onnxmill mpsx --input model.onnx --output model.mpsx.onnx --half");
   return command;

@@ -32,6 +32,18 @@ std::optional<DataType> SparseTypeOf(const Node& node) {
   return values ? std::optional(values->type()) : std::nullopt;
 }
 
+std::optional<int64_t> RankByTraits(const Node& node, const Analysis& analysis) {
+  if (Has(node, kKeepsRank)) return analysis.Of(node.optional_input(0)).rank();
+  if (!Has(node, kKeepsHighestRank)) return std::nullopt;
+  int64_t highest = 0;
+  for (const Value* input : node.inputs()) {
+    const std::optional<int64_t> rank = input != nullptr ? analysis.Of(input).rank() : 0;
+    if (!rank) return std::nullopt;
+    highest = std::max(highest, *rank);
+  }
+  return highest;
+}
+
 }  // namespace
 
 Analysis::Analysis(const Model& model, ConstantReader& reader, Hints hints, AxisTies ties)
@@ -112,7 +124,7 @@ void Analysis::Infer(const Node& node) {
     const bool is_unary = node.inputs().size() == 1 && Has(node, kElementwise);
     if (is_unary || Has(node, kKeepsDims)) {
       facts_[output].dims = Of(node.optional_input(0)).dims;
-    } else if (const auto rank = Of(node.optional_input(0)).rank(); rank && Has(node, kKeepsRank)) {
+    } else if (const std::optional<int64_t> rank = RankByTraits(node, *this)) {
       std::generate_n(std::back_inserter(facts_[output].dims.emplace()), *rank,
                       [&] { return algebra().Unknown(); });
     }

@@ -337,6 +337,15 @@ Mapped AttentionAxes(const MappedNode& it) {
   return map;
 }
 
+Mapped RotaryAxes(const MappedNode& it) {
+  if (!IsDefaultDomain(it.node.domain())) {
+    if (it.node.Int("is_packed_batching", 0) != 0 || !it.RankOf(1)) return std::nullopt;
+    return it.RankOf(1) == 2 ? BatchFirst<1, 0, 1>(it) : BatchFirst<1, 0>(it);
+  }
+  return it.node.optional_input(3) != nullptr ? BatchFirst<1, 0, 3>(it)
+                                              : BatchFirst<1, 0, 1, 2>(it);
+}
+
 struct AxisRow {
   std::string_view op_types;
   Mapped (*rule)(const MappedNode&);
@@ -375,6 +384,7 @@ constexpr auto kAxisRows = std::to_array<AxisRow>({
     {"Einsum", EinsumAxes},
     {"GRU LSTM RNN", RecurrentAxes},
     {"Attention", AttentionAxes},
+    {"RotaryEmbedding", RotaryAxes},
     {"AveragePool BatchNormalization Col2Im Conv ConvInteger ConvTranspose DepthToSpace "
      "GlobalAveragePool GlobalLpPool GlobalMaxPool GroupNorm GroupNormalization ImageScaler "
      "InstanceNormalization LRN LpPool MaxPool QLinearAveragePool QLinearConv "

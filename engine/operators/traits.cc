@@ -20,20 +20,26 @@ struct TraitRow {
 
 constexpr auto kTraitRows = std::to_array<TraitRow>({
     // Elementwise arithmetic and logic.
-    {"Add Mul", {kElementwise | kHasIntegerKernel | kCommutes | kCarriesMask | kScalesPositions}},
+    {"Add", {kElementwise | kHasIntegerKernel | kCommutes | kCarriesMask | kScalesPositions}},
+    {"Mul",
+     {kElementwise | kHasIntegerKernel | kCommutes | kCarriesMask | kScalesPositions |
+      kGrowsIntegers}},
     {"Neg Sub", {kElementwise | kCarriesMask | kScalesPositions}},
     {"Div Exp", {kElementwise | kScalesPositions}},
-    {"Pow", {kElementwise | kKeepsLarge | kKeepsSmall | kSquares | kScalesPositions}},
+    {"Pow",
+     {kElementwise | kKeepsLarge | kKeepsSmall | kSquares | kScalesPositions | kGrowsIntegers}},
     {"Reciprocal", {kElementwise | kKeepsSmall | kScalesPositions}},
     {"Sqrt", {kElementwise | kKeepsSmall}},
     {"Max Min", {kElementwise | kCarriesMask}},
-    {"Abs Ceil Floor Relu Round", {kElementwise | kKeepsLarge}},
+    {"Abs Relu", {kElementwise | kKeepsLarge}},
+    {"Ceil Floor Round", {kElementwise | kKeepsLarge | kJumps}},
+    {"Greater GreaterOrEqual Less LessOrEqual Mod Sign", {kElementwise | kJumps}},
     {"Cos Sin", {kElementwise | kTakesAngle}},
     {"And BitwiseAnd BitwiseOr BitwiseXor Or Xor", {kElementwise | kCommutes}},
-    {"Equal", {.flags = kElementwise | kCommutes, .masks = From(0)}},
-    {"Acos Acosh Affine Asin Asinh Atan Atanh BitShift BitwiseNot Celu Cosh Elu Erf Gelu Greater "
-     "GreaterOrEqual HardSigmoid HardSwish IsInf IsNaN Less LessOrEqual Log Mean Mish Mod Not "
-     "ParametricSoftplus QuickGelu Scale ScaledTanh Selu Shrink Sign Sinh Softplus Softsign Sum "
+    {"Equal", {.flags = kElementwise | kCommutes | kJumps, .masks = From(0)}},
+    {"Acos Acosh Affine Asin Asinh Atan Atanh BitShift BitwiseNot Celu Cosh Elu Erf Gelu "
+     "HardSigmoid HardSwish IsInf IsNaN Log Mean Mish Not "
+     "ParametricSoftplus QuickGelu Scale ScaledTanh Selu Shrink Sinh Softplus Softsign Sum "
      "Swish Tan Tanh ThresholdedRelu",
      {kElementwise}},
     {"LeakyRelu Sigmoid", {kElementwise | kHasIntegerKernel}},
@@ -65,11 +71,12 @@ constexpr auto kTraitRows = std::to_array<TraitRow>({
     {"Scatter ScatterElements ScatterND", {.moved = At(0, 2), .steering = At(1)}},
 
     // Layers with weights.
-    {"MatMul", {.flags = kAppliesWeights | kScalesPositions, .weight = WeightUse::kMatrix}},
-    {"Gemm", {.flags = kAppliesWeights, .weight = WeightUse::kMatrix}},
+    {"MatMul",
+     {.flags = kAppliesWeights | kScalesPositions | kGrowsIntegers, .weight = WeightUse::kMatrix}},
+    {"Gemm", {.flags = kAppliesWeights | kGrowsIntegers, .weight = WeightUse::kMatrix}},
     {"Conv", {.flags = kAppliesWeights, .weight = WeightUse::kFilters}},
     {"ConvTranspose", {.flags = kAppliesWeights, .weight = WeightUse::kTransposedFilters}},
-    {"Einsum", {kAppliesWeights | kScalesPositions}},
+    {"Einsum", {kAppliesWeights | kScalesPositions | kGrowsIntegers}},
     {"ConvInteger MatMulInteger", {kIsIntegerLayer | kAppliesWeights | kTotalsIntegers}},
     {"DeformConv EmbedLayerNormalization FusedMatMul", {kAppliesWeights}},
     {"FusedConv FusedGemm GemmFastGelu MoE NhwcConv", {kAppliesWeights | kKeepsRank}},
@@ -83,12 +90,13 @@ constexpr auto kTraitRows = std::to_array<TraitRow>({
      {.masks = From(3)}},
 
     // Reductions, pools and normalizations.
-    {"ReduceMean", {.flags = kReduces | kSums, .shape = At(1)}},
-    {"ReduceSum", {.flags = kReduces | kSums | kCounts, .shape = At(1)}},
-    {"ReduceL2 ReduceSumSquare", {.flags = kReduces | kSquares, .shape = At(1)}},
+    {"ReduceMean", {.flags = kReduces | kSums | kGrowsIntegers, .shape = At(1)}},
+    {"ReduceSum", {.flags = kReduces | kSums | kCounts | kGrowsIntegers, .shape = At(1)}},
+    {"ReduceL2 ReduceSumSquare", {.flags = kReduces | kSquares | kGrowsIntegers, .shape = At(1)}},
     {"ReduceMax", {.flags = kReduces | kCarriesMask, .shape = At(1)}},
-    {"ReduceProd", {.flags = kReduces | kTotalsIntegers, .shape = At(1)}},
-    {"ReduceL1 ReduceLogSum ReduceLogSumExp ReduceMin", {.flags = kReduces, .shape = At(1)}},
+    {"ReduceProd", {.flags = kReduces | kTotalsIntegers | kGrowsIntegers, .shape = At(1)}},
+    {"ReduceL1", {.flags = kReduces | kGrowsIntegers, .shape = At(1)}},
+    {"ReduceLogSum ReduceLogSumExp ReduceMin", {.flags = kReduces, .shape = At(1)}},
     {"GlobalAveragePool", {kSums | kHasIntegerKernel}},
     {"AveragePool", {kHasIntegerKernel}},
     {"MaxPool", {kCarriesMask | kMovesIntegers}},
@@ -116,8 +124,9 @@ constexpr auto kTraitRows = std::to_array<TraitRow>({
     {"If", {.steering = At(0)}},
     {"NonZero Unique", {.flags = kCounts, .steering = At(0)}},
     {"Loop", {.steering = At(0, 1)}},
-    {"CumSum", {.flags = kCounts, .steering = At(1)}},
-    {"CropAndResize CumProd MaxRoiPool", {.steering = At(1)}},
+    {"CumSum", {.flags = kCounts | kGrowsIntegers, .steering = At(1)}},
+    {"CumProd", {.flags = kGrowsIntegers, .steering = At(1)}},
+    {"CropAndResize MaxRoiPool", {.steering = At(1)}},
     {"RoiAlign", {.steering = At(1, 2)}},
     {"TensorScatter", {.steering = At(2)}},
     // Runtimes want the grid in the type of the image.
@@ -153,11 +162,12 @@ constexpr auto kTraitRows = std::to_array<TraitRow>({
     {"DequantizeLinear QuantizeLinear",
      {.flags = kKeepsDims | kTiesTypes | kMarksQuantization, .steering = From(1)}},
     {"DynamicQuantizeLinear", {kTiesTypes}},
-    {"QGemm QLinearConv QLinearMatMul", {.flags = kIsIntegerLayer, .steering = From(1)}},
-    {"QLinearAdd QLinearAveragePool QLinearConcat QLinearGlobalAveragePool "
-     "QLinearLeakyRelu QLinearMul QLinearReduceMean QLinearSigmoid QLinearSoftmax "
-     "QLinearWhere",
-     {.steering = From(1)}},
+    {"QLinearMatMul", {.flags = kIsIntegerLayer, .steering = From(1)}},
+    {"QGemm QLinearConv", {.flags = kIsIntegerLayer | kKeepsRank, .steering = From(1)}},
+    {"QLinearAdd QLinearAveragePool QLinearConcat QLinearGlobalAveragePool QLinearMul QLinearWhere",
+     {.flags = kKeepsHighestRank, .steering = From(1)}},
+    {"QLinearLeakyRelu QLinearSigmoid QLinearSoftmax", {.flags = kKeepsDims, .steering = From(1)}},
+    {"QLinearReduceMean", {.steering = From(1)}},
     {"DynamicQuantizeLSTM", {.flags = kIsIntegerLayer, .steering = From(8)}},
     {"QEmbedLayerNormalization", {.steering = From(8)}},
     {"DynamicQuantizeMatMul", {.flags = kIsIntegerLayer, .steering = At(2, 3)}},

@@ -51,6 +51,12 @@ enum Trait : uint32_t {
   kMovesIntegers = 1 << 24,
   // It is a layer that multiplies 8-bit integers.
   kIsIntegerLayer = 1 << 25,
+  // It multiplies or adds up, so its integers may be far larger than those that it reads.
+  kGrowsIntegers = 1 << 26,
+  // The first output has the highest rank of all inputs.
+  kKeepsHighestRank = 1 << 27,
+  // The least change of its input may change its result outright.
+  kJumps = 1 << 28,
 
   // The rest tell what becomes of a number that is too large or too small for float16.
   // A very low input, such as an attention mask, gives a result that is as far from zero.

@@ -1,4 +1,4 @@
-// Activations, and other operators that keep each element in its place.
+// Activations, and other operators that work out each element by itself.
 
 #include <array>
 #include <numbers>
@@ -107,6 +107,38 @@ absl::Status Softplus(NodeBuilder& b) {
   return EndWith(b, "Add", b.Op("Relu", {x}), rest);
 }
 
+//   max(x, 0) + min(0, alpha * (exp(x / alpha) - 1))
+absl::Status Celu(NodeBuilder& b) {
+  if (FlawOfDefinition(b).empty()) return NoRule("ONNX's definition is shorter");
+  ABSL_ASSIGN_OR_RETURN(Value * alpha, b.Scalar("alpha", b.node().Float("alpha", 1)));
+  ABSL_ASSIGN_OR_RETURN(Value * one, b.Scalar("one", 1));
+  ABSL_ASSIGN_OR_RETURN(Value * zero, b.Scalar("zero", 0));
+  Value* power = b.Op("Exp", {b.Op("Div", {b.input(0), alpha})});
+  Value* below = b.Op("Min", {b.Op("Mul", {b.Op("Sub", {power, one}), alpha}), zero});
+  return EndWith(b, "Add", b.Op("Relu", {b.input(0)}), below);
+}
+
+// Of integers, which are counted in int64:
+//
+//   start + CumSum<exclusive>(delta, repeated ceil((limit - start) / delta) times)
+absl::Status Range(NodeBuilder& b) {
+  if (FlawOfDefinition(b).empty()) return NoRule("ONNX's definition takes floats too");
+  const DataType type = *b.facts(b.input(0)).type;
+  const auto as = [&](Value* value, DataType to) {
+    return b.facts(value).type == to ? value : b.Op("Cast", {value}, {{"to", to}});
+  };
+  Value* start = as(b.input(0), DataType::kInt64);
+  Value* delta = as(b.input(2), DataType::kInt64);
+  Value* zero = b.Constant("zero", Tensor::OfInts(Ints{0}, {}));
+  Value* span = b.Op("Sub", {as(b.input(1), DataType::kInt64), start});
+  Value* rounded_up = b.Op("Add", {span, b.Op("Sub", {delta, b.Op("Sign", {delta})})});
+  Value* count = b.Op("Div", {rounded_up, delta});
+  count = b.Op("Where", {b.Op("Less", {count, zero}), zero, count});
+  Value* steps = b.Op("Expand", {delta, b.Op("Reshape", {count, b.Constant("list", Ints{1})})});
+  return EndAs(b,
+               as(b.Op("Add", {b.Op("CumSum", {steps, zero}, {{"exclusive", 1}}), start}), type));
+}
+
 // ONNX Runtime's Gelu, BiasGelu and FastGelu.
 absl::Status RuntimeGelu(NodeBuilder& b) {
   if (!b.facts(b.input(0)).type) return NoRule("the type of its input is not known");
@@ -124,11 +156,13 @@ absl::Status QuickGelu(NodeBuilder& b) {
 
 constexpr auto kActivationRows = std::to_array<Decomposition>({
     {"CastLike", CastLike, "saturate round_mode"},
+    {"Celu", Celu, "alpha"},
     {.op_types = "Clip", .rule = Clip, .attributes = "min max", .since = 8},
     {"Gelu", Gelu, "approximate"},
     {"GreaterOrEqual LessOrEqual", OrEqual},
     {"HardSwish", HardSwish},
     {"Mish", Mish},
+    {"Range", Range, "stash_type"},
     {"Softplus", Softplus},
     {"Trilu", Trilu, "upper"},
     {"com.microsoft.BiasGelu com.microsoft.FastGelu com.microsoft.Gelu", RuntimeGelu},

@@ -1,6 +1,4 @@
-// Attention. In ONNX Runtime's GroupQueryAttention, each sequence of a batch has a past of its own
-// length, and the cache may be longer than any, so new keys and values are scattered into it and
-// not appended.
+// ONNX Runtime's GroupQueryAttention and RotaryEmbedding.
 
 #include <array>
 #include <cmath>
@@ -13,6 +11,76 @@
 namespace onnxmill {
 namespace {
 
+// A rotary embedding of four axes, the last of which is a head of `width`. It turns the first
+// `pairs` pairs of a head's values, each by its own angle.
+struct Rotation {
+  Value* Of(NodeBuilder& b, Value* x) const {
+    Value* real = interleaves ? Sliced(b, x, 3, 0, 2 * pairs, 2) : Sliced(b, x, 3, 0, pairs);
+    Value* imaginary =
+        interleaves ? Sliced(b, x, 3, 1, 2 * pairs, 2) : Sliced(b, x, 3, pairs, 2 * pairs);
+    Value* first = b.Op("Sub", {b.Op("Mul", {real, cos}), b.Op("Mul", {imaginary, sin})});
+    Value* second = b.Op("Add", {b.Op("Mul", {real, sin}), b.Op("Mul", {imaginary, cos})});
+    if (interleaves) {
+      first = b.OnAxis("Unsqueeze", first, 4);
+      second = b.OnAxis("Unsqueeze", second, 4);
+    }
+    Value* turned = b.Op("Concat", {first, second}, {{"axis", -1}});
+    if (interleaves)
+      turned = b.Op("Reshape", {turned, b.Constant("shape", Ints{0, 0, 0, 2 * pairs})});
+    if (2 * pairs == width) return turned;
+    return b.Op("Concat", {turned, Sliced(b, x, 3, 2 * pairs, width)}, {{"axis", -1}});
+  }
+
+  Value* cos;
+  Value* sin;
+  int64_t pairs;
+  int64_t width;
+  bool interleaves;
+};
+
+// ONNX Runtime's. Its input is [batch, length, heads * width] or [batch, heads, length, width], and
+// its positions are [batch, length] or only the first.
+absl::Status RotaryEmbedding(NodeBuilder& b) {
+  const Node& node = b.node();
+  if (b.opset() < 13) return NoRule("it takes opset 13, so put convert_opset(version=13) first");
+  if (node.Int("is_packed_batching", 0) != 0) return NoRule("it sets \"is_packed_batching\"");
+  if (node.Float("scale", 1) != 1) return NoRule("it sets \"scale\"");
+  const Facts x = b.facts(b.input(0));
+  const bool has_heads = x.rank() == 4;
+  const int64_t pairs = b.facts(b.input(2)).size(1).value_or(0);
+  const int64_t turned = node.Int("rotary_embedding_dim", 0);
+  const int64_t heads = node.Int("num_heads", 0);
+  const int64_t last = x.size(-1).value_or(0);
+  int64_t width = 2 * pairs;
+  if (turned != 0) width = has_heads ? last : last / std::max<int64_t>(heads, 1);
+  const std::optional<int64_t> position_rank = b.facts(b.input(1)).rank();
+  if ((!has_heads && x.rank() != 3) || !position_rank || b.input(3) == nullptr || pairs <= 0 ||
+      width < 2 * pairs || (turned != 0 && (turned != 2 * pairs || (!has_heads && heads <= 0))) ||
+      (last != 0 && (has_heads ? last != width : last % width != 0))) {
+    return NoRule("the size of its heads is not known, or does not fit its tables");
+  }
+  Value* positions = b.input(1);
+  if (position_rank != 2) {
+    const auto number = [&](int64_t it) {
+      return b.Constant("number", Tensor::OfInts(Ints{it}, {}));
+    };
+    Value* length = b.Op("Gather", {b.Op("Shape", {b.input(0)}), number(has_heads ? 2 : 1)});
+    positions = b.Op("Add", {b.Op("Range", {number(0), length, number(1)}), positions});
+    positions = b.OnAxis("Unsqueeze", positions, 0);
+  }
+  const auto rows_of = [&](Value* table) {
+    return b.OnAxis("Unsqueeze", b.Op("Gather", {table, positions}), has_heads ? 1 : 2);
+  };
+  const Rotation rotation = {rows_of(b.input(2)), rows_of(b.input(3)), pairs, width,
+                             node.Int("interleaved", 0) != 0};
+  if (has_heads) return EndAs(b, rotation.Of(b, b.input(0)));
+  Value* split = b.Constant("shape", Ints{0, 0, last > 0 ? last / width : -1, width});
+  return EndWith(b, "Reshape", rotation.Of(b, b.Op("Reshape", {b.input(0), split})),
+                 b.Constant("shape", Ints{0, 0, last > 0 ? last : -1}));
+}
+
+// Each sequence of a batch has a past of its own length, and the cache may be longer than any. So
+// new keys and values are scattered into the cache, and not appended.
 class GroupQueryAttention {
  public:
   explicit GroupQueryAttention(NodeBuilder& b)
@@ -26,10 +94,13 @@ class GroupQueryAttention {
     auto [query, key, value] = Heads();
     if (b_.node().Int("do_rotary", 0) != 0) {
       Value* positions = b_.input(kPositions) != nullptr ? b_.input(kPositions) : places_;
-      cos_ = b_.OnAxis("Unsqueeze", b_.Op("Gather", {b_.input(kCos), positions}), 1);
-      sin_ = b_.OnAxis("Unsqueeze", b_.Op("Gather", {b_.input(kSin), positions}), 1);
-      query = Rotated(query);
-      key = Rotated(key);
+      const auto rows_of = [&](Input table) {
+        return b_.OnAxis("Unsqueeze", b_.Op("Gather", {b_.input(table), positions}), 1);
+      };
+      const Rotation rotation = {rows_of(kCos), rows_of(kSin), pairs_, width_,
+                                 b_.node().Int("rotary_interleaved", 0) != 0};
+      query = rotation.Of(b_, query);
+      key = rotation.Of(b_, key);
     }
     key = Cached(key, b_.input(kPastKey));
     value = Cached(value, b_.input(kPastValue));
@@ -127,23 +198,6 @@ class GroupQueryAttention {
             Sliced(b_, all, 1, heads_ + groups_, heads_ + (2 * groups_))};
   }
 
-  Value* Rotated(Value* x) {
-    const bool interleaves = b_.node().Int("rotary_interleaved", 0) != 0;
-    Value* real = interleaves ? Sliced(b_, x, 3, 0, 2 * pairs_, 2) : Sliced(b_, x, 3, 0, pairs_);
-    Value* imaginary =
-        interleaves ? Sliced(b_, x, 3, 1, 2 * pairs_, 2) : Sliced(b_, x, 3, pairs_, 2 * pairs_);
-    Value* first = b_.Op("Sub", {b_.Op("Mul", {real, cos_}), b_.Op("Mul", {imaginary, sin_})});
-    Value* second = b_.Op("Add", {b_.Op("Mul", {real, sin_}), b_.Op("Mul", {imaginary, cos_})});
-    if (interleaves) {
-      first = b_.OnAxis("Unsqueeze", first, 4);
-      second = b_.OnAxis("Unsqueeze", second, 4);
-    }
-    Value* turned = b_.Op("Concat", {first, second}, {{"axis", -1}});
-    if (interleaves) turned = Shaped(turned, {0, 0, 0, 2 * pairs_});
-    if (2 * pairs_ == width_) return turned;
-    return b_.Op("Concat", {turned, Sliced(b_, x, 3, 2 * pairs_, width_)}, {{"axis", -1}});
-  }
-
   // The past of each sequence, then what is new, then zeros.
   Value* Cached(Value* fresh, Value* past) {
     if (growth_ == nullptr) return fresh;
@@ -182,8 +236,6 @@ class GroupQueryAttention {
   Value* slots_ = nullptr;    // 0, 1, 2 and so on, for each place in the cache.
   Value* is_past_ = nullptr;  // As [batch, 1, cache, 1].
   Value* growth_ = nullptr;   // The pads that bring a past to the length of the cache.
-  Value* cos_ = nullptr;
-  Value* sin_ = nullptr;
 };
 
 constexpr auto kAttentionRows = std::to_array<Decomposition>({
@@ -192,20 +244,11 @@ constexpr auto kAttentionRows = std::to_array<Decomposition>({
      "num_heads kv_num_heads scale softcap do_rotary rotary_interleaved local_window_size "
      "smooth_softmax qk_output k_quant_type v_quant_type kv_cache_bit_width",
      0b111},
+    {"com.microsoft.RotaryEmbedding", RotaryEmbedding,
+     "interleaved is_packed_batching num_heads rotary_embedding_dim scale"},
 });
 
 }  // namespace
-
-absl::Status SoftenAttentionMask(NodeBuilder& builder) {
-  Value* mask = builder.input(3);
-  if (builder.facts(mask).type != DataType::kBool) return absl::OkStatus();
-  const bool is_half = builder.facts(builder.input(0)).type == DataType::kFloat16;
-  const float largest = is_half ? kMaxFloat16 : std::numeric_limits<float>::max();
-  ABSL_ASSIGN_OR_RETURN(Value * lowest, builder.Scalar("hidden", -largest));
-  ABSL_ASSIGN_OR_RETURN(Value * zero, builder.Scalar("seen", 0));
-  builder.node().set_input(3, builder.Op("Where", {mask, zero, lowest}));
-  return absl::OkStatus();
-}
 
 std::span<const Decomposition> AttentionDecompositions() { return kAttentionRows; }
 

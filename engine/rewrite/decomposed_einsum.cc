@@ -5,6 +5,7 @@
 #include <array>
 #include <limits>
 #include <string>
+#include <utility>
 
 #include "absl/strings/match.h"
 #include "engine/analysis/equation.h"
@@ -88,9 +89,31 @@ Term Summed(NodeBuilder& b, Term term, std::string_view needed) {
           Common(term.labels, needed)};
 }
 
+// Einsum broadcasts an axis that it sums over, and MatMul does not. So `term` gets the size that
+// `other` has for `label`, unless its own is known to be that size, or not to be 1.
+Term Stretched(NodeBuilder& b, const Term& term, const Term& other, char label) {
+  const auto size_in = [&](const Term& it) -> std::optional<Dim> {
+    const std::optional<Dims>& dims = b.facts(it.value).dims;
+    const size_t axis = it.labels.find(label);
+    return dims && axis < dims->size() ? std::optional((*dims)[axis]) : std::nullopt;
+  };
+  const std::optional<Dim> own = size_in(term);
+  if (own && (own == size_in(other) || own->number().value_or(1) != 1)) return term;
+  Value* shape = b.Op("Gather", {b.Op("Shape", {other.value}),
+                                 b.Constant("axis", PlacesOf({&label, 1}, other.labels))});
+  if (const size_t after = term.labels.size() - term.labels.find(label) - 1; after > 0) {
+    shape = b.Op("Concat", {shape, b.Constant("ones", Ints(after, 1))}, {{"axis", 0}});
+  }
+  return {b.Op("Expand", {term.value, shape}), term.labels};
+}
+
 // Each label that is not among `needed` is in both terms.
-Term Multiplied(NodeBuilder& b, const Term& left, const Term& right, std::string_view needed) {
+Term Multiplied(NodeBuilder& b, Term left, Term right, std::string_view needed) {
   const std::string inner = Without(left.labels, needed);
+  for (const char label : inner) {
+    const Term unstretched = std::exchange(left, Stretched(b, left, right, label));
+    right = Stretched(b, right, unstretched, label);
+  }
   if (inner.empty()) {
     const std::string order = left.labels + Without(right.labels, left.labels);
     return {b.Op("Mul", {Arranged(b, left, order).value, Arranged(b, right, order).value}), order};
@@ -115,7 +138,7 @@ Term Multiplied(NodeBuilder& b, const Term& left, const Term& right, std::string
   return {b.OnAxes("Squeeze", product.value, unused), Without(product.labels, "[]")};
 }
 
-// An axis of size 1 may be broadcast, which MatMul does not do to one that it sums over.
+// A summed axis that is known to have size 1 needs no broadcast, once it is gone.
 Term WithoutSummedOnes(NodeBuilder& b, const Term& term, std::string_view output) {
   Ints axes;
   std::string labels;

@@ -1,6 +1,7 @@
 #include "engine/rewrite/decomposition.h"
 
 #include <algorithm>
+#include <cmath>
 #include <memory>
 #include <utility>
 
@@ -35,6 +36,27 @@ const Decomposition* FindDecomposition(const Node& node) {
   static const absl::NoDestructor kIndex(IndexDecompositions());
   const auto found = kIndex->find(node.full_type());
   return found != kIndex->end() ? found->second : nullptr;
+}
+
+// A row of Attention that its mask hides altogether is zeros. The definition in our libonnx, whose
+// nodes these are, is older than that rule and gives NaN.
+absl::Status ZeroRowsThatSeeNothing(Analysis& analysis, std::vector<Node*>& nodes) {
+  const auto softmax =
+      std::ranges::find_if(nodes, [](const Node* it) { return it->is("Softmax"); });
+  if (softmax == nodes.end()) return absl::OkStatus();
+  NodeBuilder b(analysis, **softmax);
+  const std::optional<DataType> type = b.facts(b.input(0)).type;
+  if (!type) return NoRule("the type of its input is not known");
+  const auto number = [&](std::string_view role, float value) {
+    return b.Constant(
+        role, Tensor::Scalar(*type, value).value_or(Filled(value, DataType::kBfloat16, {})));
+  };
+  Value* sees_nothing =
+      b.Op("Equal", {b.Reduce("ReduceMax", b.input(0), {-1}), number("hidden", -INFINITY)});
+  Value* shares = b.AddCopyOf(b.node()).output();
+  b.Become("Where", {sees_nothing, number("zero", 0), shares});
+  nodes.insert(softmax, b.added().begin(), b.added().end());
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -87,6 +109,9 @@ absl::Status Decompose(NodeBuilder& builder) {
 absl::StatusOr<std::optional<std::vector<Node*>>> InlineDefinition(NodeBuilder& builder) {
   Node& node = builder.node();
   Graph& graph = builder.graph();
+  if (const std::string_view flaw = FlawOfDefinition(builder); !flaw.empty()) {
+    return NoRule("ONNX's definition of it ", flaw);
+  }
   std::vector<onnx::TypeProto> types;
   for (const Value* input : node.inputs()) types.push_back(ToProto(builder.facts(input)));
   // Most activations got their definitions late. Those take only arithmetic that opset 9 has too,
@@ -122,28 +147,30 @@ absl::StatusOr<std::optional<std::vector<Node*>>> InlineDefinition(NodeBuilder& 
     }
     made.insert(made.end(), added->outputs().begin(), added->outputs().end());
   }
+  if (node.is("Attention") && (builder.input(3) != nullptr || builder.input(6) != nullptr)) {
+    ABSL_RETURN_IF_ERROR(ZeroRowsThatSeeNothing(builder.analysis(), nodes));
+  }
   std::ranges::copy(builder.ForwardAll(results), std::back_inserter(nodes));
   builder.Release(std::move(made));
   return nodes;
 }
 
-std::optional<std::string_view> DoubtAboutDefinition(const NodeBuilder& builder) {
-  const Node& node = builder.node();
-  const std::optional<DataType> type = builder.facts(builder.input(0)).type;
+std::string_view FlawOfDefinition(const NodeBuilder& b) {
+  const Node& node = b.node();
+  const std::optional<DataType> type = b.facts(b.input(0)).type;
   const bool is_integer = type && IsInteger(*type);
-  if (node.is("Attention")) {
-    const bool is_causal = node.Int("is_causal", 0) != 0;
-    if ((node.Float("softcap", 0) != 0 && (builder.input(3) != nullptr || is_causal)) ||
-        (is_causal && builder.input(4) != nullptr)) {
-      return "some versions of ONNX Runtime apply its mask otherwise";
-    }
+  if (node.is("Celu") && node.Float("alpha", 1) < 0) return "is for a positive alpha";
+  // An integer is above 1.5 if it is above 1, but not above -1.5 only if it is above -1.
+  const auto is_whole = [](float it) { return it == std::trunc(it); };
+  const float threshold = node.Float("lambd", 0);
+  if (node.is("Shrink") && is_integer &&
+      !(is_whole(node.Float("bias", 0)) && (threshold >= 0 || is_whole(threshold)))) {
+    return "rounds its attributes to integers";
   }
-  if (node.is("Celu") && node.Float("alpha", 1) < 0) return "that is for a positive alpha";
-  if (node.is("Shrink") && is_integer) return "that rounds its attributes to integers";
-  if (node.is("Range") && is_integer && builder.facts(builder.input(2)).ints() != Ints{1}) {
-    return "that counts in float32, so a span of more than 16,777,216 may lose its last element";
+  if (node.is("Range") && is_integer && b.facts(b.input(2)).ints() != Ints{1}) {
+    return "counts in float32, which may lose the last element";
   }
-  return std::nullopt;
+  return "";
 }
 
 }  // namespace onnxmill

@@ -24,14 +24,7 @@ absl::Status Decompose(NodeBuilder& builder);
 
 // Puts ONNX's own definition of the operator in the node's place, and returns the new nodes, those
 // in subgraphs too. Their names may clash. Empty if there is no definition at the graph's opset.
+// It refuses a node for which the definition computes something else.
 absl::StatusOr<std::optional<std::vector<Node*>>> InlineDefinition(NodeBuilder& builder);
-
-// Where that definition may give other results for the node than a runtime's kernel, as a clause.
-std::optional<std::string_view> DoubtAboutDefinition(const NodeBuilder& builder);
-
-// By the definition of Attention, a row that a boolean mask hides altogether comes out as NaN.
-// Runtimes give numbers, because they add the lowest finite number for the mask, and so does the
-// node after this.
-absl::Status SoftenAttentionMask(NodeBuilder& builder);
 
 }  // namespace onnxmill

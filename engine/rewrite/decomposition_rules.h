@@ -37,6 +37,10 @@ inline absl::Status EndAs(NodeBuilder& b, Value* result) {
 // Makes the node's further output, if it has that one, a copy of `result`.
 void GiveOutput(NodeBuilder& b, size_t index, Value* result);
 
+// Why ONNX's definition of the operator computes something else than this node does, as a clause.
+// Empty if it computes the same.
+std::string_view FlawOfDefinition(const NodeBuilder& b);
+
 // Adds a Slice of one axis.
 Value* Sliced(NodeBuilder& b, Value* value, int64_t axis, int64_t start, int64_t end,
               int64_t step = 1);

@@ -4,6 +4,7 @@
 
 #include "engine/ir/calls.h"
 #include "engine/onnx/inliner.h"
+#include "engine/onnx/schemas.h"
 #include "engine/rewrite/builder.h"
 
 namespace onnxmill {
@@ -12,8 +13,19 @@ namespace {
 // The result is held in memory several times over, at about 2 KiB a node in all.
 constexpr uint64_t kMaxInlinedNodes = 1'000'000;
 
+// Whether the function's operators of `domain` are known to mean the same at `version`.
+bool MeansTheSameAt(const Model& model, const Function& function, const std::string& domain,
+                    int64_t version) {
+  return std::ranges::all_of(function.body->NodesInOrder(), [&](const Node* node) {
+    if (node->domain() != domain || model.callee(*node) != nullptr) return true;
+    const std::optional<Schema> own = Schema::Of(*node);
+    const std::optional<Schema> other = Schema::Find(node->op_type(), version, domain);
+    return own && other && own->since_version() == other->since_version();
+  });
+}
+
 // libonnx adds no imports to the model, and skips a function whose versions differ from its.
-void AgreeOnImports(Model& model, Function& function, EditContext& context) {
+absl::Status AgreeOnImports(Model& model, Function& function) {
   if (function.body->opset() != 0) model.ImportDefaultDomain();
   OpsetImports& imports = *model.header().mutable_opset_import();
   for (onnx::OperatorSetIdProto& import : *function.header.mutable_opset_import()) {
@@ -26,13 +38,16 @@ void AgreeOnImports(Model& model, Function& function, EditContext& context) {
     if (known == imports.end()) {
       *imports.Add() = import;
     } else if (known->version() != import.version()) {
-      context.Warn(absl::StrCat("the function ", Quote(function.header.name()),
-                                " was written for version ", import.version(), " of ",
-                                Quote(import.domain()), ", and now runs at the model's version ",
-                                known->version(), "."));
+      if (!MeansTheSameAt(model, function, import.domain(), known->version())) {
+        return Error(Reason::kCannotConvert, "the function ", Quote(function.header.name()),
+                     " was written for version ", import.version(), " of ", Quote(import.domain()),
+                     ", and may compute something else at the model's version ", known->version(),
+                     ".\nExport both with one version of that domain.");
+      }
       import.set_version(known->version());
     }
   }
+  return absl::OkStatus();
 }
 
 // Once inlined, an output needs a node that makes it under the caller's name.
@@ -65,7 +80,7 @@ absl::Status InlineCalls(Model& model, EditContext& context) {
   absl::flat_hash_set<std::string> function_domains;
   for (const auto& function : model.functions()) {
     function_domains.insert(function->header.domain());
-    AgreeOnImports(model, *function, context);
+    ABSL_RETURN_IF_ERROR(AgreeOnImports(model, *function));
     CopyReturnedInputs(*function, analysis);
   }
   context.Count("functions_inlined", model.functions().size());

@@ -41,6 +41,40 @@ bool MovesOffASignedGrid(const Match& m) {
          std::ranges::none_of(uses, [](const Use& use) { return use.node->is("QuantizeLinear"); });
 }
 
+// Whether a quantized activation reaches `value` through nodes that `passes`. The optimizer moves
+// its pairs, and the Transposes of its integer kernels, along such nodes.
+bool FollowsAPair(const Value* value, bool (*passes)(const Node&)) {
+  std::vector<const Value*> values = {value};
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Node* node = values[i] != nullptr ? values[i]->producer() : nullptr;
+    if (node == nullptr) continue;
+    if (node->is("DequantizeLinear") && !node->inputs().front()->stored()) return true;
+    if (!passes(*node)) continue;
+    for (const Value* input : node->inputs()) {
+      if (values.size() < 256 && std::ranges::count(values, input) == 0) values.push_back(input);
+    }
+  }
+  return false;
+}
+
+// The integer kernel takes no dilations, and counts what ceil_mode adds to the last window.
+bool IsAPoolThatIsMisfused(const Node& node) {
+  return node.is("AveragePool") &&
+         (node.attribute("dilations") != nullptr || node.Int("ceil_mode", 0) != 0);
+}
+
+void KeepThePoolInFloat(Match& m) {
+  const Ints dilations = m.node().Ints("dilations");
+  if (std::ranges::count(dilations, 1) == std::ssize(dilations))
+    m.node().RemoveAttribute("dilations");
+  if (IsAPoolThatIsMisfused(m.node())) m.node().set_input(0, m.Op("Sum", {m.input(0)}));
+}
+
+bool NamesItsAxes(const Node& node) {
+  return node.is("Resize") ? node.attribute("axes") != nullptr
+                           : node.is("Pad") && node.optional_input(3) != nullptr;
+}
+
 // The optimizer moves a Transpose through every plain copy, but not through a Flatten.
 void FlattenAndRestore(Match& m) {
   Node& resize = *m["it"]->producer();
@@ -150,6 +184,23 @@ constexpr auto kTraps = std::to_array<Trap>({
     {"a cubic Resize between two Transposes", "1.24 to 1.26",
      "Transpose(Cast*?(it=Resize*<mode=cubic>(Cast*?(Transpose*()))))",
      [](const Match&) { return true; }, FlattenAndRestore},
+    {"a quantized AveragePool with dilations or ceil_mode", "1.24 to 1.32", "AveragePool(x)",
+     [](const Match& m) {
+       return FollowsAPair(
+           m["x"], [](const Node& it) { return Has(it, kMovesIntegers) || it.is("Identity"); });
+     },
+     KeepThePoolInFloat, IsAPoolThatIsMisfused},
+    {"a Resize or a Pad that names its axes, after an integer Conv", "1.24 to 1.32",
+     "it=Resize|Pad(x)",
+     [](const Match& m) {
+       return FollowsAPair(m["x"], [](const Node& it) {
+         return !Has(it, kAppliesWeights | kReadsOnlyDims) && !it.is("Reshape");
+       });
+     },
+     FlattenAndRestore, NamesItsAxes},
+    {"a weight in blocks of more than 256", "1.24 to 1.32",
+     "MatMul|Gemm(x, Cast*?(it=DequantizeLinear*()))",
+     [](const Match& m) { return m.producer("it").Int("block_size", 0) > 256; }, PassThroughASum},
     {"a float16 input that has a default", "1.24 to 1.26", "Any()",
      [](const Match& m) { return m.opset() >= 5; }, ReshapeToItself,
      [](const Node& node) { return HalfDefaultReadBy(node) != nullptr; }},

@@ -82,6 +82,52 @@ const Node* MakerOf(const Value* value) {
   return node;
 }
 
+// Whether `is_source` holds for a node whose result reaches `output` with no layer between.
+bool IsShapedBy(const Value& output, bool (*is_source)(const Node&), bool (*passes)(const Use&)) {
+  constexpr size_t kMostValues = 512;
+  ValueSet seen;
+  for (std::vector<const Value*> pending = {&output}; !pending.empty();) {
+    Node* node = pending.back()->producer();
+    pending.pop_back();
+    if (node == nullptr) continue;
+    if (is_source(*node)) return true;
+    for (size_t i = 0; i < node->inputs().size() && seen.size() < kMostValues; ++i) {
+      const Value* input = node->inputs()[i];
+      if (input != nullptr && passes({node, i}) && seen.insert(input).second)
+        pending.push_back(input);
+    }
+  }
+  return false;
+}
+
+bool ChoosesRows(const Node& node) {
+  return node.is("NonMaxSuppression") || node.is("TopK") || node.is("NonZero") ||
+         node.is("Compress");
+}
+
+// A scatter puts rows back in their places.
+bool KeepsRows(const Use& use) {
+  const Node& node = *use.node;
+  return !node.op_type().starts_with("Scatter") &&
+         (Has(node, kLooksUp | kElementwise) || node.is("Clip") ||
+          TraitsOf(node).moved.contains(use.index));
+}
+
+bool CountsRows(const Node& node) {
+  const Value* input = node.optional_input(0);
+  return Has(node, kReadsOnlyDims) && input != nullptr &&
+         IsShapedBy(*input, ChoosesRows, KeepsRows);
+}
+
+bool HoldsConfidences(const Value& output) {
+  return IsShapedBy(
+      output, [](const Node& it) { return it.is("Sigmoid") || it.is("Softmax"); },
+      [](const Use& use) {
+        return TraitsOf(*use.node).moved.contains(use.index) || use.node->is("Mul") ||
+               Has(*use.node, kMarksQuantization | kReduces);
+      });
+}
+
 // The cache or the state that `output` continues: by its name, or because it appends to that cache.
 const ModelInput* InputThatTakesBack(const Value& output, const Words& words,
                                      std::span<const ModelInput> inputs) {
@@ -104,6 +150,8 @@ v1::Role RoleOfResult(const Value& output, const Words& words) {
   if (words.Have({"embed", "embeds", "embedding", "embeddings", "hidden", "feature", "features"})) {
     return v1::ROLE_FEATURES;
   }
+  if (IsShapedBy(output, ChoosesRows, KeepsRows)) return v1::ROLE_LIST;
+  if (IsShapedBy(output, CountsRows, KeepsRows)) return v1::ROLE_QUANTITY;
   if (words.Have({"box", "boxes", "bbox", "bboxes"})) return v1::ROLE_BOXES;
   if (words.Have({"state", "states"})) return v1::ROLE_UNSPECIFIED;
   const Node* node = MakerOf(&output);
@@ -151,7 +199,7 @@ OutputRole RoleOf(const Value& output, std::span<const ModelInput> inputs) {
   const Words words(output.name());
   const ModelInput* input = InputThatTakesBack(output, words, inputs);
   return input != nullptr ? OutputRole{input->role, input->name}
-                          : OutputRole{RoleOfResult(output, words)};
+                          : OutputRole{RoleOfResult(output, words), "", HoldsConfidences(output)};
 }
 
 AxisRole RoleOfAxis(std::string_view name) {

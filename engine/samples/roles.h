@@ -21,6 +21,8 @@ bool FollowsFromOtherInputs(v1::Role role);
 struct OutputRole {
   v1::Role role = v1::ROLE_UNSPECIFIED;
   std::string fed_to;  // For a cache or a state: the input that takes it back.
+  // Whether some of its values come from a Sigmoid or a Softmax, so that those near 0 mean little.
+  bool holds_confidences = false;
 };
 
 // `inputs` are those of its model. Probabilities show only in their values, so it never says those.

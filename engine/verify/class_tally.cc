@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/verify/reals.h"
+#include "engine/verify/task_figures.h"
 
 namespace onnxmill {
 namespace {
@@ -119,12 +120,21 @@ void ClassTally::AddPosition(std::span<double> expected, std::span<double> actua
         std::exp(static_cast<float>(log)) * (log - std::max(actual[i] - actual_total, kLeastLog));
   }
   if (!std::isfinite(expected_total + actual_total + divergence)) return;
-  const bool is_confident = std::exp(expected[top] - expected_total) > kConfident;
+  const double confidence = std::exp(expected[top] - expected_total);
+  const bool is_confident = confidence > kConfident;
+  labels_.Add(static_cast<int64_t>(top), confidence,
+              confidence - std::exp(expected[chosen] - expected_total));
   ++positions_;
   agreeing_ += agrees ? 1 : 0;
   confident_ += is_confident ? 1 : 0;
   confident_and_agreeing_ += is_confident && agrees ? 1 : 0;
   divergence_ += std::max(divergence, 0.0);
+}
+
+void ClassTally::WriteTaskFigures(v1::OutputComparison& figures) const {
+  if (positions_ < kEnoughPositions) return;
+  AddFigure(figures, v1::MEASURE_LOST_SCORE, labels_.lost_share());
+  labels_.Write(figures);
 }
 
 void ClassTally::Write(v1::OutputComparison& figures) const {

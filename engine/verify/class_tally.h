@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "engine/ir/tensor.h"
+#include "engine/verify/label_tally.h"
 #include "onnxmill/v1/verification.pb.h"
 
 namespace onnxmill {
@@ -30,9 +31,10 @@ class ClassTally {
   absl::Status Add(const Tensor& expected, const Tensor& actual, bool are_probabilities);
   uint64_t positions() const { return positions_; }
   void Write(v1::OutputComparison& figures) const;
+  void WriteTaskFigures(v1::OutputComparison& figures) const;
 
   void serialize(auto& archive) {
-    archive(positions_, agreeing_, confident_, confident_and_agreeing_, divergence_);
+    archive(positions_, agreeing_, confident_, confident_and_agreeing_, divergence_, labels_);
   }
 
  private:
@@ -43,6 +45,7 @@ class ClassTally {
   uint64_t confident_ = 0;
   uint64_t confident_and_agreeing_ = 0;
   double divergence_ = 0;
+  LabelTally labels_;
 };
 
 }  // namespace onnxmill

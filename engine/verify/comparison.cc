@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <string>
 #include <vector>
 
@@ -9,30 +10,10 @@
 #include "engine/ir/types.h"
 #include "engine/runtime/sample_types.h"
 #include "engine/verify/reals.h"
+#include "engine/verify/task_figures.h"
 
 namespace onnxmill {
 namespace {
-
-constexpr uint64_t kBlockValues = 16'384;
-
-// Calls `visit(expected, actual)` for each pair of real values.
-template <typename Visit>
-absl::Status ForEachReal(std::span<const Tensor> expected, std::span<const Tensor> actual,
-                         Visit visit) {
-  std::vector<double> ours;
-  std::vector<double> theirs;
-  for (size_t part = 0; part < expected.size(); ++part) {
-    const uint64_t count = IsReal(expected[part]) ? *ElementCount(expected[part].dims()) : 0;
-    for (uint64_t first = 0; first < count; first += kBlockValues) {
-      ours.resize(std::min(kBlockValues, count - first));
-      theirs.resize(ours.size());
-      ABSL_RETURN_IF_ERROR(ReadReals(expected[part], first, ours));
-      if (!actual.empty()) ABSL_RETURN_IF_ERROR(ReadReals(actual[part], first, theirs));
-      for (size_t i = 0; i < ours.size(); ++i) visit(ours[i], theirs[i]);
-    }
-  }
-  return absl::OkStatus();
-}
 
 struct Scale {
   // Scores that are masked out are far below all the rest, and would drown any error in those.
@@ -88,13 +69,16 @@ std::string StructuralDifference(std::span<const Tensor> expected, std::span<con
 
 }  // namespace
 
-absl::Status OutputTally::Add(size_t sample, std::span<const Tensor> expected,
-                              std::span<const Tensor> given) {
-  std::vector<Tensor> actual(given.begin(), given.end());
+absl::Status OutputTally::Add(size_t sample, std::span<const Tensor> original,
+                              std::span<const Tensor> converted, std::span<const Tensor> scores) {
+  std::vector<Tensor> expected(original.begin(), original.end());
+  std::vector<Tensor> actual(converted.begin(), converted.end());
   for (size_t i = 0; i < std::min(actual.size(), expected.size()); ++i) {
     if (actual[i].type() != DataType::kInt32 || expected[i].type() != DataType::kInt64) continue;
     actual[i] = *WithNumberType(actual[i], DataType::kInt64);
   }
+  const double lost_before = lost_.lost;
+  ABSL_RETURN_IF_ERROR(Align(expected, actual));
   if (std::string difference = StructuralDifference(expected, actual); !difference.empty()) {
     extremes_.set_verdict(v1::VERDICT_DIFFERS);
     if (extremes_.reason().empty()) extremes_.set_reason(std::move(difference));
@@ -104,7 +88,27 @@ absl::Status OutputTally::Add(size_t sample, std::span<const Tensor> expected,
   ABSL_RETURN_IF_ERROR(AddScores(expected, actual));
   ABSL_ASSIGN_OR_RETURN(const double error, AddReals(expected, actual));
   ABSL_ASSIGN_OR_RETURN(const double mismatch, AddLabels(expected, actual));
-  Rank(sample, error + mismatch);
+  if (Has(v1::ROLE_BOXES) && expected.size() == 1 && scores.size() == 1) {
+    ABSL_RETURN_IF_ERROR(CompareBoxes(expected[0], actual[0], scores[0], lost_));
+  }
+  Rank(sample, error + mismatch + lost_.lost - lost_before);
+  return absl::OkStatus();
+}
+
+absl::Status OutputTally::Align(std::vector<Tensor>& expected, std::vector<Tensor>& actual) {
+  if (expected.size() != 1 || actual.size() != 1) return absl::OkStatus();
+  if (Has(v1::ROLE_QUANTITY)) {
+    for (Tensor* it : {&expected[0], &actual[0]})
+      *it = WithNumberType(*it, DataType::kDouble).value_or(*it);
+  }
+  if (!Has(v1::ROLE_LIST)) return absl::OkStatus();
+  has_values_ |= ElementCount(expected[0].dims()) > 0;
+  ABSL_ASSIGN_OR_RETURN(const std::optional<MatchedRows> rows,
+                        MatchRows(expected[0], actual[0], lost_));
+  if (rows) {
+    expected = {rows->expected};
+    actual = {rows->actual};
+  }
   return absl::OkStatus();
 }
 
@@ -133,6 +137,9 @@ absl::Status OutputTally::AddScores(std::span<const Tensor> expected,
 absl::StatusOr<double> OutputTally::AddReals(std::span<const Tensor> expected,
                                              std::span<const Tensor> actual) {
   ABSL_ASSIGN_OR_RETURN(const Scale scale, ScaleOf(expected));
+  if (purpose_ && kind_ < ScoreKind::kLogits && expected.size() == 1 && IsReal(expected[0])) {
+    ABSL_RETURN_IF_ERROR(channels_.Add(expected[0], actual[0], scale.mask_level));
+  }
   long double signal = 0;
   long double noise = 0;
   long double products = 0;  // Of each value and its error.
@@ -189,7 +196,12 @@ absl::StatusOr<double> OutputTally::AddLabels(std::span<const Tensor> expected,
       absl::Status read =
           actual[part].payload()->Read(std::exchange(offset, offset + ours.size()), theirs);
       for (size_t at = 0; at < ours.size(); at += width, ++count) {
-        different += ours.compare(at, width, theirs, at, width) == 0 ? 0 : 1;
+        const int differs = ours.compare(at, width, theirs, at, width) == 0 ? 0 : 1;
+        different += differs;
+        if (!purpose_ || width > sizeof(int64_t)) continue;
+        int64_t label = 0;
+        std::memcpy(&label, &ours[at], width);
+        by_label_.Add(label, 1, differs);
       }
       return read;
     }));
@@ -207,7 +219,22 @@ v1::OutputComparison OutputTally::Figures() const {
   }
   if (labels_ > 0 && !figures.has_cosine()) figures.set_agreement(1 - figures.mismatch());
   scores_.Write(figures);
+  if (purpose_) WriteTaskFigures(figures);
   return figures;
+}
+
+void OutputTally::WriteTaskFigures(v1::OutputComparison& figures) const {
+  if (Has(v1::ROLE_LIST) && lost_.whole > 0) {
+    AddFigure(figures, v1::MEASURE_LOST_ROWS, lost_.lost / lost_.whole);
+    // No row may have found a match.
+    if (!figures.has_cosine() && !figures.has_mismatch()) figures.set_mismatch(0);
+  }
+  if (Has(v1::ROLE_BOXES) && lost_.count >= kEnoughPositions) {
+    return AddFigure(figures, v1::MEASURE_LOST_BOXES, lost_.lost / lost_.whole);
+  }
+  if (kind_ >= ScoreKind::kLikelyLogits) scores_.WriteTaskFigures(figures);
+  if (!Has(v1::ROLE_LIST)) by_label_.Write(figures);
+  channels_.Write(purpose_->holds_confidences, figures);
 }
 
 }  // namespace onnxmill

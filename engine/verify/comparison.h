@@ -2,22 +2,38 @@
 
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "engine/verify/channel_tally.h"
 #include "engine/verify/class_tally.h"
+#include "engine/verify/detections.h"
+#include "engine/verify/label_tally.h"
 
 namespace onnxmill {
 
 // A score at or below this is masked out. The mildest mask in use is -10000.
 inline constexpr double kMaskLevel = -9000;
 
+// What an output is for, where that calls for figures of its task.
+struct Purpose {
+  void serialize(auto& archive) { archive(role, holds_confidences, is_beside_boxes); }
+
+  v1::Role role = v1::ROLE_UNSPECIFIED;
+  bool holds_confidences = false;
+  bool is_beside_boxes = false;  // It has the scores of another output's boxes.
+};
+
 class OutputTally {
  public:
   // Probabilities are known by their values, whatever `kind` is.
-  explicit OutputTally(ScoreKind kind = ScoreKind::kNone) : kind_(kind) {}
+  explicit OutputTally(ScoreKind kind = ScoreKind::kNone, std::optional<Purpose> purpose = {})
+      : kind_(kind), purpose_(purpose) {}
 
-  absl::Status Add(size_t sample, std::span<const Tensor> expected, std::span<const Tensor> given);
+  // For boxes, `scores` is the original's output that says which of them are detections.
+  absl::Status Add(size_t sample, std::span<const Tensor> original,
+                   std::span<const Tensor> converted, std::span<const Tensor> scores = {});
 
   // Another structure, shape or kind of type makes its verdict VERDICT_DIFFERS. It has none
   // otherwise.
@@ -27,6 +43,7 @@ class OutputTally {
     scores_ = {};
   }
   ScoreKind kind() const { return kind_; }
+  const std::optional<Purpose>& purpose() const { return purpose_; }
   size_t worst_sample() const { return worst_sample_; }
   // How many things its agreement is a share of.
   uint64_t positions() const { return scores_.positions() > 0 ? scores_.positions() : labels_; }
@@ -36,7 +53,7 @@ class OutputTally {
 
   void serialize(auto& archive) {
     archive(kind_, has_values_, extremes_, signal_, noise_, labels_, other_labels_, scores_,
-            worst_sample_, worst_);
+            worst_sample_, worst_, purpose_, channels_, by_label_, lost_);
   }
 
  private:
@@ -45,9 +62,14 @@ class OutputTally {
   absl::StatusOr<double> AddLabels(std::span<const Tensor> expected,
                                    std::span<const Tensor> actual);
   absl::Status AddScores(std::span<const Tensor> expected, std::span<const Tensor> actual);
+  // For a list: leaves the rows that both have. For a count: makes floats of both.
+  absl::Status Align(std::vector<Tensor>& expected, std::vector<Tensor>& actual);
+  void WriteTaskFigures(v1::OutputComparison& figures) const;
+  bool Has(v1::Role role) const { return purpose_ && purpose_->role == role; }
   void Rank(size_t sample, double badness);
 
   ScoreKind kind_;
+  std::optional<Purpose> purpose_;
   bool has_values_ = false;
   v1::OutputComparison extremes_;
   // Squares of float64 values need the wider range.
@@ -56,6 +78,9 @@ class OutputTally {
   uint64_t labels_ = 0;
   uint64_t other_labels_ = 0;
   ClassTally scores_;
+  ChannelTally channels_;
+  LabelTally by_label_;
+  LostShare lost_;  // Of boxes, or of the rows of a list.
   size_t worst_sample_ = 0;
   double worst_ = -1;
 };

@@ -63,7 +63,14 @@ std::string Advice(const v1::OutputComparison& output, const Criteria& criteria)
   if (!origin.keeping_pass.empty()) {
     ways.push_back("leave such nodes alone with keep_node in " + origin.keeping_pass);
   }
-  if (is_past_a_limit) ways.emplace_back("allow more with that limit");
+  if (is_past_a_limit) {
+    ways.emplace_back("allow more with that limit");
+  } else if (std::ranges::any_of(output.task_figures(), [](const v1::TaskFigure& it) {
+               return it.has_limit() && it.value() > it.limit();
+             })) {
+    const char* own = output.has_agreement() ? "`min_agreement`" : "`max_rms_error`";
+    ways.push_back(absl::StrCat("set a limit of your own with ", own));
+  }
   return ways.empty() ? "" : absl::StrCat("\nYou can ", absl::StrJoin(ways, ", or "), ".");
 }
 

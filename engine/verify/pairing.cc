@@ -38,6 +38,17 @@ absl::Status TakeFixedSizes(ModelInput converted, ModelInput& original, Pairing&
   return absl::OkStatus();
 }
 
+void FindScoresOfBoxes(std::span<PairedOutput> outputs) {
+  const auto scores = std::ranges::find_if(outputs, [](const PairedOutput& it) {
+    return it.role == v1::ROLE_LOGITS || it.role == v1::ROLE_SCORES ||
+           (it.role == v1::ROLE_UNSPECIFIED && it.holds_confidences);
+  });
+  for (PairedOutput& output : outputs) {
+    if (output.role == v1::ROLE_BOXES && scores != outputs.end())
+      output.scored_by = scores->original;
+  }
+}
+
 absl::Status ChooseDecidingOutputs(const TrialSettings& trials, std::span<PairedOutput> outputs) {
   std::vector<std::string> names;
   for (PairedOutput& output : outputs) {
@@ -111,6 +122,7 @@ absl::StatusOr<Pairing> Pair(Model& original, const Model& converted, const Tria
         {source != nullptr ? RoleOf(*source, pairing.original_inputs) : OutputRole(),
          output.value->name(), source != nullptr ? expose(*source) : ""});
   }
+  FindScoresOfBoxes(pairing.outputs);
   ABSL_RETURN_IF_ERROR(ChooseDecidingOutputs(trials, pairing.outputs));
   return pairing;
 }

@@ -18,6 +18,8 @@ struct PairedOutput : OutputRole {
   // A cache or a state that the user has not named. It decides by a gross error alone, and through
   // the other outputs of a second step.
   bool is_only_carried = false;
+  // For boxes: the original's output that has their scores, if there is one.
+  std::string scored_by;
 };
 
 struct Pairing {
@@ -36,7 +38,7 @@ struct Pairing {
 
 // Makes outputs of the values inside `original` that `converted` begins or ends at.
 //
-// The outputs that `trials` names decide. Without any, all do but those that an input takes back.
+// The outputs that `trials` names decide. Without any, all do.
 absl::StatusOr<Pairing> Pair(Model& original, const Model& converted, const TrialSettings& trials,
                              const OriginalNames& renamed = {},
                              const InterfaceChanges& changes = {});

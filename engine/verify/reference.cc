@@ -88,7 +88,8 @@ absl::StatusOr<RunSummary> Reference::Compare(const Runner& runner, const Pairin
       const std::string& name = pairing.outputs[i].original;
       ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> expected,
                             Stacked(OutputsOf(batch, name), name, pairing));
-      ABSL_RETURN_IF_ERROR(tallies[i].Add(sample, expected, output.parts));
+      ABSL_RETURN_IF_ERROR(tallies[i].Add(sample, expected, output.parts,
+                                          OutputOf(sample, pairing.outputs[i].scored_by)));
     }
     return absl::OkStatus();
   };

@@ -139,6 +139,9 @@ double Harm(const Score& score) {
       harm += figures.kl();
     } else {
       harm += (figures.rms_error() * figures.rms_error() / 2) + figures.mismatch();
+      for (const v1::TaskFigure& it : figures.task_figures()) {
+        harm += it.measure() == v1::MEASURE_LOST_ROWS ? it.value() : 0;
+      }
     }
   }
   return harm;

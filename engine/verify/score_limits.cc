@@ -18,14 +18,24 @@ Tallies TalliesFor(const Pairing& pairing, const Criteria& criteria) {
   const ScoreKind least = criteria.names_a_score_limit() ? ScoreKind::kAsked : ScoreKind::kFeatures;
   Tallies tallies;
   for (const PairedOutput& output : pairing.outputs) {
-    tallies.emplace_back(output.decides ? std::max(KindOf(output.role), least) : ScoreKind::kNone);
+    // Made-up inputs have no task, but a list may be in another order on those too.
+    const bool is_a_list = output.role == v1::ROLE_LIST || output.role == v1::ROLE_QUANTITY;
+    std::optional<Purpose> purpose;
+    if (output.decides && criteria.rounding != Rounding::kNone &&
+        (is_a_list || !criteria.inputs_are_made_up)) {
+      purpose = {
+          output.role, output.holds_confidences,
+          std::ranges::count(pairing.outputs, output.original, &PairedOutput::scored_by) > 0};
+    }
+    tallies.emplace_back(output.decides ? std::max(KindOf(output.role), least) : ScoreKind::kNone,
+                         purpose);
   }
   return tallies;
 }
 
 Tallies TalliesLike(const Tallies& settled) {
   Tallies tallies;
-  for (const OutputTally& tally : settled) tallies.emplace_back(tally.kind());
+  for (const OutputTally& tally : settled) tallies.emplace_back(tally.kind(), tally.purpose());
   return tallies;
 }
 

@@ -6,6 +6,8 @@
 
 #include "absl/strings/str_format.h"
 #include "base/text.h"
+#include "engine/verify/task_figures.h"
+#include "engine/verify/task_limits.h"
 
 namespace onnxmill {
 namespace {
@@ -13,12 +15,10 @@ namespace {
 // docs/performance.md says how these were chosen, and what they make of real models.
 constexpr double kMinConfidentAgreement = 0.94;
 constexpr double kMaxKl = 0.6;
-// A share of fewer positions says too little.
-constexpr uint64_t kEnoughPositions = 20;
 constexpr double kGrossKl = 3;
 // The noise of 8 and 4 bits is spread over many features, and mostly cancels in what uses them.
 // A mask has a large error as soon as its edges move by a pixel.
-constexpr double kMaxFeatureError = 0.7;
+constexpr double kMaxFeatureError = 0.55;
 
 struct LossyDefaults {
   Rounding rounding;
@@ -30,9 +30,9 @@ struct LossyDefaults {
 constexpr auto kLossyDefaults = std::to_array<LossyDefaults>({
     {Rounding::kFloat16Weights, 0.15, 0.15, 0.02},
     {Rounding::kFloat16, 0.15, 0.15, 0.02},
-    {Rounding::kInt8, 0.4, 0.9, 0.1},
-    {Rounding::kBfloat16, 0.4, 0.9, 0.1},
-    {Rounding::kInt4, 0.4, 0.9, 0.3},
+    {Rounding::kInt8, 0.2, 0.9, 0.07},
+    {Rounding::kBfloat16, 0.2, 0.9, 0.07},
+    {Rounding::kInt4, 0.3, 0.9, 0.15},
 });
 
 const LossyDefaults& DefaultsFor(Rounding rounding) {
@@ -60,6 +60,10 @@ v1::Tolerance GrossLimits(const OutputTally& tally, Rounding rounding) {
   return limits;
 }
 
+bool HasFigure(const v1::OutputComparison& figures, v1::Measure measure) {
+  return std::ranges::count(figures.task_figures(), measure, &v1::TaskFigure::measure) > 0;
+}
+
 v1::Tolerance AccuracyLimits(const OutputTally& tally, const v1::OutputComparison& figures,
                              Rounding rounding) {
   const LossyDefaults& row = DefaultsFor(rounding);
@@ -69,12 +73,26 @@ v1::Tolerance AccuracyLimits(const OutputTally& tally, const v1::OutputCompariso
   v1::Tolerance limits;
   if (ranks) limits.set_min_confident_agreement(kMinConfidentAgreement);
   if (tally.kind() >= ScoreKind::kLikelyLogits) limits.set_max_kl(kMaxKl);
-  if (!ranks || !is_sure) limits.set_max_rms_error(row.max_rms_error);
+  // The size of the error counts unless the output's task is measured. Scores may have a larger
+  // one.
+  const bool is_measured = HasFigure(figures, v1::MEASURE_LOST_BOXES) ||
+                           (is_sure && HasFigure(figures, v1::MEASURE_LOST_SCORE));
+  if (!is_measured)
+    limits.set_max_rms_error(is_sure || ranks ? 2 * row.max_rms_error : row.max_rms_error);
   if (tally.kind() == ScoreKind::kFeatures && rounding > Rounding::kFloat16) {
     limits.set_max_rms_error(kMaxFeatureError);
   }
   limits.set_max_mismatch(row.max_mismatch);
   return limits;
+}
+
+// A measure of the user's takes the place of ours, if there is a figure to hold it against.
+bool HasOwnMeasure(const Criteria& criteria, const v1::OutputComparison& figures) {
+  const v1::Tolerance& given = criteria.given;
+  return given.has_max_rms_error() ||
+         (given.has_min_cosine() && criteria.rounding != Rounding::kNone) ||
+         (figures.has_kl() && (given.has_max_kl() || given.has_min_agreement())) ||
+         (figures.has_confident_agreement() && given.has_min_confident_agreement());
 }
 
 v1::Tolerance LimitsFor(const OutputTally& tally, const v1::OutputComparison& figures,
@@ -86,10 +104,7 @@ v1::Tolerance LimitsFor(const OutputTally& tally, const v1::OutputComparison& fi
     limits = criteria.inputs_are_made_up ? GrossLimits(tally, criteria.rounding)
                                          : AccuracyLimits(tally, figures, criteria.rounding);
   }
-  // A measure of the user's takes the place of ours, if there is a figure to hold it against.
-  if (given.has_max_rms_error() || (given.has_min_cosine() && !is_lossless) ||
-      (figures.has_kl() && (given.has_max_kl() || given.has_min_agreement())) ||
-      (figures.has_confident_agreement() && given.has_min_confident_agreement())) {
+  if (HasOwnMeasure(criteria, figures)) {
     const v1::Tolerance ours = std::exchange(limits, {});
     if (ours.has_max_mismatch()) limits.set_max_mismatch(ours.max_mismatch());
   }
@@ -168,7 +183,18 @@ v1::OutputComparison HoldToLimits(const OutputTally& tally, const Criteria& crit
   v1::OutputComparison figures = tally.Figures();
   if (figures.verdict() != v1::VERDICT_UNSPECIFIED) return figures;
   *figures.mutable_tolerance() = LimitsFor(tally, figures, criteria, wobble);
-  const auto [reason, limit] = FirstExcess(figures.tolerance(), figures);
+  auto [reason, limit] = FirstExcess(figures.tolerance(), figures);
+  const v1::Tolerance& given = criteria.given;
+  const bool is_replaced = tally.labels() > 0
+                               ? given.has_max_mismatch() || given.has_min_agreement()
+                               : HasOwnMeasure(criteria, figures);
+  const bool is_excused = given.has_abs_error() && figures.has_cosine() &&
+                          figures.max_abs_error() <= given.abs_error() &&
+                          !HasFigure(figures, v1::MEASURE_LOST_ROWS);
+  if (!is_replaced && !is_excused) {
+    std::string fault = HoldToTaskLimits(tally, criteria, figures);
+    if (reason.empty()) reason = std::move(fault);
+  }
   figures.set_reason(reason);
   figures.set_exceeded_limit(limit);
   figures.set_verdict(reason.empty() ? v1::VERDICT_PASSED : v1::VERDICT_DIFFERS);

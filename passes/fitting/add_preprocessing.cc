@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "engine/ir/types.h"
 #include "engine/ir/value_index.h"
+#include "engine/operators/traits.h"
 #include "engine/rewrite/builder.h"
 #include "engine/tensor/float_cast.h"
 #include "passes/pass.h"
@@ -63,9 +64,23 @@ absl::StatusOr<Value*> ImageInput(const Model& model, const PassOptions& options
                QuoteList(names), ".\nName the image with input=NAME.");
 }
 
+// As the first Conv or Transpose shows, behind arithmetic that keeps the axes.
+std::optional<int> ChannelAxisOfReaders(const Value& input) {
+  for (const Value* value = &input; value != nullptr;) {
+    const Value* next = nullptr;
+    for (const auto& [node, index] : value->uses()) {
+      if (node->is("Transpose") && node->Ints("perm") == ChannelsMoved(3, 1)) return 3;
+      if (index == 0 && (node->is("Conv") || node->is("BatchNormalization"))) return 1;
+      if (Has(*node, kElementwise | kKeepsDims)) next = node->optional_output(0);
+    }
+    value = next;
+  }
+  return std::nullopt;
+}
+
 // Where an input has its channels: first or last, wherever there are as many as there are values,
 // or else 1, 3 or 4.
-absl::StatusOr<int> ChannelAxisOf(const Value& input, size_t values, PassContext& context) {
+absl::StatusOr<int> ChannelAxisOf(const Value& input, size_t values) {
   const onnx::TypeProto& type = input.declaration(Role::kInput)->proto.type();
   const auto refuse = [&](std::string_view why) {
     return Error(Reason::kCannotConvert, "the input ", Quote(input.name()), " is ",
@@ -88,13 +103,8 @@ absl::StatusOr<int> ChannelAxisOf(const Value& input, size_t values, PassContext
   };
   if (likelihood(1) != likelihood(3)) return likelihood(1) > likelihood(3) ? 1 : 3;
   if (likelihood(1) > 0) {
-    const bool are_last = std::ranges::any_of(input.uses(), [](const Use& use) {
-      return use.node->is("Transpose") && use.node->Ints("perm") == ChannelsMoved(3, 1);
-    });
-    context.Warn(absl::StrCat("the input ", Quote(input.name()),
-                              " could have its channels first or last, and is taken to have them ",
-                              are_last ? "last." : "first."));
-    return are_last ? 3 : 1;
+    if (const std::optional<int> axis = ChannelAxisOfReaders(input)) return *axis;
+    return refuse("which could have its channels first or last.\nGive a mean for each channel.");
   }
   return refuse(
       "which does not show where the channels are.\nFix their number with fix_shapes, and unless "
@@ -112,7 +122,7 @@ absl::StatusOr<ImageForm> FormAskedFor(const Value& input, PassContext& context)
       .mean = NumbersOf(options, "mean"),
       .deviation = NumbersOf(options, "std")};
   const size_t values = std::max(form.mean.size(), form.deviation.size());
-  ABSL_ASSIGN_OR_RETURN(form.normal_axis, ChannelAxisOf(input, values, context));
+  ABSL_ASSIGN_OR_RETURN(form.normal_axis, ChannelAxisOf(input, values));
   const int64_t channels = type.shape().dim(form.normal_axis).dim_value();
   if (values > 1 && std::cmp_not_equal(values, channels)) {
     return Error(Reason::kCannotConvert, "the input ", Quote(input.name()), " has ",

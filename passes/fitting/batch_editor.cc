@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "engine/analysis/parameters.h"
 #include "engine/ir/types.h"
 
 namespace onnxmill {
@@ -31,6 +32,18 @@ Value* BatchEditor::Rows() {
                       {b.Op("Shape", {&input_}), b.Constant("batch_axis", Ints{axis_})});
   }
   return rows_;
+}
+
+Value* BatchEditor::RowNumbers(NodeBuilder& b, int64_t rank, const BatchPlace& place) {
+  const auto number = [&](int64_t it) {
+    return b.Constant("number", Tensor::OfInts(Ints{it}, {}));
+  };
+  Value* rows = place.list != nullptr
+                    ? b.Op("Gather", {place.list, number(0)}, {{"axis", 1}})
+                    : b.Op("Range", {number(0), b.Op("Gather", {Rows(), number(0)}), number(1)});
+  Ints others = AxesFrom(0, rank);
+  std::erase(others, place.axis);
+  return others.empty() ? rows : b.OnAxes("Unsqueeze", rows, others);
 }
 
 Value* BatchEditor::OnesWith(Builder& b, int64_t length, int64_t index, Value* entry) {
@@ -113,6 +126,42 @@ BatchEditor::Change BatchEditor::Reshaping(Ints shape) {
   };
 }
 
+BatchEditor::Change BatchEditor::Moving(Ints dims, int64_t from, const BatchPlace& place) {
+  const auto count = static_cast<int64_t>(*ElementCount(dims));
+  const int64_t to = static_cast<int64_t>(*ElementCount(std::span(dims).first(place.axis))) *
+                     *place.outer.number();
+  dims[place.axis] = -1;
+  return [=](NodeBuilder& b, Value* value) {
+    // The batch changes places with the elements between where it is and where it goes.
+    const int64_t first = std::min(from, to);
+    const int64_t between = std::max(from, to) / first;
+    const int64_t rest = count / first / between;
+    const Ints split = from < to ? Ints{first, -1, between, rest} : Ints{first, between, -1, rest};
+    value = b.Op("Transpose", {Reshaping(split)(b, value)}, {{"perm", Ints{0, 2, 1, 3}}});
+    return Reshaping(dims)(b, value);
+  };
+}
+
+BatchEditor::Change BatchEditor::OffsettingIndices(Value& data, int64_t axis, int64_t rank,
+                                                   const BatchPlace& place) {
+  return [=, this, &data](NodeBuilder& b, Value* indices) {
+    Value* whole = b.Op("Gather", {b.Op("Shape", {&data}), b.Constant("axis", Ints{axis})});
+    Value* length = b.Op("Div", {whole, Rows()});
+    // A negative index counts from the end of its own row.
+    Value* own = b.Op("Mod", {b.Op("Cast", {indices}, {{"to", DataType::kInt64}}), length});
+    return b.Op("Add", {own, b.Op("Mul", {RowNumbers(b, rank, place), length})});
+  };
+}
+
+BatchEditor::Change BatchEditor::NumberingRows(int64_t depth, int64_t rank,
+                                               const BatchPlace& place) {
+  return [=, this](NodeBuilder& b, Value* indices) {
+    Value* others = b.Op("Mul", {indices, b.Constant("others", Marking(depth, 0, 0, 1))});
+    Value* first = b.Constant("first", Marking(depth, 0, 1, 0));
+    return b.Op("Add", {others, b.Op("Mul", {RowNumbers(b, rank, place), first})});
+  };
+}
+
 void BatchEditor::ChangeInput(Node& node, size_t index, Change change) {
   edits_.emplace_back([this, &node, index, change = std::move(change)] {
     NodeBuilder b(analysis_, node);
@@ -130,6 +179,22 @@ void BatchEditor::ChangeResult(Graph& subgraph, size_t index, Change change) {
     last.set_input(0, change(b, result));
     if (declaration.proto.has_type()) ClearShape(*declaration.proto.mutable_type());
     Graph::Reassign(declaration, *last.output());
+  });
+}
+
+void BatchEditor::ChangeOutput(Value& output, Change change) {
+  edits_.emplace_back([this, &output, change = std::move(change)] {
+    Graph& graph = output.graph();
+    const std::string name = output.name() + "_before";
+    Node* maker = output.producer();
+    Value& before = maker != nullptr ? graph.NewValue(name)
+                                     : graph.Displace(output, name, Tensor(*output.initializer()));
+    if (maker != nullptr) maker->set_output(output.output_index(), &before);
+    output.MoveUsesTo(before);
+    analysis_.Set(before, analysis_.Of(&output));
+    Node& last = Builder(analysis_, graph, nullptr).Define(output, "Identity", {&before});
+    NodeBuilder b(analysis_, last);
+    last.set_input(0, change(b, &before));
   });
 }
 

@@ -15,13 +15,16 @@ namespace onnxmill {
 // Where a value has the batch. Its axis may hold more, as [batch * heads] or [length * batch] do:
 // it is then `outer` times a batch of runs.
 struct BatchPlace {
-  int64_t axis;
+  int64_t axis = 0;
   Dim outer = 1;
   // Whether a Reshape could as well have put it on another axis of size 1.
   bool is_guess = false;
+  // Where each row has as many entries as it has detections: the result of the NonMaxSuppression
+  // that lists them. Its first column has the row of each.
+  Value* list = nullptr;
 
   bool operator==(const BatchPlace& other) const {
-    return axis == other.axis && outer == other.outer;
+    return axis == other.axis && outer == other.outer && list == other.list;
   }
 };
 
@@ -49,9 +52,19 @@ class BatchEditor {
   Change ScalingEntry(int64_t length, int64_t index);
   static Change ResettingEntry(int64_t length, int64_t index, int64_t number);
   static Change Reshaping(Ints shape);
+  // For a batch of 1, which comes after `from` of the elements of `dims`: puts it at `place`.
+  static Change Moving(Ints dims, int64_t from, const BatchPlace& place);
+  // For the indices of a Gather from `data`, whose `axis` has the batch first. They have `rank`
+  // axes and the batch at `place`, and each then points into its own row.
+  Change OffsettingIndices(Value& data, int64_t axis, int64_t rank, const BatchPlace& place);
+  // The same for the lists of `depth` coordinates of a GatherND or a ScatterND, the first of which
+  // is the row.
+  Change NumberingRows(int64_t depth, int64_t rank, const BatchPlace& place);
 
   void ChangeInput(Node& node, size_t index, Change change);
   void ChangeResult(Graph& subgraph, size_t index, Change change);
+  // For an output of the main graph, which keeps its name. Its readers get what they did before.
+  void ChangeOutput(Value& output, Change change);
   void BecomeReshape(Node& node, Ints shape);
   // Has a Shape or a Size give what it did for the fixed batch. `index` is the batch's entry, of
   // `length`.
@@ -66,6 +79,8 @@ class BatchEditor {
  private:
   // The size of the batch, as a list of one.
   Value* Rows();
+  // The number of the row of each entry along the axis of `place`, in a tensor of `rank` axes.
+  Value* RowNumbers(NodeBuilder& b, int64_t rank, const BatchPlace& place);
   // 1, 1, ..., with `entry` at `index`.
   static Value* OnesWith(Builder& b, int64_t length, int64_t index, Value* entry);
 

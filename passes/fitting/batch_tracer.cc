@@ -2,18 +2,14 @@
 
 #include <algorithm>
 #include <limits>
+#include <ranges>
 #include <tuple>
 
 #include "base/text.h"
 #include "engine/analysis/parameters.h"
-#include "engine/ir/loop_slots.h"
 #include "passes/fitting/equal_rows.h"
 
 namespace onnxmill {
-namespace {
-
-// A loop's body is followed again whenever a further state turns out to have the batch.
-constexpr int64_t kMostRepeatedLoops = 10'000;
 
 absl::Status MixesRows(const Node& node) {
   return Error(
@@ -22,15 +18,12 @@ absl::Status MixesRows(const Node& node) {
       "axis, or has none, name each that has one with input=NAME:AXIS.");
 }
 
-absl::Status CannotFollow(const Node& node, std::string_view why,
-                          std::string_view remedy = "fix_shapes or simplify") {
+absl::Status CannotFollow(const Node& node, std::string_view why, std::string_view remedy) {
   return Error(Reason::kCannotConvert, "the batch cannot be followed through ", node.Describe(),
                ": ", why, ".\nPut ", remedy, " first, or export the model with a dynamic batch.");
 }
 
 absl::Status LacksSizes(const Node& node) { return CannotFollow(node, "its sizes are not known"); }
-
-}  // namespace
 
 std::optional<BatchPlace> BatchTracer::PlaceOf(const Value* value) const {
   const auto found = places_.find(value);
@@ -69,7 +62,7 @@ std::vector<BatchPlace> BatchTracer::PlacesFor(const Value& value) const {
   const BatchPlace& own = places_.at(&value);
   std::vector<BatchPlace> places = {own};
   const std::optional<Dims>& dims = analysis_.Of(&value).dims;
-  if (!dims || (IsAlone(*dims, own) && !own.is_guess)) return places;
+  if (!dims || own.list != nullptr || (IsAlone(*dims, own) && !own.is_guess)) return places;
   for (BatchPlace other : PlacesIn(*dims, ElementsBefore(value))) {
     other.is_guess = own.is_guess;
     if (other != own && (IsAlone(*dims, other) || !IsAlone(*dims, own))) places.push_back(other);
@@ -77,10 +70,27 @@ std::vector<BatchPlace> BatchTracer::PlacesFor(const Value& value) const {
   return places;
 }
 
+bool BatchTracer::CanMove(const Value& value, const BatchPlace& place) const {
+  const BatchPlace& own = places_.at(&value);
+  const Facts& facts = analysis_.Of(&value);
+  const std::optional<Ints> dims = facts.fixed_dims();
+  if (editor_.size() != 1 || !dims || ElementCount(*dims).value_or(0) == 0 ||
+      place.axis >= std::ssize(*dims) || (IsAlone(*facts.dims, own) && !own.is_guess) ||
+      !own.outer.is_number() || !place.outer.is_number() || own.list != nullptr) {
+    return false;
+  }
+  const int64_t from = *ElementsBefore(value).number();
+  const int64_t to = static_cast<int64_t>(*ElementCount(std::span(*dims).first(place.axis))) *
+                     *place.outer.number();
+  return (*dims)[place.axis] % *place.outer.number() == 0 &&
+         std::max(from, to) % std::min(from, to) == 0;
+}
+
 absl::StatusOr<std::optional<BatchTracer::Change>> BatchTracer::Bringing(
     const Node& reader, const Value& value, const BatchPlace& place, std::optional<Dim> length) {
   const std::optional<BatchPlace> own = PlaceOf(&value);
   const std::optional<Dims>& dims = analysis_.Of(&value).dims;
+  if (place.list != (own ? own->list : nullptr)) return MixesRows(reader);
   if (!dims || place.axis >= std::ssize(*dims)) {
     return own == place ? absl::StatusOr<std::optional<Change>>(std::nullopt) : LacksSizes(reader);
   }
@@ -100,7 +110,8 @@ absl::StatusOr<std::optional<BatchTracer::Change>> BatchTracer::Bringing(
   } else if (own == place) {
     return std::nullopt;
   } else if (std::ranges::count(PlacesFor(value), place) == 0) {
-    return MixesRows(reader);
+    if (!CanMove(value, place) || size != length.value_or(size)) return MixesRows(reader);
+    change = BatchEditor::Moving(*Numbers(*dims), *ElementsBefore(value).number(), place);
   } else if (const std::optional<Ints> shape = BatchEditor::ShapeFor(*dims, place)) {
     change = BatchEditor::Reshaping(*shape);
   }
@@ -130,9 +141,16 @@ absl::Status BatchTracer::Follow(Node& node) {
     if (!analysis_.Of(node.optional_input(0)).dims || node.optional_output(0) == nullptr) {
       return LacksSizes(node);
     }
+    if (places_.at(node.inputs()[0]).list != nullptr) {
+      return CannotFollow(node, "it would count the detections of all rows");
+    }
     FollowShape(node);
     return absl::OkStatus();
   }
+  if (node.is("NonMaxSuppression")) return FollowSuppression(node);
+  ABSL_ASSIGN_OR_RETURN(const bool is_followed,
+                        node.is("Gather") ? FollowGather(node) : FollowCoordinates(node));
+  if (is_followed) return absl::OkStatus();
   const std::optional<AxisMap> map = AxisMapOf(node, analysis_);
   const std::optional<BatchPlace> first = PlaceOf(node.optional_input(0));
   if (Has(node, kReshapes) && IsDefaultDomain(node.domain()) &&
@@ -147,20 +165,59 @@ absl::Status BatchTracer::Follow(Node& node) {
   return node.is("Slice") ? AdjustEnd(node) : AdjustSizes(node);
 }
 
+std::optional<std::pair<size_t, BatchPlace>> BatchTracer::PlaceToMoveTo(const Node& node,
+                                                                        const AxisMap& map) const {
+  std::vector<std::pair<size_t, BatchPlace>> places;
+  std::vector<size_t> batched;
+  for (size_t i = 0; i < std::min(node.inputs().size(), map.inputs.size()); ++i) {
+    const std::optional<BatchPlace> own = PlaceOf(node.inputs()[i]);
+    if (!own) continue;
+    batched.push_back(i);
+    if (!CanMove(*node.inputs()[i], *own)) places.emplace_back(i, *own);
+  }
+  for (const size_t i : batched) {
+    for (int64_t axis = 0; axis < std::ssize(map.inputs[i]); ++axis) {
+      places.emplace_back(i, BatchPlace{axis});
+    }
+  }
+  const auto suits_all = [&](const std::pair<size_t, BatchPlace>& lead) {
+    const int64_t label = map.LabelOf(lead.first, lead.second.axis);
+    return label != AxisMap::kMixed && std::ranges::all_of(batched, [&](size_t i) {
+             const int64_t axis = std::ranges::find(map.inputs[i], label) - map.inputs[i].begin();
+             const BatchPlace place = {axis, lead.second.outer};
+             return axis < std::ssize(map.inputs[i]) &&
+                    (PlaceOf(node.inputs()[i]) == place || CanMove(*node.inputs()[i], place));
+           });
+  };
+  const auto found = std::ranges::find_if(places, suits_all);
+  return found != places.end() ? std::optional(*found) : std::nullopt;
+}
+
 absl::Status BatchTracer::FollowAxes(Node& node, const AxisMap& map) {
   // The input that has the fewest places to choose from decides which label has the batch.
   const size_t count = node.is("CastLike") ? 1 : node.inputs().size();
-  std::vector<std::pair<size_t, BatchPlace>> choices;
+  std::optional<std::vector<std::pair<size_t, BatchPlace>>> choices;
   for (size_t i = 0; i < count; ++i) {
     if (!places_.contains(node.inputs()[i])) continue;
     std::vector<std::pair<size_t, BatchPlace>> own;
     for (const BatchPlace& place : PlacesFor(*node.inputs()[i])) {
       if (map.LabelOf(i, place.axis) != AxisMap::kMixed) own.emplace_back(i, place);
     }
-    if (own.empty()) return MixesRows(node);
-    if (choices.empty() || own.size() < choices.size()) choices = std::move(own);
+    if (!choices || own.size() < choices->size()) choices = std::move(own);
   }
-  auto [leader, lead] = choices.front();
+  const auto is_at_hand = [&](size_t i) {
+    const auto& [index, place] = choices->front();
+    return !places_.contains(node.inputs()[i]) ||
+           std::ranges::any_of(PlacesFor(*node.inputs()[i]), [&](const BatchPlace& it) {
+             return map.LabelOf(i, it.axis) == map.LabelOf(index, place.axis);
+           });
+  };
+  if (choices->empty() || !std::ranges::all_of(std::views::iota(size_t{0}, count), is_at_hand)) {
+    const std::optional<std::pair<size_t, BatchPlace>> moved = PlaceToMoveTo(node, map);
+    if (!moved) return MixesRows(node);
+    choices = std::vector{*moved};
+  }
+  auto [leader, lead] = choices->front();
   const int64_t label = map.LabelOf(leader, lead.axis);
   const auto axis_in = [&](std::span<const Ints> lists, size_t index) -> std::optional<int64_t> {
     if (index >= lists.size()) return std::nullopt;
@@ -190,14 +247,15 @@ absl::Status BatchTracer::FollowAxes(Node& node, const AxisMap& map) {
     if (!places_.contains(input) && map.broadcast.contains(i) && size_at(input, axis) == 1) {
       continue;
     }
-    ABSL_ASSIGN_OR_RETURN(const std::optional<Change> change,
-                          Bringing(node, *input, {*axis, lead.outer}, length));
+    ABSL_ASSIGN_OR_RETURN(
+        const std::optional<Change> change,
+        Bringing(node, *input, {.axis = *axis, .outer = lead.outer, .list = lead.list}, length));
     if (change) editor_.ChangeInput(node, i, *change);
   }
   for (size_t i = 0; i < node.outputs().size(); ++i) {
     const Value* output = node.outputs()[i];
     const std::optional<int64_t> axis = axis_in(map.outputs, i);
-    if (output != nullptr && axis) Set(*output, {*axis, lead.outer, lead.is_guess});
+    if (output != nullptr && axis) Set(*output, {*axis, lead.outer, lead.is_guess, lead.list});
     if (output != nullptr && !axis && output->is_used()) return MixesRows(node);
     if (output != nullptr && axis && analysis_.Of(output).rank().value_or(kMaxDims) <= *axis) {
       return LacksSizes(node);
@@ -252,8 +310,16 @@ absl::Status BatchTracer::FollowReshape(Node& node) {
   const BatchPlace from = places_.at(input);
   const std::vector<BatchPlace> places = PlacesIn(*dims, ElementsBefore(*input));
   if (places.empty()) return Numbers(*dims) ? MixesRows(node) : LacksSizes(node);
-  BatchPlace place = places.front();
-  place.is_guess = places.size() > 1 && IsAlone(*dims, places[1]);
+  // A list stays on the one axis whose size is not known.
+  const auto open = std::ranges::find_if_not(*dims, &Dim::is_number);
+  BatchPlace place = from.list != nullptr && open != dims->end() ? BatchPlace{open - dims->begin()}
+                                                                 : places.front();
+  place.is_guess = from.list == nullptr && places.size() > 1 && IsAlone(*dims, places[1]);
+  place.list = from.list;
+  if (place.list != nullptr &&
+      ElementsBefore(*input) != analysis_.algebra().Product(std::span(*dims).first(place.axis))) {
+    return MixesRows(node);
+  }
   Set(*node.output(), place);
 
   if (node.is("Flatten")) {
@@ -290,101 +356,6 @@ void BatchTracer::FollowShape(Node& node) {
   const auto [first, count] = *StretchOf(cut, *analysis_.Of(node.inputs()[0]).rank());
   const int64_t index = places_.at(node.inputs()[0]).axis - first;
   if (index >= 0 && index < count) editor_.KeepResult(node, count, index);
-}
-
-absl::Status BatchTracer::BringResult(Graph& subgraph, size_t index, const BatchPlace& place) {
-  ABSL_ASSIGN_OR_RETURN(const std::optional<Change> change,
-                        Bringing(*subgraph.parent(), *subgraph.outputs()[index], place));
-  if (change) editor_.ChangeResult(subgraph, index, *change);
-  return absl::OkStatus();
-}
-
-absl::Status BatchTracer::FollowIf(Node& node) {
-  if (places_.contains(node.optional_input(0))) {
-    return CannotFollow(node, "each row would choose its own branch");
-  }
-  std::vector<std::vector<Value*>> results;
-  for (Graph* branch : node.subgraphs()) {
-    ABSL_RETURN_IF_ERROR(Trace(*branch));
-    if (results.emplace_back(branch->outputs()).size() != node.outputs().size()) {
-      return LacksSizes(node);
-    }
-  }
-  for (size_t i = 0; i < node.outputs().size(); ++i) {
-    std::optional<BatchPlace> place;
-    for (const std::vector<Value*>& of_branch : results) {
-      place = place ? place : PlaceOf(of_branch[i]);
-    }
-    if (!place || node.outputs()[i] == nullptr) continue;
-    Set(*node.outputs()[i], *place);
-    for (Graph* branch : node.subgraphs()) ABSL_RETURN_IF_ERROR(BringResult(*branch, i, *place));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status BatchTracer::FollowLoop(Node& node) {
-  if (node.subgraphs().size() != 1) return LacksSizes(node);
-  Graph& body = *node.subgraphs().front();
-  const std::vector<Value*> parameters = body.inputs();
-  const std::vector<Value*> results = body.outputs();
-  const LoopSlots slots = *LoopSlotsOf(node);
-  const size_t leading = slots.body_input;
-  const size_t first_result = slots.body_output;
-  const size_t end = leading + slots.states;
-  if (parameters.size() != node.inputs().size() || end > parameters.size() ||
-      results.size() != first_result + node.outputs().size() ||
-      node.outputs().size() < slots.states) {
-    return LacksSizes(node);
-  }
-  const auto scan_axis = [&](const char* name, size_t index, const Value* whole) {
-    const Ints axes = node.Ints(name);
-    return AxisOf(index < axes.size() ? axes[index] : 0, analysis_.Of(whole).rank());
-  };
-  for (size_t i = 0; i < parameters.size(); ++i) {
-    std::optional<BatchPlace> place = PlaceOf(node.inputs()[i]);
-    if (!place) continue;
-    if (i < leading) return CannotFollow(node, "each row would end the loop at its own time");
-    const std::optional<int64_t> along =
-        scan_axis("scan_input_axes", i - std::min(i, end), node.inputs()[i]);
-    if (i >= end && along.value_or(place->axis) == place->axis) return MixesRows(node);
-    if (i >= end && place->axis > *along) --place->axis;
-    Set(*parameters[i], *place);
-  }
-  for (const size_t planned = editor_.planned();; editor_.Forget(planned)) {
-    ABSL_RETURN_IF_ERROR(Trace(body));
-    bool has_grown = false;
-    for (size_t i = leading; i < end; ++i) {
-      const std::optional<BatchPlace> place = PlaceOf(results[i - first_result]);
-      has_grown |= place && places_.try_emplace(parameters[i], *place).second;
-    }
-    if (!has_grown) break;
-    if (++loop_turns_ > kMostRepeatedLoops) {
-      return CannotFollow(node, "its loops are too intricate");
-    }
-  }
-  if (slots.has_condition() && places_.contains(results[0])) {
-    return CannotFollow(node, "each row would end the loop at its own time");
-  }
-
-  for (size_t i = leading; i < end; ++i) {
-    const std::optional<BatchPlace> place = PlaceOf(parameters[i]);
-    if (!place) continue;
-    ABSL_ASSIGN_OR_RETURN(const std::optional<Change> change,
-                          Bringing(node, *node.inputs()[i], *place));
-    if (change) editor_.ChangeInput(node, i, *change);
-    ABSL_RETURN_IF_ERROR(BringResult(body, i - first_result, *place));
-    if (const Value* output = node.outputs()[i - leading]) Set(*output, *place);
-  }
-  for (size_t i = slots.states; i < node.outputs().size(); ++i) {
-    std::optional<BatchPlace> place = PlaceOf(results[first_result + i]);
-    if (!place || node.outputs()[i] == nullptr) continue;
-    const std::optional<int64_t> along =
-        scan_axis("scan_output_axes", i - slots.states, node.outputs()[i]);
-    if (!along) return LacksSizes(node);
-    if (place->axis >= *along) ++place->axis;
-    Set(*node.outputs()[i], *place);
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace onnxmill

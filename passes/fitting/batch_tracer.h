@@ -26,12 +26,24 @@ class BatchTracer {
 
   // Refuses, naming the node, if one mixes the rows or cannot be followed.
   absl::Status Trace(Graph& graph);
+  // After that, for the main graph: gives each output the batch where a caller expects it. The
+  // inputs have theirs at `axis`.
+  absl::Status SettleOutputs(const Graph& graph, int64_t axis);
+  // Whether an output lists the detections of all rows, and so is no stack of single results.
+  bool has_lists() const { return has_lists_; }
 
  private:
   using Change = BatchEditor::Change;
 
   absl::Status Follow(Node& node);
   absl::Status FollowAxes(Node& node, const AxisMap& map);
+  // The place of a node's first batched input that the others can follow, once all are moved there.
+  std::optional<std::pair<size_t, BatchPlace>> PlaceToMoveTo(const Node& node,
+                                                             const AxisMap& map) const;
+  // Lookups along the axis of the batch. False if the node is none, and has yet to be followed.
+  absl::StatusOr<bool> FollowGather(Node& node);
+  absl::StatusOr<bool> FollowCoordinates(Node& node);
+  absl::Status FollowSuppression(Node& node);
   absl::Status FollowReshape(Node& node);
   void FollowShape(Node& node);
   absl::Status FollowIf(Node& node);
@@ -45,6 +57,9 @@ class BatchTracer {
   // meaning.
   std::vector<BatchPlace> PlacesFor(const Value& value) const;
   Dim ElementsBefore(const Value& value) const;
+  // A batch of 1 that a Reshape has merged into a longer axis may as well be anywhere else: an
+  // exporter or simplify writes a Transpose of it as a Reshape.
+  bool CanMove(const Value& value, const BatchPlace& place) const;
   bool IsAlone(const Dims& dims, const BatchPlace& place) const;
   // The edit that gives a value the batch at `place`, on an axis of `length`; empty if it needs
   // none.
@@ -57,6 +72,13 @@ class BatchTracer {
   BatchEditor& editor_;
   absl::flat_hash_map<const Value*, BatchPlace> places_;
   int64_t loop_turns_ = 0;
+  bool has_lists_ = false;
 };
+
+// The refusals of the tracer.
+absl::Status MixesRows(const Node& node);
+absl::Status CannotFollow(const Node& node, std::string_view why,
+                          std::string_view remedy = "fix_shapes or simplify");
+absl::Status LacksSizes(const Node& node);
 
 }  // namespace onnxmill

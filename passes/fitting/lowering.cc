@@ -102,18 +102,8 @@ absl::StatusOr<std::vector<Node*>> Lowering::ByRule(Node& node) {
 
 absl::StatusOr<std::vector<Node*>> Lowering::ByDefinition(Node& node) {
   NodeBuilder builder(analysis_, node);
-  if (const auto doubt = DoubtAboutDefinition(builder)) {
-    std::string warning =
-        absl::StrCat(node.op_type(), " is written out as ONNX defines it, and ", *doubt, ".");
-    if (std::ranges::count(context_.outcome().warnings, warning) == 0) {
-      context_.Warn(std::move(warning));
-    }
-  }
-  if (node.is("Attention")) ABSL_RETURN_IF_ERROR(SoftenAttentionMask(builder));
-  const std::vector<Node*> before = builder.added();
   ABSL_ASSIGN_OR_RETURN(std::optional<std::vector<Node*>> parts, InlineDefinition(builder));
   if (!parts) return WithoutDefinition(node);
-  parts->insert(parts->begin(), before.begin(), before.end());
   for (Node* part : *parts) {
     if (part->is_removed() || &part->graph() == &builder.graph()) continue;
     analysis_.Enter(part->graph());

@@ -10,6 +10,7 @@
 #include "engine/ir/types.h"
 #include "engine/ir/value_index.h"
 #include "passes/fitting/batch_tracer.h"
+#include "passes/fitting/inner_batch.h"
 #include "passes/versions/versions.h"
 
 namespace onnxmill {
@@ -126,7 +127,9 @@ absl::Status NameTheBatch(Graph& graph, const BatchTracer& tracer, const Analysi
       for (int64_t axis = 0;
            DeclaredDim& dim : *MutableShape(*entry.proto.mutable_type())->mutable_dim()) {
         if (place && place->axis == axis) {
-          if (const std::optional<int64_t> whole = analysis.Of(entry.value).size(axis)) {
+          if (place->list != nullptr) {
+            dim.Clear();
+          } else if (const std::optional<int64_t> whole = analysis.Of(entry.value).size(axis)) {
             dim.set_dim_param(whole == size ? name : absl::StrCat(*whole / size, "*", name));
           } else if (size == 1 && !dim.dim_param().empty()) {
             dim.set_dim_param(absl::StrCat(dim.dim_param(), "*", name));
@@ -146,39 +149,25 @@ absl::Status NameTheBatch(Graph& graph, const BatchTracer& tracer, const Analysi
 }
 
 // What depends on no input's row is computed once for the whole batch.
-void WarnOfWhatIsShared(const Model& model, const BatchTracer& tracer, PassContext& context) {
-  std::vector<std::string> outputs;
-  for (const Value* output : model.graph().outputs()) {
-    if (!tracer.PlaceOf(output)) outputs.push_back(output->name());
-  }
-  if (!outputs.empty()) {
-    context.Warn(absl::StrCat(QuoteList(outputs),
-                              " would be the same for each row, so the model still gives that "
-                              "once, as it did for the fixed batch."));
-  }
-  std::vector<std::string> draws;
+absl::Status CheckSharesNoDraw(const Model& model, const BatchTracer& tracer) {
   for (const Node& node : model.AllNodes()) {
     const Value* output = node.optional_output(0);
     const bool is_idle = node.is("Dropout") && node.optional_input(2) == nullptr;
-    if (Has(node, kRandom) && !is_idle && output != nullptr && !tracer.PlaceOf(output)) {
-      draws.push_back(output->name());
-    }
+    if (!Has(node, kRandom) || is_idle || output == nullptr || tracer.PlaceOf(output)) continue;
+    return Error(Reason::kCannotConvert, "all rows would share the random numbers of ",
+                 node.Describe(), ".\nExport the model with a dynamic batch.");
   }
-  if (!draws.empty()) {
-    context.Warn(
-        absl::StrCat("all rows share the random numbers in ", QuoteList(draws),
-                     ". For each to have its own, export the model with a dynamic batch."));
-  }
+  return absl::OkStatus();
 }
 
 absl::Status MakeBatchDynamic(Model& model, PassContext& context) {
   ABSL_ASSIGN_OR_RETURN(std::vector<BatchInput> inputs, BatchInputs(model, context));
   const int64_t size = inputs.front().size().value_or(0);
   if (size == 0) {
-    context.Warn(
-        "the inputs have no fixed batch. If the graph has one inside, fix theirs with fix_shapes "
-        "first.");
-    return absl::OkStatus();
+    std::map<std::string, int64_t> axes;
+    for (const BatchInput& input : inputs) axes.emplace(input.value->name(), input.axis);
+    context.Warn("the inputs have no fixed batch, so there is none to free.");
+    return CheckTakesAnyBatch(model, axes, context.reader());
   }
   if ((model.opset() != 0 && model.opset() < 9) || !model.training().empty()) {
     return Error(Reason::kCannotConvert,
@@ -196,12 +185,14 @@ absl::Status MakeBatchDynamic(Model& model, PassContext& context) {
   for (const BatchInput& input : inputs) tracer.Set(*input.value, {input.axis});
   ABSL_RETURN_IF_ERROR(tracer.Trace(model.graph()));
 
+  ABSL_RETURN_IF_ERROR(CheckSharesNoDraw(model, tracer));
+  ABSL_RETURN_IF_ERROR(tracer.SettleOutputs(model.graph(), inputs.front().axis));
   for (const Value* value : model.graph().values()) {
     const std::optional<BatchPlace> place = tracer.PlaceOf(value);
-    if (place && place->outer == 1) context.interface().batch_axes[value->name()] = place->axis;
+    if (place && place->outer == 1 && !tracer.has_lists())
+      context.interface().batch_axes[value->name()] = place->axis;
   }
   ABSL_RETURN_IF_ERROR(NameTheBatch(model.graph(), tracer, analysis, size, context));
-  WarnOfWhatIsShared(model, tracer, context);
   editor.Apply(context);
   for (Graph* graph : model.AllGraphs()) ForgetFixedSizes(*graph, tracer);
   context.Count("inputs_freed", inputs.size());
@@ -218,9 +209,14 @@ PassDescriptor MakeBatchDynamicPass() {
           "It follows the batch from the inputs through the graph, so each row gives what it gave "
           "alone. It adjusts the sizes in Reshape, Expand, Resize and Slice, and gives each row "
           "its copy "
-          "of constants such as a class token or a recurrent state. A model that mixes its rows is "
+          "of constants such as a class token or a recurrent state. An output that is the same for "
+          "all rows is repeated for each, if it has an axis for the batch. The detections of a "
+          "NonMaxSuppression are listed row after row, and an output has to have the column that "
+          "says whose each is. A model that mixes its rows, or whose rows would share a random "
+          "draw, is "
           "refused, naming the node, and so is one with an operator that it has no rule for. "
-          "--verify compares batches of three samples with three single runs. Functions are "
+          "--verify compares batches of three samples with three single runs; with such a list, it "
+          "compares single runs. Functions are "
           "inlined.",
       .options =
           {{.key = "name",

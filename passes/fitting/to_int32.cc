@@ -6,10 +6,12 @@
 #include <limits>
 #include <utility>
 
+#include "base/text.h"
 #include "engine/operators/runtime_gaps.h"
 #include "engine/operators/traits.h"
 #include "engine/rewrite/builder.h"
 #include "engine/rewrite/retype.h"
+#include "passes/fitting/outside_values.h"
 #include "passes/fitting/wide_values.h"
 #include "passes/precision/precision.h"
 
@@ -74,7 +76,19 @@ absl::Status ToInt32(Model& model, PassContext& context) {
 
   TypeChange change = {.from = DataType::kInt64, .to = DataType::kInt32};
   ABSL_ASSIGN_OR_RETURN(change.kept_interface, InterfaceToKeep(model, context.options()));
-  ABSL_RETURN_IF_ERROR(KeepWideValues(model, analysis, change, context));
+  std::vector<const Value*> unbounded;
+  if (!context.options().Bool("assume_fit")) {
+    unbounded = FindUnboundedValues(model, analysis, change.kept_interface);
+  }
+  context.Note("values_unbounded", std::ssize(unbounded));
+  if (!unbounded.empty()) {
+    std::vector<std::string> names;
+    std::ranges::transform(unbounded, std::back_inserter(names), &Value::name);
+    context.Warn(absl::StrCat("inputs may take ", QuoteList(names, 4),
+                              " past int32, so the arithmetic on that stays int64. If they never "
+                              "do, use to_int32(assume_fit)."));
+  }
+  ABSL_RETURN_IF_ERROR(KeepWideValues(model, analysis, unbounded, change, context));
   for (const Node& node : model.AllNodes()) {
     // Such as a LabelEncoder, whose attributes have to match the type.
     if (!IsDefaultDomain(node.domain())) change.kept.emplace(&node, "it is of another domain");
@@ -101,8 +115,10 @@ PassDescriptor ToInt32Pass() {
           "Casts stand only where an operator takes or gives nothing but int64, as Shape and "
           "Reshape do, or where ONNX Runtime has nothing else; the report names those nodes. The "
           "huge bounds of a Slice are clamped. A constant that does not fit keeps int64, with the "
-          "arithmetic before and after it, and gets a warning. Other values are taken to fit, so "
-          "check a model that hashes or counts past 2,147,483,647 with --verify on real samples. "
+          "arithmetic before and after it, and gets a warning. So does what inputs may take past "
+          "2,147,483,647, as a hash or a timestamp goes: an input that stays int64, "
+          "an integer that is cast from an input's floats, and a product or a total of what comes "
+          "from any input. Masks, token types and indices are narrowed. "
           "Functions are inlined.",
       .options = {{.key = "keep_io",
                    .type = OptionType::kString,
@@ -110,7 +126,9 @@ PassDescriptor ToInt32Pass() {
                        "Which inputs and outputs stay int64: true for all, false for none, or a "
                        "name, in which * stands for any text.",
                    .default_value = "true",
-                   .repeated = true}},
+                   .repeated = true},
+                  {"assume_fit", OptionType::kBool,
+                   "Vouch that all that is computed from the inputs fits int32.", "false"}},
       .run = ToInt32,
   };
 }

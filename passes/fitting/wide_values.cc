@@ -39,7 +39,9 @@ class WideValues {
   WideValues(const Analysis& analysis, TypeChange& change, Spill& spill)
       : analysis_(analysis), change_(change), evaluator_(spill) {}
 
-  absl::Status Find(const Model& model, EditContext& context) {
+  absl::Status Find(const Model& model, std::span<const Value* const> unbounded,
+                    EditContext& context) {
+    for (const Value* value : unbounded) Add(value);
     std::vector<std::string> constants;
     for (const Graph* graph : model.AllGraphs()) {
       for (const Value* value : graph->values()) {
@@ -165,9 +167,10 @@ class WideValues {
 
 }  // namespace
 
-absl::Status KeepWideValues(const Model& model, const Analysis& analysis, TypeChange& change,
+absl::Status KeepWideValues(const Model& model, const Analysis& analysis,
+                            std::span<const Value* const> unbounded, TypeChange& change,
                             EditContext& context) {
-  return WideValues(analysis, change, context.spill()).Find(model, context);
+  return WideValues(analysis, change, context.spill()).Find(model, unbounded, context);
 }
 
 }  // namespace onnxmill

@@ -10,6 +10,7 @@
 #include "engine/tensor/float_scan.h"
 #include "engine/tensor/kernels.h"
 #include "passes/pass.h"
+#include "passes/precision/delicate_constants.h"
 #include "passes/precision/float16_storage.h"
 
 namespace onnxmill {
@@ -109,6 +110,10 @@ absl::Status KeepForTheLimit(const Model& model, std::vector<StorageCandidate>& 
 
 absl::Status CompressWeights(Model& model, PassContext& context) {
   const ValueSet steering = FindSteeringValues(model);
+  ABSL_ASSIGN_OR_RETURN(const std::vector<DelicateConstant> found,
+                        FindDelicateConstants(model, DataType::kFloat16));
+  ValueSet delicate;
+  for (const DelicateConstant& it : found) delicate.insert(it.value);
   const uint64_t min_bytes = context.options().Size("min_bytes");
   std::vector<StorageCandidate> weights = FindWeights(model, context);
   std::erase_if(weights, [&](const StorageCandidate& weight) {
@@ -123,7 +128,8 @@ absl::Status CompressWeights(Model& model, PassContext& context) {
                         MaxMagnitudes(PayloadsOf(weights), context.execution()));
   std::vector<StorageCandidate> in_range;
   for (size_t i = 0; i < weights.size(); ++i) {
-    const std::string_view objection = ObjectionToRange(magnitudes[i]);
+    std::string_view objection = ObjectionToRange(magnitudes[i]);
+    if (objection.empty() && delicate.contains(weights[i].value)) objection = "delicate";
     if (objection.empty()) {
       in_range.push_back(weights[i]);
     } else {
@@ -149,7 +155,9 @@ PassDescriptor CompressWeightsPass() {
           "nearest even. Left alone, and counted by reason, are tensors that are non-finite, "
           "beyond 65504, wholly below float16's normal range without being zero (tiny), "
           "overridable by an input, or that decide a shape, an index, a key or a quantization grid "
-          "(steering).",
+          "(steering). So is a vector whose rounding could matter (delicate): a divisor or an "
+          "epsilon with a tiny element, a scaler's mean that is 20 times its spread, a threshold, "
+          "an exponent, and the frequencies of an angle.",
       .options = WithLimitOptions(
           {{"min_bytes", OptionType::kSize, "Leave smaller tensors alone.", "0"},
            {"constants", OptionType::kBool,

@@ -43,6 +43,37 @@ void KeepAngles(const std::vector<Node*>& nodes, const Analysis& analysis, KeptN
   }
 }
 
+// Integers that go through floats and become integers again, as in int(length / 4) + 1.
+void KeepRoundTrips(const std::vector<Node*>& nodes, const Analysis& analysis, KeptNodes& kept) {
+  const auto holds_integers = [&](const Value* value) {
+    const std::optional<DataType> type = analysis.Of(value).type;
+    return type && (IsInteger(*type) || type == DataType::kBool);
+  };
+  ValueSet from_integers;
+  const auto is_from_integers = [&](const Value* it) { return from_integers.contains(it); };
+  for (const Node* node : nodes) {
+    const bool passes_on = MovesValues(*node) || node->is("Clip") || node->is("CumSum") ||
+                           Has(*node, kElementwise | kReduces);
+    if ((Has(*node, kCasts) && holds_integers(node->optional_input(0))) ||
+        (passes_on && std::ranges::any_of(node->inputs(), is_from_integers))) {
+      for (const Value* it : FloatsAmong(node->outputs(), analysis)) from_integers.insert(it);
+    }
+  }
+  ValueSet to_integers;
+  for (const Node* node : std::views::reverse(nodes)) {
+    const std::optional<DataType> type = analysis.Of(node->optional_output(0)).type;
+    const bool ends =
+        Has(*node, kCasts) && type && IsInteger(*type) && is_from_integers(node->optional_input(0));
+    if (!ends &&
+        std::ranges::none_of(node->outputs(), [&](auto* it) { return to_integers.contains(it); })) {
+      continue;
+    }
+    kept.emplace(node, "it takes an integer through floats and back");
+    std::ranges::copy_if(node->inputs(), std::inserter(to_integers, to_integers.end()),
+                         is_from_integers);
+  }
+}
+
 // Whether 16 bits are known to hold each element exactly.
 bool IsKnownToBeFew(const Facts& facts, DataType half) {
   const int64_t most = half == DataType::kFloat16 ? 2048 : 256;
@@ -118,6 +149,7 @@ void KeepExactArithmetic(const Model& model, const Analysis& analysis, TypeChang
   const std::vector<Node*> nodes = model.graph().NodesInOrder();
   KeepAngles(nodes, analysis, change.kept);
   KeepCounts(model, nodes, analysis, change);
+  KeepRoundTrips(nodes, analysis, change.kept);
 }
 
 }  // namespace onnxmill

@@ -8,6 +8,7 @@
 #include "passes/precision/accuracy_limit.h"
 #include "passes/precision/bytes_left.h"
 #include "passes/precision/calibration.h"
+#include "passes/precision/delicate_constants.h"
 #include "passes/precision/exact_arithmetic.h"
 #include "passes/precision/harm.h"
 #include "passes/precision/keep_options.h"
@@ -138,6 +139,7 @@ absl::Status Narrow(Model& model, DataType half, bool calibrate, PassContext& co
   if (half == DataType::kFloat16) {
     ABSL_ASSIGN_OR_RETURN(change.masks,
                           KeepOutOfRangeArithmetic(model, analysis, context.execution(), change));
+    ABSL_RETURN_IF_ERROR(KeepAroundDelicateConstants(model, change));
     if (calibrate) {
       ABSL_RETURN_IF_ERROR(KeepWhatOverflows(
           model, analysis, samples ? &samples->calibration : nullptr, change, context));

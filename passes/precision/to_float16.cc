@@ -30,8 +30,10 @@ PassDescriptor ToFloat16Pass() {
           "These stay float32, between Casts, and the report says why for each node: operators "
           "that have no float16 at the model's opset or in ONNX Runtime, and unknown ones; what "
           "decides a shape, an index, a key or a quantization grid; sizes and counts that were "
-          "cast to float; positions on their way into Sin and "
-          "Cos; and the arithmetic around an epsilon or another constant that float16 cannot hold. "
+          "cast to float, and integers on their way through floats and back; positions on their "
+          "way into Sin and "
+          "Cos; and the arithmetic around an epsilon or another constant that float16 cannot hold, "
+          "a tiny divisor, and a scaler whose mean is 20 times its spread. "
           "A mask's constant becomes -65504. Functions are inlined. If the "
           "verification meets an overflow, the job runs again with calibrate.",
       .options = WithLimitOptions(std::move(options)),

@@ -10,6 +10,7 @@
 #include "engine/rewrite/retype.h"
 #include "engine/tensor/float_cast.h"
 #include "engine/tensor/loss.h"
+#include "passes/precision/delicate_constants.h"
 #include "passes/precision/exact_arithmetic.h"
 #include "passes/precision/keep_options.h"
 #include "passes/precision/preparation.h"
@@ -27,40 +28,6 @@ int64_t CountDoubles(const Model& model, const Analysis& analysis) {
   });
 }
 
-// Whether float32 clamps one of its numbers, or makes one zero.
-absl::StatusOr<bool> LeavesFloatRange(const Tensor& doubles) {
-  const PayloadPtr& values = doubles.payload();
-  const auto meter = std::make_shared<LossMeter>("", values->size() / sizeof(double));
-  ABSL_RETURN_IF_ERROR(
-      FloatCastPayload(values, DataType::kDouble, DataType::kFloat, meter)->ReadAll().status());
-  const Loss loss = meter->total().value_or(Loss());
-  return loss.clamped + loss.flushed > 0;
-}
-
-// Short constants are factors, bounds and epsilons. Weights have their counts in the losses.
-absl::Status WarnOfExtremeConstants(const Model& model, const TypeChange& change,
-                                    PassContext& context) {
-  std::vector<std::string> names;
-  for (const Graph* graph : model.AllGraphs()) {
-    for (const Value* value : graph->values()) {
-      const std::optional<Tensor> tensor = value->stored_or_fill();
-      const auto is_narrowed = [&](const Use& use) { return !change.kept.contains(use.node); };
-      if (!tensor || tensor->type() != DataType::kDouble || tensor->is_big() ||
-          std::ranges::none_of(value->uses(), is_narrowed)) {
-        continue;
-      }
-      ABSL_ASSIGN_OR_RETURN(const bool is_extreme, LeavesFloatRange(*tensor));
-      if (is_extreme) names.push_back(value->name());
-    }
-  }
-  if (!names.empty()) {
-    context.Warn(absl::StrCat(QuoteList(names, 4),
-                              " is beyond the range of float32, and is clamped or becomes zero. "
-                              "Check the result on real samples."));
-  }
-  return absl::OkStatus();
-}
-
 absl::Status NarrowDoubles(Model& model, Analysis& analysis, PassContext& context) {
   const bool is_asked = context.options().Bool("float64");
   if (is_asked) {
@@ -68,7 +35,7 @@ absl::Status NarrowDoubles(Model& model, Analysis& analysis, PassContext& contex
     ABSL_ASSIGN_OR_RETURN(change.kept_interface, InterfaceToKeep(model, context.options()));
     RemoveIdleCasts(model, analysis, DataType::kDouble, context);
     KeepWhatSteers(model, change);
-    ABSL_RETURN_IF_ERROR(WarnOfExtremeConstants(model, change, context));
+    ABSL_RETURN_IF_ERROR(KeepAroundDelicateConstants(model, change));
     Retype(model, analysis, std::move(change), context);
   }
   const int64_t left = CountDoubles(model, analysis);
@@ -106,8 +73,9 @@ PassDescriptor ToFloat32Pass() {
       .details =
           "What was rounded stays rounded. Casts that have nothing left to do are removed, and "
           "functions are inlined. With float64, the report has what each tensor lost. Arithmetic "
-          "that decides a shape or an index stays float64, and the report names its nodes. "
-          "Float32 has about 7 digits, so check a model that computes with timestamps or ids.",
+          "that decides a shape or an index stays float64, and so does that around a constant "
+          "which float32 would spoil, such as a tiny divisor or the mean of timestamps. The report "
+          "names those nodes.",
       .options = {{.key = "keep_io",
                    .type = OptionType::kString,
                    .summary = "Which inputs and outputs keep their type: true for all, false for "

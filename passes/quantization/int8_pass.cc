@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "engine/rewrite/probes.h"
 #include "passes/precision/precision.h"
+#include "passes/quantization/delicate_layers.h"
 #include "passes/quantization/int8_report.h"
 #include "passes/quantization/static_forms.h"
 #include "passes/versions/versions.h"
@@ -147,6 +148,7 @@ absl::Status QuantizeLayers(Model& model, Form form, PassContext& context) {
   Quantizer quantizer(model, context);
   Plan plan;
   ABSL_ASSIGN_OR_RETURN(plan.kept, NodesToKeep(model, options));
+  KeepDelicateLayers(model, plan.kept);
   ABSL_ASSIGN_OR_RETURN(
       std::vector<IntegerLayer> layers,
       FindIntegerLayers(model, analysis, quantizer.weights(), form, plan.kept, context.spill()));

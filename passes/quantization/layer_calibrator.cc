@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/tensor/quantizer.h"
+#include "passes/quantization/delicate_layers.h"
 #include "passes/quantization/placement.h"
 #include "passes/quantization/smoothing.h"
 #include "passes/quantization/statistics.h"
@@ -34,6 +35,17 @@ absl::StatusOr<Floats> ScalesFor(const ChannelMatrix& weight, int max_code) {
 
 bool AreFinite(const Floats& values) {
   return std::ranges::all_of(values, [](float it) { return std::isfinite(it); });
+}
+
+// Whether a channel spans only a few steps of the grid that it shares with much larger ones, as a
+// score does beside distances in pixels.
+bool DrownsAChannel(const Grid& grid, const ChannelStatistics& channels) {
+  constexpr float kLeastSteps = 16;
+  for (size_t i = 0; i < channels.size(); ++i) {
+    const float width = channels.high(i) - channels.low(i);
+    if (width > 0 && width < kLeastSteps * grid.scale) return true;
+  }
+  return false;
 }
 
 class LayerCalibrator {
@@ -79,8 +91,8 @@ class LayerCalibrator {
 
   bool is_static() const { return form_.input == Form::Input::kStatic; }
   Grid GridFor(const Watch& watch, Interval useful) const {
-    return ChooseGrid(watch.histogram, {form_.range, form_.format == Form::Format::kTensorRt},
-                      useful);
+    const RangeMethod method = whole_.contains(watch.value) ? RangeMethod::kMinMax : form_.range;
+    return ChooseGrid(watch.histogram, {method, form_.format == Form::Format::kTensorRt}, useful);
   }
 
   void Drop(absl::FunctionRef<std::string_view(const IntegerLayer&)> objection) {
@@ -97,9 +109,16 @@ class LayerCalibrator {
       watches_.Add(key);
       any.emplace(key.first, key);
     };
+    // Only the last layers count: in a residual network, every block's result reaches an output.
+    const ValueSet final_values = FindFinalValues(model_);
     for (const IntegerLayer& layer : result_.layers) {
       add(InputKey(layer));
       add(SignalKey(layer));
+      const Value* result =
+          layer.use == WeightUse::kFilters ? CodedResultOf(*layer.node) : layer.result();
+      if (!final_values.contains(result) || SignalOf(layer) != result) continue;
+      whole_.insert({layer.input(), result});
+      if (coded.contains(result)) heads_.insert(layer.node);
     }
     for (const Node* node : model_.graph().NodesInOrder()) {
       for (const Value* output : node->outputs()) {
@@ -118,7 +137,13 @@ class LayerCalibrator {
       if (!input.Objection().empty() || !coded.contains(CodedResultOf(*layer.node))) {
         return input.Objection();
       }
-      return watches_.at(any.at(CodedResultOf(*layer.node))).Objection();
+      const Value* result = CodedResultOf(*layer.node);
+      const std::string_view why = watches_.at(any.at(result)).Objection();
+      if (why.empty() && heads_.contains(layer.node) &&
+          DrownsAChannel(result_.grids.at(result), watches_.at(SignalKey(layer)).channels)) {
+        return "its channels go to an output, and differ too much in size to share a grid";
+      }
+      return why;
     });
     return absl::OkStatus();
   }
@@ -218,6 +243,8 @@ class LayerCalibrator {
   const Samples* samples_;
   KeptNodes& kept_;
   PassContext& context_;
+  ValueSet whole_;  // Those whose grid leaves out no value: the last layers' inputs and results.
+  absl::flat_hash_set<const Node*> heads_;  // The last layers whose result gets a grid.
   Watches watches_;
   Watches divided_;  // Inputs after their factors.
   Calibration result_;

@@ -12,7 +12,7 @@ namespace onnxmill {
 // How a layer's weight is stored, and how its input is rounded.
 struct Form {
   enum class Input : uint8_t { kFloat, kStatic, kDynamic };
-  enum class Format : uint8_t { kStandard, kMatMulNBits, kTensorRt };
+  enum class Format : uint8_t { kStandard, kCast, kMatMulNBits, kTensorRt };
   enum class Method : uint8_t { kNearest, kImportance, kGptq };
 
   Input input = Input::kFloat;

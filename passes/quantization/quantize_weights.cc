@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "passes/precision/precision.h"
+#include "passes/quantization/delicate_layers.h"
 #include "passes/quantization/weight_search.h"
 #include "passes/versions/versions.h"
 
@@ -17,11 +18,24 @@ namespace {
 absl::StatusOr<Form> ReadForm(const PassOptions& options) {
   const int64_t bits = options.Int("bits");
   const bool for_runtime = options.String("format") == "matmul_nbits";
-  const int64_t usual = for_runtime || bits == 4 ? 32 : 0;
+  const bool casts = options.String("format") == "cast";
+  const bool for_tensorrt = options.String("target") == "tensorrt";
+  int64_t usual = for_runtime || bits == 4 ? 32 : 0;
+  if (for_tensorrt && bits == 4) usual = 128;
   const int64_t block = options.Has("block_size") ? options.Int("block_size") : usual;
   if (for_runtime && (block < 16 || block > 256 || !std::has_single_bit<uint64_t>(block))) {
     return Error(Reason::kBadOption,
                  "with matmul_nbits, block_size is 16, 32, 64, 128 or 256, not ", block, ".");
+  }
+  if (casts && (bits != 8 || block != 0)) {
+    return Error(Reason::kBadOption,
+                 "format=cast has 8 bits and a scale for each channel.\nDrop bits and block_size.");
+  }
+  if (for_tensorrt &&
+      (casts || for_runtime || (bits == 4 ? block != 64 && block != 128 : block != 0))) {
+    return Error(Reason::kBadOption,
+                 "TensorRT takes the standard format, with a block_size of 64 or 128 at 4 bits and "
+                 "of 0 at 8.\nDrop format and block_size.");
   }
   if (block != 0 && (block < 4 || std::cmp_greater(block, kMaxQuantizedSide))) {
     return Error(Reason::kBadOption, "block_size is 0, or from 4 to ", kMaxQuantizedSide, ", not ",
@@ -34,15 +48,18 @@ absl::StatusOr<Form> ReadForm(const PassOptions& options) {
   if (bits == 8 && options.Has("max_size")) {
     return Error(Reason::kBadOption, "max_size chooses between 4 bits and 8.\nAdd bits=4.");
   }
-  Form form = {.format = for_runtime ? Form::Format::kMatMulNBits : Form::Format::kStandard,
-               .bits = static_cast<int>(bits),
+  Form form = {.bits = static_cast<int>(bits),
                .block_size = static_cast<uint64_t>(block),
-               .symmetric = options.Bool("symmetric")};
+               .symmetric = options.Bool("symmetric") || for_tensorrt};
+  if (casts) form.format = Form::Format::kCast;
+  if (for_tensorrt) form.format = Form::Format::kTensorRt;
+  if (for_runtime) {
+    form.format = Form::Format::kMatMulNBits;
+    form.accuracy_level =
+        options.Has("accuracy_level") ? static_cast<int>(options.Int("accuracy_level")) : 4;
+  }
   if (options.String("method") == "importance") form.method = Form::Method::kImportance;
   if (options.String("method") == "gptq") form.method = Form::Method::kGptq;
-  if (options.Has("accuracy_level")) {
-    form.accuracy_level = static_cast<int>(options.Int("accuracy_level"));
-  }
   return form;
 }
 
@@ -57,7 +74,9 @@ absl::Status CheckOpset(const Model& model, std::span<const SharedWeight> weight
                model.opset(), ".\nUse the chain: convert_opset(version=", needed,
                "), quantize_weights(bits=", form.bits, ", block_size=", form.block_size,
                form.symmetric ? ", symmetric" : "",
-               form.format == Form::Format::kMatMulNBits ? ", format=matmul_nbits" : "", ")");
+               form.format == Form::Format::kMatMulNBits ? ", format=matmul_nbits" : "",
+               form.format == Form::Format::kCast ? ", format=cast" : "",
+               form.format == Form::Format::kTensorRt ? ", target=tensorrt" : "", ")");
 }
 
 void ReportWeights(std::span<const SharedWeight> weights, const Form& form, const Harms& harms,
@@ -104,6 +123,12 @@ absl::Status QuantizeWeights(Model& model, PassContext& context) {
   if (runs_model) ABSL_RETURN_IF_ERROR(InlineFunctions(model, context));
   ABSL_ASSIGN_OR_RETURN(const KeptNodes wide, NodesNamed(model, options, "wide_node"));
   ABSL_ASSIGN_OR_RETURN(KeptNodes kept, NodesToKeep(model, options));
+  KeepDelicateLayers(model, kept);
+  if (form.format == Form::Format::kTensorRt) {
+    context.NoteForAnAccelerator();
+    for (const Node& node : model.AllNodes("Gather"))
+      kept.emplace(&node, "TensorRT gathers no int8");
+  }
   context.Count("tables_untied", UntieKeptTables(model, kept));
   Quantizer quantizer(model, context);
   Plan plan = PlanWeights(model, quantizer.weights(), form, std::move(kept), wide, context);
@@ -126,12 +151,6 @@ absl::Status QuantizeWeights(Model& model, PassContext& context) {
   ABSL_ASSIGN_OR_RETURN(QuantizedModel result, quantizer.Apply(plan));
   ReportWeights(result.weights, form, harms, context);
   if (context.counter("quantized") > 0) model = std::move(result.model);
-  if (form.format == Form::Format::kMatMulNBits && !options.Has("accuracy_level") &&
-      context.counter("quantized") > 0) {
-    context.Warn(
-        "without accuracy_level=4, MatMulNBits may be slower than float32 on a CPU, and at 8 bits "
-        "many times so. accuracy_level=0 keeps activations in float, and ends this warning.");
-  }
   WarnOfWhatIsLeft(model, context);
   return absl::OkStatus();
 }
@@ -144,13 +163,16 @@ PassDescriptor QuantizeWeightsPass() {
       .summary = "Store the weights of layers and embeddings in 8 or 4 bits.",
       .details =
           "It takes the weights of MatMul, of any rank and on either side, and those of Gemm, "
-          "Conv, ConvTranspose, LSTM, GRU, RNN and Gather. Activations stay float: the file "
-          "shrinks, and a Conv gets no faster. "
-          "ONNX Runtime's optimizer may yet turn DequantizeLinear and MatMul into a kernel that "
-          "rounds activations to 8 bits; its session option "
-          "session.qdq_matmulnbits_accuracy_level=1 stops that. "
+          "Conv, ConvTranspose, LSTM, GRU, RNN and Gather. The file "
+          "shrinks, and a Conv gets no faster. A layer whose result goes into Log, Sin or Cos is "
+          "left alone. "
+
           "The standard format is DequantizeLinear, which needs opset 13 with a scale for each "
-          "channel, 19 for float16 weights, and 21 for blocks or 4 bits. An embedding table is "
+          "channel, 19 for float16 weights, and 21 for blocks or 4 bits. ONNX Runtime turns that "
+          "and a MatMul into a kernel that rounds the activations too, and is verified so. The "
+          "format cast restores 8-bit weights with Cast, Sub and Mul, which runtimes work out once "
+          "on loading: the model then has the speed, the memory and the arithmetic of float. An "
+          "embedding table is "
           "gathered first and restored after. It has 8 bits, because Gather takes no fewer, and a "
           "scale for each row. "
           "matmul_nbits writes ONNX Runtime's MatMulNBits and GatherBlockQuantized; what those "
@@ -172,17 +194,23 @@ PassDescriptor QuantizeWeightsPass() {
             "How many values share a scale; 0 means a whole channel. The default is 0 for "
             "8 bits in the standard format, and 32 otherwise."},
            {"symmetric", OptionType::kBool,
-            "Put zero in the middle of each grid. It loses a little more. TensorRT needs it, and "
-            "at 4 bits a block_size of 64 or 128.",
-            "false"},
+            "Put zero in the middle of each grid. It loses a little more.", "false"},
            {.key = "format",
             .type = OptionType::kString,
-            .summary = "standard or matmul_nbits.",
+            .summary = "standard, cast or matmul_nbits.",
             .default_value = "standard",
-            .choices = {"standard", "matmul_nbits"}},
+            .choices = {"standard", "cast", "matmul_nbits"}},
+           {.key = "target",
+            .type = OptionType::kString,
+            .summary = "any or tensorrt. For tensorrt, grids are symmetric, tables stay float, and "
+                       "blocks have 128 values, or 64 where only that divides a weight. Any other "
+                       "weight gets 8 bits. That form has not been run on a GPU.",
+            .default_value = "any",
+            .choices = {"any", "tensorrt"}},
            {.key = "accuracy_level",
             .type = OptionType::kInt,
-            .summary = "For matmul_nbits: 4 lets ONNX Runtime round activations to 8 bits, block "
+            .summary = "For matmul_nbits: 4, the default, lets ONNX Runtime round activations to 8 "
+                       "bits, block "
                        "by block, which is the fast way on a CPU. 0 and 1 keep them in float32, 2 "
                        "is float16 and 3 bfloat16.",
             .choices = {"0", "1", "2", "3", "4"}},

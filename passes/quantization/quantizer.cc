@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/rewrite/runtime_traps.h"
 #include "passes/quantization/dynamic_forms.h"
 #include "passes/quantization/guided_weights.h"
 #include "passes/quantization/static_forms.h"
@@ -54,6 +55,9 @@ absl::StatusOr<Model> Quantizer::Try(const Plan& plan,
   ABSL_ASSIGN_OR_RETURN(result.weights, weights ? *std::move(weights) : Round(plan));
   PassContext unreported = context_.Aside();
   ABSL_RETURN_IF_ERROR(Write(plan, result, unreported));
+  // The job does this last, and a try has to run as the result will.
+  ABSL_ASSIGN_OR_RETURN(const Traps traps, FindTraps(result.model, unreported.reader()));
+  if (!traps.empty()) ABSL_RETURN_IF_ERROR(AvoidTraps(result.model, traps, unreported));
   ABSL_RETURN_IF_ERROR(unreported.reader().status());
   return std::move(result.model);
 }

@@ -3,6 +3,10 @@
 //   MatMul(x, w)      ->  MatMul(x, DequantizeLinear(codes, scales, zeros))
 //   Gather(w, ids)    ->  (Cast(codes[ids]) - Cast(zeros[ids])) * scales[ids]
 //
+// With plain arithmetic, which runtimes work out once when they load the model:
+//
+//   MatMul(x, w)      ->  MatMul(x, (Cast(codes) - Cast(zeros)) * scales)
+//
 // ONNX Runtime's own:
 //
 //   MatMul(x, w)      ->  MatMulNBits(x, codes, scales, zeros)
@@ -49,12 +53,16 @@ class FormWriter {
     RemoveIdleRelays();
     if (!weight_.value->is_used()) return weight_.value->DropValueInfo();
 
-    ShieldFromTransposeOptimizer(type, grid);
     Value& restored = is_flattened ? builder_.graph().NewValue(name("_matrix")) : *weight_.value;
-    Node& node =
-        builder_.Define(restored, "DequantizeLinear", {codes_, scales_, zeros_},
-                        {{"axis", job_.groups_along_rows == weight_.is_per_channel ? 0 : 1}});
-    if (!weight_.is_per_channel) node.SetInt("block_size", block_size());
+    if (weight_.form.format == Form::Format::kCast) {
+      RestoreByArithmetic(restored, is_flattened ? 2 : dims.size());
+    } else {
+      ShieldFromTransposeOptimizer(type, grid);
+      Node& node =
+          builder_.Define(restored, "DequantizeLinear", {codes_, scales_, zeros_},
+                          {{"axis", job_.groups_along_rows == weight_.is_per_channel ? 0 : 1}});
+      if (!weight_.is_per_channel) node.SetInt("block_size", block_size());
+    }
     if (is_flattened) {
       builder_.Define(*weight_.value, "Reshape", {&restored, builder_.Constant("shape", dims)});
     }
@@ -136,6 +144,21 @@ class FormWriter {
     }
   }
 
+  void RestoreByArithmetic(Value& restored, size_t rank) {
+    Ints column(rank, 1);
+    column.front() = lines();
+    Value* shape = job_.groups_along_rows ? builder_.Constant("column", column) : nullptr;
+    const auto along_lines = [&](Value* value) {
+      return shape != nullptr ? builder_.Op("Reshape", {value, shape}) : value;
+    };
+    Value* steps = builder_.Op("Cast", {codes_}, {{"to", job_.type}});
+    if (zeros_ != nullptr) {
+      steps = builder_.Op("Sub",
+                          {steps, along_lines(builder_.Op("Cast", {zeros_}, {{"to", job_.type}}))});
+    }
+    builder_.Define(restored, "Mul", {steps, along_lines(scales_)});
+  }
+
   void GatherThenRestore(Node& gather) {
     NodeBuilder b(builder_.analysis(), gather);
     const auto rows_of = [&](Value* table) {
@@ -208,7 +231,24 @@ PlannedWeight InForm(Weight weight, const Form& form) {
     job.layout = CodeLayout::kLines;
     // GatherBlockQuantized packs zero points across rows, and MatMulNBits does not.
     job.symmetric |= is_table && job.bits == 4 && job.groups_in_line() % 2 != 0;
+    // ONNX Runtime packs such a weight wrongly for a node in a subgraph, if it has zero points.
+    job.symmetric |=
+        form.accuracy_level == 4 && std::ranges::any_of(weight.layers, [&](const Layer& it) {
+          return !it.is_table() && &it.node->graph() != &weight.value->graph();
+        });
     return {std::move(weight), form, job};
+  }
+  // TensorRT takes blocks only in a matrix of 4 bits, and only blocks that divide it.
+  if (form.format == Form::Format::kTensorRt) {
+    if (job.group_size > 0 && job.line_length() % job.group_size != 0) job.group_size = 64;
+    const bool is_matrix =
+        weight.tensor.rank() == 2 && std::ranges::all_of(weight.layers, [](const Layer& it) {
+          return it.use == WeightUse::kMatrix;
+        });
+    const bool has_blocks = job.bits == 4 && is_matrix && job.line_length() % job.group_size == 0;
+    if (has_blocks) return {std::move(weight), form, job};
+    job.bits = 8;
+    job.group_size = 0;
   }
   // ONNX's Gather takes no 4-bit table. What MatMulNBits cannot take should not ask for a new
   // opset.
@@ -221,7 +261,9 @@ PlannedWeight InForm(Weight weight, const Form& form) {
 }
 
 int64_t OpsetNeededFor(const PlannedWeight& weight) {
-  if (weight.job.layout == CodeLayout::kLines) return 7;  // Add broadcasts.
+  // Add and Mul broadcast.
+  if (weight.job.layout == CodeLayout::kLines || weight.form.format == Form::Format::kCast)
+    return 7;
   if (!weight.is_per_channel || weight.job.bits == 4) return 21;
   return weight.job.type == DataType::kFloat16 ? 19 : 13;
 }

@@ -21,6 +21,8 @@ namespace onnxmill {
 namespace {
 
 constexpr std::string_view kProducer = "MPSX";
+constexpr std::string_view kToGoOn =
+    "\nTo write it all the same, give --no-strict, or strict=false.";
 
 absl::Status ReportProblems(const Model& model, PassContext& context) {
   std::vector<std::string> problems =
@@ -34,8 +36,8 @@ absl::Status ReportProblems(const Model& model, PassContext& context) {
   }
   if (context.options().Bool("strict")) {
     problems.resize(std::min<size_t>(problems.size(), 5));
-    return Error(Reason::kCannotConvert, Plural(count, "problem"),
-                 "; without strict, each is a warning.\n", absl::StrJoin(problems, "\n"));
+    return Error(Reason::kCannotConvert, Plural(count, "problem"), ".\n",
+                 absl::StrJoin(problems, "\n"), kToGoOn);
   }
   for (std::string& problem : problems) context.Warn(std::move(problem));
   return absl::OkStatus();
@@ -80,6 +82,10 @@ absl::Status Halve(Model& model, PassContext& context) {
   RoundedTensors halves(DataType::kFloat16, "weights_halved", context);
   for (size_t i = 0; const auto& [value, tensor] : weights) {
     if (const float magnitude = magnitudes[i++]; magnitude > kMaxFloat16) {
+      if (context.options().Bool("strict")) {
+        return Error(Reason::kCannotConvert, Quote(value->name()), " reaches ", magnitude,
+                     ", which float16 would clamp to 65504.", kToGoOn);
+      }
       context.Note("weights_saturated");
       context.Warn(absl::StrCat(Quote(value->name()), " reaches ", magnitude,
                                 ", beyond float16, and now stops at 65504."));
@@ -139,14 +145,15 @@ PassDescriptor ConvertOnnxToMpsxPass() {
       .summary = "Write the model for the MPSX runtime on Apple devices.",
       .details =
           "Transposes depthwise weights, and removes doc strings, value_info and metadata. It "
-          "warns of each node that the runtime would reject or misread, and suggests a chain that "
+          "refuses a node that the runtime would reject or misread, and suggests a chain that "
           "would mend those it can. The result is always one file, and is not standard ONNX, so no "
           "pass may follow.",
-      .options = {{"half", OptionType::kBool,
-                   "Make inputs, outputs and initializers float16; finite values saturate.",
+      .options = {{"half", OptionType::kBool, "Make inputs, outputs and initializers float16.",
                    "false"},
-                  {"strict", OptionType::kBool, "Fail on what the runtime would reject or misread.",
-                   "false"}},
+                  {"strict", OptionType::kBool,
+                   "Fail on what the runtime would reject or misread, and on a value that float16 "
+                   "would clamp. If false, each is a warning.",
+                   "true"}},
       .reads_weights = true,
       .leaves_onnx = true,
       .run = ConvertOnnxToMpsx,

@@ -64,23 +64,13 @@ absl::Status PositiveScanAxes(Crossing& c) {
   return is_negative ? Refuse("it has negative axes") : absl::OkStatus();
 }
 
-absl::Status OneHotUp(Crossing& c) {
-  const std::optional<Ints> indices = c.reader().IntsOf(c.input(0));
-  if (!indices || HasNegative(*indices)) {
-    c.Warn(
-        "by the standard, a negative index selects nothing before it and counts from the end "
-        "after");
-  }
-  return absl::OkStatus();
-}
-
 absl::Status OneHotDown(Crossing& c) {
   Ints axis = {c.node().Int("axis", -1)};
   if (axis.front() < -1) {
     ABSL_RETURN_IF_ERROR(CountFromFront(c, axis, 1));
     c.node().SetInt("axis", axis.front());
   }
-  return OneHotUp(c);
+  return absl::OkStatus();
 }
 
 bool IsLastAxis(const Crossing& c, int64_t axis) {
@@ -180,7 +170,7 @@ absl::Status GroupNormalizationUp(Crossing& c) {
 constexpr auto kAxisRules = std::to_array<OpsetRule>({
     {11, "ArgMax ArgMin Compress Concat Flatten Hardmax LogSoftmax Softmax Split", nullptr,
      PositiveAxis},
-    {11, "OneHot", OneHotUp, OneHotDown},
+    {11, "OneHot", nullptr, OneHotDown},
     {11,
      "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
      "ReduceSum ReduceSumSquare Squeeze Unsqueeze",

@@ -23,13 +23,6 @@ void SetOpset(Graph& graph, int64_t version) {
   }
 }
 
-void Crossing::Warn(std::string_view doubt) const {
-  conversion_.context.Note("nodes_in_doubt");
-  if (!conversion_.doubts.emplace(doubt).second) return;
-  conversion_.context.Warn(
-      absl::StrCat(node().Describe(), " crosses opset ", version_, ": ", doubt, "."));
-}
-
 absl::StatusOr<int64_t> Crossing::Rank(size_t input_index) const {
   if (const std::optional<int64_t> rank = facts(input(input_index)).rank()) return *rank;
   return Refuse("the rank of its input is not known");

@@ -20,7 +20,6 @@ struct Conversion {
   EditContext& context;
   // The Resizes that were Upsamples, and so never shrink.
   absl::flat_hash_set<const Node*> upsamples;
-  absl::flat_hash_set<std::string> doubts;  // Those that were warned of.
   bool names_may_clash = false;
 };
 
@@ -41,8 +40,6 @@ class Crossing : public NodeBuilder {
       : NodeBuilder(conversion.analysis, node), version_(version), conversion_(conversion) {}
 
   Conversion& conversion() const { return conversion_; }
-  // Each doubt is told of the first node that it concerns, and counted for all.
-  void Warn(std::string_view doubt) const;
 
   absl::StatusOr<int64_t> Rank(size_t input_index = 0) const;
   // The values of a constant input. `what` names it in a refusal.

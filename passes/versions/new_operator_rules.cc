@@ -24,22 +24,13 @@ absl::Status LayerNormalizationInOneType(Crossing& c) {
   return absl::OkStatus();
 }
 
-absl::Status AttentionByDefinition(Crossing& c) {
-  if (const auto doubt = DoubtAboutDefinition(c)) {
-    c.Warn(absl::StrCat("it is written out as ONNX defines it, and ", *doubt));
-  }
-  ABSL_RETURN_IF_ERROR(SoftenAttentionMask(c));
-  return c.UseDefinition(Refuse("the operator is new there"));
-}
-
 constexpr auto kNewOperatorRules = std::to_array<OpsetRule>({
-    {12, "GreaterOrEqual LessOrEqual", nullptr, WrittenOut},
+    {12, "Celu GreaterOrEqual LessOrEqual", nullptr, WrittenOut},
     {14, "HardSwish Trilu", nullptr, WrittenOut},
     {15, "CastLike", nullptr, WrittenOut},
     {17, "LayerNormalization", LayerNormalizationInOneType, WrittenOut},
     {18, "Mish", nullptr, WrittenOut},
     {20, "Gelu", nullptr, WrittenOut},
-    {23, "Attention", nullptr, AttentionByDefinition},
     {23, "RMSNormalization", nullptr, WrittenOut},
 });
 

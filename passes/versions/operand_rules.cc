@@ -50,31 +50,6 @@ absl::Status ReshapeUp(Crossing& c) {
   return absl::OkStatus();
 }
 
-absl::Status ReshapeWithoutAllowZero(Crossing& c) {
-  if (c.node().Int("allowzero", 0) == 0) return absl::OkStatus();
-  c.node().RemoveAttribute("allowzero");
-  const std::optional<Dims>& target = c.facts(c.input(1)).content;
-  const std::optional<Dims>& dims = c.facts(c.input(0)).dims;
-  bool is_same = target.has_value();
-  bool is_empty = false;
-  for (size_t axis = 0; target && axis < target->size(); ++axis) {
-    const Dim size = (*target)[axis];
-    // A 0 now copies the input's size on its axis.
-    if (dims && axis < dims->size() && size == (*dims)[axis]) continue;
-    is_same &= size.is_number() && size != 0;
-    is_empty |= size == 0;
-  }
-  if (is_empty) {
-    const std::optional<Ints> sizes = Numbers(*target);
-    const std::optional<DataType> type = c.facts(c.input(0)).type;
-    if (!sizes || !type || std::ranges::min(*sizes) < 0) return Refuse("its shape has a size of 0");
-    c.Forward(c.Constant("empty", Tensor(*type, *sizes, MemoryPayload(""))));
-  } else if (!is_same) {
-    c.Warn("without allowzero, it computes the same unless its result is empty");
-  }
-  return absl::OkStatus();
-}
-
 absl::Status SliceUp(Crossing& c) {
   IntsToInput(c, "starts", 1);
   IntsToInput(c, "ends", 2);
@@ -300,7 +275,6 @@ constexpr auto kOperandRules = std::to_array<OpsetRule>({
     {13, "Split", SplitUp, SplitDown},
     {13, "Squeeze Unsqueeze", AxesUp, AxesDown},
     {14, "BatchNormalization", InferenceOnly, nullptr},
-    {14, "Reshape", nullptr, ReshapeWithoutAllowZero},
     {18,
      "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
      "ReduceSumSquare",

@@ -13,8 +13,9 @@ using RuleIndex = absl::flat_hash_map<std::pair<std::string_view, int64_t>, cons
 
 RuleIndex MakeIndex() {
   RuleIndex index;
-  for (const auto rules : {OperandRules(), AxisRules(), SamplingRules(), PoolingRules(),
-                           LegacyRules(), WithdrawnOperatorRules(), NewOperatorRules()}) {
+  for (const auto rules :
+       {OperandRules(), ReshapeRules(), AxisRules(), SamplingRules(), PoolingRules(), LegacyRules(),
+        WithdrawnOperatorRules(), NewOperatorRules()}) {
     for (const OpsetRule& rule : rules) {
       for (const std::string_view op_type : absl::StrSplit(rule.op_types, ' ')) {
         index[{op_type, rule.version}] = &rule;

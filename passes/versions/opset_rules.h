@@ -28,6 +28,7 @@ OpsetRule::Function FindOpsetRule(std::string_view op_type, int64_t version, Dir
 
 // The rules, by subject.
 std::span<const OpsetRule> OperandRules();
+std::span<const OpsetRule> ReshapeRules();
 std::span<const OpsetRule> AxisRules();
 std::span<const OpsetRule> SamplingRules();
 std::span<const OpsetRule> PoolingRules();

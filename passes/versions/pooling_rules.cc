@@ -55,22 +55,6 @@ absl::Status WithoutDilations(Crossing& c) {
   return absl::OkStatus();
 }
 
-// With count_include_pad, ONNX Runtime counts the overhang as padding only before opset 19.
-absl::Status SameDivisor(Crossing& c) {
-  if (c.node().Int("count_include_pad", 0) != 0 &&
-      std::ranges::any_of(CeilingSweeps(c), [](const Sweep& it) { return it.Overhang() > 0; })) {
-    c.Warn(
-        "with ceil_mode and count_include_pad, ONNX Runtime may divide its last window by another "
-        "count on the other side");
-  }
-  return absl::OkStatus();
-}
-
-absl::Status AveragePoolDown(Crossing& c) {
-  ABSL_RETURN_IF_ERROR(SameDivisor(c));
-  return WithoutDilations(c);
-}
-
 // Before opset 22, a window that starts in the end padding counts towards the output's size.
 absl::Status SameWindows(Crossing& c) {
   const auto starts_in_padding = [](const Sweep& it) {
@@ -80,10 +64,28 @@ absl::Status SameWindows(Crossing& c) {
   return Refuse("with ceil_mode, it may get one more window");
 }
 
+// With count_include_pad, ONNX Runtime up to 1.26 counts the overhang as padding below opset 19.
+// A pool without padding can do without that attribute.
+absl::Status AveragePoolDown(Crossing& c) {
+  Node& node = c.node();
+  const auto overhangs = [](const Sweep& it) { return it.Overhang() > 0; };
+  if (node.Int("count_include_pad", 0) == 0 || std::ranges::none_of(CeilingSweeps(c), overhangs)) {
+    return WithoutDilations(c);
+  }
+  const Ints pads = node.Ints("pads");
+  if (node.String("auto_pad", "").starts_with("SAME") ||
+      std::ranges::count(pads, 0) != std::ssize(pads)) {
+    return Refuse(
+        "with ceil_mode and count_include_pad, runtimes divide its last window otherwise");
+  }
+  node.RemoveAttribute("count_include_pad");
+  return WithoutDilations(c);
+}
+
 constexpr auto kPoolingRules = std::to_array<OpsetRule>({
     {10, "MaxPool", nullptr, WithoutDilations},
     {18, "LpPool", nullptr, WithoutDilations},
-    {19, "AveragePool", SameDivisor, AveragePoolDown},
+    {19, "AveragePool", nullptr, AveragePoolDown},
     {22, "AveragePool LpPool MaxPool", nullptr, SameWindows},
 });
 

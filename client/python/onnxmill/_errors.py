@@ -80,7 +80,8 @@ def quote(name: str | os.PathLike[str]) -> str:
 
 def peer_error(code: str, reason: str, message: str) -> Error:
     kind = TransientError if code in _TRANSIENT_CODES else Error
-    lines = [printable(line, 1000) for line in message[:1000].split("\n")]
+    text = message[:1000].replace("`no_verify`", "verify=False")
+    lines = [printable(line, 1000) for line in text.split("\n")]
     return kind(code, printable(reason, 64), "\n".join(lines))
 
 

@@ -1,0 +1,17 @@
+// The default limits for the figures of an output's task.
+
+#pragma once
+
+#include <string>
+
+#include "engine/verify/comparison.h"
+#include "engine/verify/tolerance.h"
+
+namespace onnxmill {
+
+// Gives each task figure the limit that applies to it, if any does. Returns how the first that is
+// past its limit falls short, as in "has all its values off by 38%". Empty if none is.
+std::string HoldToTaskLimits(const OutputTally& tally, const Criteria& criteria,
+                             v1::OutputComparison& figures);
+
+}  // namespace onnxmill
