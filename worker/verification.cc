@@ -82,7 +82,8 @@ absl::Status CheckCanVerify(const Model& input, JobContext& job) {
   const auto fits = [&](const Samples& samples) -> absl::Status {
     ABSL_ASSIGN_OR_RETURN(const Feeds feeds, samples.Read(samples.All().largest));
     ABSL_ASSIGN_OR_RETURN(const RunNeeds needs, runner.Needs(feeds));
-    return runner.CheckFits(needs);
+    // The result is yet to come, and may need a weight in two types at once.
+    return runner.CheckFits(needs, /*margin=*/2);
   };
   const absl::Status status =
       RunOnSamples(*std::move(inputs), job.trials, job.spill, fits).status();

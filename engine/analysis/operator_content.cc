@@ -102,6 +102,20 @@ Content GatherContent(Site site) {
   });
 }
 
+// Exporters count a negative axis from the front with it.
+Content ModContent(Site site) {
+  const std::optional<Ints> divisors = site.input(1).ints();
+  if (!site.input(0).ints() || !divisors ||
+      std::ranges::any_of(*divisors, [](int64_t it) { return it <= 0; })) {
+    return std::nullopt;
+  }
+  return Generate(site, [&](const Ints& index) -> Dim {
+    const int64_t divisor = *ElementAt(site.input(1), index).number();
+    const int64_t rest = *ElementAt(site.input(0), index).number() % divisor;
+    return rest < 0 && site.node.Int("fmod", 0) == 0 ? rest + divisor : rest;
+  });
+}
+
 Content SliceContent(Site site) {
   const auto cuts = CutsOf(site.node, site.analysis);
   if (!cuts) return std::nullopt;
@@ -189,6 +203,7 @@ ContentRules MakeContentRules() {
       {"LessOrEqual", Arithmetic<[](A it, Dim a, Dim b) { return Not(it, Less(it, b, a)); }>},
       {"Max", Arithmetic<[](A it, Dim a, Dim b) { return it.Max(a, b); }>},
       {"Min", Arithmetic<[](A it, Dim a, Dim b) { return it.Min(a, b); }>},
+      {"Mod", ModContent},
       {"Mul", Arithmetic<[](A it, Dim a, Dim b) { return it.Mul(a, b); }>},
       {"Neg", Arithmetic<[](A it, Dim a, Dim) { return it.Sub(0, a); }>},
       {"Not", Arithmetic<[](A it, Dim a, Dim) { return Not(it, a); }>},

@@ -71,8 +71,9 @@ void KeepThePoolInFloat(Match& m) {
 }
 
 bool NamesItsAxes(const Node& node) {
-  return node.is("Resize") ? node.attribute("axes") != nullptr
-                           : node.is("Pad") && node.optional_input(3) != nullptr;
+  if (node.is("Pad")) return node.optional_input(3) != nullptr;
+  // A CenterCropPad is inlined into such a Pad.
+  return (node.is("Resize") || node.is("CenterCropPad")) && node.attribute("axes") != nullptr;
 }
 
 // The optimizer moves a Transpose through every plain copy, but not through a Flatten.
@@ -191,7 +192,7 @@ constexpr auto kTraps = std::to_array<Trap>({
      },
      KeepThePoolInFloat, IsAPoolThatIsMisfused},
     {"a Resize or a Pad that names its axes, after an integer Conv", "1.24 to 1.32",
-     "it=Resize|Pad(x)",
+     "it=CenterCropPad|Pad|Resize(x)",
      [](const Match& m) {
        return FollowsAPair(m["x"], [](const Node& it) {
          return !Has(it, kAppliesWeights | kReadsOnlyDims) && !it.is("Reshape");
@@ -201,6 +202,14 @@ constexpr auto kTraps = std::to_array<Trap>({
     {"a weight in blocks of more than 256", "1.24 to 1.32",
      "MatMul|Gemm(x, Cast*?(it=DequantizeLinear*()))",
      [](const Match& m) { return m.producer("it").Int("block_size", 0) > 256; }, PassThroughASum},
+    // It casts the scales, and then packs the weight without them, unless it has folded that Cast.
+    {.what = "a float16 MatMulNBits with accuracy_level=4",
+     .versions = "1.24 to 1.32, below its highest level,",
+     .pattern = "it=MatMulNBits()",
+     .applies = IsHalf,
+     .avoid = [](Match& m) { m.node().RemoveAttribute("accuracy_level"); },
+     .is_candidate = [](const Node& node) { return node.Int("accuracy_level", 0) == 4; },
+     .remedy = "the activations are not rounded"},
     {"a float16 input that has a default", "1.24 to 1.26", "Any()",
      [](const Match& m) { return m.opset() >= 5; }, ReshapeToItself,
      [](const Node& node) { return HalfDefaultReadBy(node) != nullptr; }},
@@ -230,7 +239,9 @@ absl::Status ForEachTrap(Model& model, ConstantReader& reader,
       if (!kTraps[i].is_candidate(node)) continue;
       if (!patterns[i].Match(node, blank, [](const Bindings&) { return true; })) continue;
       if (!analysis) analysis = Analysis::OfModel(model, reader);
-      if (!analysis->IsSound(node) || node.graph().function() != nullptr) continue;
+      if ((!analysis->IsSound(node) && IsDefaultDomain(node.domain())) ||
+          node.graph().function() != nullptr)
+        continue;
       patterns[i].Match(node, *analysis, [&](const Bindings& bindings) {
         Match match(*analysis, node, bindings, no_growth);
         if (!kTraps[i].applies(match)) return false;

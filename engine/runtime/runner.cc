@@ -215,12 +215,12 @@ absl::StatusOr<RunNeeds> Runner::Needs(const Feeds& feeds, const RunOptions& opt
   return NeedsOf(PiecesFor(model_, footprints, budget, options), footprints, budget);
 }
 
-absl::Status Runner::CheckFits(const RunNeeds& needs) const {
+absl::Status Runner::CheckFits(const RunNeeds& needs, uint64_t margin) const {
   if (needs.least_memory <= settings_.budget.ceiling) return absl::OkStatus();
   return Error(Reason::kLimitExceeded, needs.heaviest->Describe(), " needs ",
                FormatSize(needs.least_memory), " to run, and there are ",
                FormatSize(settings_.budget.ceiling), ".\nGive `run_memory` ",
-               (needs.least_memory / kMiB) + 1,
+               (margin * needs.least_memory / kMiB) + 1,
                "MiB. On a server, its --worker-memory has to be 128 MiB above that.");
 }
 

@@ -66,8 +66,8 @@ class Runner {
   const Model& model() const { return model_; }
 
   absl::StatusOr<RunNeeds> Needs(const Feeds& feeds, const RunOptions& options = {}) const;
-  // LIMIT_EXCEEDED unless the heaviest node fits.
-  absl::Status CheckFits(const RunNeeds& needs) const;
+  // LIMIT_EXCEEDED unless the heaviest node fits. The error asks for `margin` times what it needs.
+  absl::Status CheckFits(const RunNeeds& needs, uint64_t margin = 1) const;
 
   // Skips feeds that the model has no input for, and casts floats, int32 and int64 to the input's
   // own type. What ONNX Runtime refuses is CANNOT_CONVERT.

@@ -58,6 +58,9 @@ std::string Advice(const v1::OutputComparison& output, const Criteria& criteria)
                                              : "\nNo pass set out to change a result, so this may "
                                                "be a bug in onnxmill: please report it.";
   }
+  const auto past = std::ranges::find_if(output.task_figures(), [](const v1::TaskFigure& it) {
+    return it.has_limit() && it.value() > it.limit();
+  });
   std::vector<std::string> ways;
   if (criteria.inputs_are_made_up) ways.emplace_back("judge it on real inputs with `samples`");
   if (!origin.keeping_pass.empty()) {
@@ -65,11 +68,10 @@ std::string Advice(const v1::OutputComparison& output, const Criteria& criteria)
   }
   if (is_past_a_limit) {
     ways.emplace_back("allow more with that limit");
-  } else if (std::ranges::any_of(output.task_figures(), [](const v1::TaskFigure& it) {
-               return it.has_limit() && it.value() > it.limit();
-             })) {
-    const char* own = output.has_agreement() ? "`min_agreement`" : "`max_rms_error`";
-    ways.push_back(absl::StrCat("set a limit of your own with ", own));
+  } else if (past != output.task_figures().end()) {
+    const bool is_of_classes = past->measure() <= v1::MEASURE_LOST_LABEL || !output.has_cosine();
+    ways.push_back(absl::StrCat("set a limit of your own with ",
+                                is_of_classes ? "`min_agreement`" : "`max_rms_error`"));
   }
   return ways.empty() ? "" : absl::StrCat("\nYou can ", absl::StrJoin(ways, ", or "), ".");
 }

@@ -116,8 +116,11 @@ class DelicacyJudge {
     if (std::ranges::all_of(numbers, [&](double it) { return IsExact(it); })) return status_;
     const bool is_tiny = std::ranges::any_of(
         numbers, [&](double it) { return std::abs(it) < range_.least && !IsExact(it); });
-    const bool is_huge = std::ranges::any_of(
-        numbers, [&](double it) { return std::abs(it) > range_.largest && !IsExact(it); });
+    // Of float16's large constants, the range analysis knows more: most of them are masks.
+    const bool is_huge =
+        range_.from == DataType::kDouble && std::ranges::any_of(numbers, [&](double it) {
+          return std::abs(it) > range_.largest && !IsExact(it);
+        });
     for (const Use& use : value.uses()) {
       if (std::optional<Path> path =
               is_tiny || is_huge ? NeedingRange(use, is_tiny) : std::nullopt) {
@@ -187,8 +190,9 @@ class DelicacyJudge {
     for (size_t i = 0; !spreads.empty() && i < std::max(means.size(), spreads.size()); ++i) {
       const double mean = means[i % means.size()];
       const double spread = std::abs(spreads[i % spreads.size()]);
-      if (!IsExact(mean) && std::abs(mean) * range_.precision > kTolerableShift * spread)
-        return true;
+      // One that is past the range is a mask.
+      if (IsExact(mean) || std::abs(mean) > range_.largest) continue;
+      if (std::abs(mean) * range_.precision > kTolerableShift * spread) return true;
     }
     return false;
   }

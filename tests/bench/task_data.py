@@ -149,14 +149,14 @@ def running_text(name: str) -> Split:
     return chunks(manual(), 16, 256), chunks(descriptions(), 8, 128)
 
 
-def read_aloud(voice: Path, texts: list[str], words: int = 55) -> Iterator[Sample]:
+def read_aloud(voice: Path, texts: list[str]) -> Iterator[Sample]:
     """In Piper's voice, as Whisper takes sound. The answer is the text."""
     from piper import PiperVoice, SynthesisConfig
     from transformers import WhisperFeatureExtractor
 
     speaker, features = PiperVoice.load(voice), WhisperFeatureExtractor()
     for whole in texts:
-        text = " ".join(whole.split()[:words])
+        text = " ".join(whole.split()[:55])
         parts = speaker.synthesize(text, SynthesisConfig(noise_scale=0, noise_w_scale=0))
         wave = np.concatenate([it.audio_float_array for it in parts])
         slower = np.interp(np.arange(0, wave.size, 22_050 / 16_000), np.arange(wave.size), wave)
@@ -167,17 +167,24 @@ def speech(voice: Path) -> Split:
     return read_aloud(voice, manual()[:6]), read_aloud(voice, descriptions()[:6])
 
 
-def dictation(voice: Path) -> Split:
-    """The answer has the tokens that start a transcript, and those of the text."""
-    from transformers import AutoTokenizer
+def dictation(folder: Path, timit: Path) -> Split:
+    """Each sentence once, as a person reads it. Also writes what the scorer needs of the tokenizer."""
+    from scipy.io import wavfile
+    from transformers import AutoTokenizer, WhisperFeatureExtractor
 
-    tokens = AutoTokenizer.from_pretrained("openai/whisper-tiny", language="en", task="transcribe")
+    tokens, features = AutoTokenizer.from_pretrained("openai/whisper-tiny"), WhisperFeatureExtractor()
+    start = ["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"]
+    words = [tokens.decode([it]) for it in range(tokens.eos_token_id)]
+    (folder / "tokens.json").write_text(json.dumps([tokens.convert_tokens_to_ids(start), words]))
+    files = sorted({it.name: it for it in sorted(timit.glob("*/*.wav"))}.values())
+    random.Random(0).shuffle(files)
 
-    def spoken(texts: list[str]) -> Iterator[Sample]:
-        for sound, text in read_aloud(voice, texts, words=18):
-            yield sound, tokens.encode(f" {text}")
+    def sample(file: Path) -> Sample:
+        wave = wavfile.read(file)[1] / 32_768
+        text = file.with_suffix(".txt").read_text().split(maxsplit=2)[2]
+        return dict(features(wave, sampling_rate=16_000, return_tensors="np")), text
 
-    return spoken(manual()[:6]), spoken(descriptions()[:20])
+    return map(sample, files[:6]), map(sample, files[6:66])
 
 
 def transcripts(voice: Path, encoder: Path) -> Split:
@@ -229,7 +236,7 @@ def main() -> None:
         "vit-photos": lambda: photos(sources[0], HALVES),
         "photo-pairs": partial(photo_pairs, *sources),
         "scenes": partial(scenes, *sources),
-        "dictation": partial(dictation, *sources),
+        "dictation": partial(dictation, folder, *sources),
         "spoken": partial(speech, *sources),
         "transcripts": partial(transcripts, *sources),
         "text-pairs": text_pairs,

@@ -1,6 +1,7 @@
 """Real models, each with samples and with a score from 0 to 1 on what it is for."""
 
 import json
+import re
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -15,7 +16,7 @@ import onnx
 import onnxruntime as ort
 
 from tests.models import exports, real_models
-from tests.models.peer_environment import peer_python
+from tests.models.peer_environment import peer_python, timit
 from tests.models.real_models import Feeds
 from tests.models.runtime import Array
 
@@ -171,16 +172,29 @@ def average_precision(outputs: list[Array], own: list[Array]) -> float:
     return float(np.sum(np.maximum.accumulate(precision[::-1])[::-1] * hits) / total)
 
 
-def transcribes(outputs: list[Array], texts: list[Any]) -> float:
-    """The share of a text's tokens that Whisper's float32 decoder writes, in order, from these."""
-    decoder, shares = session_for(exports.whisper_decoder().path), []
-    for heard, text in zip(outputs, texts, strict=True):
-        ids = text[:4]
-        while ids[-1] != text[-1] and len(ids) < len(text) + 8:
+def transcribes(tokens: Path) -> Scorer:
+    """The share of all words that Whisper's float32 decoder gets right, less those that it adds."""
+    (start, pieces), decoder = json.loads(tokens.read_text()), session_for(exports.whisper_decoder().path)
+
+    def words(text: str) -> list[str]:
+        return re.findall(r"[a-z0-9']+", text.lower())
+
+    def write(heard: Array) -> str:
+        ids = list(start)
+        while len(ids) < 40:
             feeds = {"input_ids": np.array([ids]), "encoder_hidden_states": heard}
-            ids = [*ids, int(decoder.run(["logits"], feeds)[0][0, -1].argmax())]
-        shares.append(SequenceMatcher(None, ids[4:], text[4:]).ratio())
-    return float(np.mean(shares))
+            ids.append(int(decoder.run(["logits"], feeds)[0][0, -1].argmax()))
+            if ids[-1] >= len(pieces):
+                break
+        return "".join(pieces[it] for it in ids if it < len(pieces))
+
+    def errors(heard: Array, text: str) -> int:
+        edits = SequenceMatcher(None, words(text), words(write(heard))).get_opcodes()
+        return sum(max(b - a, d - c) for kind, a, b, c, d in edits if kind != "equal")
+
+    return lambda outputs, texts: max(
+        1 - sum(map(errors, outputs, texts)) / len(words(" ".join(texts))), 0
+    )
 
 
 def recognizer(version: int) -> Task:
@@ -220,8 +234,8 @@ def detr(photos: Path) -> Task:
 
 
 def whisper_listening() -> Task:
-    samples = data("dictation", real_models.piper_voice())
-    return Task("Whisper's encoder", exports.whisper_encoder().path, samples, transcribes)
+    samples = data("dictation", timit())
+    return Task("Whisper's encoder", exports.whisper_encoder().path, samples, transcribes(samples / "tokens.json"))
 
 
 def dinov2(photos: Path) -> Task:

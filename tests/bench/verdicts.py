@@ -1,10 +1,10 @@
 """Verification's default verdicts on sound and spoiled models, beside their tasks' scores."""
 
 import json
+import re
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -15,19 +15,23 @@ from tests.bench.harness import Bench, print_table
 from tests.bench.tasks import Task
 from tests.support.commands import CLI, Command, run
 
-# Of the original's score. Between the two, either verdict is right.
-DOES_ITS_TASK, HAS_LOST_IT = 0.95, 0.8
-SAMPLES = 60
+# Shares of the original's score: a form that keeps the first has to pass, and one that keeps less
+# than the second has to fail. Between the two, either verdict is right.
+BOUNDS, BOUNDS_IN_4_BITS, BOUNDS_OF_DETR = (0.98, 0.95), (0.97, 0.90), (0.93, 0.85)
+SAMPLES = {"DETR": 40, "Whisper's encoder": 40, "ViT": 60}
+USUAL_SAMPLES = 150
 
-INT8 = "convert_opset(version=21), quantize_weights"
+WEIGHTS = "convert_opset(version=21), quantize_weights"
 CHAINS = {
     "float16": "to_float16",
-    "8 bits": INT8,
-    "4 bits in 8s": f"{INT8}(bits=4, block_size=8)",
-    "4 bits in 32s": f"{INT8}(bits=4)",
-    "4 bits by channel": f"{INT8}(bits=4, block_size=0)",
+    "8-bit weights": "@int8-weights",
+    "dynamic": "@int8-dynamic",
+    "dynamic, calibrated": "simplify, quantize_dynamic(calibrate)",
+    "static": "@int8-static",
+    "4 bits in 8s": f"{WEIGHTS}(bits=4, block_size=8)",
+    "4 bits in 32s": f"{WEIGHTS}(bits=4)",
 }
-NOISES = (0.1, 0.25, 0.6)
+NOISES = (0.03, 0.1, 0.25)
 
 
 def with_noise(source: Path, target: Path, strength: float) -> Path:
@@ -67,57 +71,42 @@ def forms(bench: Bench, task: Task) -> Iterator[tuple[str, Path]]:
         for step in (0.1, 0.5, 2, 4, 8):
             yield f"steps of {step}", with_rounded_columns(task.model, bench.output, step)
         return
+    flags = ["--no-verify", "--samples", *map(str, sorted(task.calibration.iterdir())[:32])]
     for name, chain in CHAINS.items():
-        run(*bench.convert(chain, model=task.model))
+        run(*bench.convert(chain, *flags, model=task.model))
         yield name, bench.output
     for strength in NOISES:
-        run(*bench.convert(INT8, model=with_noise(task.model, bench.model, strength)))
+        noisy = with_noise(task.model, bench.model, strength)
+        run(*bench.convert("@int8-weights", "--no-verify", model=noisy))
         yield f"{strength:.0%} noise", bench.output
 
 
-def figures(found: Any) -> list[str]:
-    output = next(it for it in found["outputs"] if "rms_error" in it)
-    confident = (
-        f"{output['confident_agreement']:.3f} of {output['confident_positions']}"
-        if "confident_agreement" in output
-        else ""
-    )
-    return [
-        f"{output['rms_error']:.2g}",
-        f"{output['kl']:.2g}" if "kl" in output else "",
-        confident,
-    ]
-
-
 def rows(bench: Bench, task: Task) -> Iterator[list[str]]:
-    own = task.score(task.outputs(task.model, SAMPLES))
+    count = SAMPLES.get(task.name, USUAL_SAMPLES)
+    own = task.score(task.outputs(task.model, count))
     for name, form in forms(bench, task):
-        score = task.score(task.outputs(form, SAMPLES))
-        command: Command = [
-            CLI,
-            "verify",
-            task.model,
-            form,
-            "--json",
-            "--samples",
-            *task.tests(SAMPLES),
-        ]
-        found = json.loads(subprocess.run(command, capture_output=True).stdout)
+        share = task.score(task.outputs(form, count)) / own
+        command: Command = [CLI, "verify", task.model, form, "--json", "--samples"]
+        found = json.loads(subprocess.run([*command, *task.tests(count)], capture_output=True).stdout)
+        keeps, loses = BOUNDS_IN_4_BITS if name.startswith("4 bits") else BOUNDS
+        if task.name == "DETR":
+            keeps, loses = BOUNDS_OF_DETR
         passed = found["verdict"] == "VERDICT_PASSED"
-        is_wrong = score <= HAS_LOST_IT * own if passed else score >= DOES_ITS_TASK * own
+        is_wrong = share < loses if passed else share >= keeps
         verdict = ("passes" if passed else "fails") + " **wrongly**" * is_wrong
-        yield [task.name, name, f"{score:.3f} of {own:.3f}", *figures(found), verdict]
+        reason = re.sub(r'.*?the output ".*?" |, and (`|the default).*', "", found.get("reason", "").split("\n")[0])
+        yield [task.name, name, f"{share:.3f}", verdict, reason]
 
 
 def table(bench: Bench, half: list[Task]) -> None:
     bench.output.parent.mkdir()
-    header = "model | form | score | RMS error | KL | agreement where confident | verdict"
+    header = "model | form | share of its score | verdict | because it"
     print_table(header, (row for task in half for row in rows(bench, task)))
 
 
 def verdicts_chosen_on(bench: Bench) -> None:
     models = [tasks.recognizer(4), tasks.resnet(bench.photos), tasks.minilm(), tasks.distilgpt2()]
-    table(bench, [*models, tasks.detector(3), tasks.trees("forest")])
+    table(bench, [*models, tasks.detector(3), tasks.trees("forest"), tasks.detr(bench.photos), tasks.whisper_listening()])
 
 
 def verdicts_held_out(bench: Bench) -> None:
@@ -127,4 +116,4 @@ def verdicts_held_out(bench: Bench) -> None:
         tasks.vit(bench.photos),
         tasks.dinov2(bench.photos),
     ]
-    table(bench, [*models, tasks.smollm2(), tasks.trees("boosting")])
+    table(bench, [*models, tasks.smollm2(), tasks.trees("boosting"), tasks.mobilenet(bench.photos)])

@@ -46,11 +46,11 @@ class FairnessTest : public EndToEndTest {
   std::optional<RawCall> hanging_;
 };
 
-TEST_F(FairnessTest, OnlyASmallJobThatRunsNoModelPassesALongOne) {
+TEST_F(FairnessTest, OnlyASmallJobThatDoesNotCalibratePassesALongOne) {
   StartServer({"--quick-worker-memory", "256MiB"});
   OccupyWorker();
   EXPECT_THAT(Process(Command(true, {"-p", "compress_weights"})).Wait(), Succeeds());
-  EXPECT_EQ(Process(Command(true, {"--verify", "--timeout", "1"})).Wait().code, 3);
+  EXPECT_THAT(Process(Command(true, {"-p", "to_float16"})).Wait(), Succeeds());
   EXPECT_EQ(Process(Command(true, {"-p", "to_float16(calibrate)", "--timeout", "1"})).Wait().code,
             3);
   hanging_.reset();

@@ -68,9 +68,9 @@ TEST_F(VerifyTest, AServerRunsAModelThatIsLargerThanItsWorkersMemory) {
   }
   std::filesystem::resize_file(sandbox_.Write("in/data", ""), 4 << 20);
   Save(model);
-  EXPECT_THAT(Process(Command(true, {"--verify"})).Wait().out, HasSubstr(" pieces."));
+  EXPECT_THAT(Process(Command(true, {"--verify"})).Wait().out, HasSubstr(" pieces,"));
   EXPECT_THAT(Process(Command(true, {"--verify", "--run-memory", "1mb"})).Wait(),
-              ExitsWith(1, "Give --run-memory 5MiB"));
+              ExitsWith(1, "Give --run-memory 9MiB"));
 }
 
 TEST_F(VerifyTest, CalibratesAlikeHereAndOnAServerThatAsksForSamplesFirst) {
@@ -117,6 +117,37 @@ TEST_F(VerifyTest, TakesManySamplesBeforeTheModel) {
   };
   EXPECT_THAT(verify(sandbox_ / "page").out, HasSubstr("Verified on 4 samples"));
   EXPECT_THAT(verify(cat), ExitsWith(2, "would overwrite"));
+}
+
+TEST_F(VerifyTest, TheSummaryEndsWithWhatWasNotShown) {
+  Save(MatMulChain(2, 64));
+  for (const bool remote : {false, true}) {
+    const auto summary = [&](const std::vector<std::string>& flags) {
+      return Process(Command(remote, flags)).Wait().out;
+    };
+    EXPECT_THAT(summary({"-p", "to_float16"}),
+                ::testing::EndsWith("Give real ones with --samples.\n"));
+    EXPECT_THAT(summary({"-p", "to_bfloat16"}),
+                ::testing::ContainsRegex("\nNot verified: [^\n]*\n$"));
+    EXPECT_THAT(summary({"-p", "to_float16", "--no-verify"}), Not(HasSubstr("ONNX Runtime")));
+  }
+}
+
+TEST_F(VerifyTest, LoadsAnotherRuntimeWithItsUsageReportsOff) {
+  Save(MatMulChain(2, 64));
+  const std::string old = ProgramFolder() / "../tests/libold-runtime.so";
+  EXPECT_THAT(
+      Process(Command(false, {"--verify", "--runtime", old}), "export ORT_DISABLE_TELEMETRY=0")
+          .Wait(),
+      ExitsWith(2, "1.0 (reports off)"));
+  EXPECT_THAT(Process(Command(false, {"--verify", "--runtime", input()})).Wait(),
+              ExitsWith(2, "cannot run models with"));
+
+  const std::string other = SourceFolder() / ".deps/toolchain/lib/libonnxruntime.so";
+  EXPECT_THAT(Process(Command(false, {"--verify", "--runtime", other})).Wait().out,
+              HasSubstr("ONNX Runtime 1.24"));
+  StartServer({"--runtime", other});
+  EXPECT_THAT(Process(Command(true, {"--verify"})).Wait().out, HasSubstr("ONNX Runtime 1.24"));
 }
 
 }  // namespace

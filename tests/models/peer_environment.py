@@ -1,4 +1,4 @@
-"""The environment of tools/peers/: too heavy for CI, so it is installed on first use."""
+"""The environments of tools/peers/ and tools/speech/. Too heavy for CI, they come on first use."""
 
 import subprocess
 from pathlib import Path
@@ -17,3 +17,13 @@ def peer_python() -> Path:
         subprocess.run([python, *install, recipe / "requirements.txt"], check=True)
         ready.write_bytes(wanted)
     return python
+
+
+def timit() -> Path:
+    """A folder for each speaker, with a .wav and a .txt file for each sentence."""
+    prefix = SOURCE / ".deps" / "speech"
+    folder = prefix / "lib" / "nltk_data" / "corpora" / "timit"
+    if not folder.exists():
+        create = SOURCE / "tools" / "create-environment"
+        subprocess.run([create, SOURCE / "tools" / "speech" / "environment.yml", prefix], check=True)
+    return folder

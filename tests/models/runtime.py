@@ -17,6 +17,8 @@ def run(model: Path | bytes, all_feeds: list[Feeds]) -> list[Array]:
     """The outputs for each set of inputs, as one list."""
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    # Idle threads would spin, beside the tests that run at the same time.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # Packed weights sum in another order, and only constant ones are packed.
     options.add_session_config_entry("session.disable_prepacking", "1")
     session = ort.InferenceSession(model, options)

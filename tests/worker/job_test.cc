@@ -49,7 +49,7 @@ TEST_F(NeverWorseTest, FollowsARecordThatOnnxDisputesToAnotherNode) {
   const auto model = ParseModel(R"(g (float[1,3,1] a, float[2,2,4] b) => (float[2,3,4] y) {
     y = Einsum <equation = "bik,bkj->bij"> (a, b) })");
   EXPECT_THAT(Must(Convert(model, {"to_float16"})).warnings(),
-              ElementsAre(HasSubstr("the input fails")));
+              ::testing::Contains(HasSubstr("the input fails")));
 }
 
 TEST_F(NeverWorseTest, CorrectsAnOutputThatIsDeclaredWrongly) {

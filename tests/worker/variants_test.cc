@@ -135,8 +135,9 @@ TEST_F(VariantsTest, WhatTheyShareIsDoneOnce) {
   std::map<std::string, int> counts = CountStarts(MatMulChain(2, 32), "simplify");
   EXPECT_EQ(counts["read"], 1);
   EXPECT_EQ(counts["simplify"], 1);
-  // Each further result takes the samples with the optimizer and without.
-  EXPECT_EQ(counts["run"], runs_for_one + (2 * 2 * 5));
+  // Each further result takes the samples with the optimizer and without, and is timed in turns
+  // with the original.
+  EXPECT_EQ(counts["run"], runs_for_one + (2 * ((2 * 5) + 2)));
 }
 
 TEST_F(VariantsTest, OneThatFailsIsNamedAndNothingIsWritten) {

@@ -82,8 +82,8 @@ TEST_F(RunnerTest, RefusesANodeThatCannotFitWithTheSizeThatWouldDo) {
   more_.mutable_start()->mutable_trials()->set_run_memory_bytes(kMiB);
   EXPECT_THAT(ConvertVerified("to_float16", model),
               ::testing::AllOf(Fails(Reason::kLimitExceeded, "MatMul node \"wide\" needs"),
-                               Fails(Reason::kLimitExceeded, "`run_memory` 7MiB")));
-  more_.mutable_start()->mutable_trials()->set_run_memory_bytes(7 * kMiB);
+                               Fails(Reason::kLimitExceeded, "`run_memory` 9MiB")));
+  more_.mutable_start()->mutable_trials()->set_run_memory_bytes(9 * kMiB);
   EXPECT_THAT(Must(ConvertVerified("to_float16", model)).verification(), Passes());
 }
 

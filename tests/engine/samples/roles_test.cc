@@ -44,7 +44,7 @@ TEST_F(VerifierTest, AnOutputIsACacheIfItsNameOrItsNodeTiesItToAnInput) {
   const v1::Verification found = CompareText(text, text);
   std::map<std::string, std::string> fed;
   for (const v1::OutputComparison& output : found.outputs()) {
-    if (!output.decides()) fed[output.name()] = output.fed_to();
+    if (!output.fed_to().empty()) fed[output.name()] = output.fed_to();
   }
   EXPECT_EQ(fed, (std::map<std::string, std::string>{{"present.0.key", "past_key_values.0.key"},
                                                      {"grown", "past_key_values.1.key"},
@@ -70,12 +70,15 @@ TEST_F(VerifierTest, AnOutputThatNoInputTakesBackDecidesWhateverItsName) {
   }
 }
 
-TEST_F(VerifierTest, ACacheThatAnInputTakesBackIsShownAndDecidesOnlyIfItIsNamed) {
+TEST_F(VerifierTest, ACacheDecidesUnlessOtherOutputsAreNamed) {
   const auto decoder = [](std::string_view op) {
     return ParseModel(absl::StrCat(
         "g (float[8] x, float[8] past_key) => (float[8] present_key, float[8] y) { present_key = ",
-        op, "(x)  y = Add(x, past_key) }"));
+        op, "(x)  y = Tanh(x) }"));
   };
+  EXPECT_THAT(Must(Compare(decoder("Neg"), decoder("Abs"))),
+              HasVerdict(v1::VERDICT_DIFFERS, "present_key"));
+  more_.mutable_start()->mutable_verify()->add_outputs("y");
   const v1::Verification found = Must(Compare(decoder("Neg"), decoder("Abs")));
   EXPECT_THAT(found, Passes());
   EXPECT_EQ(found.outputs(0).name(), "y");

@@ -95,24 +95,26 @@ TEST_F(VerifierTest, SaysWhatItCouldNotVerify) {
 TEST_F(VerifierTest, FindsAnOverflowThatTheCpuHides) {
   const onnx::ModelProto model = ParseModel(R"(g (float[8] x) => (float[8] y) <float k = {1000}> {
       a = Mul(x, k)  [grow] b = Mul(a, k)  c = Div(b, k)  y = Div(c, k) })");
-  EXPECT_THAT(ConvertVerified("to_float16", model),
-              AllOf(Fails(Reason::kOutputsDiffer, "Mul node \"grow\" reaches"),
-                    Fails(Reason::kOutputsDiffer, "calibrate")));
-  EXPECT_THAT(sandbox_.List("out"), IsEmpty());
+  more_.mutable_start()->set_no_verify(true);
+  Must(Convert(model, {.chain = "to_float16", .more = more_}));
+  more_.Clear();
+  const v1::Verification found = Must(Compare(model, LoadModel(output())));
+  EXPECT_EQ(found.outputs(0).verdict(), v1::VERDICT_PASSED);
+  EXPECT_THAT(found, HasVerdict(v1::VERDICT_DIFFERS, "Mul node \"grow\" reaches"));
 
   Must(Convert(model, {"to_float16"}));
-  EXPECT_EQ(Must(Compare(model, LoadModel(output()))).outputs(0).verdict(), v1::VERDICT_PASSED);
-  EXPECT_THAT(Must(ConvertVerified("to_float16(calibrate)", model)).verification(), Passes());
+  EXPECT_THAT(Must(Compare(model, LoadModel(output()))), Passes()) << "the default check mends it";
 }
 
-TEST_F(VerifierTest, AdviceOnAnOverflowIsAboutToFloat16WhateverElseRanTheModel) {
+TEST_F(VerifierTest, AnOverflowIsMendedWhateverElseRanTheModel) {
   onnx::ModelProto model = ParseModel(R"(<ir_version: 10, opset_import: ["" : 21]>
     g (float[1,32] x) => (float[1,32] y) <float k = {1000}> {
       h = MatMul(x, w)  a = Mul(h, k)  b = Mul(a, k)  c = Div(b, k)  y = Div(c, k) })");
   *model.mutable_graph()->add_initializer() = NoiseTensor("w", {32, 32});
   AddNoise(4, {1, 32});
-  EXPECT_THAT(ConvertVerified("quantize_weights(method=gptq), to_float16", model),
-              Fails(Reason::kOutputsDiffer, "Use to_float16(calibrate=true)"));
+  EXPECT_THAT(
+      Must(ConvertVerified("quantize_weights(method=gptq), to_float16", model)).verification(),
+      Passes());
 }
 
 TEST_F(VerifierTest, AMaskThatOverflowsDoesNoHarm) {
@@ -192,7 +194,7 @@ TEST_F(VerifierTest, ScoresAreJudgedByTheirTopClassAndOtherNumbersByTheirError) 
   EXPECT_EQ(logits.outputs(0).confident_agreement(), 1);
   EXPECT_NEAR(logits.outputs(0).rms_error(), 0.25, 1e-3);
   EXPECT_THAT(Must(Compare(Scaled("prices", 8), Scaled("prices", 10, true))),
-              HasVerdict(v1::VERDICT_DIFFERS, "`max_rms_error`"));
+              HasVerdict(v1::VERDICT_DIFFERS, "too large or too small, by 25%"));
   EXPECT_THAT(Must(Compare(Scaled("logits", 8), Scaled("logits", -8, true))),
               HasVerdict(v1::VERDICT_DIFFERS, "where the original is confident"));
   limits().set_max_kl(1e-4);
@@ -208,7 +210,7 @@ TEST_F(VerifierTest, ALimitOnConfidentPositionsLeavesTheDefaultsWhereThereAreNon
   const v1::Verification flat =
       Must(Compare(Scaled("logits", 0.1F), Scaled("logits", -0.1F, true)));
   EXPECT_EQ(flat.outputs(0).confident_positions(), 0);
-  EXPECT_THAT(flat, HasVerdict(v1::VERDICT_DIFFERS, "`max_rms_error`"));
+  EXPECT_THAT(flat, HasVerdict(v1::VERDICT_DIFFERS, "confidence in its top classes"));
 }
 
 TEST_F(VerifierTest, AMaskThatAConvolutionMakesMayErrAsMuchAsFeatures) {
@@ -223,12 +225,12 @@ TEST_F(VerifierTest, AMaskThatAConvolutionMakesMayErrAsMuchAsFeatures) {
                                    " s = Add(x, b)  t = ", layer, "(s, w)  y = Sigmoid(t) }"));
   };
   const v1::Verification mask = Must(Compare(model("Conv", false), model("Conv", true)));
-  EXPECT_THAT(mask, Passes());
-  EXPECT_EQ(mask.tolerance().max_rms_error(), 0.7);
-  EXPECT_EQ(mask.outputs(0).tolerance().max_rms_error(), 0.7);
+  EXPECT_EQ(mask.outputs(0).exceeded_limit(), "");
+  EXPECT_EQ(mask.tolerance().max_rms_error(), 0.55);
+  EXPECT_EQ(mask.outputs(0).tolerance().max_rms_error(), 0.55);
   const v1::Verification other = Must(Compare(model("Mul", false), model("Mul", true)));
   EXPECT_EQ(other.outputs(0).exceeded_limit(), "max_rms_error");
-  EXPECT_EQ(other.tolerance().max_rms_error(), 0.4);
+  EXPECT_EQ(other.tolerance().max_rms_error(), 0.2);
 }
 
 TEST_F(VerifierTest, GivesTheFiguresOfScores) {
@@ -295,7 +297,9 @@ TEST_F(VerifierTest, AResultThatDoesNotRunHasFailed) {
   EXPECT_THAT(found.reason(), AllOf(Not(HasSubstr(".h:")), Not(HasSubstr(".cc:")),
                                     Not(HasSubstr("onnxruntime::"))));
   more_.mutable_start()->mutable_verify()->set_allow_unverified(true);
-  EXPECT_THAT(Must(ConvertVerified("convert_opset(version=27)", ParseModel(plain))).verification(),
+  EXPECT_THAT(Must(ConvertVerified("to_bfloat16",
+                                   ParseModel("g (float[8] x) => (float[8] y) { y = Tanh(x) }")))
+                  .verification(),
               HasVerdict(v1::VERDICT_NOT_VERIFIED, "cannot be run"));
 }
 

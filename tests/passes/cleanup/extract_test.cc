@@ -67,5 +67,16 @@ TEST(Extract, SaysWhatIsWrong) {
       Fails(Reason::kCannotConvert, "cannot be inferred"));
 }
 
+TEST(Extract, CutsAfterTheIntegerOperatorsOfOnnxRuntime) {
+  const PassRun run = RunPass("extract(output=real)",
+                              R"(<ir_version: 8, opset_import: ["" : 17, "com.microsoft" : 1]>
+    g (uint8[2,3] x, uint8[3] b) => (float[2,3] y) <float s = {0.1}, uint8 z = {0}> {
+      sum = com.microsoft.QLinearAdd(b, s, z, x, s, z, s, z)  gate = com.microsoft.QLinearSigmoid(sum, s, z, s, z)
+      real = DequantizeLinear(gate, s, z)  y = Neg(real) })",
+                              kOtherPorts);
+  ASSERT_EQ(run.status, absl::OkStatus());
+  EXPECT_EQ(run.model.graph().output(0).type().tensor_type().shape().dim_size(), 2);
+}
+
 }  // namespace
 }  // namespace onnxmill

@@ -5,7 +5,7 @@ namespace onnxmill {
 namespace {
 
 constexpr Checks kNewInput = {.same_outputs = false, .idempotent = false};
-constexpr std::string_view kImage = "g (float[n,3,2,4] x) => (float[n,3,2,4] y) { y = Neg(x) }";
+constexpr std::string_view kImage = "g (float[n,3,4,2] x) => (float[n,3,4,2] y) { y = Neg(x) }";
 
 class AddPreprocessing : public VerifierTest {
  protected:
@@ -16,7 +16,7 @@ class AddPreprocessing : public VerifierTest {
 
 TEST_F(AddPreprocessing, ComputesWhatAScriptWould) {
   const PassRun run = Add("mean=1, mean=2, mean=3, std=2, std=4, std=8, reverse_channels");
-  const onnx::ModelProto by_hand = ParseModel(R"(g (uint8[n,2,4,3] x) => (float[n,3,2,4] y)
+  const onnx::ModelProto by_hand = ParseModel(R"(g (uint8[n,4,2,3] x) => (float[n,3,4,2] y)
     <int64[3] bgr = {2, 1, 0}, float[3] mean = {1, 2, 3}, float[3] std = {2, 4, 8}> {
       rgb = Gather <axis = 3> (x, bgr)  f = Cast <to = 1> (rgb)  c = Sub(f, mean)  s = Div(c, std)
       t = Transpose <perm = [0, 3, 1, 2]> (s)  y = Neg(t) })");
@@ -57,8 +57,8 @@ TEST_F(AddPreprocessing, VerifyFollowsEveryForm) {
 }
 
 TEST_F(AddPreprocessing, SamplesMayBePixelsOrNormalized) {
-  AddSample("pixels/x.npy", Npy("|u1", "1, 2, 4, 3", "abcdefghijklmnopqrstuvwx"));
-  AddNoise(1, {1, 3, 2, 4});
+  AddSample("pixels/x.npy", Npy("|u1", "1, 4, 2, 3", "abcdefghijklmnopqrstuvwx"));
+  AddNoise(1, {1, 3, 4, 2});
   const v1::Verification found =
       Must(ConvertVerified("add_preprocessing(mean=128, std=64)", ParseModel(kImage)))
           .verification();
@@ -74,14 +74,15 @@ TEST_F(AddPreprocessing, FindsTheChannelsOfALowImage) {
   EXPECT_THAT(
       Add("",
           "g (float[1,3,8,3] x) => (float[1,3,3,8] y) { y = Transpose <perm = [0, 3, 1, 2]> (x) }"),
-      Warns("taken to have them last"));
+      Counts("inputs_preprocessed", 1));
   EXPECT_THAT(Add("", "g (float[1,3,8,3] x) => (float[1,3,8,3] y) { y = Neg(x) }"),
-              Warns("taken to have them first"));
+              Fails(Reason::kCannotConvert, "first or last"));
 }
 
 TEST_F(AddPreprocessing, RefusesWhatCannotBeRight) {
   EXPECT_THAT(Add("std=0"), Fails(Reason::kBadOption, "std cannot be 0"));
-  EXPECT_THAT(Add("mean=1, mean=2"), Fails(Reason::kCannotConvert, "has 3 channels"));
+  EXPECT_THAT(Add("mean=1, mean=2, mean=3, mean=4"),
+              Fails(Reason::kCannotConvert, "has 3 channels"));
   EXPECT_THAT(Add("input=X1").status.message(), ::testing::HasSubstr("\"x\""));
   EXPECT_THAT(Add("", "g (float[1,8] x) => (float[1,8] y) { y = Neg(x) }"),
               Fails(Reason::kCannotConvert, "no image"));

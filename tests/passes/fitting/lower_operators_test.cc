@@ -3,6 +3,8 @@
 #include <random>
 
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/substitute.h"
 #include "tests/support/jobs.h"
 #include "tests/support/pass_harness.h"
 
@@ -92,11 +94,56 @@ TEST(LowerOperators, ARowThatIsMaskedAltogetherStaysFinite) {
   EXPECT_THAT(run, Counts("nodes_lowered", 1));
 }
 
-TEST(LowerOperators, WarnsWhereADefinitionDiffersFromTheKernel) {
+TEST(LowerOperators, TakesNoDefinitionThatDiffersFromTheOperator) {
   EXPECT_THAT(RunPass("lower_operators(op=Celu)",
-                      "g (float[4] x) => (float[4] y) { y = Celu <alpha = -2.0> (x) }",
-                      {.same_outputs = false}),
-              Warns("for a positive alpha"));
+                      "g (float[9] x) => (float[9] y) { y = Celu <alpha = -2.0> (x) }", kReordered),
+              Counts("nodes_lowered", 1));
+  for (const char* numbers : {"0 30000001 10000000", "7 -30000002 -10000000", "5 2 3", "2 11 3"}) {
+    for (const char* type : {"int32", "int64"}) {
+      const std::vector<std::string> it = absl::StrSplit(numbers, ' ');
+      // Inputs that have defaults, so that nothing is folded.
+      EXPECT_THAT(
+          RunPass(
+              "lower_operators(op=Range)",
+              absl::Substitute(
+                  "g ($0 a = {$1}, $0 b = {$2}, $0 c = {$3}) => ($0[n] y) { y = Range(a, b, c) }",
+                  type, it[0], it[1], it[2])),
+          Counts("nodes_lowered", 1));
+    }
+  }
+  EXPECT_THAT(RunPass("lower_operators(op=Shrink)",
+                      "g (int32[4] x) => (int32[4] y) { y = Shrink <bias = 1.5> (x) }"),
+              Fails(Reason::kCannotConvert, "rounds its attributes"));
+}
+
+TEST(LowerOperators, AnEinsumBroadcastsASummedAxisThatIsOneOnlyAtRunTime) {
+  for (const char* equation : {"ij,jk->ik", "ij,jk->"}) {
+    EXPECT_THAT(
+        RunPass(
+            "lower_operators(op=Einsum)",
+            absl::Substitute(
+                R"(g (float[2,m] a, float[4,3] b) => (float$1 y) { y = Einsum <equation = "$0"> (a, b) })",
+                equation, absl::EndsWith(equation, "k") ? "[2,3]" : ""),
+            {.tolerance = 1e-5, .dynamic_size = 1}),
+        Counts("nodes_lowered", 1));
+  }
+}
+
+TEST(LowerOperators, WritesOutTheRotaryEmbeddingOfOnnxRuntime) {
+  for (const auto& [shape, positions, attributes] : std::vector<std::array<const char*, 3>>{
+           {"2,3,16", "2,3", "interleaved = 0"},
+           {"2,3,16", "1", "interleaved = 1"},
+           {"2,3,24", "2,3", "num_heads = 2, rotary_embedding_dim = 8"},
+           {"2,5,3,8", "2,3", "interleaved = 1"},
+           {"2,5,3,12", "1", "num_heads = 5, rotary_embedding_dim = 8"}}) {
+    onnx::ModelProto model = WithRuntimeDomain(absl::Substitute(
+        "g (float[$0] x, int64[$1] at = {$3}) => (float[$0] y) { y = com.microsoft.RotaryEmbedding "
+        "<$2> (x, at, cos, sin) }",
+        shape, positions, attributes, positions[0] == '1' ? "4" : "0, 1, 2, 7, 3, 5"));
+    *model.mutable_graph()->add_initializer() = NoiseTensor("cos", {9, 4}, 1);
+    *model.mutable_graph()->add_initializer() = NoiseTensor("sin", {9, 4}, 2);
+    ExpectStandard(model);
+  }
 }
 
 TEST(LowerOperators, ACastKeepsTheAttributesOfItsCastLike) {
@@ -262,10 +309,19 @@ TEST_F(LoweringInAJob, SimplifyDoesNotFuseThemAgain) {
   EXPECT_THAT(OpTypes(LoadModel(output()).graph()), ElementsAre("Gelu"));
 }
 
-TEST_F(LoweringInAJob, WarnsOfAPassThatBringsOneBack) {
-  EXPECT_THAT(Must(Convert(MatMulChain(1, 8), {"lower_operators(allow=MatMul), compress_weights"}))
-                  .warnings(),
-              Contains(HasSubstr("Cast")));
+TEST_F(LoweringInAJob, TheListHoldsForTheFileThatIsWritten) {
+  EXPECT_THAT(Convert(MatMulChain(1, 8), {"lower_operators(allow=MatMul), compress_weights"}),
+              Fails(Reason::kCannotConvert, "compress_weights brought in \"Cast\""));
+  Must(Convert(MatMulChain(1, 8), {"lower_operators(allow=MatMul), compress_weights, to_float32"}));
+
+  const onnx::ModelProto trapped =
+      ParseModel(R"(g (float[2,3,4] x, float[4,4] w) => (float[3,2,4] y) {
+    t = Transpose <perm = [1, 0, 2]> (x)  y = MatMul(t, w) })");
+  JobSettings settings = {"to_float16, lower_operators(allow=Cast Transpose MatMul)"};
+  EXPECT_THAT(Convert(trapped, settings), Fails(Reason::kCannotConvert, "without \"Sum\""));
+  settings.more.mutable_start()->set_no_verify(true);
+  Must(Convert(trapped, settings));
+  EXPECT_THAT(OpTypes(LoadModel(output()).graph()), Not(Contains("Sum")));
 }
 
 TEST_F(LoweringInAJob, IsRefusedIfItWouldPassTheNodeLimit) {

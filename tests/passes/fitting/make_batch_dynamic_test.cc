@@ -3,6 +3,7 @@
 #include <random>
 
 #include "absl/strings/str_join.h"
+#include "absl/strings/substitute.h"
 #include "tests/support/pass_harness.h"
 #include "tests/support/verifying.h"
 
@@ -92,12 +93,85 @@ TEST_F(MakeBatchDynamic, TheDiagonalOfAConstantHasRowsOfItsOwn) {
               Fails(Reason::kCannotConvert, "the same for each row"));
 }
 
-TEST_F(MakeBatchDynamic, WarnsOfNoiseAndOutputsThatRowsShare) {
-  EXPECT_THAT(
-      RunPass("make_batch_dynamic", R"(g (float[1,4] x) => (float[1,4] y, float[1,4] mask) {
-    noise = RandomNormal <shape = [1, 4]> ()  y = Add(x, noise)  s = Shape(x)  mask = ConstantOfShape(s) })",
-              {.same_outputs = false}),
-      AllOf(Warns("share the random numbers in \"noise\""), Warns("\"mask\" would be the same")));
+TEST_F(MakeBatchDynamic, RowsShareNoDraw) {
+  EXPECT_THAT(RunPass("make_batch_dynamic", R"(g (float[1,4] x) => (float[1,4] y) {
+    noise = RandomNormal <shape = [1, 4]> ()  y = Add(x, noise) })"),
+              Fails(Reason::kCannotConvert, "share the random numbers"));
+}
+
+TEST_F(MakeBatchDynamic, EachOutputHasTheBatchWhereACallerExpectsIt) {
+  for (const char* nodes : {"s = Shape(x)  y = ConstantOfShape(s)", "y = Identity(k)",
+                            "a = Squeeze(x, zero)  b = Softmax(a)  y = Unsqueeze(b, zero)"}) {
+    const std::string text = absl::StrCat(
+        "g (float[1,2,2] x) => (float[1,2,2] y, float[1,2,2] k) <int64[1] zero = {0}, float[1,2,2] "
+        "k = {1, 2, 3, 4}> {",
+        nodes, "}");
+    ExpectFreed(text);
+    EXPECT_THAT(GraphText(LoadModel(output())),
+                ::testing::HasSubstr("(float[batch,2,2] y, float[batch,2,2] k)"));
+  }
+  EXPECT_THAT(RunPass("make_batch_dynamic", "g (float[1,4] x) => (int64[2] y) { y = Shape(x) }"),
+              Fails(Reason::kCannotConvert, "follows from the inputs' sizes"));
+}
+
+TEST_F(MakeBatchDynamic, MovesABatchThatAReshapeHasMergedWithTheLength) {
+  ExpectFreed(
+      R"(g (float[1,5,8] x) => (float[1,5,8] y) <int64[3] heads = {5, 2, 4}, int64[3] whole = {1, 5, 8}> {
+      a = Reshape(x, heads)  q = Transpose <perm = [1, 0, 2]> (a)  k = Transpose <perm = [1, 2, 0]> (a)
+      s = MatMul(q, k)  p = Softmax(s)  v = MatMul(p, q)
+      d = Transpose <perm = [1, 0, 2]> (v)  r = Reshape(d, whole)  y = Add(x, r) })");
+}
+
+TEST_F(MakeBatchDynamic, IndicesPointIntoTheirOwnRow) {
+  for (const char* offset : {"0", "-5"}) {
+    ExpectFreed(
+        absl::StrCat(R"(g (float[1,5,3] x, float[1,5] score) => (float[1,3] y) <int64 offset = {)",
+                     offset, R"(}> {
+      best = ArgMax <axis = 1, keepdims = 0> (score)  at = Add(best, offset)  rows = Flatten <axis = 2> (x)  y = Gather(rows, at) })"));
+  }
+  ExpectFreed(
+      R"(g (float[1,3,2] x) => (float[1,3,2] y, float[1,2] picked) <int64[1,2,3] at = {0, 1, 0, 0, 2, 1}> {
+      picked = GatherND(x, at)  new = Neg(picked)  y = ScatterND(x, at, new) })");
+}
+
+TEST_F(MakeBatchDynamic, FollowsARotaryEmbedding) {
+  ExpectFreed(R"(<ir_version: 11, opset_import: ["" : 23, "com.microsoft" : 1]>
+    g (float[1,1,2,2] x) => (float[1,1,2,2] y) <float[2,1] cos = {1, 0.6}, float[2,1] sin = {0, 0.8}, int64[1,2] at = {0, 1}> {
+      a = RotaryEmbedding(x, cos, sin, at)  y = com.microsoft.RotaryEmbedding(a, at, cos, sin) })");
+}
+
+TEST_F(MakeBatchDynamic, DetectionsAreListedWithTheirRow) {
+  const auto detector = [](std::string_view batch, std::string_view outputs,
+                           std::string_view lookup) {
+    return absl::Substitute(R"(g (float[$0,9,4] boxes, float[$0,1,9] scores) => ($1)
+      <int64[1] most = {4}, float[1] overlap = {0.5}, int64[2] columns = {0, 2}, int64 last = {2}, int64[2] flat = {-1, 4}> {
+        kept = NonMaxSuppression(boxes, scores, most, overlap)  at = Gather <axis = 1> (kept, columns)  $2 })",
+                            batch, outputs, lookup);
+  };
+  const std::string_view both = "float[n,4] found, int64[n,2] at";
+  const onnx::ModelProto by_hand =
+      ParseModel(detector("batch", both, "found = GatherND(boxes, at)"));
+  for (const char* lookup : {"found = GatherND(boxes, at)",
+                             "rows = Reshape(boxes, flat)  i = Gather <axis = 1> (kept, last)  "
+                             "found = Gather(rows, i)"}) {
+    Must(ConvertVerified("make_batch_dynamic", ParseModel(detector("1", both, lookup))));
+    const v1::Verification found = Must(Compare(by_hand, LoadModel(output())));
+    EXPECT_THAT(found, Passes());
+    EXPECT_GT(found.dims().at("batch"), 1);
+    EXPECT_THAT(RunPass("make_batch_dynamic", detector("1", "float[n,4] found", lookup)),
+                Fails(Reason::kCannotConvert, "none says whose each is"));
+  }
+}
+
+TEST_F(MakeBatchDynamic, RefusesABatchThatIsFixedOnlyInside) {
+  const auto reshaped = [](std::string_view shape) {
+    return RunPass("make_batch_dynamic",
+                   absl::StrCat("g (float[n,2,2] x) => (float[?,?] y) <int64[2] s = {", shape,
+                                "}> { y = Reshape(x, s) }"));
+  };
+  for (const char* shape : {"1, 4", "1, -1"})
+    EXPECT_THAT(reshaped(shape), Fails(Reason::kCannotConvert, "has a fixed one"));
+  for (const char* shape : {"0, 4", "-1, 2"}) EXPECT_THAT(reshaped(shape), IsUnchanged());
 }
 
 TEST_F(MakeBatchDynamic, NamesAnAxisThatHoldsTheBatchAndMore) {

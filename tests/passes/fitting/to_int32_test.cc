@@ -45,7 +45,7 @@ TEST(ToInt32, AConstantThatDoesNotFitKeepsItsArithmetic) {
     g (int64[4] x, int64[4] other) => (float[4] y, int64[4] z) <int64 prime = {6364136223}, int64 buckets = {1000}, int64 one = {1}> {
       z = Add(other, one)
       next = Add(x, one)  mixed = Mul(next, prime)  bucket = Mod(mixed, buckets)  y = Cast <to = 1> (bucket) })";
-  EXPECT_THAT(RunPass("to_int32", text),
+  EXPECT_THAT(RunPass("to_int32(assume_fit)", text),
               AllOf(Warns("int32 cannot hold \"prime\""), Counts("constants_too_large", 1),
                     Counts("nodes_converted", 1)));
 }
@@ -94,7 +94,8 @@ TEST(ToInt32, AFarEndStaysEmptyGoingBackwards) {
 }
 
 TEST(ToInt32, ReachesIntoLoopsAndFunctions) {
-  const PassRun run = RunPass("to_int32", R"(<ir_version: 8, opset_import: ["" : 17, "own" : 1]>
+  const PassRun run =
+      RunPass("to_int32(assume_fit)", R"(<ir_version: 8, opset_import: ["" : 17, "own" : 1]>
     g (int64[2] x) => (int64[2] y) <int64 turns = {3}, bool yes = {1}> {
       y = Loop(turns, yes, x) <body = b (int64 i, bool c, int64[2] s) => (bool d, int64[2] t) {
         d = Identity(c)  t = own.Step(s, i) }>
@@ -105,6 +106,30 @@ TEST(ToInt32, ReachesIntoLoopsAndFunctions) {
 
 TEST(ToInt32, LeavesAModelWithoutIntegersAlone) {
   EXPECT_THAT(RunPass("to_int32", MatMulChain(1, 4)), IsUnchanged());
+}
+
+TEST(ToInt32, WhatInputsMayTakePastInt32StaysWideUnlessVouchedFor) {
+  for (
+      const char* graph :
+      {"(int64[4] x) => (int64[4] y) <int64 k = {3}> { y = Add(x, k) }",
+       "(int64[4] x) => (bool[4] y) <int64 k = {3}> { d = Sub(x, k)  y = Less(d, k) }",
+       "(float[4] x) => (float[4] y) <int64 k = {3}> { i = Cast <to = 7> (x)  m = Mod(i, k)  y = "
+       "Cast <to = 1> (m) }",
+       R"((int32[4] x) => (float[4] y) <int64 k = {2000000000}, int64 n = {2}, float[2] table = {5, 6}> {
+               i = Cast <to = 7> (x)  p = Mul(i, k)  m = Mod(p, n)  y = Gather(table, m) })"}) {
+    const std::string text = absl::StrCat("g ", graph);
+    EXPECT_THAT(RunPass("to_int32", text), AllOf(IsUnchanged(), Warns("assume_fit")));
+    EXPECT_TRUE(RunPass("to_int32(assume_fit)", text, {.same_outputs = false}).changed);
+  }
+}
+
+TEST(ToInt32, NarrowsMasksAndWhatEndsAsAnIndex) {
+  const PassRun run = RunPass("to_int32", R"(
+    g (int64[2] row, int64[2] attention_mask) => (float[2] y) <float[4] table = {5, 6, 7, 8}, int64 two = {2}> {
+      at = Mul(row, two)  v = Gather(table, at)
+      n = Sub(two, attention_mask)  f = Cast <to = 1> (n)  y = Mul(v, f) })");
+  EXPECT_THAT(run, Counts("nodes_converted", 3));
+  EXPECT_THAT(run.warnings, ::testing::IsEmpty());
 }
 
 }  // namespace

@@ -315,7 +315,7 @@ TEST(ToFloat16, TakesATinyBiasForNoEpsilon) {
         reader, "}");
   };
   EXPECT_THAT(KeptIn(shifted("MatMul(s, x)")), ElementsAre());
-  EXPECT_THAT(KeptIn(shifted("Div(x, s)")), ElementsAre("Add", "Div"));
+  EXPECT_THAT(KeptIn(shifted("Div(x, s)")), ElementsAre("Abs", "Add", "Div"));
 }
 
 TEST(ToFloat16, KeepsMeanVarianceNormalization) {

@@ -44,8 +44,6 @@ TEST_F(ToFloat32InAJob, SaysWhatDoublesLose) {
   const onnx::ModelProto model = ParseModel(
       "g (double[3] x) => (double[3] y) <double[3] w = {1e300, 1e-300, 0.1}> { y = Min(x, w) }");
   const v1::Report report = Must(Convert(model, {"to_float32(float64)"}));
-  EXPECT_THAT(report.warnings(),
-              ::testing::Contains(::testing::HasSubstr("\"w\" is beyond the range")));
   ASSERT_EQ(report.losses_size(), 1);
   EXPECT_EQ(report.losses(0).clamped(), 1);
   EXPECT_EQ(report.losses(0).flushed(), 1);

@@ -14,7 +14,7 @@ using ::testing::IsEmpty;
 
 constexpr Checks kDialect = {.valid = false, .same_outputs = false};
 
-PassRun ToMpsx(std::string_view text, std::string_view options = "") {
+PassRun ToMpsx(std::string_view text, std::string_view options = "strict=false") {
   return RunPass(absl::StrCat("convert_onnx_to_mpsx(", options, ")"), text, kDialect);
 }
 
@@ -62,7 +62,7 @@ TEST(ConvertOnnxToMpsx, SuggestsAChainThatMendsTheProblems) {
     g (float[2,4] x) => (float[2,4] y) { y = com.microsoft.QuickGelu(x) })";
   const std::string chain = "lower_operators(op=QuickGelu), convert_onnx_to_mpsx";
   EXPECT_THAT(ToMpsx(text), Warns("would leave none of the 1 problem: " + chain));
-  EXPECT_EQ(RunPass(chain + "(strict)", text, kDialect).status, absl::OkStatus());
+  EXPECT_EQ(RunPass(chain, text, kDialect).status, absl::OkStatus());
 }
 
 TEST(ConvertOnnxToMpsx, HalvesAndSaturates) {
@@ -71,6 +71,8 @@ TEST(ConvertOnnxToMpsx, HalvesAndSaturates) {
   *model.mutable_graph()->add_initializer() =
       FloatTensor("w", {0.1F, -1e9F, std::numeric_limits<float>::infinity()});
   EXPECT_THAT(RunPass("convert_onnx_to_mpsx(half)", model, kDialect),
+              Fails(Reason::kCannotConvert, "would clamp"));
+  EXPECT_THAT(RunPass("convert_onnx_to_mpsx(half, strict=false)", model, kDialect),
               AllOf(Warns("\"w\" reaches 1e+09"), Gives(R"(
     g (float16[n, 3] x, int64[1] i) => (float16[n, 3] y) <float16[3] w = {11878, 64511, 31744}> { y = Add(x, w) })")));
 }
@@ -125,7 +127,7 @@ TEST(ConvertOnnxToMpsx, ListsWhatTheRuntimeWouldRejectOrMisread) {
     EXPECT_THAT(ToMpsx(graph(absl::StrCat("[n] ", node))),
                 AllOf(Counts("problems", 1), Warns(problem)));
   }
-  EXPECT_THAT(ToMpsx(graph("y = Erf(x)  z = Sin(x)"), "strict"),
+  EXPECT_THAT(ToMpsx(graph("y = Erf(x)  z = Sin(x)"), ""),
               Fails(Reason::kCannotConvert, "2 problems"));
   EXPECT_THAT(
       ToMpsx(graph(R"(a = Conv(x, w)  b = Clip(a, f, f)  c = Pad <mode = "reflect"> (b, pads)

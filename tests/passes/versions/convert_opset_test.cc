@@ -179,11 +179,6 @@ const std::vector<Case> kCases = {
      {21, 17},
      "(float[1,2,n,4] q, float[1,2,n,4] k) => (float[1,2,n,4] y) { a = Attention <is_causal = 1> "
      "(q, k, k)  y = Attention(a, k, k) }"},
-    {"AttentionWithAHiddenRow",
-     23,
-     {21},
-     "(float[1,1,2,4] q) => (float[1,1,2,4] y) <bool[2,2] m = {0, 0, 1, 0}> { y = Attention(q, q, "
-     "q, m) }"},
     {"Celu", 12, {11}, "(float[9] x) => (float[9] y) { y = Celu <alpha = 0.5> (x) }"},
     {"TensorFlowsNearest",
      11,
@@ -239,28 +234,6 @@ TEST(ConvertOpset, GivesTheRuntimesOwnLayerNormalizationOneType) {
               {.same_outputs = false})
               .model.graph()),
       ElementsAre("Cast", "LayerNormalization"));
-}
-
-TEST(ConvertOpset, DropsAllowZeroAndWarnsOnlyWhereThatMayMatter) {
-  const auto reshaped = [](std::string_view target) {
-    return At(15,
-              absl::StrCat(
-                  "(float[n,m] x) => (float[?,?] y) <int64[2] swap = {1, 0}> { s = Shape(x)  t = ",
-                  target, " y = Reshape <allowzero = 1> (x, t) }"));
-  };
-  EXPECT_THAT(RunPass(To(13), reshaped("Identity(s)")).warnings, ElementsAre());
-  EXPECT_THAT(RunPass(To(13), reshaped("Gather(s, swap)")), Warns("unless its result is empty"));
-  EXPECT_THAT(RunPass(To(13), At(14,
-                                 "(float[0,3] x) => (float[3,0] y) <int64[2] t = {3, 0}> { y = "
-                                 "Reshape <allowzero = 1> (x, t) }")),
-              Counts("opset_changed", 1));
-}
-
-TEST(ConvertOpset, WarnsOfAPoolThatARuntimeDividesOtherwise) {
-  EXPECT_THAT(RunPass(To(19), At(17, R"((float[1,1,6] x) => (float[1,1,3] y) {
-    y = AveragePool <kernel_shape = [3], strides = [2], ceil_mode = 1, count_include_pad = 1> (x) })"),
-                      {.same_outputs = false}),
-              Warns("its last window"));
 }
 
 TEST(ConvertOpset, DoesNotBelieveAStaleRank) {

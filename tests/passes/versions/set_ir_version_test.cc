@@ -28,7 +28,7 @@ TEST(SetIrVersion, NamesTheFeatureThatNeedsMore) {
       <domain: "local", opset_import: ["" : 13]> F (v) => (r) { r = Neg(v) })")),
               refuses("inline_functions"));
   EXPECT_THAT(RunPass("set_ir_version(version=99)", At(8, 17, kPlain)),
-              Fails(Reason::kBadOption, "from 3 to 13"));
+              Fails(Reason::kBadOption, "from 3 to 14"));
 }
 
 TEST(SetIrVersion, GoesBelow10OnceNodeMetadataIsStripped) {

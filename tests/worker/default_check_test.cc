@@ -1,0 +1,85 @@
+// Which jobs check their result unasked, and what comes of that.
+
+#include "absl/strings/substitute.h"
+#include "tests/support/verifying.h"
+
+namespace onnxmill {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+
+class DefaultCheck : public VerifierTest {
+ protected:
+  absl::StatusOr<v1::Report> Run(std::string_view chain,
+                                 const onnx::ModelProto& model = MatMulChain(2, 32)) {
+    return Convert(model, {.chain = chain, .more = more_});
+  }
+};
+
+TEST_F(DefaultCheck, IsForLossyChainsAndJobsWithSamples) {
+  for (const char* chain : {"simplify", "compress_weights", "to_float32"}) {
+    EXPECT_FALSE(Must(Run(chain)).has_verification()) << chain;
+  }
+  for (const char* chain : {"to_float16", "quantize_weights", "quantize_dynamic"}) {
+    const v1::Verification found = Must(Run(chain)).verification();
+    EXPECT_THAT(found, Passes()) << chain;
+    EXPECT_THAT(found.caveat(), HasSubstr("accuracy was not judged"));
+    EXPECT_FALSE(found.has_converted_seconds());
+  }
+  AddNoise(4, {1, 32});
+  EXPECT_THAT(Must(Run("simplify")).verification(), Passes());
+  EXPECT_FALSE(Must(Run("to_float16")).verification().is_on_calibration_samples());
+  const v1::Verification found = Must(Run("quantize_static")).verification();
+  EXPECT_TRUE(found.is_on_calibration_samples());
+  EXPECT_EQ(found.caveat(), "");
+  more_.mutable_start()->set_no_verify(true);
+  EXPECT_FALSE(Must(Run("quantize_static")).has_verification());
+}
+
+TEST_F(DefaultCheck, WritesNothingThatFailsAndNamesTheWayOut) {
+  const onnx::ModelProto cancelling =
+      ParseModel(R"(g (float[64] x) => (float[64] y) <float k = {4096}> {
+    s = Softmax(x)  t = Add(s, x)  up = Add(t, k)  m = Neg(up)  y = Sum(m, k) })");
+  EXPECT_THAT(Run("to_float16", cancelling), Fails(Reason::kOutputsDiffer, "`no_verify`"));
+  more_.mutable_start()->mutable_trials()->set_run_memory_bytes(1024);
+  EXPECT_THAT(Run("to_float16"), AllOf(Fails(Reason::kLimitExceeded, "`run_memory`"),
+                                       Fails(Reason::kLimitExceeded, "`no_verify`")));
+  EXPECT_THAT(sandbox_.List("out"), ::testing::IsEmpty());
+}
+
+TEST_F(DefaultCheck, WritesWhatTheRuntimeCannotRunAndSaysSo) {
+  const onnx::ModelProto custom = ParseModel(R"(<ir_version: 8, opset_import: ["" : 17, "own" : 1]>
+    g (float[4] x) => (float[4] y) { t = Tanh(x)  y = own.Unknown(t) })");
+  EXPECT_THAT(Must(Run("to_float16", custom)).verification().caveat(), HasSubstr("not verified"));
+  EXPECT_THAT(ConvertVerified("to_float16", custom), Fails(Reason::kNotVerified, ""));
+}
+
+TEST_F(DefaultCheck, AStateDecidesThroughTheNextStep) {
+  // The state's own error is not gross, and the next step's output makes much of it.
+  const auto streaming = [](std::string_view gain) {
+    return absl::Substitute(
+        R"(g (float[1,8] x, float[1,8] state) => (float[1,8] y, float[1,8] stateN) <float16 h = {$0}, float k = {50}> {
+      gain = Cast <to = 1> (h)  stateN = Mul(x, gain)  d = Sub(state, x)  e = Mul(d, k)  y = Add(e, x) })",
+        gain);
+  };
+  limits().set_max_rms_error(0.3);
+  EXPECT_THAT(CompareText(streaming("15360"), streaming("15360")), Passes());
+  EXPECT_THAT(CompareText(streaming("15360"), streaming("15460")),
+              HasVerdict(v1::VERDICT_DIFFERS, "in a second step"));
+}
+
+TEST_F(DefaultCheck, AMaskIsTriedAndNeverGuessedInPlaceOfAMisspeltOne) {
+  const auto masked = [](std::string_view nodes) {
+    return ParseModel(absl::StrCat(
+        "g (float[2,8] x, int64[2,8] attention_mask) => (float[2,8] y) {", nodes, "}"));
+  };
+  const onnx::ModelProto sound = masked("m = Cast <to = 1> (attention_mask)  y = Mul(x, m)");
+  EXPECT_EQ(Must(Compare(sound, masked("y = Identity(x)"))).verdict(), v1::VERDICT_DIFFERS);
+  AddSample("s/x.npy", Npy("<f4", "2, 8", std::string(64, '\0')));
+  AddSample("s/attn_mask.npy", Npy("<i8", "2, 8", std::string(128, '\0')));
+  EXPECT_THAT(Compare(sound, sound), Fails(Reason::kBadSample, "attn_mask"));
+}
+
+}  // namespace
+}  // namespace onnxmill
