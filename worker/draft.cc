@@ -66,6 +66,12 @@ absl::Status Draft::RunStep(const Step& step) {
   job_->Enter(v1::STAGE_PASS, step.pass->name);
   const Clock::time_point start = Clock::now();
   const TrialSettings trials = TrialsInTheChain(job_->trials, model_, state_.lineage);
+  if (step.runs_model && state_.has_new_inputs && !trials.samples.empty() &&
+      state_.lineage.stand_in == nullptr) {
+    state_.lineage.stand_in = std::make_shared<const Model>(model_.Clone());
+    state_.lineage.renamed = {};
+    state_.lineage.changes = {};
+  }
   const Bounds bounds = {job_->limits.max_nodes(), state_.filters};
   ABSL_ASSIGN_OR_RETURN(const PassOutcome outcome,
                         step.Run(model_, job_->execution, job_->spill, trials, bounds));
@@ -80,6 +86,7 @@ absl::Status Draft::RunStep(const Step& step) {
   }
   if (outcome.filter) state_.filters.push_back(*outcome.filter);
   AccountFor(step, outcome, state_.lineage);
+  state_.has_new_inputs |= outcome.has_new_inputs;
   state_.ran_the_model |= outcome.ran_the_model;
   state_.changed |= outcome.changed;
   state_.proved_valid = outcome.proved_valid || (state_.proved_valid && !outcome.changed);

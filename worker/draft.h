@@ -73,6 +73,7 @@ class Draft {
     bool was_corrected = false;
     bool changed = false;
     bool ran_the_model = false;
+    bool has_new_inputs = false;
     bool proved_valid = false;
   };
 

@@ -55,6 +55,8 @@ struct PassOutcome {
   // The old and the new name of each input and output that got another. All apply at once.
   std::vector<std::pair<std::string, std::string>> renames;
   bool ran_the_model = false;
+  bool has_new_inputs =
+      false;  // Values from inside the model, for which the old samples do not serve.
   // The result is meant for an accelerator, so the limits of this processor's kernels do not count.
   bool is_for_an_accelerator = false;
   // By the names that the values had before the pass.
@@ -109,6 +111,7 @@ class EditContext {
   }
   InterfaceChanges& interface() { return outcome_.interface; }
   void NoteFilter(OperatorFilter filter) { outcome_.filter = std::move(filter); }
+  void NoteNewInputs() { outcome_.has_new_inputs = true; }
   void NoteRanTheModel() { outcome_.ran_the_model = true; }
   void NoteForAnAccelerator() { outcome_.is_for_an_accelerator = true; }
 

@@ -52,6 +52,7 @@ struct TrialSettings {
   // The sizes of dynamic dimensions in made-up inputs.
   std::vector<std::pair<std::string, int64_t>> dims;
   uint64_t seed = 0;
+  size_t least_draws = 1;  // Of made-up inputs.
   int threads = 1;
   RunBudget budget;
   std::shared_ptr<RunMeter> meter = std::make_shared<RunMeter>();

@@ -270,13 +270,14 @@ absl::StatusOr<MadeUpInputs> MakeUpInputs(std::span<const ModelInput> inputs,
   }
   const int64_t switches =
       std::min(std::ranges::count_if(fillers, &Filler::is_switch), kMaxSwitches);
-  const size_t draws = std::ranges::any_of(fillers, &Filler::is_stacked) ? kStackedSamples : 1;
+  const bool is_stacked = std::ranges::any_of(fillers, &Filler::is_stacked);
+  const size_t draws = std::max(is_stacked ? kStackedSamples : 1, settings.least_draws);
   MadeUpInputs made = {.sets = std::vector<Feeds>(draws << switches), .dims = sizes.all()};
   for (int64_t bit = 0; Filler& filler : fillers) {
     NamedValue on;
     NamedValue off;
     for (size_t draw = 0; draw < draws; ++draw) {
-      if (draw == 0 || filler.is_stacked()) {
+      if (draw == 0 || filler.is_stacked() || !is_stacked) {
         ABSL_ASSIGN_OR_RETURN(on, filler.Make(true));
         ABSL_ASSIGN_OR_RETURN(off, filler.is_switch() ? filler.Make(false) : on);
       }

@@ -82,19 +82,21 @@ const Node* MakerOf(const Value* value) {
   return node;
 }
 
-// Whether `is_source` holds for a node whose result reaches `output` with no layer between.
+// Whether `is_source` holds for a node whose result reaches `output` through uses that `passes`. It
+// looks at the nearest few hundred.
 bool IsShapedBy(const Value& output, bool (*is_source)(const Node&), bool (*passes)(const Use&)) {
   constexpr size_t kMostValues = 512;
+  std::vector<const Value*> values = {&output};
   ValueSet seen;
-  for (std::vector<const Value*> pending = {&output}; !pending.empty();) {
-    Node* node = pending.back()->producer();
-    pending.pop_back();
+  for (size_t next = 0; next < std::min(values.size(), kMostValues); ++next) {
+    Node* node = values[next]->producer();
     if (node == nullptr) continue;
     if (is_source(*node)) return true;
-    for (size_t i = 0; i < node->inputs().size() && seen.size() < kMostValues; ++i) {
+    for (size_t i = 0; i < node->inputs().size(); ++i) {
       const Value* input = node->inputs()[i];
-      if (input != nullptr && passes({node, i}) && seen.insert(input).second)
-        pending.push_back(input);
+      if (input != nullptr && !input->stored() && passes({node, i}) && seen.insert(input).second) {
+        values.push_back(input);
+      }
     }
   }
   return false;
@@ -109,14 +111,41 @@ bool ChoosesRows(const Node& node) {
 bool KeepsRows(const Use& use) {
   const Node& node = *use.node;
   return !node.op_type().starts_with("Scatter") &&
-         (Has(node, kLooksUp | kElementwise) || node.is("Clip") ||
-          TraitsOf(node).moved.contains(use.index));
+         (Has(node, kLooksUp | kElementwise | kKeepsDims) || node.is("ArgMax") ||
+          node.is("ReduceMax") || TraitsOf(node).moved.contains(use.index));
 }
 
 bool CountsRows(const Node& node) {
   const Value* input = node.optional_input(0);
   return Has(node, kReadsOnlyDims) && input != nullptr &&
          IsShapedBy(*input, ChoosesRows, KeepsRows);
+}
+
+bool IsARanking(const Value& output) {
+  return IsShapedBy(
+      output, [](const Node& it) { return it.is("TopK") && it.Int("axis", -1) != 0; },
+      [](const Use& use) {
+        const Value* first = use.node->optional_input(0);
+        const std::optional<Tensor> table = first != nullptr ? first->stored() : std::nullopt;
+        return Has(*use.node, kElementwise | kKeepsDims) || use.node->is("GatherElements") ||
+               (use.node->is("Gather") && table && table->rank() == 1);
+      });
+}
+
+// Integers that floats were rounded to, as the pixels of an image are.
+bool IsRounded(const Value& output) {
+  const auto rounds = [](const Node& it) {
+    const std::optional<DataType> type = it.is("Cast") ? ToDataType(it.Int("to", 0)) : std::nullopt;
+    return (type && IsInteger(*type)) || it.is("QuantizeLinear");
+  };
+  const auto makes_labels = [](const Node& it) {
+    return Has(it, kCounts) || !IsDefaultDomain(it.domain()) ||
+           (Has(it, kJumps) && !Has(it, kKeepsLarge));
+  };
+  return IsShapedBy(output, rounds,
+                    [](const Use& use) { return TraitsOf(*use.node).moved.contains(use.index); }) &&
+         !IsShapedBy(output, makes_labels,
+                     [](const Use& use) { return KeepsRows(use) && !Has(*use.node, kLooksUp); });
 }
 
 bool HoldsConfidences(const Value& output) {
@@ -152,6 +181,13 @@ v1::Role RoleOfResult(const Value& output, const Words& words) {
   }
   if (IsShapedBy(output, ChoosesRows, KeepsRows)) return v1::ROLE_LIST;
   if (IsShapedBy(output, CountsRows, KeepsRows)) return v1::ROLE_QUANTITY;
+  // Whatever follows it, such as the layers that make masks, has a row for each detection.
+  if (IsShapedBy(
+          output, [](const Node& it) { return it.is("NonMaxSuppression"); },
+          [](const Use&) { return true; })) {
+    return v1::ROLE_LIST;
+  }
+  if (IsRounded(output)) return v1::ROLE_QUANTITY;
   if (words.Have({"box", "boxes", "bbox", "bboxes"})) return v1::ROLE_BOXES;
   if (words.Have({"state", "states"})) return v1::ROLE_UNSPECIFIED;
   const Node* node = MakerOf(&output);
@@ -199,7 +235,8 @@ OutputRole RoleOf(const Value& output, std::span<const ModelInput> inputs) {
   const Words words(output.name());
   const ModelInput* input = InputThatTakesBack(output, words, inputs);
   return input != nullptr ? OutputRole{input->role, input->name}
-                          : OutputRole{RoleOfResult(output, words), "", HoldsConfidences(output)};
+                          : OutputRole{RoleOfResult(output, words), "", HoldsConfidences(output),
+                                       IsARanking(output)};
 }
 
 AxisRole RoleOfAxis(std::string_view name) {

@@ -23,6 +23,7 @@ struct OutputRole {
   std::string fed_to;  // For a cache or a state: the input that takes it back.
   // Whether some of its values come from a Sigmoid or a Softmax, so that those near 0 mean little.
   bool holds_confidences = false;
+  bool is_a_ranking = false;  // A list along its last axis, as a TopK gives one.
 };
 
 // `inputs` are those of its model. Probabilities show only in their values, so it never says those.

@@ -10,8 +10,9 @@
 namespace onnxmill {
 namespace {
 
-// Boxes and the classes of a detector fit. The features of a layer seldom do.
+// The features of a layer seldom fit. On a longer axis, only its confidences count, together.
 constexpr int64_t kLongestShortAxis = 128;
+constexpr int64_t kMostClasses = 2'048;
 constexpr int64_t kMostFeatures = 8'192;
 // Fewer values of a channel may all be near 0 by chance.
 constexpr double kEnoughValues = 8;
@@ -35,9 +36,8 @@ void ChannelTally::FitAxesTo(std::span<const int64_t> dims) {
   if (!is_first && axes_.size() != dims.size()) axes_.clear();
   axes_.resize(dims.size());
   for (size_t axis = 0; axis < dims.size(); ++axis) {
-    const bool is_followed =
-        (axis > 0 || dims.size() == 1) &&
-        dims[axis] <= (axis == FeatureAxis() ? kMostFeatures : kLongestShortAxis);
+    const bool is_followed = (axis > 0 || dims.size() == 1) &&
+                             dims[axis] <= (axis == FeatureAxis() ? kMostFeatures : kMostClasses);
     if (is_first) axes_[axis].assign(is_followed ? dims[axis] : 0, {});
     if (std::ssize(axes_[axis]) != dims[axis]) axes_[axis].clear();
   }
@@ -87,7 +87,8 @@ void ChannelTally::WriteWorstChannel(bool holds_confidences, v1::OutputCompariso
     part = absl::StrCat(name...);
   };
   for (size_t axis = 0; axis < axes_.size(); ++axis) {
-    if (axes_[axis].size() < 2 || std::ssize(axes_[axis]) > kLongestShortAxis) continue;
+    if (axes_[axis].size() < 2) continue;
+    const bool is_short = std::ssize(axes_[axis]) <= kLongestShortAxis;
     Sums confidences;
     size_t count = 0;
     for (size_t index = 0; const Sums& it : axes_[axis]) {
@@ -98,7 +99,7 @@ void ChannelTally::WriteWorstChannel(bool holds_confidences, v1::OutputCompariso
         ++count;
       }
       // A channel that a Relu mostly shuts has a large error whenever it opens a little.
-      if (it.count >= kEnoughValues && (is_confidence || 2 * it.zeros < it.count)) {
+      if (is_short && it.count >= kEnoughValues && (is_confidence || 2 * it.zeros < it.count)) {
         consider(it.noise, it.signal + (is_confidence ? kFewConfidences : 0), "channel ", index,
                  " of axis ", axis);
       }

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "engine/ir/types.h"
 #include "engine/runtime/sample_types.h"
+#include "engine/verify/boxes.h"
 #include "engine/verify/reals.h"
 #include "engine/verify/task_figures.h"
 
@@ -78,7 +79,10 @@ absl::Status OutputTally::Add(size_t sample, std::span<const Tensor> original,
     actual[i] = *WithNumberType(actual[i], DataType::kInt64);
   }
   const double lost_before = lost_.lost;
-  ABSL_RETURN_IF_ERROR(Align(expected, actual));
+  if (Has(v1::ROLE_QUANTITY) && expected.size() == 1 && actual.size() == 1) {
+    for (Tensor* it : {expected.data(), actual.data()})
+      *it = WithNumberType(*it, DataType::kDouble).value_or(*it);
+  }
   if (std::string difference = StructuralDifference(expected, actual); !difference.empty()) {
     extremes_.set_verdict(v1::VERDICT_DIFFERS);
     if (extremes_.reason().empty()) extremes_.set_reason(std::move(difference));
@@ -88,28 +92,20 @@ absl::Status OutputTally::Add(size_t sample, std::span<const Tensor> original,
   ABSL_RETURN_IF_ERROR(AddScores(expected, actual));
   ABSL_ASSIGN_OR_RETURN(const double error, AddReals(expected, actual));
   ABSL_ASSIGN_OR_RETURN(const double mismatch, AddLabels(expected, actual));
-  if (Has(v1::ROLE_BOXES) && expected.size() == 1 && scores.size() == 1) {
+  if (HasATask() && Has(v1::ROLE_BOXES) && expected.size() == 1 && scores.size() == 1) {
     ABSL_RETURN_IF_ERROR(CompareBoxes(expected[0], actual[0], scores[0], lost_));
   }
   Rank(sample, error + mismatch + lost_.lost - lost_before);
   return absl::OkStatus();
 }
 
-absl::Status OutputTally::Align(std::vector<Tensor>& expected, std::vector<Tensor>& actual) {
-  if (expected.size() != 1 || actual.size() != 1) return absl::OkStatus();
-  if (Has(v1::ROLE_QUANTITY)) {
-    for (Tensor* it : {&expected[0], &actual[0]})
-      *it = WithNumberType(*it, DataType::kDouble).value_or(*it);
+absl::Status OutputTally::Add(size_t sample, const ListPair& list) {
+  if (list.rows) {
+    lost_ = {lost_.count + list.rows->count, lost_.whole + list.rows->whole,
+             lost_.lost + list.rows->lost};
+    if (list.rows->whole > 0) Rank(sample, list.rows->lost / list.rows->whole);
   }
-  if (!Has(v1::ROLE_LIST)) return absl::OkStatus();
-  has_values_ |= ElementCount(expected[0].dims()) > 0;
-  ABSL_ASSIGN_OR_RETURN(const std::optional<MatchedRows> rows,
-                        MatchRows(expected[0], actual[0], lost_));
-  if (rows) {
-    expected = {rows->expected};
-    actual = {rows->actual};
-  }
-  return absl::OkStatus();
+  return Add(sample, {&list.expected, 1}, {&list.actual, 1});
 }
 
 void OutputTally::Rank(size_t sample, double badness) {
@@ -137,7 +133,9 @@ absl::Status OutputTally::AddScores(std::span<const Tensor> expected,
 absl::StatusOr<double> OutputTally::AddReals(std::span<const Tensor> expected,
                                              std::span<const Tensor> actual) {
   ABSL_ASSIGN_OR_RETURN(const Scale scale, ScaleOf(expected));
-  if (purpose_ && kind_ < ScoreKind::kLogits && expected.size() == 1 && IsReal(expected[0])) {
+  // Logits may all shift, unless they are those of boxes, which are often read through a Sigmoid.
+  if (HasATask() && (kind_ < ScoreKind::kLogits || purpose_->is_beside_boxes) &&
+      expected.size() == 1 && IsReal(expected[0])) {
     ABSL_RETURN_IF_ERROR(channels_.Add(expected[0], actual[0], scale.mask_level));
   }
   long double signal = 0;
@@ -198,7 +196,7 @@ absl::StatusOr<double> OutputTally::AddLabels(std::span<const Tensor> expected,
       for (size_t at = 0; at < ours.size(); at += width, ++count) {
         const int differs = ours.compare(at, width, theirs, at, width) == 0 ? 0 : 1;
         different += differs;
-        if (!purpose_ || width > sizeof(int64_t)) continue;
+        if (!HasATask() || width > sizeof(int64_t)) continue;
         int64_t label = 0;
         std::memcpy(&label, &ours[at], width);
         by_label_.Add(label, 1, differs);
@@ -225,10 +223,12 @@ v1::OutputComparison OutputTally::Figures() const {
 
 void OutputTally::WriteTaskFigures(v1::OutputComparison& figures) const {
   if (Has(v1::ROLE_LIST) && lost_.whole > 0) {
-    AddFigure(figures, v1::MEASURE_LOST_ROWS, lost_.lost / lost_.whole);
+    if (HasATask() || lost_.count >= 2 * kEnoughPositions)
+      AddFigure(figures, v1::MEASURE_LOST_ROWS, lost_.lost / lost_.whole);
     // No row may have found a match.
     if (!figures.has_cosine() && !figures.has_mismatch()) figures.set_mismatch(0);
   }
+  if (!HasATask()) return;
   if (Has(v1::ROLE_BOXES) && lost_.count >= kEnoughPositions) {
     return AddFigure(figures, v1::MEASURE_LOST_BOXES, lost_.lost / lost_.whole);
   }

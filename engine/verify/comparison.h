@@ -8,8 +8,8 @@
 
 #include "engine/verify/channel_tally.h"
 #include "engine/verify/class_tally.h"
-#include "engine/verify/detections.h"
 #include "engine/verify/label_tally.h"
+#include "engine/verify/lists.h"
 
 namespace onnxmill {
 
@@ -18,11 +18,14 @@ inline constexpr double kMaskLevel = -9000;
 
 // What an output is for, where that calls for figures of its task.
 struct Purpose {
-  void serialize(auto& archive) { archive(role, holds_confidences, is_beside_boxes); }
+  void serialize(auto& archive) {
+    archive(role, holds_confidences, is_beside_boxes, is_on_real_inputs);
+  }
 
   v1::Role role = v1::ROLE_UNSPECIFIED;
   bool holds_confidences = false;
-  bool is_beside_boxes = false;  // It has the scores of another output's boxes.
+  bool is_beside_boxes = false;   // It has the scores of another output's boxes.
+  bool is_on_real_inputs = true;  // Made-up ones have no task, but their lists too have no order.
 };
 
 class OutputTally {
@@ -35,6 +38,9 @@ class OutputTally {
   absl::Status Add(size_t sample, std::span<const Tensor> original,
                    std::span<const Tensor> converted, std::span<const Tensor> scores = {});
 
+  // For a list, after MatchLists.
+  absl::Status Add(size_t sample, const ListPair& list);
+
   // Another structure, shape or kind of type makes its verdict VERDICT_DIFFERS. It has none
   // otherwise.
   v1::OutputComparison Figures() const;
@@ -44,6 +50,7 @@ class OutputTally {
   }
   ScoreKind kind() const { return kind_; }
   const std::optional<Purpose>& purpose() const { return purpose_; }
+  bool Has(v1::Role role) const { return purpose_ && purpose_->role == role; }
   size_t worst_sample() const { return worst_sample_; }
   // How many things its agreement is a share of.
   uint64_t positions() const { return scores_.positions() > 0 ? scores_.positions() : labels_; }
@@ -62,10 +69,8 @@ class OutputTally {
   absl::StatusOr<double> AddLabels(std::span<const Tensor> expected,
                                    std::span<const Tensor> actual);
   absl::Status AddScores(std::span<const Tensor> expected, std::span<const Tensor> actual);
-  // For a list: leaves the rows that both have. For a count: makes floats of both.
-  absl::Status Align(std::vector<Tensor>& expected, std::vector<Tensor>& actual);
   void WriteTaskFigures(v1::OutputComparison& figures) const;
-  bool Has(v1::Role role) const { return purpose_ && purpose_->role == role; }
+  bool HasATask() const { return purpose_ && purpose_->is_on_real_inputs; }
   void Rank(size_t sample, double badness);
 
   ScoreKind kind_;

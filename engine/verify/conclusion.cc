@@ -69,9 +69,10 @@ std::string Advice(const v1::OutputComparison& output, const Criteria& criteria)
   if (is_past_a_limit) {
     ways.emplace_back("allow more with that limit");
   } else if (past != output.task_figures().end()) {
-    const bool is_of_classes = past->measure() <= v1::MEASURE_LOST_LABEL || !output.has_cosine();
-    ways.push_back(absl::StrCat("set a limit of your own with ",
-                                is_of_classes ? "`min_agreement`" : "`max_rms_error`"));
+    const char* own =
+        past->measure() <= v1::MEASURE_LOST_LABEL ? "`min_agreement`" : "`max_rms_error`";
+    if (past->measure() == v1::MEASURE_LOST_ROWS) own = "`max_mismatch`";
+    ways.push_back(absl::StrCat("set a limit of your own with ", own));
   }
   return ways.empty() ? "" : absl::StrCat("\nYou can ", absl::StrJoin(ways, ", or "), ".");
 }

@@ -17,6 +17,7 @@
 #include "engine/verify/referee.h"
 #include "engine/verify/score_limits.h"
 #include "engine/verify/second_step.h"
+#include "engine/verify/task_figures.h"
 
 namespace onnxmill {
 namespace {
@@ -96,7 +97,14 @@ absl::Status Referee::RunSecondStep(const Candidate& candidate, Score& score) {
   if (!HasASecondStep(pairing) || score.plain.outputs.empty() || score.original_failure) {
     return absl::OkStatus();
   }
-  const Selection few = samples_->Range(*round_, *round_ + std::min(round_size_, 2 * kFewSamples));
+  // A model that gives one label for each sample needs more of them.
+  const bool has_few_positions =
+      std::ranges::any_of(score.plain.outputs, [&](const OutputTally& it) {
+        return it.positions() > 0 && it.positions() < kEnoughPositions * samples_->size();
+      });
+  const size_t count = std::min(round_size_, (has_few_positions ? 8 : 2) * kFewSamples);
+  if (*round_ + count > samples_->size()) ABSL_RETURN_IF_ERROR(EnterRound(0));
+  const Selection few = samples_->Range(*round_, *round_ + count);
   trials_.meter->Expect(3 * few.indices.size());
   for (const StepLength length : {StepLength::kAsBefore, StepLength::kOneToken}) {
     Reference expected;

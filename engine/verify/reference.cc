@@ -1,12 +1,29 @@
 #include "engine/verify/reference.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "engine/verify/stacking.h"
 
 namespace onnxmill {
+
+namespace {
+
+absl::Status AddLists(size_t sample, std::map<size_t, std::optional<ListPair>> by_output,
+                      Tallies& tallies) {
+  std::erase_if(by_output, [](const auto& it) { return !it.second; });
+  std::vector<ListPair> lists;
+  lists.reserve(by_output.size());
+  for (auto& [output, list] : by_output) lists.push_back(*std::move(list));
+  ABSL_RETURN_IF_ERROR(MatchLists(lists));
+  for (size_t i = 0; const auto& entry : by_output)
+    ABSL_RETURN_IF_ERROR(tallies[entry.first].Add(sample, lists[i++]));
+  return absl::OkStatus();
+}
+
+}  // namespace
 
 absl::StatusOr<Reference> Reference::Of(const Runner& original, const Selection& samples,
                                         Spill& spill, RunOptions options) {
@@ -78,6 +95,12 @@ absl::StatusOr<RunSummary> Reference::Compare(const Runner& runner, const Pairin
   }
   // Choosing a batch reads its samples, which must not happen again for each output.
   std::vector<std::vector<size_t>> batches(samples.indices.size());
+  // A sample's lists wait for each other, by the index of their output.
+  std::map<size_t, std::map<size_t, std::optional<ListPair>>> waiting;
+  const auto lists =
+      std::ranges::count_if(std::views::iota(size_t{0}, tallies.size()), [&](size_t i) {
+        return tallies[i].Has(v1::ROLE_LIST) && !pairing.outputs[i].original.empty();
+      });
   options.on_output = [&](size_t place, const NamedValue& output) -> absl::Status {
     const size_t sample = samples.indices[place];
     std::vector<size_t>& batch = batches[place];
@@ -88,10 +111,21 @@ absl::StatusOr<RunSummary> Reference::Compare(const Runner& runner, const Pairin
       const std::string& name = pairing.outputs[i].original;
       ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> expected,
                             Stacked(OutputsOf(batch, name), name, pairing));
+      const bool is_a_list = tallies[i].Has(v1::ROLE_LIST);
+      if (is_a_list) waiting[place][i] = std::nullopt;
+      if (is_a_list && expected.size() == 1 && output.parts.size() == 1) {
+        const Tensor& lent = output.parts.front();
+        ABSL_ASSIGN_OR_RETURN(std::string bytes, lent.payload()->ReadAll());
+        waiting[place][i] = {expected.front(),
+                             Tensor(lent.header(), MemoryPayload(std::move(bytes))),
+                             pairing.outputs[i].is_a_ranking};
+        continue;
+      }
       ABSL_RETURN_IF_ERROR(tallies[i].Add(sample, expected, output.parts,
                                           OutputOf(sample, pairing.outputs[i].scored_by)));
     }
-    return absl::OkStatus();
+    if (lists == 0 || std::ssize(waiting[place]) < lists) return absl::OkStatus();
+    return AddLists(sample, std::move(waiting.extract(place).mapped()), tallies);
   };
   return runner.Run(InputsFor(pairing, samples), options);
 }

@@ -33,16 +33,36 @@ Criteria AllowingForTheRun(Criteria lossless, Rounding own, const v1::OutputComp
   return lossless;
 }
 
-// The errors of a rounded cache matter as far as they show in the second step.
-Criteria ForACache(Criteria criteria) {
-  if (criteria.rounding == Rounding::kNone && !criteria.names_a_measure()) return criteria;
-  return {.rounding = std::max(criteria.rounding, Rounding::kInt8), .inputs_are_made_up = true};
+// The errors of a rounded cache matter as far as they show in the second step. Without one, its own
+// error has to be well short of gross.
+Criteria ForACache(const Criteria& asked, bool has_second_step) {
+  if (asked.rounding == Rounding::kNone && !asked.names_a_measure()) return asked;
+  Criteria criteria = {.rounding = std::max(asked.rounding, Rounding::kInt8),
+                       .inputs_are_made_up = true};
+  if (!has_second_step && !asked.inputs_are_made_up) criteria.given.set_max_rms_error(0.6);
+  return criteria;
+}
+
+// Whether chance may account for the difference. A little noise leaves a lossy chain's limits
+// meaningful, and no noise explains a NaN, or an error far larger than its own.
+bool IsLostInChance(const v1::OutputComparison& result, const v1::OutputComparison& again,
+                    const Criteria& criteria) {
+  if (again.verdict() == v1::VERDICT_DIFFERS)
+    return result.new_non_finite() == 0 || again.new_non_finite() > 0;
+  if (again.max_abs_error() + again.mismatch() == 0) return false;
+  if (result.new_non_finite() > 0) return again.new_non_finite() > 0;
+  const double spread = again.rms_error() + again.mismatch();
+  if (criteria.rounding != Rounding::kNone && spread < kChaotic) return false;
+  return result.verdict() == v1::VERDICT_PASSED || !result.has_cosine() ||
+         result.rms_error() < std::max(5 * spread, kChaotic);
 }
 
 v1::OutputComparison JudgeOutput(const Score& score, const Criteria& asked, const RunScore& run,
                                  size_t index, bool has_any_values) {
   const PairedOutput& output = score.pairing.outputs[index];
-  const Criteria criteria = output.is_only_carried ? ForACache(asked) : asked;
+  Criteria criteria =
+      output.is_only_carried ? ForACache(asked, !score.second_step.outputs.empty()) : asked;
+  if (&run == &score.second_step) criteria.leeway = 2;
   const OutputTally& tally = run.outputs[index];
   const v1::OutputComparison& wobble = FiguresOf(score.wobble, output);
   const v1::OutputComparison& again = FiguresOf(score.repeated, output);
@@ -56,13 +76,9 @@ v1::OutputComparison JudgeOutput(const Score& score, const Criteria& asked, cons
       !result.has_cosine() && !result.has_mismatch() && (tally.has_values() || !has_any_values);
   if (output.original.empty()) {
     MarkUnverified(result, "is only in the second model");
-  } else if (again.verdict() == v1::VERDICT_DIFFERS ||
-             again.max_abs_error() + again.mismatch() > 0) {
-    // Chance explains any number, but no NaN.
-    if (result.new_non_finite() == 0 || again.new_non_finite() > 0) {
-      result.Clear();
-      MarkUnverified(result, "is random: the original gives another each time it is run");
-    }
+  } else if (IsLostInChance(result, again, criteria)) {
+    result.Clear();
+    MarkUnverified(result, "is random: the original gives another each time it is run");
   } else if (is_vacuous && result.verdict() == v1::VERDICT_PASSED) {
     MarkUnverified(result, "has no finite value on these inputs. Give real ones with `samples`");
   } else if (wobble.verdict() == v1::VERDICT_DIFFERS &&

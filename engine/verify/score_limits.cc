@@ -16,16 +16,16 @@ ScoreKind KindOf(v1::Role role) {
 
 Tallies TalliesFor(const Pairing& pairing, const Criteria& criteria) {
   const ScoreKind least = criteria.names_a_score_limit() ? ScoreKind::kAsked : ScoreKind::kFeatures;
+  absl::flat_hash_set<std::string_view> scores_of_boxes;
+  for (const PairedOutput& output : pairing.outputs) {
+    if (!output.scored_by.empty()) scores_of_boxes.insert(output.scored_by);
+  }
   Tallies tallies;
   for (const PairedOutput& output : pairing.outputs) {
-    // Made-up inputs have no task, but a list may be in another order on those too.
-    const bool is_a_list = output.role == v1::ROLE_LIST || output.role == v1::ROLE_QUANTITY;
     std::optional<Purpose> purpose;
-    if (output.decides && criteria.rounding != Rounding::kNone &&
-        (is_a_list || !criteria.inputs_are_made_up)) {
-      purpose = {
-          output.role, output.holds_confidences,
-          std::ranges::count(pairing.outputs, output.original, &PairedOutput::scored_by) > 0};
+    if (output.decides && criteria.rounding != Rounding::kNone) {
+      purpose = {output.role, output.holds_confidences, scores_of_boxes.contains(output.original),
+                 !criteria.inputs_are_made_up};
     }
     tallies.emplace_back(output.decides ? std::max(KindOf(output.role), least) : ScoreKind::kNone,
                          purpose);

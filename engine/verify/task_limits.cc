@@ -19,7 +19,7 @@ struct TaskLimit {
   std::string_view fault;  // Of $value, as a percentage, and $part.
 };
 constexpr auto kTaskLimits = std::to_array<TaskLimit>({
-    {v1::MEASURE_LOST_SCORE, 0.035, 0.085,
+    {v1::MEASURE_LOST_SCORE, 0.04, 0.085,
      "loses $value of the original's confidence in its top classes"},
     {v1::MEASURE_LOST_FOREGROUND, 0.07, 0.13,
      "loses $value of what is not its most common label, $part"},
@@ -34,16 +34,23 @@ constexpr auto kTaskLimits = std::to_array<TaskLimit>({
 std::optional<double> TaskLimitFor(const TaskLimit& row, const OutputTally& tally,
                                    const Criteria& criteria) {
   const Purpose& purpose = *tally.purpose();
+  if (row.measure == v1::MEASURE_LOST_ROWS && criteria.given.has_max_mismatch())
+    return criteria.given.max_mismatch();
+  if (row.measure == v1::MEASURE_LOST_ROWS && criteria.given.has_min_agreement())
+    return 1 - criteria.given.min_agreement();
   // What a detector finds in noise is at its threshold, so only next to all of it counts.
   if (criteria.inputs_are_made_up) {
     return row.measure == v1::MEASURE_LOST_ROWS ? std::optional(0.9) : std::nullopt;
   }
-  const double limit = criteria.rounding == Rounding::kInt4 ? row.in_4_bits : row.usual;
+  const double limit =
+      criteria.leeway * (criteria.rounding == Rounding::kInt4 ? row.in_4_bits : row.usual);
   // A label does not show how close a call it was. A detector's queries take each other's objects.
   if (row.measure == v1::MEASURE_LOST_FOREGROUND &&
       (tally.labels() > 0 || purpose.is_beside_boxes)) {
     return 2.5 * limit;
   }
+  // What reads features normalizes them, and a mask is larger or smaller as soon as its edges move.
+  if (row.measure == v1::MEASURE_SCALE && tally.kind() == ScoreKind::kFeatures) return 2 * limit;
   // Of features, only the whole counts. A class of a mask may not vanish, though its edges move.
   if (row.measure == v1::MEASURE_CHANNEL_ERROR && tally.kind() == ScoreKind::kFeatures) {
     return purpose.holds_confidences ? std::optional(0.8) : std::nullopt;
@@ -54,16 +61,16 @@ std::optional<double> TaskLimitFor(const TaskLimit& row, const OutputTally& tall
 }  // namespace
 
 std::string HoldToTaskLimits(const OutputTally& tally, const Criteria& criteria,
-                             v1::OutputComparison& figures) {
+                             bool judged_otherwise, v1::OutputComparison& figures) {
   std::string reason;
   for (v1::TaskFigure& figure : *figures.mutable_task_figures()) {
     const TaskLimit& row = *std::ranges::find(kTaskLimits, figure.measure(), &TaskLimit::measure);
     const std::optional<double> limit = TaskLimitFor(row, tally, criteria);
-    if (!limit) continue;
+    if (!limit || (judged_otherwise && row.measure != v1::MEASURE_LOST_ROWS)) continue;
     figure.set_limit(*limit);
     if (figure.value() <= *limit || !reason.empty()) continue;
     reason = absl::StrFormat(
-        "%s, and the default limit is %.3g%%",
+        "%s, and the limit is %.3g%%",
         absl::StrReplaceAll(row.fault, {{"$value", absl::StrFormat("%.3g%%", 100 * figure.value())},
                                         {"$part", figure.part()}}),
         100 * *limit);

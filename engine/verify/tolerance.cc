@@ -17,8 +17,11 @@ constexpr double kMinConfidentAgreement = 0.94;
 constexpr double kMaxKl = 0.6;
 constexpr double kGrossKl = 3;
 // The noise of 8 and 4 bits is spread over many features, and mostly cancels in what uses them.
+constexpr double kFeatureLeeway = 1.5;
 // A mask has a large error as soon as its edges move by a pixel.
-constexpr double kMaxFeatureError = 0.55;
+constexpr double kMaxMaskError = 0.55;
+// Two confidences that are nearer than this mean the same, however small they are.
+constexpr double kSameConfidence = 1e-3;
 
 struct LossyDefaults {
   Rounding rounding;
@@ -60,6 +63,10 @@ v1::Tolerance GrossLimits(const OutputTally& tally, Rounding rounding) {
   return limits;
 }
 
+bool HoldsConfidences(const OutputTally& tally) {
+  return tally.purpose() && tally.purpose()->holds_confidences;
+}
+
 bool HasFigure(const v1::OutputComparison& figures, v1::Measure measure) {
   return std::ranges::count(figures.task_figures(), measure, &v1::TaskFigure::measure) > 0;
 }
@@ -80,7 +87,8 @@ v1::Tolerance AccuracyLimits(const OutputTally& tally, const v1::OutputCompariso
   if (!is_measured)
     limits.set_max_rms_error(is_sure || ranks ? 2 * row.max_rms_error : row.max_rms_error);
   if (tally.kind() == ScoreKind::kFeatures && rounding > Rounding::kFloat16) {
-    limits.set_max_rms_error(kMaxFeatureError);
+    limits.set_max_rms_error(HoldsConfidences(tally) ? kMaxMaskError
+                                                     : kFeatureLeeway * row.max_rms_error);
   }
   limits.set_max_mismatch(row.max_mismatch);
   return limits;
@@ -103,6 +111,10 @@ v1::Tolerance LimitsFor(const OutputTally& tally, const v1::OutputComparison& fi
   if (!is_lossless) {
     limits = criteria.inputs_are_made_up ? GrossLimits(tally, criteria.rounding)
                                          : AccuracyLimits(tally, figures, criteria.rounding);
+    if (limits.has_max_mismatch())
+      limits.set_max_mismatch(std::min(criteria.leeway * limits.max_mismatch(), 0.5));
+    if (HoldsConfidences(tally) && tally.kind() != ScoreKind::kProbabilities)
+      limits.set_abs_error(kSameConfidence);
   }
   if (HasOwnMeasure(criteria, figures)) {
     const v1::Tolerance ours = std::exchange(limits, {});
@@ -188,13 +200,10 @@ v1::OutputComparison HoldToLimits(const OutputTally& tally, const Criteria& crit
   const bool is_replaced = tally.labels() > 0
                                ? given.has_max_mismatch() || given.has_min_agreement()
                                : HasOwnMeasure(criteria, figures);
-  const bool is_excused = given.has_abs_error() && figures.has_cosine() &&
-                          figures.max_abs_error() <= given.abs_error() &&
-                          !HasFigure(figures, v1::MEASURE_LOST_ROWS);
-  if (!is_replaced && !is_excused) {
-    std::string fault = HoldToTaskLimits(tally, criteria, figures);
-    if (reason.empty()) reason = std::move(fault);
-  }
+  const bool is_excused = figures.tolerance().has_abs_error() && figures.has_cosine() &&
+                          figures.max_abs_error() <= figures.tolerance().abs_error();
+  std::string fault = HoldToTaskLimits(tally, criteria, is_replaced || is_excused, figures);
+  if (reason.empty()) reason = std::move(fault);
   figures.set_reason(reason);
   figures.set_exceeded_limit(limit);
   figures.set_verdict(reason.empty() ? v1::VERDICT_PASSED : v1::VERDICT_DIFFERS);

@@ -24,6 +24,9 @@ struct Criteria {
   Rounding rounding = Rounding::kNone;  // Sets the limits that `given` leaves out.
   bool inputs_are_made_up = false;
   Provenance origin;
+  // By this factor, a share of labels or scores may be past its default limit. It is for few
+  // samples.
+  double leeway = 1;
 
   v1::Standard standard() const;
   // Whether the user has chosen a measure of accuracy, which then takes the place of ours.

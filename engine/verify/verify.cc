@@ -79,6 +79,20 @@ absl::StatusOr<std::vector<Score>> ScoresOf(Group& group, Occasion occasion,
   for (size_t i = 0; i < scores.size(); ++i) {
     ABSL_RETURN_IF_ERROR(group.referee.RunSecondStep(group.candidates[i], scores[i]));
   }
+  // One or two values may be near 0, or at a threshold, by chance.
+  constexpr uint64_t kFewValues = 64;
+  constexpr size_t kMoreDraws = 16;
+  const bool may_be_chance = trials.samples.empty() && trials.least_draws == 1 &&
+                             group.referee.output_values() < kFewValues;
+  for (size_t i = 0; may_be_chance && i < scores.size(); ++i) {
+    const Criteria& criteria = group.candidates[i].criteria;
+    if (criteria.rounding == Rounding::kNone ||
+        Judge(scores[i], criteria).verdict() != v1::VERDICT_DIFFERS)
+      continue;
+    TrialSettings more = trials;
+    more.least_draws = kMoreDraws;
+    return ScoresOf(group, occasion, more, spill);
+  }
   return scores;
 }
 
@@ -95,7 +109,8 @@ absl::StatusOr<std::vector<v1::Verification>> Verify(const Model& original,
     const Lineage& lineage = converted[place].lineage;
     const Criteria criteria = {request.tolerance(), lineage.rounding, trials.samples.empty(),
                                lineage.origin};
-    Model cut = original.Clone();
+    const Model& before = lineage.stand_in != nullptr ? *lineage.stand_in : original;
+    Model cut = before.Clone();
     absl::StatusOr<Pairing> pairing = Pair(cut, model, trials, lineage.renamed, lineage.changes);
     if (HasReason(pairing.status(), Reason::kCannotConvert)) {
       results[place] =
@@ -109,6 +124,7 @@ absl::StatusOr<std::vector<v1::Verification>> Verify(const Model& original,
     std::vector<std::string> demands = DemandsOn(cut, *pairing);
     const auto fitting = std::ranges::find_if(groups, [&](const Group& it) {
       return it.demands == demands &&
+             converted[it.places.front()].lineage.stand_in == lineage.stand_in &&
              it.candidates.front().blank.pairing.changes == lineage.changes;
     });
     Group& group =

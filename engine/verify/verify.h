@@ -18,6 +18,9 @@ struct Lineage {
   InterfaceChanges changes;
   Provenance origin;
   bool is_calibrated = false;  // Whether a pass has run the model.
+  // Takes the place of the original where the samples are not for that one's inputs: the model as
+  // it was when it was first run on them. The other fields are then relative to it.
+  std::shared_ptr<const Model> stand_in;
 };
 
 struct ConvertedModel {

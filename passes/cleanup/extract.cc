@@ -117,6 +117,10 @@ absl::Status Extract(Model& model, PassContext& context) {
     context.Warn(absl::StrCat("the outputs also depend on these inputs, which stay: ",
                               QuoteList(also_needed)));
   }
+  if (std::ranges::any_of(graph.inputs(),
+                          [&](Value* it) { return std::ranges::count(old_inputs, it) == 0; })) {
+    context.NoteNewInputs();
+  }
   if (graph.inputs() != old_inputs || graph.outputs() != old_outputs) {
     context.Count("signature_changed");
   }
@@ -146,6 +150,7 @@ PassDescriptor ExtractPass() {
                    .type = OptionType::kString,
                    .summary = "A value to return; by default, the model's outputs.",
                    .repeated = true}},
+      .reforms_inputs = true,
       .run = Extract,
   };
 }

@@ -11,38 +11,34 @@
 namespace onnxmill {
 namespace {
 
-// Whether `is_source` holds for the value, or for one that it is made from by uses that `follows`.
-bool ComesFrom(const Value& value, absl::FunctionRef<bool(const Value&)> is_source,
-               absl::FunctionRef<bool(const Node&, const Value&)> follows) {
+// The value that has the first column of what `use` reads, as its own first. Null if there is none.
+const Value* WithTheFirstColumn(const Use& use, const Analysis& analysis) {
+  const Node& node = *use.node;
+  bool keeps_it =
+      use.index == 0 && (Has(node, kCasts | kReshapes) || node.is("Identity") || node.is("Split"));
+  if (node.is("Gather") && use.index == 0) {
+    const Ints columns = analysis.Of(node.optional_input(1)).ints().value_or(Ints());
+    keeps_it = !columns.empty() && columns.front() == 0;
+  } else if (const auto cuts =
+                 node.is("Slice") && use.index == 0 ? CutsOf(node, analysis) : std::nullopt) {
+    keeps_it = std::ranges::all_of(*cuts, [](const SliceAxis& it) { return it.start == 0; });
+  }
+  return keeps_it || node.is("Concat") ? node.optional_output(0) : nullptr;
+}
+
+// Whether an output has the first column of `list`, which has the row of each detection.
+bool AnOutputNamesTheRows(const Value& list, const Analysis& analysis) {
   ValueSet seen;
-  for (std::vector<const Value*> pending = {&value}; !pending.empty();) {
-    const Value& next = *pending.back();
+  for (std::vector<const Value*> pending = {&list}; !pending.empty();) {
+    const Value& value = *pending.back();
     pending.pop_back();
-    if (is_source(next)) return true;
-    if (next.producer() == nullptr) continue;
-    for (const Value* input : ReadBy(*next.producer())) {
-      if (input != nullptr && follows(*next.producer(), *input) && seen.insert(input).second) {
-        pending.push_back(input);
-      }
+    if (value.is_output()) return true;
+    for (const Use& use : value.uses()) {
+      const Value* next = WithTheFirstColumn(use, analysis);
+      if (next != nullptr && seen.insert(next).second) pending.push_back(next);
     }
   }
   return false;
-}
-
-// Whether the first column of `list`, which has the row of each detection, is moved into `output`.
-bool NamesItsRows(const Value& output, const Value& list, const Analysis& analysis) {
-  const auto keeps_first_column = [&](const Node& node, const Value& input) {
-    if (!MovesValues(node) || (&input != node.optional_input(0) && !node.is("Concat")))
-      return false;
-    if (&input != &list) return true;
-    if (node.is("Gather")) {
-      return std::ranges::count(analysis.Of(node.optional_input(1)).ints().value_or(Ints()), 0) > 0;
-    }
-    const auto cuts = node.is("Slice") ? CutsOf(node, analysis) : std::nullopt;
-    return cuts ? std::ranges::all_of(*cuts, [](const SliceAxis& it) { return it.start == 0; })
-                : Has(node, kElementwise | kReshapes) || node.is("Concat");
-  };
-  return ComesFrom(output, [&](const Value& it) { return &it == &list; }, keeps_first_column);
 }
 
 absl::Status CannotStack(const Value& output, std::string_view why) {
@@ -52,52 +48,47 @@ absl::Status CannotStack(const Value& output, std::string_view why) {
 
 }  // namespace
 
+std::optional<BatchPlace> BatchTracer::PlaceForCallers(const Value& output, int64_t axis) const {
+  const std::optional<BatchPlace> own = PlaceOf(&output);
+  const std::optional<Dims>& dims = analysis_.Of(&output).dims;
+  if (!dims || (own && IsAlone(*dims, *own))) return std::nullopt;
+  if (axis < std::ssize(*dims) && IsAlone(*dims, {axis})) return BatchPlace{axis};
+  if (!own) return std::nullopt;
+  // A batch that shares its axis goes to one of its own size, which a Reshape has left beside it.
+  for (const BatchPlace& place : PlacesFor(output)) {
+    if (IsAlone(*dims, place)) return place;
+  }
+  return has_moved_ && CanMove(output, {axis}) ? std::optional(BatchPlace{axis}) : std::nullopt;
+}
+
 absl::Status BatchTracer::SettleOutputs(const Graph& graph, int64_t axis) {
-  const std::vector<Value*> outputs = graph.outputs();
-  std::vector<std::pair<const Value*, BatchPlace>> settled;
-  for (Value* output : outputs) {
+  absl::flat_hash_map<const Value*, BatchPlace> settled;
+  for (Value* output : graph.outputs()) {
     const std::optional<BatchPlace> own = PlaceOf(output);
-    const std::optional<Dims>& dims = analysis_.Of(output).dims;
     if (own && own->list != nullptr) {
       has_lists_ = true;
-      const auto tells = [&](const Value* it) { return NamesItsRows(*it, *own->list, analysis_); };
-      if (std::ranges::any_of(outputs, tells)) continue;
+      if (AnOutputNamesTheRows(*own->list, analysis_)) continue;
       return CannotStack(*output,
                          "would list the detections of all rows, and none says whose each is");
     }
-    const bool is_settled =
-        std::ranges::count(settled, output, &decltype(settled)::value_type::first) > 0;
-    if (output->is_input() || is_settled || (own && (!dims || IsAlone(*dims, *own)))) continue;
-    // A batch that shares its axis moves to an axis before that which has its size.
-    BatchPlace place = {axis};
-    if (own && (axis >= std::ssize(*dims) || !IsAlone(*dims, place))) {
-      place = {std::ranges::find(*dims, Dim(editor_.size())) - dims->begin()};
-    }
-    if (own && place.axis > own->axis && std::ranges::count(PlacesFor(*output), place) == 0)
-      continue;
-    const bool has_the_axis = dims && place.axis < std::ssize(*dims) && IsAlone(*dims, place);
-    if (own && !has_the_axis) continue;
-    // Sizes are those of the fixed batch, so one that is the batch's own would be wrong in each
-    // row.
-    const bool is_a_size = !own && analysis_.Of(output).content.has_value();
-    if (!has_the_axis || is_a_size || (output->producer() == nullptr && !output->initializer())) {
-      const bool follows_the_batch = ComesFrom(
-          *output, [&](const Value& it) { return places_.contains(&it); },
-          [](const Node&, const Value&) { return true; });
-      if (!follows_the_batch) continue;
+    if (output->is_input() || settled.contains(output)) continue;
+    const std::optional<BatchPlace> place = PlaceForCallers(*output, axis);
+    // Sizes stay those of the fixed batch, so the batch's own would be wrong in each row.
+    const bool is_a_size = analysis_.Of(output).content.has_value();
+    if (!own && from_batch_size_.contains(output) && (!place || is_a_size)) {
       return CannotStack(*output,
                          "follows from the inputs' sizes, and has no row for each of theirs");
     }
-    const Node* maker = output->producer();
     std::optional<Change> change;
-    if (maker != nullptr) {
-      ABSL_ASSIGN_OR_RETURN(change, Bringing(*maker, *output, place));
-    } else if (HasEqualRows(*output, place, editor_.size(), analysis_)) {
-      change = editor_.Spreading(std::ssize(*dims), place, editor_.size());
+    if (place && output->producer() != nullptr) {
+      ABSL_ASSIGN_OR_RETURN(change, Bringing(*output->producer(), *output, *place));
+    } else if (place && output->initializer() &&
+               HasEqualRows(*output, *place, editor_.size(), analysis_)) {
+      change = editor_.Spreading(*analysis_.Of(output).rank(), *place, editor_.size());
     }
     if (!change) continue;
     editor_.ChangeOutput(*output, *change);
-    settled.emplace_back(output, place);
+    settled.emplace(output, *place);
   }
   for (const auto& [output, place] : settled) Set(*output, place);
   return absl::OkStatus();

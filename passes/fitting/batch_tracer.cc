@@ -111,6 +111,7 @@ absl::StatusOr<std::optional<BatchTracer::Change>> BatchTracer::Bringing(
     return std::nullopt;
   } else if (std::ranges::count(PlacesFor(value), place) == 0) {
     if (!CanMove(value, place) || size != length.value_or(size)) return MixesRows(reader);
+    has_moved_ = true;
     change = BatchEditor::Moving(*Numbers(*dims), *ElementsBefore(value).number(), place);
   } else if (const std::optional<Ints> shape = BatchEditor::ShapeFor(*dims, place)) {
     change = BatchEditor::Reshaping(*shape);
@@ -125,6 +126,11 @@ absl::Status BatchTracer::Trace(Graph& graph) {
 }
 
 absl::Status BatchTracer::Follow(Node& node) {
+  if (std::ranges::any_of(ReadBy(node),
+                          [&](const Value* it) { return from_batch_size_.contains(it); })) {
+    from_batch_size_.insert(node.outputs().begin(), node.outputs().end());
+    from_batch_size_.erase(nullptr);
+  }
   if (node.is("If")) return FollowIf(node);
   if (node.is("Loop") || (node.is("Scan") && node.graph().opset() >= 9)) return FollowLoop(node);
   std::vector<Value*> read = ReadBy(node);
@@ -351,11 +357,13 @@ absl::Status BatchTracer::FollowReshape(Node& node) {
 }
 
 void BatchTracer::FollowShape(Node& node) {
+  from_batch_size_.insert(node.output());
   if (node.is("Size")) return editor_.KeepResult(node, std::nullopt, 0);
   const SliceAxis cut = {0, node.Int("start", 0), node.Int("end", kMaxDims), 1};
   const auto [first, count] = *StretchOf(cut, *analysis_.Of(node.inputs()[0]).rank());
   const int64_t index = places_.at(node.inputs()[0]).axis - first;
-  if (index >= 0 && index < count) editor_.KeepResult(node, count, index);
+  if (index >= 0 && index < count) return editor_.KeepResult(node, count, index);
+  from_batch_size_.erase(node.output());
 }
 
 }  // namespace onnxmill

@@ -56,6 +56,8 @@ class BatchTracer {
   // Its own place, and then those that a Reshape could move it to, where that would be no change of
   // meaning.
   std::vector<BatchPlace> PlacesFor(const Value& value) const;
+  // Where an output should have the batch, if that is elsewhere than it has it.
+  std::optional<BatchPlace> PlaceForCallers(const Value& output, int64_t axis) const;
   Dim ElementsBefore(const Value& value) const;
   // A batch of 1 that a Reshape has merged into a longer axis may as well be anywhere else: an
   // exporter or simplify writes a Transpose of it as a Reshape.
@@ -72,7 +74,9 @@ class BatchTracer {
   BatchEditor& editor_;
   absl::flat_hash_map<const Value*, BatchPlace> places_;
   int64_t loop_turns_ = 0;
+  ValueSet from_batch_size_;  // The shapes that have the batch's size, and what follows from those.
   bool has_lists_ = false;
+  bool has_moved_ = false;  // Whether the batch has changed places with the elements of an axis.
 };
 
 // The refusals of the tracer.

@@ -13,13 +13,22 @@ namespace {
 // A prime that no layer has as a size, so the batch shows in every size that it goes into.
 constexpr int64_t kTellingBatch = 1'009;
 
-// The last of several axes holds features. A Reshape to [1, -1] puts the rows there.
-bool MayHaveTheBatch(const Facts& facts, DimAlgebra& algebra) {
-  if (!facts.dims) return true;
-  const auto axes = std::span(*facts.dims).first(facts.dims->size() - (facts.rank() > 1 ? 1 : 0));
-  return std::ranges::any_of(axes, [&](Dim it) {
-    return !it.is_number() || algebra.Quotient(it, kTellingBatch).has_value();
-  });
+bool HasTheBatch(Dim size, DimAlgebra& algebra) {
+  return size != 0 && algebra.Quotient(size, kTellingBatch).has_value();
+}
+
+// Whether a node that is told the sizes of its result gives one that cannot follow the batch.
+bool LosesTheBatch(const Dims& input, const Dims& result, DimAlgebra& algebra) {
+  const auto has_it = [&](Dim it) { return HasTheBatch(it, algebra); };
+  if (Numbers(result) && std::ranges::any_of(input, has_it) && std::ranges::none_of(result, has_it))
+    return true;
+  if (input.empty() || result.empty() || !has_it(input.front()) || !result.front().is_number() ||
+      has_it(result.front())) {
+    return false;
+  }
+  // Axes of size 1 may come before the batch. Any other size there merges rows.
+  const auto first = std::ranges::find_if(result, [](Dim it) { return it != 1; });
+  return first == result.end() || *first != input.front();
 }
 
 bool FixesTheBatch(const Node& node, const Analysis& analysis) {
@@ -29,14 +38,18 @@ bool FixesTheBatch(const Node& node, const Analysis& analysis) {
     return input.size(axis) == kTellingBatch &&
            analysis.Of(node.optional_input(5)).size(axis).value_or(kTellingBatch) != kTellingBatch;
   }
-  const bool has_batch = input.dims && std::ranges::count(*input.dims, Dim(kTellingBatch)) > 0;
+  if (node.is("Gather")) {
+    const auto reads_values = [](const Use& it) { return !Has(*it.node, kReadsOnlyDims); };
+    return input.size(node.Int("axis", 0)) == kTellingBatch && node.inputs().back() != nullptr &&
+           node.inputs().back()->is_constant() && node.optional_output(0) != nullptr &&
+           (node.output()->is_output() || std::ranges::any_of(node.output()->uses(), reads_values));
+  }
   const bool is_told_its_sizes =
-      (node.is("Reshape") && analysis.Of(node.optional_input(1)).content) || node.is("Resize");
-  const Facts& result = analysis.Of(node.optional_output(0));
-  // A shape that is computed from the batch may well put that last.
-  const bool is_last = result.size(-1) == kTellingBatch && node.is("Reshape") &&
-                       (!node.inputs()[1]->is_constant() || input.size(-1) == kTellingBatch);
-  return has_batch && is_told_its_sizes && !is_last && !MayHaveTheBatch(result, analysis.algebra());
+      (node.is("Reshape") && analysis.Of(node.optional_input(1)).content) || node.is("Flatten") ||
+      node.is("Resize");
+  const std::optional<Dims>& result = analysis.Of(node.optional_output(0)).dims;
+  return is_told_its_sizes && input.dims && result &&
+         LosesTheBatch(*input.dims, *result, analysis.algebra());
 }
 
 }  // namespace

@@ -149,10 +149,12 @@ absl::Status NameTheBatch(Graph& graph, const BatchTracer& tracer, const Analysi
 }
 
 // What depends on no input's row is computed once for the whole batch.
-absl::Status CheckSharesNoDraw(const Model& model, const BatchTracer& tracer) {
+absl::Status CheckSharesNoDraw(const Model& model, const BatchTracer& tracer,
+                               const Analysis& analysis) {
   for (const Node& node : model.AllNodes()) {
     const Value* output = node.optional_output(0);
-    const bool is_idle = node.is("Dropout") && node.optional_input(2) == nullptr;
+    const bool is_idle = node.is("Dropout") && (node.optional_input(2) == nullptr ||
+                                                analysis.Of(node.inputs()[2]).ints() == Ints{0});
     if (!Has(node, kRandom) || is_idle || output == nullptr || tracer.PlaceOf(output)) continue;
     return Error(Reason::kCannotConvert, "all rows would share the random numbers of ",
                  node.Describe(), ".\nExport the model with a dynamic batch.");
@@ -185,7 +187,7 @@ absl::Status MakeBatchDynamic(Model& model, PassContext& context) {
   for (const BatchInput& input : inputs) tracer.Set(*input.value, {input.axis});
   ABSL_RETURN_IF_ERROR(tracer.Trace(model.graph()));
 
-  ABSL_RETURN_IF_ERROR(CheckSharesNoDraw(model, tracer));
+  ABSL_RETURN_IF_ERROR(CheckSharesNoDraw(model, tracer, analysis));
   ABSL_RETURN_IF_ERROR(tracer.SettleOutputs(model.graph(), inputs.front().axis));
   for (const Value* value : model.graph().values()) {
     const std::optional<BatchPlace> place = tracer.PlaceOf(value);

@@ -28,6 +28,16 @@ bool IsAPlaceOrASize(const Use& use) {
          !node.is("Range") && !node.is("Unique") && !node.is("NonZero") && !node.is("Loop");
 }
 
+// Then it may be a mask of bits, and nothing shows that it holds only 0 and 1.
+bool IsMovedToAnOutput(const Value& value, int depth = 8) {
+  return value.is_output() || (depth > 0 && std::ranges::any_of(value.uses(), [&](const Use& use) {
+                                 const Value* result = use.node->optional_output(0);
+                                 return TraitsOf(*use.node).moved.contains(use.index) &&
+                                        !Has(*use.node, kCasts) && result != nullptr &&
+                                        IsMovedToAnOutput(*result, depth - 1);
+                               }));
+}
+
 class OutsideValues {
  public:
   OutsideValues(const Model& model, const Analysis& analysis)
@@ -55,7 +65,7 @@ class OutsideValues {
     }
     for (const Value* input : model_.graph().inputs()) {
       const ModelInput& it = known[input->name()];
-      if (it.role == v1::ROLE_MASK || it.role == v1::ROLE_TOKEN_TYPES) continue;
+      if (it.role == v1::ROLE_MASK && !IsMovedToAnOutput(*input)) continue;
       outside_.insert(input);
       if (wide_inputs.contains(input) && !it.table_rows) unbounded_.push_back(input);
     }
@@ -68,14 +78,26 @@ class OutsideValues {
     }
   }
 
+  // It takes even a place in a tensor past int32.
+  bool IsALargeFactor(const Value* value) const {
+    return std::ranges::any_of(analysis_.Of(value).ints().value_or(Ints()),
+                               [](int64_t it) { return it < -65'536 || it > 65'536; });
+  }
+
   void AddResultsOf(const Node& node) {
     const auto is_outside = [&](const Value* it) { return outside_.contains(it); };
-    if (Has(node, kReadsOnlyDims) ||
-        (node.subgraphs().empty() && std::ranges::none_of(node.inputs(), is_outside))) {
+    const bool is_a_hash =
+        node.is("Mul") &&
+        std::ranges::any_of(node.inputs(), [&](const Value* it) { return IsALargeFactor(it); });
+    if (Has(node, kReadsOnlyDims) || (node.subgraphs().empty() && !is_a_hash &&
+                                      std::ranges::none_of(node.inputs(), is_outside))) {
       return;
     }
     const std::optional<DataType> from = analysis_.Of(node.optional_input(0)).type;
-    const bool grows = Has(node, kGrowsIntegers) || node.String("reduction", "none") != "none" ||
+    const bool adds_two =
+        (node.is("Add") || node.is("Sub")) && std::ranges::all_of(node.inputs(), is_outside);
+    const bool grows = Has(node, kGrowsIntegers) || adds_two ||
+                       node.String("reduction", "none") != "none" ||
                        (Has(node, kCasts) && from && IsFloat(*from));
     for (const Value* output : node.outputs()) {
       const Facts& facts = analysis_.Of(output);
@@ -93,6 +115,9 @@ class OutsideValues {
   bool NeedsAllBits(const Value& value) const {
     return value.is_output() || std::ranges::any_of(value.uses(), [&](const Use& use) {
              if (Has(*use.node, kReadsOnlyDims) || IsAPlaceOrASize(use)) return false;
+             if (Has(*use.node, kCasts) &&
+                 analysis_.Of(use.node->optional_output(0)).type == DataType::kInt32)
+               return false;
              return !WrapsAlike(use, analysis_) ||
                     std::ranges::any_of(use.node->outputs(), [&](const Value* it) {
                       return needs_all_bits_.contains(it);

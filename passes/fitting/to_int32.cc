@@ -118,7 +118,7 @@ PassDescriptor ToInt32Pass() {
           "arithmetic before and after it, and gets a warning. So does what inputs may take past "
           "2,147,483,647, as a hash or a timestamp goes: an input that stays int64, "
           "an integer that is cast from an input's floats, and a product or a total of what comes "
-          "from any input. Masks, token types and indices are narrowed. "
+          "from any input. Masks and indices are narrowed. "
           "Functions are inlined.",
       .options = {{.key = "keep_io",
                    .type = OptionType::kString,

@@ -155,7 +155,7 @@ PassDescriptor CompressWeightsPass() {
           "nearest even. Left alone, and counted by reason, are tensors that are non-finite, "
           "beyond 65504, wholly below float16's normal range without being zero (tiny), "
           "overridable by an input, or that decide a shape, an index, a key or a quantization grid "
-          "(steering). So is a vector whose rounding could matter (delicate): a divisor or an "
+          "(steering). So is a constant whose rounding could matter (delicate): a divisor or an "
           "epsilon with a tiny element, a scaler's mean that is 20 times its spread, a threshold, "
           "an exponent, and the frequencies of an angle.",
       .options = WithLimitOptions(

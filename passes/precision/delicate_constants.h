@@ -29,8 +29,9 @@ struct DelicateConstant {
   std::vector<const Node*> nodes;
 };
 
-// Among the vectors and scalars that `to` does not hold exactly. It is float16 for those of
-// float32, or float32 for those of float64. A constant may be listed for several readers.
+// Among the constants, but for the weights of layers, that `to` does not hold exactly. It is
+// float16 for those of float32, or float32 for those of float64. A constant may be listed for
+// several readers.
 absl::StatusOr<std::vector<DelicateConstant>> FindDelicateConstants(const Model& model,
                                                                     DataType to);
 

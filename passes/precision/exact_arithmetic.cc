@@ -43,34 +43,48 @@ void KeepAngles(const std::vector<Node*>& nodes, const Analysis& analysis, KeptN
   }
 }
 
-// Integers that go through floats and become integers again, as in int(length / 4) + 1.
-void KeepRoundTrips(const std::vector<Node*>& nodes, const Analysis& analysis, KeptNodes& kept) {
-  const auto holds_integers = [&](const Value* value) {
-    const std::optional<DataType> type = analysis.Of(value).type;
-    return type && (IsInteger(*type) || type == DataType::kBool);
-  };
+// Integers that go through floats and become integers again, as in int(length / 4) + 1. And those
+// that reach an output with nothing but constants mixed in.
+void KeepRoundTrips(const Model& model, const std::vector<Node*>& nodes, const Analysis& analysis,
+                    KeptNodes& kept) {
+  const ValueFlow flow(model);
   ValueSet from_integers;
+  ValueSet unmixed;
   const auto is_from_integers = [&](const Value* it) { return from_integers.contains(it); };
+  const auto is_a_weight = [](const Value* it) {
+    return it != nullptr && it->stored() && it->stored()->is_big();
+  };
   for (const Node* node : nodes) {
-    const bool passes_on = MovesValues(*node) || node->is("Clip") || node->is("CumSum") ||
-                           Has(*node, kElementwise | kReduces);
-    if ((Has(*node, kCasts) && holds_integers(node->optional_input(0))) ||
-        (passes_on && std::ranges::any_of(node->inputs(), is_from_integers))) {
-      for (const Value* it : FloatsAmong(node->outputs(), analysis)) from_integers.insert(it);
+    const DataType source = analysis.Of(node->optional_input(0)).type.value_or(DataType::kFloat);
+    const bool begins = Has(*node, kCasts) && (IsInteger(source) || source == DataType::kBool);
+    const bool is_a_layer =
+        Has(*node, kAppliesWeights) &&
+        (!Has(*node, kScalesPositions) || std::ranges::any_of(node->inputs(), is_a_weight));
+    if (!begins && (is_a_layer || std::ranges::none_of(node->inputs(), is_from_integers))) continue;
+    const bool is_unmixed =
+        begins ? InfoOf(source).bits > 16
+               : std::ranges::all_of(FloatsAmong(node->inputs(), analysis), [&](const Value* it) {
+                   return it->is_constant() || unmixed.contains(it);
+                 });
+    for (const Value* value : FloatsAmong(node->outputs(), analysis)) {
+      if (is_unmixed && !Has(*node, kAppliesWeights)) unmixed.insert(value);
+      for (; value != nullptr; value = flow.Becomes(*value)) from_integers.insert(value);
     }
   }
-  ValueSet to_integers;
+  ValueSet needed;
+  for (const Value* output : model.graph().outputs()) {
+    if (unmixed.contains(output)) needed.insert(output);
+  }
+  const auto is_needed = [&](const Value* it) {
+    return it != nullptr && (needed.contains(it) || needed.contains(flow.Becomes(*it)));
+  };
   for (const Node* node : std::views::reverse(nodes)) {
     const std::optional<DataType> type = analysis.Of(node->optional_output(0)).type;
     const bool ends =
         Has(*node, kCasts) && type && IsInteger(*type) && is_from_integers(node->optional_input(0));
-    if (!ends &&
-        std::ranges::none_of(node->outputs(), [&](auto* it) { return to_integers.contains(it); })) {
-      continue;
-    }
-    kept.emplace(node, "it takes an integer through floats and back");
-    std::ranges::copy_if(node->inputs(), std::inserter(to_integers, to_integers.end()),
-                         is_from_integers);
+    if (!ends && std::ranges::none_of(node->outputs(), is_needed)) continue;
+    kept.emplace(node, "it takes an integer through floats, and 16 bits may not hold that");
+    std::ranges::copy_if(node->inputs(), std::inserter(needed, needed.end()), is_from_integers);
   }
 }
 
@@ -149,7 +163,7 @@ void KeepExactArithmetic(const Model& model, const Analysis& analysis, TypeChang
   const std::vector<Node*> nodes = model.graph().NodesInOrder();
   KeepAngles(nodes, analysis, change.kept);
   KeepCounts(model, nodes, analysis, change);
-  KeepRoundTrips(nodes, analysis, change.kept);
+  KeepRoundTrips(model, nodes, analysis, change.kept);
 }
 
 }  // namespace onnxmill

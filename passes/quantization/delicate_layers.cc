@@ -48,6 +48,13 @@ void KeepLayersBefore(const Node& function, ValueSet& seen, KeptNodes& kept) {
     const Value* value = pending.back();
     pending.pop_back();
     if (value == nullptr || value->producer() == nullptr || !seen.insert(value).second) continue;
+    // What also goes around its Sin, as in a Snake activation, is no angle in the first place.
+    if (Has(function, kTakesAngle) && value->uses().size() > 1 &&
+        !std::ranges::all_of(value->uses(), [](const Use& it) {
+          return Has(*it.node, kTakesAngle | kReadsOnlyDims) || MovesValues(*it.node);
+        })) {
+      continue;
+    }
     const Node& node = *value->producer();
     const std::vector<const Value*> inputs = ComputedInputsOf(node);
     bool goes_on =

@@ -114,9 +114,11 @@ class LayerCalibrator {
     for (const IntegerLayer& layer : result_.layers) {
       add(InputKey(layer));
       add(SignalKey(layer));
-      const Value* result =
-          layer.use == WeightUse::kFilters ? CodedResultOf(*layer.node) : layer.result();
-      if (!final_values.contains(result) || SignalOf(layer) != result) continue;
+      const Value* result = CodedResultOf(*layer.node);
+      // A dense head reads tokens, among which a transformer has a few of huge values.
+      if (layer.use != WeightUse::kFilters || !final_values.contains(result) ||
+          SignalOf(layer) != result)
+        continue;
       whole_.insert({layer.input(), result});
       if (coded.contains(result)) heads_.insert(layer.node);
     }
@@ -243,7 +245,7 @@ class LayerCalibrator {
   const Samples* samples_;
   KeptNodes& kept_;
   PassContext& context_;
-  ValueSet whole_;  // Those whose grid leaves out no value: the last layers' inputs and results.
+  ValueSet whole_;  // Those whose grid leaves out no value: the last Convs' inputs and results.
   absl::flat_hash_set<const Node*> heads_;  // The last layers whose result gets a grid.
   Watches watches_;
   Watches divided_;  // Inputs after their factors.

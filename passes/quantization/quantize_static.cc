@@ -47,7 +47,7 @@ PassDescriptor QuantizeStaticPass() {
           "moves that lead from a Conv to another layer. Activations are unsigned, weights are "
           "signed with a scale for each channel, and biases are int32, "
           "corrected for the weights' mean error. A Relu, or a Clip from 0, becomes part of the "
-          "grid. The grids of the last layers leave out no value. A layer stays float if it would "
+          "grid. The grids of the last Convs leave out no value. A layer stays float if it would "
           "add much noise for its share of the work, if its result goes into Log, Sin or Cos, or "
           "if it makes an output whose channels differ much in size; "
           "the report gives the reason for each node. Put simplify first, which takes "

@@ -41,6 +41,7 @@ SECTIONS = (
     four_bits.four_bits_elsewhere,
     four_bits.four_bits_peers,
     four_bits.four_bits_memory,
+    running.default_check,
     running.large_models,
     running.many_samples,
     verdicts.verdicts_chosen_on,

@@ -72,7 +72,8 @@ def product(path: Path, rows: int, columns: int, is_turned: bool) -> Path:
 
 def growth_rows(bench: Bench) -> Iterator[list[str]]:
     def chain(text: str, *flags: str) -> Callable[[Path], Command]:
-        return lambda path: bench.convert(text, *flags, model=path)
+        command = bench.checked if "--verify" in flags else bench.convert
+        return lambda path: command(text, *flags, model=path)
 
     for title, (make, count) in GRAPHS.items():
         pair = [make(bench.folder / f"{n}.onnx", n) for n in (count, 10 * count)]

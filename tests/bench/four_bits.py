@@ -38,7 +38,7 @@ def error(task: Task, expected: list[Array], outputs: list[Array]) -> float:
 
 
 def ours(bench: Bench, task: Task, method: str) -> Command:
-    chain = f"quantize_weights(bits=4, format=matmul_nbits, accuracy_level=4, method={method})"
+    chain = f"quantize_weights(bits=4, format=matmul_nbits, method={method})"
     samples = ["--samples", str(task.calibration)] * (method != "nearest")
     # An exporter stores a tied head as a second, transposed weight.
     return bench.convert(f"simplify, {chain}", *samples, model=task.model)
@@ -122,7 +122,7 @@ def four_bits_memory(bench: Bench) -> None:
     np.savez(sample, h0=models.noise(256, models.WIDTH), flag=True)
     for size, method in ((10, "importance"), (1, "gptq")):
         models.external(bench.model, size * GIB, keeps_scale=True)
-        chain = f"quantize_weights(bits=4, format=matmul_nbits, accuracy_level=4, method={method})"
+        chain = f"quantize_weights(bits=4, format=matmul_nbits, method={method})"
         command = bench.convert(chain, "--samples", str(sample), "--run-memory", "512MiB")
         (it,) = bench.in_turn({method: command}, rounds=1).values()
         table.append([f"{size} GiB", f"`{method}`", f"{it.seconds:.0f} s", mib(it.peak_mib)])

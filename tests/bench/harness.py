@@ -31,6 +31,10 @@ class Bench:
         return self._photos
 
     def convert(self, chain: str, *flags: str, model: Path | None = None) -> Command:
+        """The conversion alone."""
+        return self.checked(chain, "--no-verify", *flags, model=model)
+
+    def checked(self, chain: str, *flags: str, model: Path | None = None) -> Command:
         return [CLI, "convert", model or self.model, "-o", self.output, "--passes", chain, *flags]
 
     def peer(self, name: str, model: Path | None = None) -> Command:

@@ -4,9 +4,19 @@ import sys
 from pathlib import Path
 
 from tests.bench import models, tasks
-from tests.bench.harness import Bench, mib, print_table
+from tests.bench.harness import Bench, mib, print_beside_copy, print_table
 from tests.bench.models import GIB
 from tests.support.commands import CLI, Command
+
+
+def default_check(bench: Bench) -> None:
+    models.one_file(bench.model, GIB)
+    commands: dict[str, Command] = {"`cp`": ["cp", bench.model, bench.output]}
+    for chain in ("to_float16", "@int8-weights", "@int8-dynamic", "@int4"):
+        commands[f"`{chain}`"] = bench.checked(chain)
+        commands[f"`{chain} --no-verify`"] = bench.convert(chain)
+    commands["`to_float16 --verify`"] = bench.checked("to_float16", "--verify")
+    print_beside_copy("1 GiB", bench.in_turn(commands))
 
 
 def large_models(bench: Bench) -> None:
@@ -15,7 +25,7 @@ def large_models(bench: Bench) -> None:
         models.external(bench.model, size * GIB, keeps_scale=True)
         budgets = ["512MiB", "20GiB"] if size == 4 else ["512MiB"]
         commands = {
-            it: bench.convert("to_float16", "--verify", "--run-memory", it) for it in budgets
+            it: bench.checked("to_float16", "--verify", "--run-memory", it) for it in budgets
         }
         for budget, it in bench.in_turn(commands, rounds=1).items():
             rows.append([f"{size} GiB", budget, f"{it.seconds:.1f} s", mib(it.peak_mib)])

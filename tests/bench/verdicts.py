@@ -71,13 +71,13 @@ def forms(bench: Bench, task: Task) -> Iterator[tuple[str, Path]]:
         for step in (0.1, 0.5, 2, 4, 8):
             yield f"steps of {step}", with_rounded_columns(task.model, bench.output, step)
         return
-    flags = ["--no-verify", "--samples", *map(str, sorted(task.calibration.iterdir())[:32])]
+    flags = ["--samples", *map(str, sorted(task.calibration.iterdir())[:32])]
     for name, chain in CHAINS.items():
         run(*bench.convert(chain, *flags, model=task.model))
         yield name, bench.output
     for strength in NOISES:
         noisy = with_noise(task.model, bench.model, strength)
-        run(*bench.convert("@int8-weights", "--no-verify", model=noisy))
+        run(*bench.convert("@int8-weights", model=noisy))
         yield f"{strength:.0%} noise", bench.output
 
 

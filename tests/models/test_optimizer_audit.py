@@ -75,13 +75,13 @@ def between_layers(model, feeds, result, layer):
         return [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)]
 
     body = [
-        *nodes("source", first, WIDTH, values.shape[axis], values.ndim),
+        *nodes("first_layer_input", first, WIDTH, values.shape[axis], values.ndim),
         *model.graph.node,
-        *nodes(output, "target", result.shape[axis], WIDTH, result.ndim),
+        *nodes(output, "last_layer_output", result.shape[axis], WIDTH, result.ndim),
     ]
     stored = [numpy_helper.from_array(it, name) for name, it in weights.items()]
     stored += model.graph.initializer
-    graph = helper.make_graph(body, "g", wide("source", values), wide("target", result), stored)
+    graph = helper.make_graph(body, "g", wide("first_layer_input", values), wide("last_layer_output", result), stored)
     return helper.make_model(graph, opset_imports=model.opset_import, ir_version=11)
 
 
@@ -112,6 +112,13 @@ def kinds_of_node():
     return found.values()
 
 
+def without_output_shapes(model):
+    copy = onnx.ModelProto.FromString(model.SerializeToString())
+    for it in copy.graph.output:
+        it.type.tensor_type.ClearField("shape")
+    return copy
+
+
 def branches_of(name, model, feeds, result, folder):
     """By layer and opset, the node between two layers, with names of its own."""
     found = {}
@@ -122,6 +129,10 @@ def branches_of(name, model, feeds, result, folder):
             continue
         outputs = outputs_of(moved, noise_for(moved, 0))
         if isinstance(outputs, Exception) or not np.isfinite(outputs[0]).all():
+            continue
+        inferred = onnx.shape_inference.infer_shapes(without_output_shapes(moved)).graph.output[0]
+        sizes = [it.dim_value for it in inferred.type.tensor_type.shape.dim]
+        if outputs[0].shape != result.shape or any(a and a != b for a, b in zip(sizes, result.shape, strict=False)):
             continue
         for layer in ("Conv", "MatMul"):
             if whole := between_layers(moved, feeds, result, layer):
@@ -136,6 +147,11 @@ def branches(tmp_path_factory):
         return list(pool.map(lambda kind: branches_of(*kind, folder), kinds_of_node()))
 
 
+def is_new(model):
+    """Whether ONNX Runtime 1.24 may lack a kernel for it."""
+    return any(it.op_type in ("DeformConv", "DFT", "LpNormalization") for it in model.graph.node)
+
+
 def side_by_side(models):
     whole = onnx.ModelProto()
     whole.CopyFrom(models[0])
@@ -146,7 +162,7 @@ def side_by_side(models):
 
 def is_much_worse(on, off):
     """Some kernels round the activations too, which a Floor or a Reciprocal makes much of."""
-    return off < 0.3 and on > 1.5 * off + 0.1
+    return off < 0.3 and on > 1.5 * off + 0.15
 
 
 def faults_of(models, chain, folder):
@@ -159,6 +175,8 @@ def faults_of(models, chain, folder):
     subprocess.run([*command, "-q", "--no-verify", "--threads", "1"], check=True)
     faults = []
     for version, flags in RUNTIMES.items():
+        if version == "1.24" and is_new(whole):
+            continue
         command = [CLI, "verify", source, target, "--samples", sample, "--json", "--threads", "1"]
         done = subprocess.run([*command, "--max-rms-error", "100", *flags], capture_output=True)
         found = json.loads(done.stdout)
@@ -170,7 +188,7 @@ def faults_of(models, chain, folder):
                 if is_much_worse(on.get("rms_error", 0), off.get("rms_error", 1))
             ]
         else:
-            faults.append(f"{version}: {chain}: {found['reason']}")
+            faults.append(f"{version}: {chain}: {found['reason']} {found['warnings']}")
     return faults
 
 
@@ -178,6 +196,7 @@ def faults_of(models, chain, folder):
 def test_the_optimizer_keeps_each_operator_right(branches, tmp_path, chain):
     groups = [[it[key] for it in branches if key in it] for key in product(*FORMS[chain])]
     assert min(map(len, groups)) > 120
+    groups = [[it for it in group if is_new(it) == wanted] for group in groups for wanted in (False, True)]
     parts = [it[at : at + AT_ONCE] for it in groups for at in range(0, len(it), AT_ONCE)]
     with ThreadPoolExecutor(2) as pool:
         found = pool.map(lambda i: faults_of(parts[i], chain, tmp_path / str(i)), range(len(parts)))

@@ -81,5 +81,32 @@ TEST_F(DefaultCheck, AMaskIsTriedAndNeverGuessedInPlaceOfAMisspeltOne) {
   EXPECT_THAT(Compare(sound, sound), Fails(Reason::kBadSample, "attn_mask"));
 }
 
+TEST_F(DefaultCheck, ALittleNoiseExcusesNoRuin) {
+  const auto noisy = [](std::string_view result) {
+    return absl::Substitute(R"(g (float[64] x) => (float[64] y) <$0> {
+      n = RandomNormalLike <scale = 0.0001> (x)  f = Cast <to = 1> (k)  p = Mul(x, f)  y = Add(p, n) })",
+                            result);
+  };
+  EXPECT_THAT(CompareText(noisy("float k = {1}"), noisy("float16 k = {15360}")), Passes());
+  EXPECT_EQ(CompareText(noisy("float k = {1}"), noisy("float16 k = {0}")).verdict(),
+            v1::VERDICT_DIFFERS);
+}
+
+TEST_F(DefaultCheck, PixelsAreNoLabelsAndTinyConfidencesAreAlike) {
+  AddNoise(4, {4096});
+  Must(Run(
+      "to_float16",
+      ParseModel(
+          R"(g (float[4096] x) => (uint8[4096] y, float[4096] p) <float k = {127}, float low = {-18}> {
+    t = Tanh(x)  m = Mul(t, k)  a = Add(m, k)  y = Cast <to = 2> (a)  s = Add(t, low)  p = Sigmoid(s) })")));
+}
+
+TEST_F(DefaultCheck, SamplesMayBeForAnExtractedPart) {
+  AddSample("s/h1.npy", Npy("<f4", "1, 32", BytesOf(std::vector<float>(32, 1))));
+  const v1::Verification found = Must(Run("extract(input=h1), quantize_static")).verification();
+  EXPECT_THAT(found, Passes());
+  EXPECT_THAT(found.warnings(), ::testing::IsEmpty());
+}
+
 }  // namespace
 }  // namespace onnxmill

@@ -32,7 +32,9 @@ std::vector<v1::Measure> FaultsOf(const Purpose& purpose, const Tensor& expected
                                   const v1::Tolerance& given = {}) {
   OutputTally tally(purpose.role == v1::ROLE_LOGITS ? ScoreKind::kLogits : ScoreKind::kNone,
                     purpose);
-  Must(tally.Add(0, {&expected, 1}, {&actual, 1}, scores));
+  ListPair list = {expected, actual, false};
+  if (tally.Has(v1::ROLE_LIST)) Must(MatchLists({&list, 1}));
+  Must(list.rows ? tally.Add(0, list) : tally.Add(0, {&expected, 1}, {&actual, 1}, scores));
   const v1::OutputComparison found = HoldToLimits(tally, {given, Rounding::kInt8});
   std::vector<v1::Measure> faults;
   for (const v1::TaskFigure& it : found.task_figures()) {
@@ -142,6 +144,28 @@ TEST(TaskLimits, TheRowsOfAListAreMatchedInAnyOrder) {
     EXPECT_THAT(faults(30), ElementsAre(v1::MEASURE_LOST_ROWS));
     EXPECT_THAT(faults(0), ElementsAre(v1::MEASURE_LOST_ROWS));
   }
+}
+
+TEST(TaskLimits, TheListsOfOneDetectorAreMatchedTogether) {
+  const Tensor boxes = Tensor::OfFloats(Gaussian(size_t{40} * 4, 1, 300, 150), Ints{40, 4});
+  Ints labels(40);
+  std::iota(labels.begin(), labels.end(), 0);
+  const Tensor expected = Tensor::IntList(labels);
+  std::ranges::reverse(labels);
+  std::vector<ListPair> lists = {{boxes, boxes, false}, {expected, Tensor::IntList(labels), false}};
+  Must(MatchLists(lists));
+  EXPECT_EQ(lists[1].rows->lost, lists[1].rows->whole);
+}
+
+TEST(TaskLimits, EachRowOfABatchHasARankingOfItsOwn) {
+  const auto lost = [](const Ints& other) {
+    ListPair list = {Tensor::OfInts(Ints{1, 2, 3, 4, 5, 6}, Ints{2, 3}),
+                     Tensor::OfInts(other, Ints{2, 3}), true};
+    Must(MatchLists({&list, 1}));
+    return list.rows->lost / list.rows->whole;
+  };
+  EXPECT_EQ(lost({2, 1, 3, 6, 5, 4}), 0);
+  EXPECT_EQ(lost({4, 5, 6, 1, 2, 3}), 1);
 }
 
 }  // namespace

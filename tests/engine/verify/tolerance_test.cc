@@ -42,8 +42,8 @@ TEST(Tolerance, EachKindOfOutputIsHeldToItsLimits) {
                         {kPlain, kInt8, false, "", 1.21F, "max_rms_error"},
                         {kPlain, kInt8, true, "", 1.89F, ""},
                         {kPlain, kInt8, true, "", 0, "max_rms_error"},
-                        {ScoreKind::kFeatures, kInt4, false, "", 1.54F, ""},
-                        {ScoreKind::kFeatures, kInt4, false, "", 1.56F, "max_rms_error"},
+                        {ScoreKind::kFeatures, kInt4, false, "", 1.44F, ""},
+                        {ScoreKind::kFeatures, kInt4, false, "", 1.46F, "max_rms_error"},
                         {ScoreKind::kFeatures, kFloat16, false, "", 1.16F, "max_rms_error"},
                         // Logits that are 8 apart give a KL divergence of 0.6 at a factor of 0.161.
                         {ScoreKind::kLogits, kInt8, false, "", 0.7F, ""},

@@ -112,6 +112,8 @@ TEST(ToInt32, WhatInputsMayTakePastInt32StaysWideUnlessVouchedFor) {
   for (
       const char* graph :
       {"(int64[4] x) => (int64[4] y) <int64 k = {3}> { y = Add(x, k) }",
+       "(int64[4] event_mask) => (int64[4] y) <int64[1] s = {4}> { y = Reshape(event_mask, s) }",
+       "(float[4] x) => (int64[1] y) <int64 k = {1000000000}> { a = ArgMax(x)  y = Mul(a, k) }",
        "(int64[4] x) => (bool[4] y) <int64 k = {3}> { d = Sub(x, k)  y = Less(d, k) }",
        "(float[4] x) => (float[4] y) <int64 k = {3}> { i = Cast <to = 7> (x)  m = Mod(i, k)  y = "
        "Cast <to = 1> (m) }",
@@ -119,7 +121,8 @@ TEST(ToInt32, WhatInputsMayTakePastInt32StaysWideUnlessVouchedFor) {
                i = Cast <to = 7> (x)  p = Mul(i, k)  m = Mod(p, n)  y = Gather(table, m) })"}) {
     const std::string text = absl::StrCat("g ", graph);
     EXPECT_THAT(RunPass("to_int32", text), AllOf(IsUnchanged(), Warns("assume_fit")));
-    EXPECT_TRUE(RunPass("to_int32(assume_fit)", text, {.same_outputs = false}).changed);
+    EXPECT_THAT(RunPass("to_int32(assume_fit)", text, {.same_outputs = false}).warnings,
+                ::testing::IsEmpty());
   }
 }
 

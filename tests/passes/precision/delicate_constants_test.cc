@@ -43,6 +43,13 @@ TEST_F(DelicateConstants, CompressionLeavesThoseWhoseRoundingCouldMatter) {
       LeftByCompression("$0[2] m = {40.71, 1}, $0 s = {0.03}", "c = Sub(x, m)  y = Div(c, s)"), 1);
   EXPECT_EQ(LeftByCompression("$0 m = {-1357.1}, $0 s = {33.33}", "c = Mul(x, s)  y = Add(c, m)"),
             2);
+  EXPECT_EQ(LeftByCompression("$0[2] m = {10.3, 7.41}, $0 v = {0.25}, int64[1] z = {0}",
+                              "a = Neg(x)  b = Max(a, x)  u = Unsqueeze(m, z)  c = Sub(b, u)  s = "
+                              "Sqrt(v)  y = Div(c, s)"),
+            1);
+  EXPECT_EQ(LeftByCompression("$0[2] k = {2, 1e-8}, $0 e = {-1}", "p = Pow(k, e)  y = Mul(x, p)"),
+            1);
+  EXPECT_EQ(LeftByCompression("$0[2,2] k = {2, 1e-8, 1, 3}", "d = Div(x, k)  y = MatMul(x, d)"), 1);
   EXPECT_EQ(LeftByCompression("$0 k = {0.1}", "p = Mul(x, k)  y = Floor(p)"), 1);
   EXPECT_EQ(LeftByCompression("$0[2] k = {0.1, 0.01}", "p = Mul(x, k)  y = Sin(p)"), 1);
 }

@@ -148,7 +148,7 @@ TEST(ToFloat16, KeepsAnEpsilonWithTheNormAroundIt) {
       variance = ReduceMean <axes = [1]> (squares)  safe = Add(variance, eps)  spread = Sqrt(safe)
       normal = Div(d, spread)  y = Mul(normal, gain)
     })"),
-              ElementsAre("Pow", "ReduceMean", "Add", "Sqrt", "Div"));
+              ElementsAre("ReduceMean", "Sub", "Pow", "ReduceMean", "Add", "Sqrt", "Div"));
 }
 
 TEST(ToFloat16, FindsAnEpsilonInEachFormThatExportersWrite) {
