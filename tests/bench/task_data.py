@@ -172,7 +172,10 @@ def dictation(folder: Path, timit: Path) -> Split:
     from scipy.io import wavfile
     from transformers import AutoTokenizer, WhisperFeatureExtractor
 
-    tokens, features = AutoTokenizer.from_pretrained("openai/whisper-tiny"), WhisperFeatureExtractor()
+    tokens, features = (
+        AutoTokenizer.from_pretrained("openai/whisper-tiny"),
+        WhisperFeatureExtractor(),
+    )
     start = ["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"]
     words = [tokens.decode([it]) for it in range(tokens.eos_token_id)]
     (folder / "tokens.json").write_text(json.dumps([tokens.convert_tokens_to_ids(start), words]))

@@ -174,7 +174,10 @@ def average_precision(outputs: list[Array], own: list[Array]) -> float:
 
 def transcribes(tokens: Path) -> Scorer:
     """The share of all words that Whisper's float32 decoder gets right, less those that it adds."""
-    (start, pieces), decoder = json.loads(tokens.read_text()), session_for(exports.whisper_decoder().path)
+    (start, pieces), decoder = (
+        json.loads(tokens.read_text()),
+        session_for(exports.whisper_decoder().path),
+    )
 
     def words(text: str) -> list[str]:
         return re.findall(r"[a-z0-9']+", text.lower())
@@ -235,7 +238,12 @@ def detr(photos: Path) -> Task:
 
 def whisper_listening() -> Task:
     samples = data("dictation", timit())
-    return Task("Whisper's encoder", exports.whisper_encoder().path, samples, transcribes(samples / "tokens.json"))
+    return Task(
+        "Whisper's encoder",
+        exports.whisper_encoder().path,
+        samples,
+        transcribes(samples / "tokens.json"),
+    )
 
 
 def dinov2(photos: Path) -> Task:

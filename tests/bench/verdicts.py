@@ -87,14 +87,20 @@ def rows(bench: Bench, task: Task) -> Iterator[list[str]]:
     for name, form in forms(bench, task):
         share = task.score(task.outputs(form, count)) / own
         command: Command = [CLI, "verify", task.model, form, "--json", "--samples"]
-        found = json.loads(subprocess.run([*command, *task.tests(count)], capture_output=True).stdout)
+        found = json.loads(
+            subprocess.run([*command, *task.tests(count)], capture_output=True).stdout
+        )
         keeps, loses = BOUNDS_IN_4_BITS if name.startswith("4 bits") else BOUNDS
         if task.name == "DETR":
             keeps, loses = BOUNDS_OF_DETR
         passed = found["verdict"] == "VERDICT_PASSED"
         is_wrong = share < loses if passed else share >= keeps
         verdict = ("passes" if passed else "fails") + " **wrongly**" * is_wrong
-        reason = re.sub(r'.*?the output ".*?" |, and (`|the default).*', "", found.get("reason", "").split("\n")[0])
+        reason = re.sub(
+            r'.*?the output ".*?" |, and (`|the default).*',
+            "",
+            found.get("reason", "").split("\n")[0],
+        )
         yield [task.name, name, f"{share:.3f}", verdict, reason]
 
 
@@ -106,7 +112,16 @@ def table(bench: Bench, half: list[Task]) -> None:
 
 def verdicts_chosen_on(bench: Bench) -> None:
     models = [tasks.recognizer(4), tasks.resnet(bench.photos), tasks.minilm(), tasks.distilgpt2()]
-    table(bench, [*models, tasks.detector(3), tasks.trees("forest"), tasks.detr(bench.photos), tasks.whisper_listening()])
+    table(
+        bench,
+        [
+            *models,
+            tasks.detector(3),
+            tasks.trees("forest"),
+            tasks.detr(bench.photos),
+            tasks.whisper_listening(),
+        ],
+    )
 
 
 def verdicts_held_out(bench: Bench) -> None:

@@ -25,5 +25,7 @@ def timit() -> Path:
     folder = prefix / "lib" / "nltk_data" / "corpora" / "timit"
     if not folder.exists():
         create = SOURCE / "tools" / "create-environment"
-        subprocess.run([create, SOURCE / "tools" / "speech" / "environment.yml", prefix], check=True)
+        subprocess.run(
+            [create, SOURCE / "tools" / "speech" / "environment.yml", prefix], check=True
+        )
     return folder

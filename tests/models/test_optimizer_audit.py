@@ -46,7 +46,12 @@ def kind_of(model, feeds):
     """Tests of one kind differ only in their sizes and values."""
     (node,) = model.graph.node
     attributes = sorted((it.name, it.i, it.s, max(it.ints, default=0) > 1) for it in node.attribute)
-    return node.op_type, *attributes, *map(bool, node.input), feeds[model.graph.input[0].name].ndim > 2
+    return (
+        node.op_type,
+        *attributes,
+        *map(bool, node.input),
+        feeds[model.graph.input[0].name].ndim > 2,
+    )
 
 
 def between_layers(model, feeds, result, layer):
@@ -81,7 +86,9 @@ def between_layers(model, feeds, result, layer):
     ]
     stored = [numpy_helper.from_array(it, name) for name, it in weights.items()]
     stored += model.graph.initializer
-    graph = helper.make_graph(body, "g", wide("first_layer_input", values), wide("last_layer_output", result), stored)
+    graph = helper.make_graph(
+        body, "g", wide("first_layer_input", values), wide("last_layer_output", result), stored
+    )
     return helper.make_model(graph, opset_imports=model.opset_import, ir_version=11)
 
 
@@ -132,7 +139,9 @@ def branches_of(name, model, feeds, result, folder):
             continue
         inferred = onnx.shape_inference.infer_shapes(without_output_shapes(moved)).graph.output[0]
         sizes = [it.dim_value for it in inferred.type.tensor_type.shape.dim]
-        if outputs[0].shape != result.shape or any(a and a != b for a, b in zip(sizes, result.shape, strict=False)):
+        if outputs[0].shape != result.shape or any(
+            a and a != b for a, b in zip(sizes, result.shape, strict=False)
+        ):
             continue
         for layer in ("Conv", "MatMul"):
             if whole := between_layers(moved, feeds, result, layer):
@@ -196,7 +205,9 @@ def faults_of(models, chain, folder):
 def test_the_optimizer_keeps_each_operator_right(branches, tmp_path, chain):
     groups = [[it[key] for it in branches if key in it] for key in product(*FORMS[chain])]
     assert min(map(len, groups)) > 120
-    groups = [[it for it in group if is_new(it) == wanted] for group in groups for wanted in (False, True)]
+    groups = [
+        [it for it in group if is_new(it) == wanted] for group in groups for wanted in (False, True)
+    ]
     parts = [it[at : at + AT_ONCE] for it in groups for at in range(0, len(it), AT_ONCE)]
     with ThreadPoolExecutor(2) as pool:
         found = pool.map(lambda i: faults_of(parts[i], chain, tmp_path / str(i)), range(len(parts)))
