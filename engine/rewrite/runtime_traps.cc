@@ -33,12 +33,22 @@ bool IsCastIntoANorm(const Match& m) {
   return from != to && to && IsFloat(*to) && (m.opset() >= 17 || (from && !IsFloat(*from)));
 }
 
-bool MovesOffASignedGrid(const Match& m) {
+bool IsOnASignedGrid(const Match& m) {
   const Facts& zero = m.facts(m["zero"]);
-  const std::span<const Use> uses = m.node().output()->uses();
   return m.opset() >= 21 && zero.type == DataType::kInt8 && ElementCount(*zero.fixed_dims()) == 1 &&
-         !m["codes"]->is_constant() &&
+         !m["codes"]->is_constant();
+}
+
+bool MovesOffASignedGrid(const Match& m) {
+  const std::span<const Use> uses = m.node().output()->uses();
+  return IsOnASignedGrid(m) &&
          std::ranges::none_of(uses, [](const Use& use) { return use.node->is("QuantizeLinear"); });
+}
+
+// The optimizer makes a Gemm of it, behind a Reshape that moves the signed values.
+bool BecomesAGemmOnASignedGrid(const Match& m) {
+  const Facts& product = m.facts(m["it"]);
+  return IsOnASignedGrid(m) && product.fixed_dims() && product.rank() != 2;
 }
 
 // Whether a quantized activation reaches `value` through nodes that `passes`. The optimizer moves
@@ -182,6 +192,9 @@ constexpr auto kTraps = std::to_array<Trap>({
     {"signed 8-bit values that are moved after their DequantizeLinear", "1.32",
      "MaxPool|Reshape|Slice|Squeeze|Transpose|Unsqueeze(DequantizeLinear*(codes, #scale, #zero))",
      MovesOffASignedGrid, QuantizeAgain},
+    {"a MatMul of signed 8-bit values, with a bias and fixed sizes", "1.32",
+     "Add(it=MatMul*(DequantizeLinear*(codes, #scale, #zero)), bias)", BecomesAGemmOnASignedGrid,
+     PassThroughASum},
     {"a cubic Resize between two Transposes", "1.24 to 1.26",
      "Transpose(Cast*?(it=Resize*<mode=cubic>(Cast*?(Transpose*()))))",
      [](const Match&) { return true; }, FlattenAndRestore},

@@ -168,7 +168,7 @@ def speech(voice: Path) -> Split:
 
 
 def dictation(folder: Path, timit: Path) -> Split:
-    """Each sentence once, as a person reads it. Also writes what the scorer needs of the tokenizer."""
+    """Each sentence once, as a person reads it. Also writes the tokens, for the scorer."""
     from scipy.io import wavfile
     from transformers import AutoTokenizer, WhisperFeatureExtractor
 
