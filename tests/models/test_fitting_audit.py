@@ -123,6 +123,8 @@ def test_each_row_of_a_freed_batch_gives_what_it_gave_alone(tmp_path):
             return None
 
         def joined(value, parts):
+            if value.name == "selected_indices":  # Each names its row of the batch.
+                return np.concatenate([it + np.array([i, 0, 0]) for i, it in enumerate(parts)])
             dims = value.type.tensor_type.shape.dim
             axes = [axis for axis, it in enumerate(dims) if "batch" in it.dim_param]
             return np.concatenate(parts, axes[0]) if axes else parts[-1]

@@ -62,7 +62,7 @@ def test_the_two_halves_of_a_model_compute_the_whole(convert):
 
 
 def test_mpsx_lists_what_the_phone_would_not_run(convert):
-    output, report = convert(MODELS["minilm"]().path, "convert_onnx_to_mpsx(half=true)")
+    output, report = convert(MODELS["minilm"]().path, "convert_onnx_to_mpsx(half, strict=false)")
     assert onnx.load(output).producer_name == "MPSX"
     assert "float32" not in {
         onnx.helper.tensor_dtype_to_np_dtype(t.data_type).name
