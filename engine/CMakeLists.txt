@@ -9,7 +9,7 @@ onnxmill_library(analysis FOLDERS analysis USES onnxmill::onnx)
 onnxmill_library(runtime COLD FOLDERS runtime
   USES onnxmill::analysis runtime_headers cereal::cereal ${CMAKE_DL_LIBS})
 onnxmill_library(samples COLD FOLDERS samples USES onnxmill::runtime onnxmill::proto libzip::zip)
-onnxmill_library(rewrite COLD FOLDERS rewrite USES onnxmill::runtime)
+onnxmill_library(rewrite COLD FOLDERS rewrite USES onnxmill::runtime onnxmill::proto)
 onnxmill_library(verify FOLDERS verify USES onnxmill::rewrite onnxmill::samples)
 
 # Eigen is slow to compile, and as slow as Highway without inlining.

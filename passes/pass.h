@@ -20,6 +20,10 @@
 
 namespace onnxmill {
 
+namespace v1 {
+class Tolerance;
+}
+
 class PassOptions;
 class Rewriter;
 
@@ -78,6 +82,7 @@ class PassOptions {
 struct Bounds {
   uint64_t max_nodes = 0;  // 0 means no limit.
   std::vector<OperatorFilter> filters;
+  const v1::Tolerance* limits = nullptr;  // Those that the job's verification was given.
 };
 
 // One run of a pass: what it is given, and where it says what it did.
@@ -96,12 +101,21 @@ class PassContext : public EditContext {
   }
 
   const PassOptions& options() const { return options_; }
+  // For a pass that runs others as parts of itself. Returns the options that it had.
+  PassOptions SwapOptions(PassOptions options) {
+    return std::exchange(options_, std::move(options));
+  }
   const Bounds& bounds() const { return bounds_; }
   Bounds& bounds() { return bounds_; }
+  // By this pass, or by an earlier one.
+  bool is_for_an_accelerator() const {
+    return outcome().is_for_an_accelerator || trials_.is_for_an_accelerator;
+  }
   bool TakesPixels(const std::string& input) const {
     return trials_.images.contains(trials_.renamed.contains(input) ? trials_.renamed.at(input)
                                                                    : input);
   }
+  bool has_samples() const { return !trials_.samples.empty(); }
   // What to run the model on, for a pass that does.
   const TrialSettings& UseTrials() {
     NoteRanTheModel();
@@ -127,6 +141,8 @@ struct PassDescriptor {
   // At the start of a chain, it sees the input as it came, before that is repaired.
   bool judges_input = false;
   bool needs_samples = false;
+  // It runs the model if there are samples, and does without them too.
+  bool takes_samples = false;
   // With it in a chain, samples may have another form than the job's input takes.
   bool reforms_inputs = false;
   // It can round arithmetic or quantize, so its result is verified by default.

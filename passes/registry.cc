@@ -4,6 +4,7 @@
 
 // One line for each pass: the function in its file that returns its descriptor.
 #define ONNXMILL_PASSES(PASS)              \
+  PASS(OptimizePass)                       \
   PASS(CheckPass)                          \
   PASS(InferShapesPass)                    \
   PASS(FixShapesPass)                      \
@@ -16,6 +17,7 @@
   PASS(QuantizeWeightsPass)                \
   PASS(QuantizeStaticPass)                 \
   PASS(QuantizeDynamicPass)                \
+  PASS(QuantizeLayersPass)                 \
   PASS(ConvertOpsetPass)                   \
   PASS(InlineFunctionsPass)                \
   PASS(SetIrVersionPass)                   \

@@ -40,7 +40,8 @@ constexpr auto kOtherNames = std::to_array<std::pair<std::string_view, std::stri
     {"quantize_dynamic", "int8 uint8 q8 quantize quantise quant dynamic_quantization"},
     {"quantize_static", "qdq ptq calibrate static_quantization"},
     {"quantize_weights", "int4 q4 4bit q4f16 gptq matmul_nbits"},
-    {"simplify", "onnxsim sim onnxslim slim optimize optimise"},
+    {"simplify", "onnxsim sim onnxslim slim"},
+    {"optimize", "optimise auto tune"},
     {"convert_opset", "opset version_converter convert_version"},
 });
 

@@ -72,7 +72,8 @@ absl::Status Draft::RunStep(const Step& step) {
     state_.lineage.renamed = {};
     state_.lineage.changes = {};
   }
-  const Bounds bounds = {job_->limits.max_nodes(), state_.filters};
+  const Bounds bounds = {job_->limits.max_nodes(), state_.filters,
+                         &job_->start.verify().tolerance()};
   ABSL_ASSIGN_OR_RETURN(const PassOutcome outcome,
                         step.Run(model_, job_->execution, job_->spill, trials, bounds));
   ABSL_RETURN_IF_ERROR(CheckNodes(model_, step.pass->name, job_->limits));

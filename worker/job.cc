@@ -15,7 +15,7 @@
 #include "worker/copies.h"
 #include "worker/draft.h"
 #include "worker/limits.h"
-#include "worker/overflow.h"
+#include "worker/mending.h"
 #include "worker/report.h"
 #include "worker/verification.h"
 
@@ -236,7 +236,11 @@ class JobRunner {
       v1::Verification& verification = *result.report.mutable_verification() =
           result.last ? NotForTheRuntime(result.last->pass->name, context_.start)
                       : std::move(*next++);
-      for (const std::string& it : verification.warnings()) AddWarning(it, result.report);
+      for (const std::string& it : verification.warnings()) {
+        // A pass that has read the samples has said the same of them.
+        const auto says_it = [&](const std::string& earlier) { return earlier.ends_with(it); };
+        if (std::ranges::none_of(result.report.warnings(), says_it)) AddWarning(it, result.report);
+      }
     }
     return absl::OkStatus();
   }
@@ -269,17 +273,27 @@ absl::StatusOr<worker::v1::JobResult> RunJob(const worker::v1::Job& job,
   ABSL_ASSIGN_OR_RETURN(std::vector<PlannedResult> planned, PlanResults(job, passes));
   absl::StatusOr<worker::v1::JobResult> result =
       JobRunner(job, std::move(planned), on_progress, reserve).Run();
-  const std::optional<v1::Report> failed = ReportOf(result.status());
   worker::v1::Job mended;
-  if (failed) mended = job;
-  if (!failed ||
-      !CalibrateWhatOverflowed(*failed, DescribeCapabilities(passes), *mended.mutable_start()))
-    return result;
-
-  std::error_code error;
-  for (size_t i = 0; std::filesystem::remove(NumberedFile(job.output_folder(), i), error);) ++i;
-  ABSL_ASSIGN_OR_RETURN(planned, PlanResults(mended, passes));
-  return JobRunner(mended, std::move(planned), on_progress, reserve).Run();
+  for (bool is_first = true; const auto failed = ReportOf(result.status()); is_first = false) {
+    if (is_first) mended = job;
+    if (!Mend(*failed, DescribeCapabilities(passes), mended)) break;
+    std::error_code error;
+    for (size_t i = 0; std::filesystem::remove(NumberedFile(job.output_folder(), i), error);) ++i;
+    ABSL_ASSIGN_OR_RETURN(planned, PlanResults(mended, passes));
+    auto again = JobRunner(mended, std::move(planned), on_progress, reserve).Run();
+    // A search that finds nothing says less than the failure that it was to mend.
+    if (HasReason(again.status(), Reason::kCannotConvert) ||
+        HasReason(again.status(), Reason::kBadSample)) {
+      break;
+    }
+    result = std::move(again);
+    if (!result.ok()) continue;
+    AddWarning(
+        "the first result failed its check, so the job ran again, and kept more in float32. "
+        "The report has the chain that it took.",
+        *result->mutable_report());
+  }
+  return result;
 }
 
 }  // namespace onnxmill

@@ -81,6 +81,7 @@ absl::Status JobContext::CheckNothingWasMissed() const {
 }
 
 void JobContext::Enter(v1::Stage stage, std::string_view pass) {
+  trials.meter->Begin();
   progress_.set_stage(stage);
   progress_.set_pass(pass);
   on_progress_(progress_);

@@ -1,15 +1,14 @@
-// Mends a float16 result whose verification has met an overflow.
+// A job whose result fails its check gets another try, if an option of its passes may mend that.
+
 #pragma once
 
 #include "onnxmill/v1/capabilities.pb.h"
-#include "onnxmill/v1/report.pb.h"
-#include "onnxmill/v1/service.pb.h"
+#include "onnxmill/worker/v1/worker.pb.h"
 
 namespace onnxmill {
 
-// Turns `calibrate` on in the to_float16 of each result that failed with an overflow. That pass
-// then meets the same inputs, and keeps those nodes in float32. False if nothing is left to try.
-bool CalibrateWhatOverflowed(const v1::Report& failed, const v1::Capabilities& capabilities,
-                             v1::Start& start);
+// Turns on `calibrate` after an overflow of float16, and else `keep_harmful`, in the chain of each
+// result that differs. False if that leaves nothing new to try.
+bool Mend(const v1::Report& failed, const v1::Capabilities& capabilities, worker::v1::Job& job);
 
 }  // namespace onnxmill

@@ -73,6 +73,7 @@ void AddPass(std::string_view name, const PassOutcome& outcome, double seconds,
     entry.set_count(miss.count);
     entry.set_node(miss.first_node);
   }
+  if (outcome.optimization) *report.mutable_optimization() = *outcome.optimization;
   for (const KeptNode& kept : outcome.kept) {
     v1::KeptNode& entry = *report.add_kept_nodes();
     entry.set_pass(name);

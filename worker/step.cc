@@ -33,7 +33,7 @@ absl::StatusOr<std::vector<Step>> PlanSteps(const Chain& chain, bool has_samples
         steps.emplace_back(&*std::ranges::find(passes, pass.name(), &PassDescriptor::name));
     for (const v1::Option& option : pass.options()) step.options.Add(option.key(), option.value());
     step.spelled_out = pass;
-    step.runs_model = RunsModel(pass, capabilities);
+    step.runs_model = RunsModel(pass, capabilities) || (has_samples && step.pass->takes_samples);
     step.is_lossy = IsLossy(pass, capabilities);
     for (const OptionDescriptor& option : step.pass->options) {
       if (option.check == nullptr) continue;

@@ -7,6 +7,7 @@
 #include "engine/samples/samples.h"
 #include "engine/verify/pairing.h"
 #include "engine/verify/rounding.h"
+#include "passes/optimize/trade.h"
 #include "protocol/failed_report.h"
 #include "protocol/verification.h"
 #include "worker/limits.h"
@@ -41,6 +42,10 @@ void AccountFor(const Step& step, const PassOutcome& outcome, Lineage& lineage) 
   lineage.rounding = std::max(lineage.rounding, outcome.rounding);
   lineage.origin.is_our_float16 |= outcome.rounding == Rounding::kFloat16;
   lineage.is_calibrated |= outcome.ran_the_model;
+  if (outcome.optimization && !outcome.optimization->goal().empty() &&
+      outcome.rounding != Rounding::kNone) {
+    lineage.limits = LimitsToVerifyWith(*outcome.optimization);
+  }
   lineage.origin.is_for_an_accelerator |= outcome.is_for_an_accelerator;
   if (outcome.rounding != Rounding::kNone &&
       std::ranges::count(step.pass->options, "keep_node", &OptionDescriptor::key) > 0) {

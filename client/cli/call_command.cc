@@ -36,6 +36,14 @@ client::ClientOptions ClientOptionsOf(const call::v1::Server& server, const Chan
           .max_download_bytes = server.max_download_bytes()};
 }
 
+absl::StatusOr<v1::Report> WritePage(const call::v1::Call& call) {
+  ABSL_ASSIGN_OR_RETURN(
+      ReportFile page,
+      ReportFile::Open("html", call.page().path(), {.models = {call.input(), call.output()}}));
+  ABSL_RETURN_IF_ERROR(page.WriteHtml(call.page().report(), call.input(), call.output()));
+  return v1::Report();
+}
+
 absl::StatusOr<v1::Report> Answer(const call::v1::Call& call, Channel& channel,
                                   std::stop_source& stop) {
   client::Job job = {.start = call.start(),
@@ -79,7 +87,8 @@ absl::Status RunCall(int descriptor, std::stop_source stop) {
     channel.WaitForClose(Channel::kForever);
     stop.request_stop();
   });
-  const absl::StatusOr<v1::Report> result = Answer(call, channel, stop);
+  const absl::StatusOr<v1::Report> result =
+      call.has_page() ? WritePage(call) : Answer(call, channel, stop);
   call::v1::Event event;
   *event.mutable_report() = result.ok() ? *result : ReportOfFailure(result.status());
   channel.Send(event).IgnoreError();  // Python may have left.

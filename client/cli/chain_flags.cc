@@ -11,6 +11,7 @@
 #include "absl/strings/strip.h"
 #include "base/size.h"
 #include "base/text.h"
+#include "client/cli/columns.h"
 #include "files/file.h"
 
 namespace onnxmill::cli {
@@ -18,6 +19,16 @@ namespace {
 
 // A chain travels in one message.
 constexpr size_t kMaxChainFileBytes = kMiB;
+
+std::vector<std::filesystem::path> RecipeFiles() {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const fs::path programs = fs::read_symlink("/proc/self/exe", error).parent_path();
+  std::vector<fs::path> files(fs::directory_iterator(programs / "../share/onnxmill/recipes", error),
+                              {});
+  std::ranges::sort(files, {}, &fs::path::stem);
+  return files;
+}
 
 // A file of that name comes before a recipe.
 absl::StatusOr<std::filesystem::path> FindChainFile(std::string_view name) {
@@ -27,12 +38,10 @@ absl::StatusOr<std::filesystem::path> FindChainFile(std::string_view name) {
   std::string wanted = absl::AsciiStrToLower(name);
   std::ranges::replace(wanted, '_', '-');
   std::vector<std::string> recipes;
-  const fs::path programs = fs::read_symlink("/proc/self/exe", error).parent_path();
-  for (const auto& entry : fs::directory_iterator(programs / "../share/onnxmill/recipes", error)) {
-    if (entry.path().stem() == wanted || entry.path().filename() == wanted) return entry.path();
-    recipes.push_back(entry.path().stem());
+  for (const fs::path& path : RecipeFiles()) {
+    if (path.stem() == wanted || path.filename() == wanted) return path;
+    recipes.push_back(path.stem());
   }
-  std::ranges::sort(recipes);
   return Error(Reason::kBadUsage, "there is no chain file or recipe ", Quote(name),
                ".\nThe recipes are: ", absl::StrJoin(recipes, ", "), ".");
 }
@@ -55,6 +64,17 @@ absl::StatusOr<Chain> ReadChain(std::string_view text) {
 }
 
 }  // namespace
+
+std::string DescribeRecipes() {
+  Rows rows;
+  for (const std::filesystem::path& path : RecipeFiles()) {
+    std::string line;
+    std::getline(std::ifstream(path), line);
+    rows.push_back({"@" + path.stem().native(),
+                    std::string(absl::StripPrefix(line.substr(0, line.find('.')), "# "))});
+  }
+  return FormatTable(rows, 2);
+}
 
 std::optional<std::string_view> ChainFileName(std::string_view text) {
   text = absl::StripAsciiWhitespace(text);

@@ -22,6 +22,9 @@ struct VariantText {
 // The two sides of NAME=CHAIN, if it has that form.
 std::optional<VariantText> SplitVariant(std::string_view text);
 
+// A table of the recipes, each with the first sentence of its file.
+std::string DescribeRecipes();
+
 // Each is a chain, or @ and then a chain file or the name of a recipe.
 absl::StatusOr<Chain> ToChain(std::span<const std::string> texts);
 

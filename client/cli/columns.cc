@@ -1,11 +1,14 @@
 #include "client/cli/columns.h"
 
+#include <absl/strings/str_join.h>
+
 #include <algorithm>
 #include <numeric>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "base/text.h"
 #include "utf8proc.h"
 
 namespace onnxmill::cli {
@@ -107,6 +110,10 @@ std::vector<std::string> Wrap(std::string_view text, size_t width) {
     }
   }
   return lines;
+}
+
+std::string Paragraph(std::string_view text, size_t width) {
+  return absl::StrJoin(Wrap(Printable(text), width), "\n") + "\n";
 }
 
 std::string FormatTable(const Rows& rows, size_t indent) {

@@ -15,6 +15,7 @@
 #include "client/cli/piping.h"
 #include "client/cli/progress_display.h"
 #include "client/cli/report_file.h"
+#include "client/cli/scoring.h"
 #include "client/cli/summary.h"
 #include "client/cli/tables.h"
 #include "client/cli/terminal.h"
@@ -42,6 +43,8 @@ absl::StatusOr<v1::Report> Convert(const ConvertFlags& flags, std::stop_token st
   Piping piping(stop);
   client::Conversion conversion = {.stop = std::move(stop)};
   ABSL_ASSIGN_OR_RETURN(conversion.passes, ToChain(flags.passes));
+  const bool optimizes = !flags.optimize.name().empty();
+  if (optimizes) *conversion.passes.Add() = flags.optimize;
   ABSL_ASSIGN_OR_RETURN(conversion.variants, ToVariants(flags.variants));
   conversion.checksums = flags.checksums;
   if (flags.checksums && flags.report.empty()) {
@@ -51,9 +54,12 @@ absl::StatusOr<v1::Report> Convert(const ConvertFlags& flags, std::stop_token st
   ABSL_ASSIGN_OR_RETURN(conversion.trials, ToTrials(flags.trials));
   conversion.samples = flags.trials.samples;
   conversion.no_verify = flags.no_verify;
-  if (flags.verify || flags.trials.verify.ByteSizeLong() > 0) {
+  if (optimizes || flags.verify || flags.trials.verify.ByteSizeLong() > 0) {
     conversion.verify = flags.trials.verify;
     if (!flags.html.empty()) conversion.verify->set_explain(true);
+    // It always returns a model, unless that would leave a limit of the user's unproven.
+    if (optimizes && !conversion.verify->has_tolerance())
+      conversion.verify->set_allow_unverified(true);
   }
   if (flags.timeout_seconds > 0) {
     conversion.timeout =
@@ -71,9 +77,12 @@ absl::StatusOr<v1::Report> Convert(const ConvertFlags& flags, std::stop_token st
   }
   ABSL_ASSIGN_OR_RETURN(conversion.input, piping.Input(flags.input));
 
-  ProgressDisplay display("convert");
+  ProgressDisplay display(optimizes ? "optimize" : "convert");
   if (!flags.quiet) conversion.on_progress = [&](const v1::Progress& now) { display.Show(now); };
-  ABSL_ASSIGN_OR_RETURN(v1::Report report, connection->Convert(conversion));
+  ABSL_ASSIGN_OR_RETURN(v1::Report report,
+                        flags.score.empty()
+                            ? connection->Convert(conversion)
+                            : OptimizeByScore(*connection, conversion, flags.score));
   ABSL_RETURN_IF_ERROR(piping.Deliver());
   display.Complete();
   return report;
@@ -135,7 +144,9 @@ absl::Status RunConvert(const ConvertFlags& flags, std::stop_token stop) {
   if (has_summary) {
     // The model is written, whether or not anybody reads this.
     (IsStdout(flags.output) ? std::cerr : std::cout)
-        << FormatSummary(report, flags.output, SecondsSince(start)) << std::flush;
+        << FormatSummary(report, flags.output, SecondsSince(start),
+                         flags.verbose || flags.trials.verify.explain())
+        << std::flush;
   }
   if (page.ok()) written.Update(page->WriteHtml(report, flags.input, flags.output));
   if (result.ok()) return written;

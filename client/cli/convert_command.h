@@ -16,6 +16,8 @@ struct ConvertFlags {
   std::filesystem::path output;
   std::vector<std::string> passes;
   std::vector<std::string> variants;
+  v1::Pass optimize;  // Only the command of that name gives it its name.
+  std::string score;
   v1::ExternalData external_data = v1::EXTERNAL_DATA_AUTO;
   std::string data_name;
   std::string max_data_file;
@@ -23,6 +25,7 @@ struct ConvertFlags {
   std::filesystem::path html;
   double timeout_seconds = 0;
   bool quiet = false;
+  bool verbose = false;
   bool verify = false;
   bool no_verify = false;
   bool checksums = false;

@@ -11,7 +11,10 @@
 #include "absl/strings/str_split.h"
 #include "base/text.h"
 #include "client/cli/flag_names.h"
+#include "client/cli/html.h"
+#include "client/cli/outcome.h"
 #include "client/cli/tables.h"
+#include "client/cli/trade_page.h"
 
 namespace onnxmill::cli {
 namespace {
@@ -39,44 +42,14 @@ th, footer, text { color: var(--dim); fill: var(--dim); font-weight: 400; font-s
 line { stroke: var(--line) }
 polyline { fill: none; stroke: var(--plot); stroke-width: 1.5; stroke-linejoin: round }
 circle { fill: var(--bad) }
+circle.met { fill: var(--plot) }
+circle.chosen { fill: var(--good) }
+small { color: var(--dim) }
 rect { fill: var(--plot) }
 summary { cursor: pointer; font-weight: 500; margin-top: .6em }
 footer { margin-top: 2em }
 </style>
 )";
-
-std::string Escaped(std::string_view text) {
-  return absl::StrReplaceAll(Printable(text),
-                             {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}});
-}
-
-std::string Element(std::string_view tag, std::string_view text) {
-  return absl::StrCat("<", tag, ">", Escaped(text), "</", tag, ">");
-}
-
-std::string Paragraphs(std::string_view message) {
-  std::string html;
-  for (const std::string_view line : absl::StrSplit(message, '\n', absl::SkipEmpty())) {
-    html += Element("p", WithFlagNames(line));
-  }
-  return html;
-}
-
-// Empty if it has no rows but its heading.
-std::string Table(const Rows& rows) {
-  if (rows.size() < 2) return "";
-  std::string html = "<table>";
-  for (const std::vector<std::string>& row : rows) {
-    html += "<tr>";
-    for (const std::string& cell : row) html += Element(&row == &rows.front() ? "th" : "td", cell);
-    html += "</tr>\n";
-  }
-  return html + "</table>";
-}
-
-std::string Section(std::string_view title, std::string_view html) {
-  return html.empty() ? "" : absl::StrCat("<section>", Element("h2", title), html, "</section>\n");
-}
 
 std::string VerdictBox(const v1::Report& report) {
   const v1::Verification& verification = LeastProven(report).verification();
@@ -91,6 +64,9 @@ std::string VerdictBox(const v1::Report& report) {
   }();
   std::string html =
       Paragraphs(report.has_error() ? report.error().message() : verification.reason());
+  if (!report.optimization().goal().empty() && !report.has_error()) {
+    html += Element("p", Headline(report));
+  }
   std::vector<std::string> sentences = RunSentences(verification);
   // The others are about one result.
   if (!report.variants().empty() && !sentences.empty()) sentences = {sentences.back()};
@@ -185,6 +161,28 @@ std::string Bars(const v1::Report& report, const Rows& rows) {
   return svg + "</svg>";
 }
 
+std::string OutputTable(const v1::Verification& verification, size_t count) {
+  static constexpr auto kMeanings = std::to_array<std::pair<std::string_view, std::string_view>>({
+      {"abs. error", "the largest difference of any value"},
+      {"rel. error", "the same, as a share of that value or of the output's usual size"},
+      {"RMS error", "the usual difference, as a share of the output's usual size"},
+      {"cosine", "how alike the two outputs point, on the worst sample; 1 is the same"},
+      {"mismatch", "the share of labels that differ"},
+      {"KL", "how far the classes' probabilities move; 0 is the same"},
+      {"top class", "how often the most likely class stays"},
+      {"confident", "the same, where the original gives it more than 90%"},
+  });
+  const Rows rows = OutputRows(verification, count);
+  if (rows.size() < 2) return "";
+  std::string html = Table(rows);
+  for (const auto& [column, meaning] : kMeanings) {
+    if (std::ranges::count(rows.front(), column) == 0) continue;
+    absl::StrAppend(&html, "<p>", Element("small", absl::StrCat(column, ": ", meaning, ".")),
+                    "</p>");
+  }
+  return html;
+}
+
 std::string Details(const v1::Report& report) {
   constexpr size_t kListed = 10;
   const v1::Verification& verification = report.verification();
@@ -195,21 +193,22 @@ std::string Details(const v1::Report& report) {
   }
   Rows passes = PassRows(report);
   passes.insert(passes.begin(), {"pass", "what it did"});
-  std::string html =
-      absl::StrCat(Section("Outputs", Table(OutputRows(verification, kListed))),
-                   Section("Error along the layers",
-                           Plot(verification) + Table(LayerRows(verification, kListed))),
-                   Section("Warnings", paragraphs), Section("Passes", Table(passes)));
+  std::string html = absl::StrCat(
+      TradeSections(report), HtmlSection("Outputs", OutputTable(verification, kListed)),
+      HtmlSection("Limits", Table(LimitRows(verification, kListed))),
+      HtmlSection("Error along the layers",
+                  Plot(verification) + Table(LayerRows(verification, kListed))),
+      HtmlSection("Warnings", paragraphs), HtmlSection("Passes", Table(passes)));
   if (!report.has_output()) return html;
-  return absl::StrCat(html, "<div class=\"beside\">",
-                      Section("Size", Table(SizeRows(report.input(), report.output()))),
-                      Section("Operators", Table(OperatorRows(report.input(), report.output()))),
-                      "</div>");
+  return absl::StrCat(
+      html, LayerSection(report.optimization()), "<div class=\"beside\">",
+      HtmlSection("Size", Table(SizeRows(report.input(), report.output()))),
+      HtmlSection("Operators", Table(OperatorRows(report.input(), report.output()))), "</div>");
 }
 
 std::string Comparison(const v1::Report& report, std::string_view output) {
   const Rows rows = VariantRows(report, std::filesystem::path(output).filename().native());
-  std::string html = Section("Variants", Table(rows) + Bars(report, rows));
+  std::string html = HtmlSection("Variants", Table(rows) + Bars(report, rows));
   for (size_t row = 2; const v1::Report* result : ResultsOf(report)) {
     const bool differs = result->verification().verdict() == v1::VERDICT_DIFFERS;
     absl::StrAppend(&html, differs ? "<details open>" : "<details>",

@@ -16,10 +16,6 @@ namespace {
 
 constexpr size_t kPageWidth = 100;
 
-std::string Paragraph(std::string_view text, size_t width = kTerminalWidth) {
-  return absl::StrJoin(Wrap(Printable(text), width), "\n") + "\n";
-}
-
 std::string FormatList(const v1::Capabilities& capabilities) {
   std::vector<std::vector<std::string>> rows;
   for (const v1::PassInfo& pass : capabilities.passes()) {

@@ -91,6 +91,9 @@ ProgressDisplay::~ProgressDisplay() {
 
 void ProgressDisplay::Show(const v1::Progress& progress) {
   const Clock::time_point now = Clock::now();
+  // A job may start over, and one phase may take several jobs.
+  size_t& reached = reached_[PhaseOf(progress.stage())];
+  percent_ = reached = std::max(reached, Percent(progress));
   if (has_bars_) {
     if (PhaseOf(progress.stage()) != phase_) Complete();
     latest_ = progress;
@@ -98,7 +101,7 @@ void ProgressDisplay::Show(const v1::Progress& progress) {
     Draw(progress);
   } else {
     if (now - shown_ < kLogInterval) return;
-    std::cerr << absl::StrFormat("%s: %d%%, %s\n", PhaseOf(progress.stage()), Percent(progress),
+    std::cerr << absl::StrFormat("%s: %d%%, %s\n", PhaseOf(progress.stage()), percent_,
                                  Activity(progress));
   }
   shown_ = now;
@@ -114,7 +117,7 @@ void ProgressDisplay::Draw(const v1::Progress& progress) {
                                                    : indicators::Color::unspecified});
   }
   bar_->set_option(option::PostfixText{Activity(progress)});
-  bar_->set_progress(Percent(progress));
+  bar_->set_progress(percent_);
 }
 
 void ProgressDisplay::Complete() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <map>
 #include <memory>
 #include <string_view>
 
@@ -36,6 +37,8 @@ class ProgressDisplay {
   std::unique_ptr<indicators::ProgressBar> bar_;
   std::string_view phase_;
   v1::Progress latest_;
+  std::map<std::string_view, size_t> reached_;  // The percentage of each phase.
+  size_t percent_ = 0;
   Clock::time_point shown_ = Clock::now();
 };
 

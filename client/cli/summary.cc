@@ -1,5 +1,7 @@
 #include "client/cli/summary.h"
 
+#include <absl/strings/str_join.h>
+
 #include <algorithm>
 #include <cmath>
 #include <vector>
@@ -8,6 +10,7 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "client/cli/flag_names.h"
+#include "client/cli/outcome.h"
 #include "client/cli/tables.h"
 
 namespace onnxmill::cli {
@@ -59,12 +62,29 @@ std::string FormatTransfer(const v1::Report& report) {
                       FormatSize(report.received_bytes()), ".\n");
 }
 
-std::string FormatResult(const v1::Report& report) {
+std::string FormatDetails(const v1::Report& report) {
   const Rows passes = PassRows(report);
-  return absl::StrCat(FormatTable(SizeRows(report.input(), report.output())), "\n",
-                      FormatTable(passes), passes.empty() ? "" : "\n", FormatLosses(report),
-                      FormatKept(report),
-                      report.has_verification() ? FormatVerification(report.verification()) : "");
+  Rows types = SizeRows(report.input(), report.output());
+  std::erase_if(types, [](const auto& row) { return !row[0].starts_with(' '); });
+  types.insert(types.begin(), {"tensors", "before", "after"});
+  return absl::StrCat(FormatTable(types), "\n", FormatTable(passes), passes.empty() ? "" : "\n",
+                      FormatLosses(report), FormatKept(report));
+}
+
+std::string FormatResult(const v1::Report& report, bool is_verbose) {
+  std::string text = FormatTable(OutcomeRows(report)) + "\n";
+  const std::vector<std::string> sentences = OutcomeSentences(report);
+  for (const std::string& sentence : sentences) text += Paragraph(sentence);
+  if (!sentences.empty()) text += "\n";
+  if (const std::vector<int> others = OtherPoints(report.optimization()); !others.empty()) {
+    text += FormatTable(TradeRows(report, others)) + "\n";
+  }
+  if (is_verbose) text += FormatDetails(report);
+  const v1::Verification& verification = report.verification();
+  if (is_verbose || verification.verdict() == v1::VERDICT_DIFFERS) {
+    return text + FormatVerification(verification);
+  }
+  return verification.samples() > 0 ? text + Paragraph(RunSentences(verification).back()) : text;
 }
 
 std::string FormatVariants(const v1::Report& report, const std::filesystem::path& output) {
@@ -93,9 +113,11 @@ std::string FormatVerification(const v1::Verification& verification) {
 }
 
 std::string FormatSummary(const v1::Report& report, const std::filesystem::path& output,
-                          double seconds) {
+                          double seconds, bool is_verbose) {
   const bool has_variants = !report.variants().empty();
-  std::string text = has_variants ? FormatVariants(report, output) : FormatResult(report);
+  std::string text = absl::StrCat(
+      Headline(report), "\n\n",
+      has_variants ? FormatVariants(report, output) : FormatResult(report, is_verbose));
   if (!report.ok()) return text;
   uint64_t data_files = 0;
   for (const v1::Report* result : ResultsOf(report)) data_files += result->output().files() - 1;

@@ -7,9 +7,10 @@
 
 namespace onnxmill::cli {
 
-// The model before and after, and what each pass did.
+// The verdict, and the model before and after. `is_verbose` adds what each pass did, and all
+// figures.
 std::string FormatSummary(const v1::Report& report, const std::filesystem::path& output,
-                          double seconds);
+                          double seconds, bool is_verbose);
 
 // The worst few outputs and layers, and what was run.
 std::string FormatVerification(const v1::Verification& verification);

@@ -1,6 +1,10 @@
 #include "client/cli/tables.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
+
 #include <map>
+#include <ranges>
 #include <set>
 #include <tuple>
 #include <utility>
@@ -75,12 +79,12 @@ void DropEmptyColumns(Rows& rows) {
   }
 }
 
+}  // namespace
+
 std::string Milliseconds(double seconds) {
   return seconds < 0.1 ? absl::StrFormat("%.3g ms", 1000 * seconds)
                        : absl::StrFormat("%.0f ms", 1000 * seconds);
 }
-
-}  // namespace
 
 Rows SizeRows(const v1::ModelSummary& before, const v1::ModelSummary& after) {
   Rows rows = {
@@ -146,6 +150,37 @@ Rows OutputRows(const v1::Verification& verification, size_t count) {
   add(verification.second_step_outputs(), true, ", second step");
   add(verification.outputs(), false, "");
   DropEmptyColumns(rows);
+  return rows;
+}
+
+Rows LimitRows(const v1::Verification& verification, size_t count) {
+  Rows rows = {{"output", "figure", "is", "limit", ""}};
+  const auto& outputs = verification.optimized_outputs().empty() ? verification.outputs()
+                                                                 : verification.optimized_outputs();
+  for (const v1::OutputComparison& it : outputs | std::views::take(count)) {
+    const auto add = [&](bool applies, std::string_view figure, double value, double limit,
+                         bool is_least = false) {
+      if (!applies || !IsMain(it)) return;
+      rows.push_back({Printable(it.name()), std::string(figure), absl::StrFormat("%.4g", value),
+                      absl::StrFormat("%s %.4g", is_least ? "at least" : "at most", limit),
+                      (is_least ? value >= limit : value <= limit) ? "met" : "missed"});
+    };
+    const v1::Tolerance& to = it.tolerance();
+    add(to.has_min_agreement() && it.has_agreement(), "top class", it.agreement(),
+        to.min_agreement(), true);
+    add(to.has_min_confident_agreement() && it.has_confident_agreement(), "confident",
+        it.confident_agreement(), to.min_confident_agreement(), true);
+    add(to.has_min_cosine() && it.has_cosine(), "cosine", it.cosine(), to.min_cosine(), true);
+    add(to.has_max_kl() && it.has_kl(), "KL", it.kl(), to.max_kl());
+    add(to.has_max_rms_error() && it.has_cosine(), "RMS error", it.rms_error(), to.max_rms_error());
+    add(to.has_max_error() && it.has_cosine(), "rel. error", it.max_rel_error(), to.max_error());
+    add(to.has_max_mismatch() && it.has_mismatch(), "mismatch", it.mismatch(), to.max_mismatch());
+    for (const v1::TaskFigure& figure : it.task_figures()) {
+      const std::string name = absl::AsciiStrToLower(v1::Measure_Name(figure.measure()));
+      add(figure.has_limit(), absl::StrReplaceAll(name, {{"measure_", ""}, {"_", " "}}),
+          figure.value(), figure.limit());
+    }
+  }
   return rows;
 }
 
@@ -254,7 +289,7 @@ std::vector<std::string> RunSentences(const v1::Verification& verification) {
   const std::map<std::string, int64_t> dims(verification.dims().begin(), verification.dims().end());
   sentences.push_back(absl::StrCat(
       is_proven ? "Verified on " : "Ran on ", Plural(verification.samples(), "sample"),
-      verification.is_on_calibration_samples() ? " that the chain was calibrated on" : "",
+      verification.is_on_calibration_samples() ? " that the chain was tuned or calibrated on" : "",
       dims.empty() ? "" : " with ",
       Shorten(Printable(absl::StrJoin(dims, ", ", absl::PairFormatter("="))), 300),
       verification.has_samples_in_a_batch()

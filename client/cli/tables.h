@@ -13,6 +13,8 @@
 
 namespace onnxmill::cli {
 
+std::string Milliseconds(double seconds);
+
 Rows SizeRows(const v1::ModelSummary& before, const v1::ModelSummary& after);
 // The operators whose count changed come first.
 Rows OperatorRows(const v1::ModelSummary& before, const v1::ModelSummary& after);
@@ -20,6 +22,9 @@ Rows OperatorRows(const v1::ModelSummary& before, const v1::ModelSummary& after)
 Rows PassRows(const v1::Report& report);
 // The worst `count` of the outputs that decide, in each kind of run, and then of the others.
 Rows OutputRows(const v1::Verification& verification, size_t count);
+// The limits that the first `count` deciding outputs were held to, each with its figure.
+Rows LimitRows(const v1::Verification& verification, size_t count);
+
 // The suspects and the layers of most growth, in the model's order, with their whole names.
 Rows LayerRows(const v1::Verification& verification, size_t count);
 

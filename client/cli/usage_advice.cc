@@ -65,7 +65,8 @@ std::string UsageAdvice(std::span<const std::string> arguments,
   if (absl::EndsWithIgnoreCase(first, ".onnx")) return ConvertAdvice(arguments, "simplify");
   const v1::Capabilities known =
       LocalConverter(0, {}).GetCapabilities({}).value_or(v1::Capabilities());
-  if (const std::optional<std::string> pass = PassCalled(first, known)) {
+  if (const std::optional<std::string> pass = PassCalled(first, known);
+      pass && pass != "optimize") {
     return ConvertAdvice(arguments.subspan(1), *pass);
   }
   return "\nDid you mean: onnxmill " +

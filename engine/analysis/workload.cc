@@ -100,15 +100,6 @@ constexpr auto kCosts = std::to_array<CostRow>({
     {"Einsum", EinsumCost},
 });
 
-Tally CostOf(const Node& node, const Analysis& analysis) {
-  for (const CostRow& row : kCosts) {
-    for (const std::string_view op_type : absl::StrSplit(row.op_types, ' ')) {
-      if (op_type == node.op_type()) return row.cost({node, analysis});
-    }
-  }
-  return std::nullopt;
-}
-
 bool MultipliesMatrices(const Node& node) { return Has(node, kAppliesWeights | kIsIntegerLayer); }
 
 uint64_t LayersIn(Graph& graph) {
@@ -119,7 +110,7 @@ uint64_t LayersIn(Graph& graph) {
 Workload WorkloadOf(const Graph& graph, const Analysis& analysis) {
   Workload total;
   for (const Node& node : graph.node_list()) {
-    Tally cost = MultipliesMatrices(node) ? CostOf(node, analysis) : 0;
+    Tally cost = MultipliesMatrices(node) ? MultiplyAddsOf(node, analysis) : 0;
     for (Graph* inner : node.subgraphs()) {
       const Workload branch =
           node.is("If") ? WorkloadOf(*inner, analysis) : Workload{0, LayersIn(*inner)};
@@ -149,6 +140,15 @@ uint64_t ParametersIn(const Value& value, const Tensor& tensor) {
 }
 
 }  // namespace
+
+std::optional<uint64_t> MultiplyAddsOf(const Node& node, const Analysis& analysis) {
+  for (const CostRow& row : kCosts) {
+    for (const std::string_view op_type : absl::StrSplit(row.op_types, ' ')) {
+      if (op_type == node.op_type()) return row.cost({node, analysis});
+    }
+  }
+  return std::nullopt;
+}
 
 uint64_t CountParameters(const Model& model) {
   absl::uint128 count = 0;

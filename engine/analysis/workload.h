@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "engine/analysis/analysis.h"
 
@@ -10,6 +11,9 @@ namespace onnxmill {
 
 // How many values the weights have. Sizes, indices and quantization scales are no weights.
 uint64_t CountParameters(const Model& model);
+
+// Of a node that multiplies matrices. Empty if its sizes or its arithmetic are not known.
+std::optional<uint64_t> MultiplyAddsOf(const Node& node, const Analysis& analysis);
 
 struct Workload {
   uint64_t multiply_adds = 0;

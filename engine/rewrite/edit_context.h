@@ -23,6 +23,10 @@
 
 namespace onnxmill {
 
+namespace v1 {
+class Optimization;
+}
+
 // The coarsest form that a pass put numbers into, from fine to coarse.
 enum class Rounding : uint8_t { kNone, kFloat16Weights, kFloat16, kInt8, kBfloat16, kInt4 };
 
@@ -63,6 +67,10 @@ struct PassOutcome {
   InterfaceChanges interface;
   // What later passes are not to bring back.
   std::optional<OperatorFilter> filter;
+  // What a search within limits has found, if there was one.
+  std::shared_ptr<v1::Optimization> optimization;
+  // The nodes that it kept in their type, as the option keep_node names them.
+  std::vector<std::string> kept_for_the_limit;
 };
 
 class EditContext {
@@ -111,6 +119,11 @@ class EditContext {
   }
   InterfaceChanges& interface() { return outcome_.interface; }
   void NoteFilter(OperatorFilter filter) { outcome_.filter = std::move(filter); }
+  void NoteKeptForTheLimit(std::string name) {
+    outcome_.kept_for_the_limit.push_back(std::move(name));
+  }
+  // For the pass to fill in.
+  v1::Optimization& optimization();
   void NoteNewInputs() { outcome_.has_new_inputs = true; }
   void NoteRanTheModel() { outcome_.ran_the_model = true; }
   void NoteForAnAccelerator() { outcome_.is_for_an_accelerator = true; }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/analysis/analysis.h"
+#include "engine/analysis/workload.h"
 #include "engine/operators/traits.h"
 
 namespace onnxmill {
@@ -112,6 +113,8 @@ absl::StatusOr<Footprints> EstimateFootprints(const Model& model, const Feeds& f
     for (const Value* output : node->outputs()) {
       if (output != nullptr) add(*output);
     }
+    if (!Has(*node, kAppliesWeights)) continue;
+    if (const auto count = MultiplyAddsOf(*node, analysis)) footprints.multiply_adds[node] = *count;
   }
   ABSL_RETURN_IF_ERROR(reader.status());
   return footprints;

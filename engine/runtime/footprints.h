@@ -15,6 +15,9 @@ struct Footprints {
   // The types, without shapes, of the values that are known not to be tensors.
   absl::flat_hash_map<const Value*, onnx::TypeProto> containers;
 
+  // Of the nodes that multiply matrices, where their sizes are known.
+  absl::flat_hash_map<const Node*, uint64_t> multiply_adds;
+
   uint64_t Of(const Value* value) const {
     const auto found = bytes.find(value);
     return found == bytes.end() ? 0 : found->second;

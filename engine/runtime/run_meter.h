@@ -28,12 +28,11 @@ class RunMeter {
 
   explicit RunMeter(Show show = [](auto&&...) {}) : show_(std::move(show)) {}
 
-  // Begins a stage. Runs beyond `units` add to it as they come.
-  void Expect(size_t units) {
-    start_ = Clock::now();
-    done_ = 0;
-    total_ = static_cast<double>(units);
-  }
+  // Begins a stage. Within one, the fraction never falls.
+  void Begin() { *this = RunMeter(std::move(show_)); }
+
+  // At least so many more are to come. Runs beyond them add to it as they come.
+  void Expect(size_t units) { total_ = std::max(total_, done_ + static_cast<double>(units)); }
 
   // A sample is about to go through a piece.
   void Enter(const RunPlace& place) {
@@ -51,13 +50,14 @@ class RunMeter {
     Advance(place, units);
   }
 
-  void serialize(auto& archive) { archive(done_, total_); }
+  void serialize(auto& archive) { archive(done_, total_, fraction_); }
 
  private:
   void Advance(const RunPlace& place, double units) {
     total_ = std::max(total_, done_ + units);
     const double left = SecondsSince(start_) * (total_ - done_);
-    show_(place, done_ / total_, done_ > 0 ? std::optional(left / done_) : std::nullopt);
+    fraction_ = std::max(fraction_, done_ / total_);
+    show_(place, fraction_, done_ > 0 ? std::optional(left / done_) : std::nullopt);
     done_ += units;
   }
 
@@ -66,6 +66,7 @@ class RunMeter {
   RunPlace place_ = {};
   double done_ = 0;
   double total_ = 0;
+  double fraction_ = 0;
 };
 
 }  // namespace onnxmill

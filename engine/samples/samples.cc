@@ -94,9 +94,19 @@ absl::StatusOr<Feeds> Samples::Read(size_t index) const {
 }
 
 Samples Samples::Some(size_t first, size_t step, size_t end) const {
+  return Those([&](size_t i) { return i >= first && i < end && (i - first) % step == 0; });
+}
+
+Samples Samples::Others(size_t step) const {
+  return Those([&](size_t i) { return i % step != 0; });
+}
+
+Samples Samples::Those(absl::FunctionRef<bool(size_t)> is_taken) const {
   const auto thin = [&](auto& list) {
     const auto all = std::exchange(list, {});
-    for (size_t i = first; i < std::min(end, all.size()); i += step) list.push_back(all[i]);
+    for (size_t i = 0; i < all.size(); ++i) {
+      if (is_taken(i)) list.push_back(all[i]);
+    }
   };
   Samples some = *this;
   thin(some.sets_);

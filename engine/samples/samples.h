@@ -30,6 +30,9 @@ class Samples {
   // Every `step`th one, from `first` up to `end`.
   Samples Some(size_t first, size_t step, size_t end = SIZE_MAX) const;
 
+  // Those that Some(0, step) leaves out.
+  Samples Others(size_t step) const;
+
   // These are valid for as long as this object stays where it is.
   Selection Select(std::vector<size_t> indices) const;
   Selection Range(size_t begin, size_t end) const;
@@ -42,6 +45,8 @@ class Samples {
 
  private:
   Samples() = default;
+
+  Samples Those(absl::FunctionRef<bool(size_t)> is_taken) const;
 
   std::optional<SampleReader> reader_;
   std::vector<std::span<const ModelFile>> sets_;

@@ -104,7 +104,9 @@ absl::Status CompareBoxes(const Tensor& expected, const Tensor& actual, const Te
   if (!are_corners && !are_centres) return absl::OkStatus();
   for (size_t row = 0; const bool is_detection : DetectionsIn(classes)) {
     if (is_detection) {
-      boxes.Add(1, !(OverlapOf(ours[row], theirs[row], are_corners) >= kLeastOverlap));
+      const double overlap = OverlapOf(ours[row], theirs[row], are_corners);
+      boxes.Add(1, !(overlap >= kLeastOverlap));
+      boxes.squared_gaps += IsAShare(overlap) ? (1 - overlap) * (1 - overlap) : 1;
     }
     ++row;
   }

@@ -1,5 +1,7 @@
 #include "engine/verify/class_tally.h"
 
+#include <absl/container/inlined_vector.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -73,6 +75,31 @@ double LogOfTotal(std::span<const double> logits, double top) {
   return top + std::log(total);
 }
 
+// The chance that another class takes the lead, if the errors in the gaps to the nearest few were
+// drawn again.
+double ChanceOfAMiss(std::span<const double> expected, std::span<const double> actual, size_t top) {
+  constexpr size_t kRivals = 4;
+  constexpr double kOutOfReach = 10;
+  absl::InlinedVector<std::pair<double, size_t>, kRivals + 1> rivals;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    const std::pair rival(expected[top] - expected[i], i);
+    if (i == top || rival.first >= (rivals.size() < kRivals ? kOutOfReach : rivals.back().first)) {
+      continue;
+    }
+    rivals.insert(std::ranges::upper_bound(rivals, rival), rival);
+    if (rivals.size() > kRivals) rivals.pop_back();
+  }
+  double squares = 0;
+  for (const auto& [gap, i] : rivals) {
+    squares += std::pow(std::min(actual[top] - actual[i], 2 * kOutOfReach) - gap, 2);
+  }
+  if (!(squares > 0)) return 0;
+  const double spread = std::sqrt(2 * squares / static_cast<double>(rivals.size()));
+  double stays = 1;
+  for (const auto& [gap, i] : rivals) stays *= 1 - (std::erfc(gap / spread) / 2);
+  return 1 - stays;
+}
+
 }  // namespace
 
 absl::StatusOr<bool> AreProbabilities(const Tensor& tensor) {
@@ -88,16 +115,20 @@ absl::StatusOr<bool> AreProbabilities(const Tensor& tensor) {
 absl::Status ClassTally::Add(const Tensor& expected, const Tensor& actual, bool are_probabilities) {
   ClassRows ours(expected);
   ClassRows theirs(actual);
+  Sums sums;
   for (uint64_t i = 0; i < ours.size(); ++i) {
     ABSL_ASSIGN_OR_RETURN(const std::span<double> a, ours.Row(i));
     ABSL_ASSIGN_OR_RETURN(const std::span<double> b, theirs.Row(i));
-    AddPosition(a, b, are_probabilities);
+    AddPosition(a, b, are_probabilities, sums);
   }
+  misses_.AddSample(sums.misses, sums.positions);
+  confident_misses_.AddSample(sums.confident_misses, sums.confident);
+  divergence_.AddSample(sums.divergence, sums.positions);
   return absl::OkStatus();
 }
 
 void ClassTally::AddPosition(std::span<double> expected, std::span<double> actual,
-                             bool are_probabilities) {
+                             bool are_probabilities, Sums& sums) {
   const size_t top = std::ranges::max_element(expected) - expected.begin();
   const size_t chosen = std::ranges::max_element(actual) - actual.begin();
   const bool agrees = expected[chosen] == expected[top];
@@ -124,27 +155,28 @@ void ClassTally::AddPosition(std::span<double> expected, std::span<double> actua
   const bool is_confident = confidence > kConfident;
   labels_.Add(static_cast<int64_t>(top), confidence,
               confidence - std::exp(expected[chosen] - expected_total));
-  ++positions_;
-  agreeing_ += agrees ? 1 : 0;
-  confident_ += is_confident ? 1 : 0;
-  confident_and_agreeing_ += is_confident && agrees ? 1 : 0;
-  divergence_ += std::max(divergence, 0.0);
+  likely_misses_ += ChanceOfAMiss(expected, actual, top);
+  ++sums.positions;
+  sums.misses += agrees ? 0 : 1;
+  sums.confident += is_confident ? 1 : 0;
+  sums.confident_misses += is_confident && !agrees ? 1 : 0;
+  sums.divergence += std::max(divergence, 0.0);
 }
 
 void ClassTally::WriteTaskFigures(v1::OutputComparison& figures) const {
-  if (positions_ < kEnoughPositions) return;
+  if (positions() < kEnoughPositions) return;
   AddFigure(figures, v1::MEASURE_LOST_SCORE, labels_.lost_share());
   labels_.Write(figures);
 }
 
 void ClassTally::Write(v1::OutputComparison& figures) const {
-  if (positions_ == 0) return;
-  figures.set_kl(divergence_ / static_cast<double>(positions_));
-  figures.set_agreement(static_cast<double>(agreeing_) / static_cast<double>(positions_));
-  figures.set_confident_positions(confident_);
-  if (confident_ == 0) return;
-  figures.set_confident_agreement(static_cast<double>(confident_and_agreeing_) /
-                                  static_cast<double>(confident_));
+  if (positions() == 0) return;
+  figures.set_kl(divergence_.ratio());
+  figures.set_agreement((misses_.whole() - misses_.part()) / misses_.whole());
+  const double confident = confident_misses_.whole();
+  figures.set_confident_positions(static_cast<uint64_t>(confident));
+  if (confident == 0) return;
+  figures.set_confident_agreement((confident - confident_misses_.part()) / confident);
 }
 
 }  // namespace onnxmill

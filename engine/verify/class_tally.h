@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "engine/ir/tensor.h"
 #include "engine/verify/label_tally.h"
+#include "engine/verify/ratio_tally.h"
 #include "onnxmill/v1/verification.pb.h"
 
 namespace onnxmill {
@@ -29,22 +30,37 @@ class ClassTally {
  public:
   // Both have the same dims. It passes over a tensor of fewer than two classes.
   absl::Status Add(const Tensor& expected, const Tensor& actual, bool are_probabilities);
-  uint64_t positions() const { return positions_; }
+  uint64_t positions() const { return static_cast<uint64_t>(misses_.whole()); }
+  // The positions whose top class changes.
+  const RatioTally& misses() const { return misses_; }
+  const RatioTally& confident_misses() const { return confident_misses_; }
+  const RatioTally& divergence() const { return divergence_; }
+  // How many misses errors of this size make on average. It varies far less than their count.
+  double likely_misses() const { return likely_misses_; }
+
   void Write(v1::OutputComparison& figures) const;
   void WriteTaskFigures(v1::OutputComparison& figures) const;
 
   void serialize(auto& archive) {
-    archive(positions_, agreeing_, confident_, confident_and_agreeing_, divergence_, labels_);
+    archive(misses_, confident_misses_, divergence_, likely_misses_, labels_);
   }
 
  private:
-  void AddPosition(std::span<double> expected, std::span<double> actual, bool are_probabilities);
+  struct Sums {
+    double positions = 0;
+    double misses = 0;
+    double confident = 0;
+    double confident_misses = 0;
+    double divergence = 0;
+  };
 
-  uint64_t positions_ = 0;
-  uint64_t agreeing_ = 0;
-  uint64_t confident_ = 0;
-  uint64_t confident_and_agreeing_ = 0;
-  double divergence_ = 0;
+  void AddPosition(std::span<double> expected, std::span<double> actual, bool are_probabilities,
+                   Sums& sums);
+
+  RatioTally misses_;
+  RatioTally confident_misses_;
+  RatioTally divergence_;
+  double likely_misses_ = 0;
   LabelTally labels_;
 };
 

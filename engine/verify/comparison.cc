@@ -93,6 +93,7 @@ absl::Status OutputTally::Add(size_t sample, std::span<const Tensor> original,
   ABSL_ASSIGN_OR_RETURN(const double error, AddReals(expected, actual));
   ABSL_ASSIGN_OR_RETURN(const double mismatch, AddLabels(expected, actual));
   if (HasATask() && Has(v1::ROLE_BOXES) && expected.size() == 1 && scores.size() == 1) {
+    is_scored_ = true;
     ABSL_RETURN_IF_ERROR(CompareBoxes(expected[0], actual[0], scores[0], lost_));
   }
   Rank(sample, error + mismatch + lost_.lost - lost_before);
@@ -172,6 +173,7 @@ absl::StatusOr<double> OutputTally::AddReals(std::span<const Tensor> expected,
     extremes_.set_cosine(std::clamp(cosine, -1.0, extremes_.has_cosine() ? extremes_.cosine() : 1));
     signal_ += signal;
     noise_ += noise;
+    squared_error_.AddSample(static_cast<double>(noise), static_cast<double>(signal));
   }
   return changed > 0 ? HUGE_VAL : RmsError(noise, signal);
 }
@@ -204,21 +206,23 @@ absl::StatusOr<double> OutputTally::AddLabels(std::span<const Tensor> expected,
       return read;
     }));
   }
-  labels_ += count;
-  other_labels_ += different;
+  mismatches_.AddSample(static_cast<double>(different), static_cast<double>(count));
   return static_cast<double>(different) / static_cast<double>(std::max<uint64_t>(count, 1));
 }
 
 v1::OutputComparison OutputTally::Figures() const {
   v1::OutputComparison figures = extremes_;
   if (figures.has_cosine()) figures.set_rms_error(RmsError(noise_, signal_));
-  if (labels_ > 0) {
-    figures.set_mismatch(static_cast<double>(other_labels_) / static_cast<double>(labels_));
-  }
-  if (labels_ > 0 && !figures.has_cosine()) figures.set_agreement(1 - figures.mismatch());
+  if (labels() > 0) figures.set_mismatch(mismatches_.ratio());
+  if (labels() > 0 && !figures.has_cosine()) figures.set_agreement(1 - figures.mismatch());
   scores_.Write(figures);
   if (purpose_) WriteTaskFigures(figures);
   return figures;
+}
+
+bool OutputTally::is_telling() const {
+  if (Has(v1::ROLE_BOXES) && is_scored_) return lost_.count > 0;
+  return labels() > 0 ? by_label_.size() != 1 : signal_ > 0;
 }
 
 void OutputTally::WriteTaskFigures(v1::OutputComparison& figures) const {

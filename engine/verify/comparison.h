@@ -53,14 +53,22 @@ class OutputTally {
   bool Has(v1::Role role) const { return purpose_ && purpose_->role == role; }
   size_t worst_sample() const { return worst_sample_; }
   // How many things its agreement is a share of.
-  uint64_t positions() const { return scores_.positions() > 0 ? scores_.positions() : labels_; }
-  uint64_t labels() const { return labels_; }
+  uint64_t positions() const { return scores_.positions() > 0 ? scores_.positions() : labels(); }
+  uint64_t labels() const { return static_cast<uint64_t>(mismatches_.whole()); }
+  const ClassTally& scores() const { return scores_; }
+  const RatioTally& mismatches() const { return mismatches_; }
+  const RatioTally& squared_error() const { return squared_error_; }
+  // Of boxes, or of the rows of a list.
+  const LostShare& lost() const { return lost_; }
+  // Whether a model that had lost its task would show in it. One label throughout would not, and
+  // neither would boxes that hold no detection.
+  bool is_telling() const;
   // Whether the original's output was ever not empty.
   bool has_values() const { return has_values_; }
 
   void serialize(auto& archive) {
-    archive(kind_, has_values_, extremes_, signal_, noise_, labels_, other_labels_, scores_,
-            worst_sample_, worst_, purpose_, channels_, by_label_, lost_);
+    archive(kind_, has_values_, is_scored_, extremes_, signal_, noise_, squared_error_, mismatches_,
+            scores_, worst_sample_, worst_, purpose_, channels_, by_label_, lost_);
   }
 
  private:
@@ -76,16 +84,17 @@ class OutputTally {
   ScoreKind kind_;
   std::optional<Purpose> purpose_;
   bool has_values_ = false;
+  bool is_scored_ = false;  // Whether another output has said which of its boxes count.
   v1::OutputComparison extremes_;
   // Squares of float64 values need the wider range.
   long double signal_ = 0;
   long double noise_ = 0;
-  uint64_t labels_ = 0;
-  uint64_t other_labels_ = 0;
+  RatioTally squared_error_;
+  RatioTally mismatches_;
   ClassTally scores_;
   ChannelTally channels_;
   LabelTally by_label_;
-  LostShare lost_;  // Of boxes, or of the rows of a list.
+  LostShare lost_;
   size_t worst_sample_ = 0;
   double worst_ = -1;
 };

@@ -63,6 +63,7 @@ std::string Advice(const v1::OutputComparison& output, const Criteria& criteria)
   });
   std::vector<std::string> ways;
   if (criteria.inputs_are_made_up) ways.emplace_back("judge it on real inputs with `samples`");
+  if (origin.is_chain) ways.emplace_back("let `optimize` find a form that keeps the task");
   if (!origin.keeping_pass.empty()) {
     ways.push_back("leave such nodes alone with keep_node in " + origin.keeping_pass);
   }

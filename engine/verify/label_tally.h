@@ -15,6 +15,7 @@ class LabelTally {
   // converted model's choice lacks `loss`.
   void Add(int64_t label, double mass, double loss);
 
+  size_t size() const { return labels_.size(); }
   double lost_share() const { return all_.mass > 0 ? all_.loss / all_.mass : 0; }
   // The figures for the foreground and for the worst label, where there are enough positions.
   void Write(v1::OutputComparison& figures) const;

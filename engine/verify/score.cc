@@ -153,6 +153,8 @@ double Harm(const Score& score) {
       harm += 1;
     } else if (run[i].kind() >= ScoreKind::kLogits && figures.has_kl()) {
       harm += figures.kl();
+    } else if (run[i].Has(v1::ROLE_BOXES) && run[i].lost().count > 0) {
+      harm += run[i].lost().squared_gaps / run[i].lost().whole;
     } else {
       harm += (figures.rms_error() * figures.rms_error() / 2) + figures.mismatch();
       for (const v1::TaskFigure& it : figures.task_figures()) {

@@ -45,14 +45,16 @@ struct Score {
 
   // The run in which each node gives what it would on a device that has its types.
   const Tallies& truest_run() const {
-    return (emulated.outputs.empty() ? plain : emulated).outputs;
+    if (!emulated.outputs.empty()) return emulated.outputs;
+    return (plain.outputs.empty() ? optimized : plain).outputs;
   }
 };
 
 v1::Verification Judge(const Score& score, const Criteria& criteria);
 
 // What rounding does to the deciding outputs, as one number that adds up over small errors: the KL
-// divergence of logits, and half the squared RMS error of other outputs. A broken output counts 1.
+// divergence of logits, the squared gap in the overlap of detections, and half the squared RMS
+// error of other outputs. A broken output counts 1.
 double Harm(const Score& score);
 
 }  // namespace onnxmill

@@ -19,11 +19,12 @@ struct LostShare {
     whole += weight;
     lost += is_lost ? weight : 0;
   }
-  void serialize(auto& archive) { archive(count, whole, lost); }
+  void serialize(auto& archive) { archive(count, whole, lost, squared_gaps); }
 
   uint64_t count = 0;
   double whole = 0;
   double lost = 0;
+  double squared_gaps = 0;  // For boxes: of what their overlaps lack of 1.
 };
 
 inline void AddFigure(v1::OutputComparison& figures, v1::Measure measure, double value,

@@ -27,7 +27,7 @@ constexpr auto kTaskLimits = std::to_array<TaskLimit>({
     {v1::MEASURE_LOST_BOXES, 0.07, 0.1, "has another box for $value of the original's detections"},
     {v1::MEASURE_LOST_ROWS, 0.1, 0.15, "has rows that only one model lists, to $value"},
     {v1::MEASURE_SCALE, 0.05, 0.1, "has all its values too large or too small, by $value"},
-    {v1::MEASURE_BIAS, 0.1, 0.15, "has a bias of $value of its size"},
+    {v1::MEASURE_BIAS, 0.1, 0.2, "has a bias of $value of its size"},
     {v1::MEASURE_CHANNEL_ERROR, 0.4, 0.6, "has an RMS error of $value in $part"},
 });
 

@@ -107,8 +107,8 @@ absl::StatusOr<std::vector<v1::Verification>> Verify(const Model& original,
   for (size_t place = 0; place < converted.size(); ++place) {
     Model& model = converted[place].model;
     const Lineage& lineage = converted[place].lineage;
-    const Criteria criteria = {request.tolerance(), lineage.rounding, trials.samples.empty(),
-                               lineage.origin};
+    Criteria criteria = {lineage.limits, lineage.rounding, trials.samples.empty(), lineage.origin};
+    criteria.given.MergeFrom(request.tolerance());
     const Model& before = lineage.stand_in != nullptr ? *lineage.stand_in : original;
     Model cut = before.Clone();
     absl::StatusOr<Pairing> pairing = Pair(cut, model, trials, lineage.renamed, lineage.changes);
@@ -149,7 +149,7 @@ absl::StatusOr<std::vector<v1::Verification>> Verify(const Model& original,
       if (candidate.criteria.rounding == Rounding::kNone && differs()) {
         ABSL_RETURN_IF_ERROR(group.referee.MeasureWobble(scores[i]));
       }
-      if (request.explain() || differs()) {
+      if (request.explain() || (occasion != Occasion::kToConfirm && differs())) {
         ABSL_RETURN_IF_ERROR(group.referee.FindLayers(
             candidate, converted[group.places[i]].lineage.renamed, scores[i]));
       }

@@ -18,6 +18,8 @@ struct Lineage {
   InterfaceChanges changes;
   Provenance origin;
   bool is_calibrated = false;  // Whether a pass has run the model.
+  // What `optimize` has held the model to. The request's own limits come before these.
+  v1::Tolerance limits;
   // Takes the place of the original where the samples are not for that one's inputs: the model as
   // it was when it was first run on them. The other fields are then relative to it.
   std::shared_ptr<const Model> stand_in;
@@ -29,8 +31,9 @@ struct ConvertedModel {
 };
 
 // Only a verification that was asked for times the models. One by default takes a sample that the
-// original refuses for an error, since it would let the model through unverified.
-enum class Occasion : bool { kByDefault, kAsked };
+// original refuses for an error, since it would let the model through unverified. One that a
+// search makes does not look for the layer at fault.
+enum class Occasion : uint8_t { kByDefault, kAsked, kToConfirm };
 
 // Gives each converted model the result that it would get alone. Those that take the same inputs
 // share the original's runs. A model that cannot be run, or that crashes ONNX Runtime, is a

@@ -1,48 +1,71 @@
-// The options by which users hold a lossy pass to an accuracy, and the test of a candidate against
-// them. They are verification's limits, and the same referee judges them.
+// The test of a candidate against a pass's limits. Verification's referee judges it, and a margin
+// makes the verdict hold on new data.
 
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "engine/verify/referee.h"
+#include "onnxmill/v1/optimization.pb.h"
 #include "passes/pass.h"
+#include "passes/precision/limit_options.h"
 
 namespace onnxmill {
 
-// `options`, and one more for each limit.
-std::vector<OptionDescriptor> WithLimitOptions(std::vector<OptionDescriptor> options,
-                                               bool has_samples_anyway = false);
-bool HasLimit(const PassOptions& options);
+struct Attempt {
+  bool is_met = false;
+  double drop = 1;
+  v1::OutputComparison worst_output;
+  std::vector<v1::Assurance> assurances;
+  // Whether a verification on all samples, and in its further runs, may well fail it.
+  bool is_close = false;
+
+  void Describe(v1::TradePoint& point) const;
+};
 
 class AccuracyLimit {
  public:
-  // Runs `original` on `held_out`. `rounding` sets the limits that the options leave open.
-  static absl::StatusOr<AccuracyLimit> Of(const Model& original, Samples held_out,
+  // Runs `original` on `held_out`. `rounding` sets what `limits` leave open.
+  static absl::StatusOr<AccuracyLimit> Of(const Model& original, Samples held_out, Limits limits,
                                           Rounding rounding, PassContext& context);
 
-  // Runs the candidate as users would. An output that cannot be judged is an error.
+  // Runs the candidate as users would. Samples that cannot judge it are an error.
+  absl::StatusOr<Attempt> Try(absl::StatusOr<Model> candidate);
+  // The same, and the report has what the samples prove of the last one that does.
   absl::StatusOr<bool> IsMetBy(absl::StatusOr<Model> candidate);
 
-  // The error for a search that has failed. It quotes what was wrong with the last candidate, which
-  // `last` describes: "with 2 of 3 layers in float".
+  // What was wrong with the last candidate, as a sentence.
+  const std::string& fault() const { return fault_; }
+  // The error for a search that has failed. `last` describes that candidate: "with 2 of 3 layers in
+  // float".
   absl::Status Refusal(std::string_view last, std::string_view advice) const;
 
  private:
-  AccuracyLimit(Model original, size_t samples, Rounding rounding, PassContext& context);
+  AccuracyLimit(Model original, const Samples& samples, Limits limits, Rounding rounding,
+                PassContext& context);
 
   absl::Status CheckCanTell(const Score& score) const;
+  // Adds the drop and the margins of a run.
+  void Weigh(const Score& score, const Tallies& run, Attempt& attempt);
 
   PassContext& context_;
   Referee referee_;
+  Limits limits_;
   Criteria criteria_;
   size_t samples_;
+  bool has_real_samples_;
   std::string fault_;
 };
+
+// What verification is to be given for `limits`: a large drop lifts its defaults.
+v1::Tolerance ToleranceFor(const Limits& limits);
+
+// The job does the same to its result, after the last pass.
+absl::Status AvoidAllTraps(Model& model, const PassContext& context);
 
 // The least count below `n` that passes, given that any larger one does too. It tries 0 first and
 // doubles its steps, so a small answer takes few tries. If none passes, the last try was n - 1.

@@ -80,8 +80,7 @@ void StoreAsFloat16(Model& model, std::span<const StorageCandidate> weights, Pas
 
 absl::Status KeepForTheLimit(const Model& model, std::vector<StorageCandidate>& weights,
                              PassContext& context) {
-  ABSL_ASSIGN_OR_RETURN(const SplitSamples samples,
-                        ReadSamples(model, /*takes_ranges=*/false, context));
+  ABSL_ASSIGN_OR_RETURN(const SplitSamples samples, ReadSamples(model, {}, context));
   std::vector<Part> parts;
   parts.reserve(weights.size());
   for (const auto& [value, tensor] : weights) {

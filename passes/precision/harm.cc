@@ -1,6 +1,7 @@
 #include "passes/precision/harm.h"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <numeric>
 #include <utility>
@@ -11,9 +12,8 @@
 namespace onnxmill {
 namespace {
 
-constexpr size_t kHarmTrials = 48;
 // A trial has one sample of a language model, or several of one with small outputs.
-constexpr size_t kMostTrialSamples = 8;
+constexpr size_t kUsualTrialSamples = 8;
 constexpr uint64_t kEnoughTrialValues = 1 << 20;
 
 struct HarmGroup {
@@ -23,7 +23,8 @@ struct HarmGroup {
 
 // One for each part, or else few enough to leave half of the trials for splitting them.
 std::vector<HarmGroup> FirstGroups(std::span<const Part> parts) {
-  const bool are_few = parts.size() <= kHarmTrials;
+  const size_t trials = HarmTrialsFor(parts.size());
+  const bool are_few = parts.size() == trials;
   std::map<std::string, size_t> places;
   std::vector<HarmGroup> alike;
   for (size_t i = 0; i < parts.size(); ++i) {
@@ -32,7 +33,7 @@ std::vector<HarmGroup> FirstGroups(std::span<const Part> parts) {
     (index == alike.size() ? alike.emplace_back() : alike[index]).parts.push_back(i);
   }
   if (are_few) return alike;
-  std::vector<HarmGroup> groups(std::min(alike.size(), kHarmTrials / 2));
+  std::vector<HarmGroup> groups(std::min(alike.size(), trials / 2));
   for (size_t i = 0; i < alike.size(); ++i) {
     std::ranges::copy(alike[i].parts,
                       std::back_inserter(groups[i * groups.size() / alike.size()].parts));
@@ -52,25 +53,48 @@ std::vector<double> SharedOut(std::span<const HarmGroup> groups, std::span<const
 
 }  // namespace
 
+absl::StatusOr<HarmGauge> HarmGauge::Of(Model original, const Samples& samples, size_t trials,
+                                        size_t runs, RunKinds kinds, PassContext& context) {
+  Referee referee(std::move(original), context.UseTrials(), context.spill());
+  ABSL_RETURN_IF_ERROR(OnSamples(referee.UseSamples(samples.Some(0, 1, 1))));
+  const size_t count = std::clamp<size_t>(
+      std::min(kEnoughTrialValues / (referee.output_values() + 1), runs / trials), 1,
+      samples.size());
+  context.UseTrials().meter->Expect((trials + 1) * count);
+  // Files that follow each other are often of one kind.
+  const size_t step = samples.size() / count;
+  if (count > 1) {
+    ABSL_RETURN_IF_ERROR(OnSamples(referee.UseSamples(samples.Some(0, step, step * count))));
+  }
+  return HarmGauge(std::move(referee), kinds, context.is_for_an_accelerator());
+}
+
+absl::StatusOr<double> HarmGauge::Measure(absl::StatusOr<Model> candidate) {
+  ABSL_RETURN_IF_ERROR(candidate.status());
+  ABSL_ASSIGN_OR_RETURN(const Score score, referee_.Run(*std::move(candidate), criteria_, kinds_));
+  return Harm(score);
+}
+
+size_t HarmTrialsFor(size_t parts) { return std::min<size_t>(parts, 5 * std::bit_width(parts)); }
+
 absl::StatusOr<std::vector<double>> MeasureHarm(Model original, const Samples& samples,
                                                 std::span<const Part> parts, RoundParts round,
                                                 PassContext& context) {
   if (parts.empty()) return std::vector<double>();
-  const size_t trials = std::min(parts.size(), kHarmTrials);
-  Referee referee(std::move(original), context.UseTrials(), context.spill());
-  ABSL_RETURN_IF_ERROR(OnSamples(referee.UseSamples(samples.Some(0, 1, 1))));
-  const size_t count = std::clamp<size_t>(kEnoughTrialValues / (referee.output_values() + 1), 1,
-                                          std::min(kMostTrialSamples, samples.size()));
-  context.UseTrials().meter->Expect((trials + 1) * count);
-  if (count > 1) ABSL_RETURN_IF_ERROR(OnSamples(referee.UseSamples(samples.Some(0, 1, count))));
+  const size_t trials = HarmTrialsFor(parts.size());
+  ABSL_ASSIGN_OR_RETURN(HarmGauge gauge,
+                        HarmGauge::Of(std::move(original), samples, trials,
+                                      trials * kUsualTrialSamples, {.emulated = true}, context));
+  return MeasureHarm(gauge, parts, round, context);
+}
+
+absl::StatusOr<std::vector<double>> MeasureHarm(HarmGauge& gauge, std::span<const Part> parts,
+                                                RoundParts round, PassContext& context) {
+  const size_t trials = HarmTrialsFor(parts.size());
   const auto measure = [&](HarmGroup& group) -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(Model candidate, round(group.parts));
-    ABSL_ASSIGN_OR_RETURN(const Score score,
-                          referee.Run(std::move(candidate), {}, {.emulated = true}));
-    group.harm = Harm(score);
+    ABSL_ASSIGN_OR_RETURN(group.harm, gauge.Measure(round(group.parts)));
     return absl::OkStatus();
   };
-
   std::vector<HarmGroup> groups = FirstGroups(parts);
   for (HarmGroup& group : groups) ABSL_RETURN_IF_ERROR(measure(group));
   while (groups.size() < trials) {
@@ -95,8 +119,9 @@ absl::StatusOr<std::vector<size_t>> PartsToKeep(const Model& model, const SplitS
   std::vector<size_t> ranked(parts.size());
   if (parts.empty()) return ranked;
   std::iota(ranked.begin(), ranked.end(), 0);
-  ABSL_ASSIGN_OR_RETURN(AccuracyLimit limit,
-                        AccuracyLimit::Of(model, *samples.held_out, rounding, context));
+  ABSL_ASSIGN_OR_RETURN(
+      AccuracyLimit limit,
+      AccuracyLimit::Of(model, *samples.held_out, LimitsOf(context.options()), rounding, context));
   std::vector<double> harms;
   const auto passes = [&](size_t kept) -> absl::StatusOr<bool> {
     if (kept > 0 && harms.empty()) {

@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "base/text.h"
+#include "engine/operators/traits.h"
 
 namespace onnxmill {
 namespace {
@@ -41,7 +42,7 @@ absl::Status NamePatterns::CheckAllMatched() const {
     if (matched_[i]) continue;
     const std::optional<std::string> nearest = NearestName(patterns_[i], seen_);
     return Error(Reason::kCannotConvert, option_, "=", Quote(patterns_[i]), " matches no ", what_,
-                 " of the model.", nearest ? "\nThe nearest name is " + Quote(*nearest) + "." : "");
+                 ".", nearest ? "\nThe nearest name is " + Quote(*nearest) + "." : "");
   }
   return absl::OkStatus();
 }
@@ -64,7 +65,7 @@ OptionDescriptor KeepNodeOption() {
 
 absl::StatusOr<KeptNodes> NodesNamed(const Model& model, const PassOptions& options,
                                      std::string_view key) {
-  NamePatterns names(key, "node", options.Strings(key));
+  NamePatterns names(key, "node of the model", options.Strings(key));
   KeptNodes named;
   for (const Node& node : model.AllNodes()) {
     if (!node.name().empty() && names.Match(node.name())) named.emplace(&node, key);
@@ -83,6 +84,8 @@ absl::StatusOr<KeptNodes> NodesToKeep(const Model& model, const PassOptions& opt
   for (const Node& node : model.AllNodes()) {
     if (operators.Match(absl::AsciiStrToLower(node.op_type()))) kept.emplace(&node, "keep_op");
   }
+  // One chain may serve several models.
+  for (const std::string& known : KnownOperators()) operators.Match(absl::AsciiStrToLower(known));
   ABSL_RETURN_IF_ERROR(operators.CheckAllMatched());
   ABSL_ASSIGN_OR_RETURN(KeptNodes named, NodesNamed(model, options, "keep_node"));
   kept.merge(named);
@@ -98,7 +101,7 @@ absl::StatusOr<ValueSet> InterfaceToKeep(const Model& model, const PassOptions& 
     if (word == "true" || word == "yes") return ValueSet(interface.begin(), interface.end());
     if (word != "false" && word != "no") patterns.push_back(text);
   }
-  NamePatterns names("keep_io", "input or output", std::move(patterns));
+  NamePatterns names("keep_io", "input or output of the model", std::move(patterns));
   ValueSet kept;
   for (const Value* value : interface) {
     if (names.Match(value->name())) kept.insert(value);

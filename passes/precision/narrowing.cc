@@ -70,7 +70,7 @@ absl::Status KeepForTheLimit(const Model& model, const Analysis& analysis,
   std::vector<const Node*> nodes;
   std::vector<Part> parts;
   for (const Node* node : model.graph().NodesInOrder()) {
-    if (!plan.Converts(*node)) continue;
+    if (!plan.Converts(*node) || node->optional_output(0) == nullptr) continue;
     nodes.push_back(node);
     parts.push_back({node->op_type()});
   }
@@ -90,6 +90,7 @@ absl::Status KeepForTheLimit(const Model& model, const Analysis& analysis,
                         PartsToKeep(model, samples, parts, "node", rounding, round, context));
   for (const size_t i : kept) {
     change.kept.emplace(nodes[i], "16 bits there cost more accuracy than the limit allows");
+    context.NoteKeptForTheLimit(nodes[i]->output()->name());
   }
   return absl::OkStatus();
 }
@@ -134,7 +135,7 @@ absl::Status Narrow(Model& model, DataType half, bool calibrate, PassContext& co
   }
   std::optional<SplitSamples> samples;
   if (HasLimit(context.options())) {
-    ABSL_ASSIGN_OR_RETURN(samples, ReadSamples(model, /*takes_ranges=*/false, context));
+    ABSL_ASSIGN_OR_RETURN(samples, ReadSamples(model, {}, context));
   }
   if (half == DataType::kFloat16) {
     ABSL_ASSIGN_OR_RETURN(change.masks,

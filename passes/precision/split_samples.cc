@@ -1,13 +1,17 @@
 #include "passes/precision/split_samples.h"
 
+#include <absl/container/flat_hash_set.h>
+#include <absl/hash/hash.h>
+
 #include <algorithm>
 #include <cmath>
 #include <utility>
 #include <vector>
 
 #include "base/text.h"
+#include "engine/runtime/isolation.h"
 #include "engine/verify/reals.h"
-#include "passes/precision/accuracy_limit.h"
+#include "passes/precision/limit_options.h"
 
 namespace onnxmill {
 namespace {
@@ -48,27 +52,77 @@ absl::Status CheckValues(const Samples& samples, const std::vector<ModelInput>& 
                "every sample is empty.\nGive inputs as the model will meet them.");
 }
 
+// Copies of one sample would seem to prove a limit.
+absl::StatusOr<bool> AreEnough(const Samples& samples) {
+  absl::flat_hash_set<size_t> seen;
+  for (size_t i = 0; i < samples.size() && seen.size() < kLeastSamplesForALimit; ++i) {
+    ABSL_ASSIGN_OR_RETURN(const Feeds feeds, samples.Read(i));
+    size_t hash = 0;
+    for (const NamedValue& feed : feeds) {
+      for (const Tensor& part : feed.parts) {
+        hash = absl::HashOf(hash, part.header().SerializeAsString());
+        ABSL_RETURN_IF_ERROR(ForEachBlock(*part.payload(), [&](std::string_view block) {
+          hash = absl::HashOf(hash, block);
+          return absl::OkStatus();
+        }));
+      }
+    }
+    seen.insert(hash);
+  }
+  return seen.size() == kLeastSamplesForALimit;
+}
+
+// Every so many samples, one is calibrated on.
+size_t CalibrationStep(size_t samples, SampleUse use) {
+  constexpr size_t kMostForRanges = 64;
+  if (use.fits_weights || samples < 16) return 2;
+  return std::max<size_t>(4, (samples + kMostForRanges - 1) / kMostForRanges);
+}
+
+absl::StatusOr<Samples> MakeUpSamples(const Model& model, std::vector<ModelInput> inputs,
+                                      PassContext& context) {
+  TrialSettings trials = context.UseTrials();
+  trials.least_draws = 8;
+  const Runner runner(model.Clone(), trials, context.spill());
+  return RunOnSamples(std::move(inputs), trials, context.spill(), [&](const Samples& samples) {
+    return RunIsolated(*trials.meter, context.spill(),
+                       [&] { return runner.Run(samples.Range(0, 1), {}).status(); });
+  });
+}
+
 }  // namespace
 
-absl::StatusOr<SplitSamples> ReadSamples(const Model& model, bool takes_ranges,
-                                         PassContext& context) {
+absl::StatusOr<SplitSamples> ReadSamples(const Model& model, SampleUse use, PassContext& context) {
   ABSL_ASSIGN_OR_RETURN(const std::vector<ModelInput> inputs, InputsOf(model));
+  if (context.UseTrials().samples.empty()) {
+    if (use.takes_ranges) {
+      return Error(Reason::kBadUsage,
+                   "a limit is judged on real inputs.\nGive some with `samples`.");
+    }
+    ABSL_ASSIGN_OR_RETURN(const Samples made_up, MakeUpSamples(model, inputs, context));
+    return SplitSamples{made_up, made_up};
+  }
   ABSL_ASSIGN_OR_RETURN(const Samples samples,
                         Samples::OfFiles(inputs, context.UseTrials(), context.spill()));
-  ABSL_RETURN_IF_ERROR(CheckValues(samples, inputs, takes_ranges));
+  ABSL_RETURN_IF_ERROR(CheckValues(samples, inputs, use.takes_ranges));
   for (const std::string& warning : samples.warnings()) context.Warn(warning);
   SplitSamples split = {samples};
-  if (HasLimit(context.options())) {
-    if (samples.size() < kLeastSamplesForALimit) {
+  if (use.holds_out || HasLimit(context.options())) {
+    ABSL_ASSIGN_OR_RETURN(const bool are_enough, AreEnough(samples));
+    if (!are_enough) {
       return Error(Reason::kBadSample,
-                   "a limit is judged on the half of the samples that is not calibrated on, so it "
-                   "takes at least ",
-                   kLeastSamplesForALimit, ", not ", samples.size(),
-                   ".\nGive more, or save the rows of a batch as files of their own.");
+                   "a limit is judged on samples that are not calibrated on, so it takes at least ",
+                   kLeastSamplesForALimit,
+                   " that differ.\nGive more, or save the rows of a batch as files of their own.");
     }
-    split = {samples.Some(0, 2), samples.Some(1, 2)};
+    const size_t step = CalibrationStep(samples.size(), use);
+    split = {samples.Some(0, step), samples.Others(step)};
     context.Note("held_out_samples", std::ssize(*split.held_out));
   }
+  // A search runs each sample about this often.
+  constexpr size_t kRunsOfASearch = 9;
+  if (HasLimit(context.options()))
+    context.UseTrials().meter->Expect(kRunsOfASearch * samples.size());
   context.Note("calibration_samples", std::ssize(split.calibration));
   return split;
 }

@@ -11,14 +11,26 @@ namespace onnxmill {
 
 struct SplitSamples {
   Samples calibration;
-  // If the pass has an accuracy limit: every other sample, which only that limit sees.
+  // Those that only an accuracy limit sees.
   std::optional<Samples> held_out;
 };
 
-// Refuses samples that are all empty. With `takes_ranges`, for a pass that works out grids from
-// them, it also refuses one that holds a NaN or an infinity.
-absl::StatusOr<SplitSamples> ReadSamples(const Model& model, bool takes_ranges,
-                                         PassContext& context);
+struct SampleUse {
+  // Grids are worked out from them, so none may hold a NaN or an infinity.
+  bool takes_ranges = false;
+  // Weights are fitted to them, which takes half of them. A quarter will do for anything else.
+  bool fits_weights = false;
+  // Some are held out, as they are for a pass that has a limit.
+  bool holds_out = false;
+};
+
+// Refuses samples that are all empty, and too few to hold some out. Without any, it makes some up.
+absl::StatusOr<SplitSamples> ReadSamples(const Model& model, SampleUse use, PassContext& context);
+
+// How many runs of one sample a search may spend on finding what does harm.
+inline size_t RunsForRanking(const SplitSamples& samples) {
+  return 4 * (samples.calibration.size() + samples.held_out->size());
+}
 
 // The status of a run of a pass's input, with words that say so if ONNX Runtime refused or crashed.
 absl::Status OnSamples(const absl::Status& status);

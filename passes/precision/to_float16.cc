@@ -23,6 +23,7 @@ PassDescriptor ToFloat16Pass() {
                          "pass half of float16's range.",
                      .default_value = "false",
                      .runs_model = true});
+  options.push_back(KeepHarmfulOption());
   return {
       .name = "to_float16",
       .summary = "Make a float32 model compute in float16, for GPUs and accelerators.",

@@ -16,7 +16,11 @@ class DynamicForms {
     Node& node = *writer_[layer.node];
     const std::span<Value* const> rounded = Rounded(layer);
     const Ints dims = {static_cast<int64_t>(layer.weight.inputs()), std::ssize(layer.scales)};
-    ABSL_ASSIGN_OR_RETURN(const Tensor codes, CodesOf(layer.weight, layer.scales, dims));
+    Value* codes = writer_.TiedCodes(layer, /*as_rows=*/false);
+    if (codes == nullptr) {
+      ABSL_ASSIGN_OR_RETURN(const Tensor own, CodesOf(layer.weight, layer.scales, dims));
+      codes = writer_.WeightPart(layer, "quantized", own);
+    }
     NodeBuilder b(writer_.analysis(), node);
     if (!layer.bias.empty()) {
       const auto [holder, index] = writer_.BiasSlotOf(layer);
@@ -26,7 +30,7 @@ class DynamicForms {
     if (Value* bias = b.input(2)) b.Then("product", "Add", {bias});
     Value* sums =
         b.Op("MatMulInteger",
-             {rounded[0], writer_.WeightPart(layer, "quantized", codes), rounded[2],
+             {rounded[0], codes, rounded[2],
               writer_.WeightPart(layer, "zero_points", Zeros(DataType::kInt8, Ints{dims[1]}))});
     Value* scales = b.NamedOp(
         node.output()->name() + "_scales", "Mul",

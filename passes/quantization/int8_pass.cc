@@ -9,14 +9,17 @@
 #include "engine/rewrite/probes.h"
 #include "passes/precision/precision.h"
 #include "passes/quantization/delicate_layers.h"
+#include "passes/quantization/hidden_layers.h"
 #include "passes/quantization/int8_report.h"
+#include "passes/quantization/layer_search.h"
 #include "passes/quantization/static_forms.h"
 #include "passes/versions/versions.h"
 
 namespace onnxmill {
 namespace {
 
-absl::Status CheckForInt8(const Model& model, bool is_static) {
+absl::Status CheckForInt8(const Model& model, const Form& form) {
+  const bool is_static = form.input == Form::Input::kStatic;
   // Each pass takes what the other has left, but not its own result.
   for (const Node& node : model.AllNodes()) {
     const bool has_this_form = is_static ? node.is("QuantizeLinear") &&
@@ -32,17 +35,11 @@ absl::Status CheckForInt8(const Model& model, bool is_static) {
                  "the model has training graphs, which need the float weights.\nPut extract first, "
                  "which drops them.");
   }
-  const int64_t least_opset = is_static ? 13 : 11;
+  const int64_t least_opset = LeastOpsetFor(form);
   if (model.opset() == 0 || model.opset() >= least_opset) return absl::OkStatus();
   return Error(Reason::kCannotConvert, "this takes opset ", least_opset, ", and the model has ",
                model.opset(), ".\nUse the chain: convert_opset(version=20), simplify, ",
                is_static ? "quantize_static" : "quantize_dynamic");
-}
-
-void KeepForItsNoise(const IntegerLayer& layer, std::string_view measure, Plan& plan) {
-  plan.kept.emplace(layer.node,
-                    absl::StrFormat("8 bits would add %.2g%% of noise to its result, %s",
-                                    100 * std::sqrt(layer.noise), measure));
 }
 
 // A float layer among static ones costs two changes of layout, and on ordinary layers keeping one
@@ -55,62 +52,55 @@ void KeepWhatLosesMoreThanItGains(std::span<const IntegerLayer> layers, Plan& pl
   for (const IntegerLayer& layer : layers) work += layer.work;
   for (const IntegerLayer& layer : layers) {
     if (layer.noise <= kTolerableNoise + (kNoiseForAllWork * layer.work / work)) continue;
-    KeepForItsNoise(layer, "for little gain", plan);
+    plan.kept.emplace(
+        layer.node,
+        absl::StrFormat("8 bits would add %.2g%% of noise to its result, for little gain",
+                        100 * std::sqrt(layer.noise)));
   }
 }
 
-// Gives embedding tables 8 bits, with a scale for each row.
-void PlanTables(const Quantizer& quantizer, Plan& plan, const PassContext& context) {
-  PassContext unreported = context.Aside();
-  for (const auto& [layer, form] :
-       PlanWeights(quantizer.model(), quantizer.weights(), {}, plan.kept, {}, unreported).forms) {
-    if (layer.first->is("Gather")) plan.forms[layer] = form;
-  }
-}
-
-// Leaves the noisiest layers in float. Only if no number of them will do, it leaves the tables too.
-absl::Status KeepForTheLimit(Quantizer& quantizer, Plan& plan, const Samples& held_out,
+// Leaves in float what does the most harm for the time that it saves.
+absl::Status KeepForTheLimit(Quantizer& quantizer, Plan& plan, const SplitSamples& samples,
                              PassContext& context) {
-  std::vector<const IntegerLayer*> ranked;
-  for (const IntegerLayer& layer : quantizer.calibration().layers) {
-    if (plan.FormOf(layer) != nullptr) ranked.push_back(&layer);
+  const std::span<const Weight> weights = quantizer.weights();
+  if (std::ranges::all_of(plan.forms,
+                          [&](auto& it) { return plan.kept.contains(it.first.first); })) {
+    return absl::OkStatus();
   }
-  std::ranges::stable_sort(ranked, std::greater(), &IntegerLayer::noise);
-  const size_t tables = StoredWeightsOf(quantizer.weights(), plan).size();
-  if (ranked.empty() && tables == 0) return absl::OkStatus();
-  const auto keeping = [&](size_t count) {
-    Plan edited = plan;
-    for (const IntegerLayer* it : std::span(ranked).first(count)) {
-      KeepForItsNoise(*it, "past the limit", edited);
-    }
-    return edited;
-  };
   ABSL_ASSIGN_OR_RETURN(AccuracyLimit limit,
-                        AccuracyLimit::Of(quantizer.model(), held_out, Rounding::kInt8, context));
-  // With every layer in float, only a table that no layer shares leaves something to gain.
-  const bool has_own_table = !StoredWeightsOf(quantizer.weights(), keeping(ranked.size())).empty();
-  const auto passes = [&](size_t count) { return limit.IsMetBy(quantizer.Try(keeping(count))); };
-  ABSL_ASSIGN_OR_RETURN(std::optional<size_t> count,
-                        LeastThatPasses(ranked.size() + (has_own_table ? 1 : 0), passes));
-  if (!count && ranked.empty()) {
+                        AccuracyLimit::Of(quantizer.model(), *samples.held_out,
+                                          LimitsOf(context.options()), Rounding::kInt8, context));
+  ABSL_ASSIGN_OR_RETURN(const bool needs_no_search, limit.IsMetBy(quantizer.Try(plan)));
+  if (needs_no_search) return absl::OkStatus();
+
+  const Menu menu = {{{"", plan}}, plan.kept};
+  ABSL_ASSIGN_OR_RETURN(const TimeModel times,
+                        TimeModel::Of(quantizer.model(), weights, samples.calibration, context));
+  ABSL_ASSIGN_OR_RETURN(
+      const std::vector<Picks> ladder,
+      RankOffers(quantizer, menu, OffersByTime(quantizer, menu, times, /*takes_all=*/true),
+                 samples.calibration, RunsForRanking(samples), context));
+  // The first has failed, and the last would leave the model as it is.
+  const auto between = std::span(ladder).subspan(1).first(std::max<size_t>(ladder.size(), 2) - 2);
+  ABSL_ASSIGN_OR_RETURN(const std::optional<size_t> found,
+                        LeastThatPasses(between.size(), [&](size_t i) {
+                          return limit.IsMetBy(quantizer.Try(menu.PlanOf(weights, between[i])));
+                        }));
+  if (!found) {
+    const Picks& last = between.empty() ? ladder.front() : between.back();
     return limit.Refusal(
-        absl::StrCat("with no layer to quantize and ", Plural(tables, "table"), " in 8 bits"),
-        "Loosen the limit, or use quantize_weights or compress_weights with it.");
+        absl::StrCat("with ", Plural(last.size() - std::ranges::count(last, nullptr), "weight"),
+                     " in 8 bits"),
+        "Loosen the limit, or let `optimize` choose among all forms.");
   }
-  if (!count && tables > 0) {
-    absl::erase_if(plan.forms,
-                   [](const auto& it) { return it.second.input == Form::Input::kFloat; });
-    context.Note("tables_kept_for_the_limit", static_cast<int64_t>(tables));
-    ABSL_ASSIGN_OR_RETURN(count, LeastThatPasses(ranked.size(), passes));
+  for (size_t i = 0; i < weights.size(); ++i) {
+    if (between[*found][i] != nullptr || !IsOffered(weights[i], menu.entries.front())) continue;
+    const bool is_table = std::ranges::all_of(weights[i].layers, &Layer::is_table);
+    context.Note(is_table ? "tables_kept_for_the_limit" : "kept_for_the_limit");
+    for (const Layer& layer : weights[i].layers) {
+      plan.kept.emplace(layer.node, "8 bits there cost more accuracy than the limit allows");
+    }
   }
-  if (!count) {
-    return limit.Refusal(
-        absl::StrCat("with ", ranked.size() - 1, " of ", Plural(ranked.size(), "layer"),
-                     " in float"),
-        "Loosen the limit, try calibrate or keep_node, or use to_float16 or quantize_weights.");
-  }
-  plan = keeping(*count);
-  context.Note("kept_for_the_limit", static_cast<int64_t>(*count));
   return absl::OkStatus();
 }
 
@@ -129,6 +119,7 @@ std::vector<OptionDescriptor> WithInt8Options(std::vector<OptionDescriptor> opti
        {"full_range", OptionType::kBool,
         "Let weights reach 127, not 64. That is exact only on processors with VNNI, and on Arm.",
         "false"},
+       KeepHarmfulOption(),
        KeepOpOption(),
        KeepNodeOption()});
   return WithLimitOptions(std::move(options), has_samples_anyway);
@@ -138,21 +129,20 @@ absl::Status QuantizeLayers(Model& model, Form form, PassContext& context) {
   const PassOptions& options = context.options();
   const bool is_static = form.input == Form::Input::kStatic;
   form.smooths = options.Bool("calibrate");
-  // AVX2 adds two products in 16 bits, where 2 * 255 * 64 just fits.
-  if (!options.Bool("full_range") && form.format != Form::Format::kTensorRt) form.max_code = 64;
-  ABSL_RETURN_IF_ERROR(CheckForInt8(model, is_static));
+  if (!options.Bool("full_range") && form.format != Form::Format::kTensorRt)
+    form.max_code = kSafeMaxCode;
+  ABSL_RETURN_IF_ERROR(CheckForInt8(model, form));
   ABSL_RETURN_IF_ERROR(InlineFunctions(model, context));
   RaiseIrVersion(model, 4, context);
 
+  ABSL_ASSIGN_OR_RETURN(const KeptNodes named, NodesToKeep(model, options));
+  ABSL_RETURN_IF_ERROR(ExposeLayers(model, named, Exposure::kForKernels, context));
   const Analysis analysis = Analysis::OfModel(model, context.reader());
   Quantizer quantizer(model, context);
-  Plan plan;
-  ABSL_ASSIGN_OR_RETURN(plan.kept, NodesToKeep(model, options));
-  KeepDelicateLayers(model, plan.kept);
-  ABSL_ASSIGN_OR_RETURN(
-      std::vector<IntegerLayer> layers,
-      FindIntegerLayers(model, analysis, quantizer.weights(), form, plan.kept, context.spill()));
-  if (layers.empty() &&
+  const auto is_float32 = [](const Weight& it) {
+    return !it.layers.empty() && it.tensor.type() == DataType::kFloat;
+  };
+  if (std::ranges::none_of(quantizer.weights(), is_float32) &&
       !Activations(model, analysis, {DataType::kFloat16, DataType::kBfloat16}).empty()) {
     return Error(
         Reason::kCannotConvert,
@@ -160,21 +150,22 @@ absl::Status QuantizeLayers(Model& model, Form form, PassContext& context) {
   }
   std::optional<SplitSamples> samples;
   if (is_static || form.smooths || HasLimit(options)) {
-    ABSL_ASSIGN_OR_RETURN(samples, ReadSamples(model, /*takes_ranges=*/true, context));
+    ABSL_ASSIGN_OR_RETURN(samples, ReadSamples(model, {.takes_ranges = true}, context));
   }
-  const ValueSet coded = is_static ? ValuesToRound(model, form, layers, plan.kept) : ValueSet();
-  ABSL_ASSIGN_OR_RETURN(
-      Calibration calibration,
-      CalibrateLayers(model, std::move(layers), form, coded,
-                      samples ? &samples->calibration : nullptr, plan.kept, context));
+  FormToCalibrate wanted = {form};
+  ABSL_ASSIGN_OR_RETURN(wanted.kept, NodesToKeep(model, options));
+  KeepDelicateLayers(model, wanted.kept);
+  ABSL_ASSIGN_OR_RETURN(Calibration calibration,
+                        CalibrateLayers(model, analysis, quantizer.weights(), {&wanted, 1},
+                                        samples ? &samples->calibration : nullptr, context));
+  Plan plan = {.kept = std::move(wanted.kept)};
   for (const IntegerLayer& layer : calibration.layers) plan.forms[layer.id()] = form;
   if (is_static) KeepWhatLosesMoreThanItGains(calibration.layers, plan);
-  if (!is_static) PlanTables(quantizer, plan, context);
-  quantizer.UseCalibration(std::move(calibration));
-  if (HasLimit(options)) {
-    ABSL_RETURN_IF_ERROR(KeepForTheLimit(quantizer, plan, *samples->held_out, context));
+  if (form.format != Form::Format::kTensorRt) {
+    PlanTables(model, quantizer.weights(), is_static ? Tables::kTied : Tables::kAll, plan, context);
   }
-
+  quantizer.UseCalibration(std::move(calibration));
+  if (HasLimit(options)) ABSL_RETURN_IF_ERROR(KeepForTheLimit(quantizer, plan, *samples, context));
   ABSL_ASSIGN_OR_RETURN(QuantizedModel result, quantizer.Apply(plan));
   ReportInt8(model, analysis, plan.kept, result, context);
   if (context.outcome().rounding != Rounding::kNone) model = std::move(result.model);

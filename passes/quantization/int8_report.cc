@@ -9,19 +9,6 @@
 namespace onnxmill {
 namespace {
 
-void ReportLayers(IntegerLayers layers, PassContext& context) {
-  for (const IntegerLayer* layer : layers) {
-    context.Count("layers_quantized");
-    context.NoteRounding(Rounding::kInt8);
-    if (!layer->weight.factors.empty()) context.Note("layers_smoothed");
-    const auto meter = std::make_shared<LossMeter>(layer->stored->name(),
-                                                   layer->weight.rows * layer->weight.columns);
-    meter->Add({layer->effect.weight_signal, layer->effect.weight_noise, layer->effect.max_error},
-               meter->elements());
-    context.NoteLoss(meter);
-  }
-}
-
 // Whether an earlier pass has quantized the node, or has added it for that.
 bool IsQuantizedAlready(const Node& node) {
   const Value* input = node.optional_input(0);
@@ -38,6 +25,7 @@ void ReportKept(const Model& model, const Analysis& analysis, const KeptNodes& k
                 PassContext& context) {
   absl::flat_hash_set<const Node*> done(operators.begin(), operators.end());
   for (const IntegerLayer* layer : layers) done.insert({layer->node, layer->bias_add});
+  const bool has_convs = std::ranges::count(layers, WeightUse::kFilters, &IntegerLayer::use) > 0;
   std::vector<KeptNode> others;
   for (const Node* node : model.graph().NodesInOrder()) {
     if (done.contains(node)) {
@@ -53,9 +41,9 @@ void ReportKept(const Model& model, const Analysis& analysis, const KeptNodes& k
       context.NoteKept({node->Describe(), why->second});
     } else if (analysis.Of(node->optional_output(0)).type == DataType::kFloat &&
                !MovesValues(*node) && !node->is("Constant")) {
-      const char* usual = Has(*node, kHasIntegerKernel)
+      const char* usual = has_convs && Has(*node, kHasIntegerKernel)
                               ? "it does not lead from one integer Conv to another layer"
-                              : "it has no integer kernel";
+                              : "it is no layer, and gains nothing in integers here";
       others.push_back({node->Describe(), why != kept.end() ? why->second : usual});
     }
   }
@@ -74,9 +62,23 @@ void NoteFloatWeights(const Model& model, PassContext& context) {
 
 }  // namespace
 
+void ReportIntegerLayers(IntegerLayers layers, PassContext& context) {
+  for (const IntegerLayer* layer : layers) {
+    context.Count("layers_quantized");
+    context.NoteRounding(Rounding::kInt8);
+    if (!layer->weight.factors.empty()) context.Note("layers_smoothed");
+    const auto meter = std::make_shared<LossMeter>(layer->stored->name(),
+                                                   layer->weight.rows * layer->weight.columns);
+    meter->Add({layer->effect.weight_signal, layer->effect.weight_noise, layer->effect.max_error},
+               meter->elements());
+    context.NoteLoss(meter);
+  }
+}
+
 void ReportInt8(const Model& model, const Analysis& analysis, const KeptNodes& kept,
                 const QuantizedModel& result, PassContext& context) {
-  ReportLayers(result.layers, context);
+  ReportIntegerLayers(result.layers, context);
+  context.Count("tables_tied", result.tied_tables);
   context.Count("operators_in_integers", result.operators.size());
   for (const SharedWeight& table : result.weights) {
     if (!table.matrix) continue;

@@ -10,4 +10,7 @@ namespace onnxmill {
 void ReportInt8(const Model& model, const Analysis& analysis, const KeptNodes& kept,
                 const QuantizedModel& result, PassContext& context);
 
+// Of that, what rounding has lost in each layer.
+void ReportIntegerLayers(IntegerLayers layers, PassContext& context);
+
 }  // namespace onnxmill

@@ -10,7 +10,8 @@ Value* Int8Writer::SmoothedInput(const IntegerLayer& layer) {
   Value* input = node.inputs().front();
   const Floats& factors = layer.weight.factors;
   if (factors.empty()) return input;
-  Value*& smoothed = smoothed_[{input, &node.graph(), factors}];
+  // The forms are written one after another, so a later one may have the earlier reader.
+  Value*& smoothed = smoothed_[{input, &node.graph(), layer.form.input, factors}];
   if (smoothed != nullptr) return smoothed;
   Floats inverses(factors.size());
   std::ranges::transform(factors, inverses.begin(), [](float it) { return 1 / it; });
@@ -28,6 +29,30 @@ Value* Int8Writer::WeightPart(const IntegerLayer& layer, std::string_view role,
   if (part != nullptr) return part;
   const Value& stored = *clone_[layer.stored];
   return part = &stored.graph().AddConstant(absl::StrCat(stored.name(), "_", role), content);
+}
+
+void Int8Writer::Tie(const IntegerLayer& layer, const Weight& table) {
+  const std::span<const int64_t> dims = table.tensor.dims();
+  const ChannelMatrix rows = {table.tensor.payload(), static_cast<uint64_t>(dims[0]),
+                              static_cast<uint64_t>(dims[1]), /*outputs_are_rows=*/true};
+  Value* codes = tied_[{layer.stored, layer.scales}] =
+      WeightPart(layer, "table", Tensor(DataType::kInt8, dims, Int8Codes(rows, layer.scales)));
+  Value* scales = WeightPart(layer, "scales", Tensor::FloatList(layer.scales));
+  for (const Layer& lookup : table.layers) {
+    NodeBuilder b(analysis_, *clone_[lookup.node]);
+    Value* steps = b.Op("Cast", {b.Op("Gather", {codes, b.input(1)})}, {{"to", DataType::kFloat}});
+    replaced_.push_back(b.input(0));
+    b.Become("Mul", {steps, b.OnAxis("Unsqueeze", b.Op("Gather", {scales, b.input(1)}), -1)});
+  }
+}
+
+Value* Int8Writer::TiedCodes(const IntegerLayer& layer, bool as_rows) {
+  const auto found = tied_.find(std::pair(layer.stored, layer.scales));
+  if (found == tied_.end() || !layer.reads_rows) return nullptr;
+  // A runtime folds the Transpose of a constant when it loads the model.
+  return as_rows ? found->second
+                 : Before(*clone_[layer.node], found->second)
+                       .Op("Transpose", {found->second}, {{"perm", Ints{1, 0}}});
 }
 
 Floats Int8Writer::CorrectedBias(const IntegerLayer& layer) {

@@ -31,6 +31,11 @@ class Int8Writer {
   // A constant that belongs to the layer's weight. Layers that round one weight alike share it.
   Value* WeightPart(const IntegerLayer& layer, std::string_view role, const Tensor& content);
 
+  // Stores the layer's codes as the rows of `table`, whose Gathers then read those.
+  void Tie(const IntegerLayer& layer, const Weight& table);
+  // Those codes, with a row or with a column for each output. Null unless the layer has them.
+  Value* TiedCodes(const IntegerLayer& layer, bool as_rows);
+
   // The layer's bias, or zeros, less the mean error that rounding its weight makes.
   static Floats CorrectedBias(const IntegerLayer& layer);
   // The node that takes the layer's bias, and at which input. Null for a MatMul that has none.
@@ -44,8 +49,11 @@ class Int8Writer {
   Model& copy_;
   const CloneMap& clone_;
   Analysis analysis_;
-  absl::flat_hash_map<std::tuple<const Value*, const Graph*, Floats>, Value*> smoothed_;
+  absl::flat_hash_map<std::tuple<const Value*, const Graph*, Form::Input, Floats>, Value*>
+      smoothed_;
   absl::flat_hash_map<std::tuple<const Value*, std::string, bool, bool, Floats>, Value*> parts_;
+  // By the weight, and its scales.
+  absl::flat_hash_map<std::pair<const Value*, Floats>, Value*> tied_;
   std::vector<Value*> replaced_;
 };
 

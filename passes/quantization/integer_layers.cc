@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "engine/tensor/permuted_payload.h"
@@ -15,7 +16,8 @@ std::optional<Tensor> ConstantBehindIdentities(const Value* value) {
   while (value != nullptr && value->producer() != nullptr && value->producer()->is("Identity")) {
     value = value->producer()->optional_input(0);
   }
-  return value != nullptr ? value->constant() : std::nullopt;
+  if (value == nullptr) return std::nullopt;
+  return value->is_constant() ? value->constant() : RestoredTensor(*value);
 }
 
 ChannelMatrix MatrixOf(const Node& node, WeightUse use, const Tensor& tensor) {
@@ -24,7 +26,7 @@ ChannelMatrix MatrixOf(const Node& node, WeightUse use, const Tensor& tensor) {
   ChannelMatrix matrix = {tensor.payload(), *ElementCount(dims.first(row_axes)),
                           *ElementCount(dims.subspan(row_axes)),
                           use != WeightUse::kMatrix || node.Int("transB", 0) != 0};
-  if (use == WeightUse::kFilters) {
+  if (use == WeightUse::kFilters || use == WeightUse::kTransposedFilters) {
     matrix.taps = *ElementCount(dims.subspan(2));
     matrix.groups = node.Int("group", 1);
   }
@@ -32,8 +34,12 @@ ChannelMatrix MatrixOf(const Node& node, WeightUse use, const Tensor& tensor) {
 }
 
 // The reason why no integer kernel can compute the node, or nothing.
-std::string_view ObjectionToNode(const Node& node, const WeightsByLayer& weights) {
-  if (!node.is("Conv") && !node.is("Gemm") && !node.is("MatMul") && !node.is("LSTM")) {
+std::string_view ObjectionToNode(const Node& node, const Form& form,
+                                 const WeightsByLayer& weights) {
+  const bool upsamples = node.is("ConvTranspose") && form.format == Form::Format::kTensorRt &&
+                         node.Int("group", 1) == 1;
+  if (!node.is("Conv") && !node.is("Gemm") && !node.is("MatMul") && !node.is("LSTM") &&
+      !upsamples) {
     return "ONNX Runtime has no integer kernel for it";
   }
   if (node.optional_input(1) != nullptr && node.optional_input(1)->is_overridable()) {
@@ -118,14 +124,16 @@ absl::StatusOr<std::vector<IntegerLayer>> FindIntegerLayers(const Model& model,
                                                             Spill& spill) {
   WeightsByLayer constants;
   for (const Weight& weight : weights) {
-    if (!weight.value->is_constant() || weight.tensor.type() != DataType::kFloat) continue;
+    if (weight.value->is_overridable() || weight.value->is_shadowed() ||
+        weight.tensor.type() != DataType::kFloat)
+      continue;
     for (const Layer& layer : weight.layers) constants[layer.id()] = {&layer, &weight};
   }
   const Permuter permuter;
   std::vector<IntegerLayer> layers;
   for (const Node* node : model.graph().NodesInOrder()) {
     if (!Has(*node, kAppliesWeights) || kept.contains(node) || ComputesInIntegers(*node)) continue;
-    std::string_view why = ObjectionToNode(*node, constants);
+    std::string_view why = ObjectionToNode(*node, form, constants);
     if (why.empty() && !analysis.IsSound(*node)) why = "it does not suit its inputs";
     if (!why.empty()) {
       kept.emplace(node, why);
@@ -133,17 +141,21 @@ absl::StatusOr<std::vector<IntegerLayer>> FindIntegerLayers(const Model& model,
     }
     const auto [found, weight] = constants.at({node, 1});
     Tensor tensor = weight->tensor;
-    if (found->is_transposed) {
+    if (found->is_transposed || found->use == WeightUse::kTransposedFilters) {
+      Ints order(tensor.rank());
+      std::iota(order.begin(), order.end(), 0);
+      Ints dims(tensor.dims().begin(), tensor.dims().end());
+      for (Ints* it : {&order, &dims}) std::swap((*it)[0], (*it)[1]);
       ABSL_ASSIGN_OR_RETURN(PayloadPtr turned, permuter.Permute(tensor.payload(), sizeof(float),
-                                                                tensor.dims(), Ints{1, 0}, spill));
-      tensor =
-          Tensor(DataType::kFloat, Ints{tensor.dims()[1], tensor.dims()[0]}, std::move(turned));
+                                                                tensor.dims(), order, spill));
+      tensor = Tensor(DataType::kFloat, dims, std::move(turned));
     }
     IntegerLayer layer = {*found, weight->value, Ints(tensor.dims().begin(), tensor.dims().end()),
                           MatrixOf(*node, found->use, tensor)};
     if (layer.use == WeightUse::kRecurrent) {
       layer.recurrence = MatrixOf(*node, layer.use, constants.at({node, 2}).second->tensor);
     }
+    layer.form = form;
     ABSL_RETURN_IF_ERROR(FindBias(layer));
     if (why = ObjectionToForm(layer, form); !why.empty()) {
       kept.emplace(node, why);

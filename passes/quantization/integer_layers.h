@@ -13,7 +13,8 @@
 
 namespace onnxmill {
 
-// A Conv, Gemm, MatMul or LSTM with a constant float32 weight.
+// A Conv, Gemm, MatMul or LSTM with a constant float32 weight, in one form. TensorRT takes a
+// ConvTranspose too.
 struct IntegerLayer : Layer {
   const Value* stored;   // Where its weight comes from, before any Transpose or Identity.
   Ints dims;             // Of the weight as the node reads it.
@@ -21,6 +22,7 @@ struct IntegerLayer : Layer {
   std::optional<ChannelMatrix> recurrence;  // An LSTM's second weight.
   Floats bias;                              // One for each output channel, or none.
   const Node* bias_add = nullptr;           // The Add that holds a MatMul's bias.
+  Form form;
 
   // CalibrateLayers works out the rest.
   Floats scales;  // Of the weight's output channels.
@@ -28,8 +30,12 @@ struct IntegerLayer : Layer {
   RoundingEffect effect;
   std::optional<Grid> input_grid;  // In the static form.
   double noise = 0;  // The power that rounding adds to its result, as a share of the result's own.
-  double work = 0;   // Its multiplications, on all samples.
+  double weight_noise = 0;  // The part of it that comes from the weight.
+  double work = 0;          // Its multiplications, on all samples.
 
+  bool Has(const Form& other) const {
+    return form.input == other.input && form.smooths == other.smooths;
+  }
   const Value* input() const { return node->inputs().front(); }
   const Value* result() const {
     return (bias_add != nullptr ? bias_add : node)->optional_output(0);

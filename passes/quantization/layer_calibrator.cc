@@ -8,12 +8,15 @@
 #include "passes/quantization/delicate_layers.h"
 #include "passes/quantization/placement.h"
 #include "passes/quantization/smoothing.h"
+#include "passes/quantization/static_forms.h"
 #include "passes/quantization/statistics.h"
 
 namespace onnxmill {
 namespace {
 
-int ChannelAxisOf(const IntegerLayer& layer) { return layer.use == WeightUse::kFilters ? 1 : -1; }
+int ChannelAxisOf(const IntegerLayer& layer) {
+  return layer.use == WeightUse::kFilters || layer.use == WeightUse::kTransposedFilters ? 1 : -1;
+}
 
 // The value whose size the layer's noise should be held against: its result, or the sum that a
 // residual connection makes of that.
@@ -48,15 +51,64 @@ bool DrownsAChannel(const Grid& grid, const ChannelStatistics& channels) {
   return false;
 }
 
+using WatchKey = std::pair<const Value*, std::optional<int>>;
+
+// By the value and the axis of its channels.
+struct Watches {
+  std::vector<Watch> all;
+  absl::flat_hash_map<WatchKey, size_t> places;
+
+  void Add(const WatchKey& key, const Floats& divisors = {}) {
+    if (places.try_emplace(key, all.size()).second)
+      all.push_back({key.first, key.second, divisors});
+  }
+  const Watch& at(const WatchKey& key) const { return all[places.at(key)]; }
+};
+
+// For one form.
 class LayerCalibrator {
  public:
-  LayerCalibrator(const Model& model, const Form& form, const Samples* samples, KeptNodes& kept,
-                  PassContext& context)
-      : model_(model), form_(form), samples_(samples), kept_(kept), context_(context) {}
+  LayerCalibrator(const Model& model, FormToCalibrate& form, const Samples* samples,
+                  Watches& watches, PassContext& context)
+      : model_(model),
+        form_(form.form),
+        samples_(samples),
+        kept_(form.kept),
+        watches_(watches),
+        context_(context) {}
 
-  absl::StatusOr<Calibration> Run(std::vector<IntegerLayer> layers, const ValueSet& coded) && {
+  // Says what it wants to see.
+  void Begin(std::vector<IntegerLayer> layers) {
+    if (is_static()) coded_ = ValuesToRound(model_, form_, layers, kept_);
     result_.layers = std::move(layers);
-    if (samples_ != nullptr) ABSL_RETURN_IF_ERROR(Observe(coded));
+    const auto add = [&](const WatchKey& key) {
+      watches_.Add(key);
+      any_.emplace(key.first, key);
+    };
+    // Only the last layers count: in a residual network, every block's result reaches an output.
+    const ValueSet final_values = FindFinalValues(model_);
+    for (const IntegerLayer& layer : result_.layers) {
+      add(InputKey(layer));
+      add(SignalKey(layer));
+      const Value* result = CodedResultOf(*layer.node);
+      // A dense head reads tokens, among which a transformer has a few of huge values.
+      if (layer.use != WeightUse::kFilters || !final_values.contains(result) ||
+          SignalOf(layer) != result) {
+        continue;
+      }
+      whole_.insert({layer.input(), result});
+      if (coded_.contains(result)) heads_.insert(layer.node);
+    }
+    for (const Node* node : model_.graph().NodesInOrder()) {
+      for (const Value* output : node->outputs()) {
+        if (coded_.contains(output) && !any_.contains(output)) add({output, std::nullopt});
+      }
+    }
+  }
+
+  // Once the samples have been watched.
+  absl::StatusOr<Calibration> Finish() {
+    if (samples_ != nullptr) ChooseGrids();
     if (form_.smooths) ABSL_RETURN_IF_ERROR(Smooth());
     ABSL_RETURN_IF_ERROR(ParallelFor(context_.execution().threads, result_.layers.size(),
                                      [&](size_t i) { return Round(result_.layers[i]); }));
@@ -69,23 +121,10 @@ class LayerCalibrator {
   }
 
  private:
-  using Key = std::pair<const Value*, std::optional<int>>;
-
-  // Watches, by the value and the axis of its channels.
-  struct Watches {
-    std::vector<Watch> all;
-    absl::flat_hash_map<Key, size_t> places;
-
-    void Add(const Key& key, const Floats& divisors = {}) {
-      if (places.try_emplace(key, all.size()).second) {
-        all.push_back({key.first, key.second, divisors});
-      }
-    }
-    const Watch& at(const Key& key) const { return all[places.at(key)]; }
-  };
-
-  static Key InputKey(const IntegerLayer& layer) { return {layer.input(), ChannelAxisOf(layer)}; }
-  static Key SignalKey(const IntegerLayer& layer) {
+  static WatchKey InputKey(const IntegerLayer& layer) {
+    return {layer.input(), ChannelAxisOf(layer)};
+  }
+  static WatchKey SignalKey(const IntegerLayer& layer) {
     return {SignalOf(layer), ChannelAxisOf(layer)};
   }
 
@@ -103,32 +142,8 @@ class LayerCalibrator {
     });
   }
 
-  absl::Status Observe(const ValueSet& coded) {
-    absl::flat_hash_map<const Value*, Key> any;
-    const auto add = [&](const Key& key) {
-      watches_.Add(key);
-      any.emplace(key.first, key);
-    };
-    // Only the last layers count: in a residual network, every block's result reaches an output.
-    const ValueSet final_values = FindFinalValues(model_);
-    for (const IntegerLayer& layer : result_.layers) {
-      add(InputKey(layer));
-      add(SignalKey(layer));
-      const Value* result = CodedResultOf(*layer.node);
-      // A dense head reads tokens, among which a transformer has a few of huge values.
-      if (layer.use != WeightUse::kFilters || !final_values.contains(result) ||
-          SignalOf(layer) != result)
-        continue;
-      whole_.insert({layer.input(), result});
-      if (coded.contains(result)) heads_.insert(layer.node);
-    }
-    for (const Node* node : model_.graph().NodesInOrder()) {
-      for (const Value* output : node->outputs()) {
-        if (coded.contains(output) && !any.contains(output)) add({output, std::nullopt});
-      }
-    }
-    ABSL_RETURN_IF_ERROR(RunAndWatch(model_, *samples_, watches_.all, context_));
-    for (const auto& [value, key] : any) {
+  void ChooseGrids() {
+    for (const auto& [value, key] : any_) {
       if (!is_static() || !watches_.at(key).Objection().empty()) continue;
       result_.grids.emplace(value, GridFor(watches_.at(key), UsefulRangeOf(*value)));
     }
@@ -136,30 +151,29 @@ class LayerCalibrator {
       const Watch& input = watches_.at(InputKey(layer));
       // A grid that is found at run time needs no sample.
       if (!is_static() && input.histogram.is_finite()) return "";
-      if (!input.Objection().empty() || !coded.contains(CodedResultOf(*layer.node))) {
+      if (!input.Objection().empty() || !coded_.contains(CodedResultOf(*layer.node))) {
         return input.Objection();
       }
       const Value* result = CodedResultOf(*layer.node);
-      const std::string_view why = watches_.at(any.at(result)).Objection();
+      const std::string_view why = watches_.at(any_.at(result)).Objection();
       if (why.empty() && heads_.contains(layer.node) &&
           DrownsAChannel(result_.grids.at(result), watches_.at(SignalKey(layer)).channels)) {
         return "its channels go to an output, and differ too much in size to share a grid";
       }
       return why;
     });
-    return absl::OkStatus();
   }
 
   // The readers of one input share its factors.
   absl::Status Smooth() {
     absl::flat_hash_map<const Value*, int> shares;
     for (const IntegerLayer& layer : result_.layers) ++shares[layer.stored];
-    absl::flat_hash_map<Key, size_t> places;
+    absl::flat_hash_map<WatchKey, size_t> places;
     std::vector<std::vector<IntegerLayer*>> groups;
     for (IntegerLayer& layer : result_.layers) {
       // A shared weight would be stored again for each reader.
-      if (layer.recurrence || shares[layer.stored] > 1 ||
-          !watches_.at(InputKey(layer)).Objection().empty()) {
+      if (layer.recurrence || layer.use == WeightUse::kTransposedFilters ||
+          shares[layer.stored] > 1 || !watches_.at(InputKey(layer)).Objection().empty()) {
         continue;
       }
       // Integers that come straight from another Conv should stay integers.
@@ -215,6 +229,8 @@ class LayerCalibrator {
     }
     ABSL_ASSIGN_OR_RETURN(layer.effect,
                           EffectOfRounding(layer.weight, layer.scales, means, variances));
+    // Each output of a ConvTranspose meets only some of its taps.
+    if (layer.use == WeightUse::kTransposedFilters) std::ranges::fill(layer.effect.shifts, 0);
     return input.size() > 0 ? Weigh(layer, input) : absl::OkStatus();
   }
 
@@ -235,7 +251,10 @@ class LayerCalibrator {
       noise += output->second.noise;
     }
     const ChannelStatistics& signal = watches_.at(SignalKey(layer)).channels;
-    layer.noise = signal.usual_power() > 0 ? noise / signal.usual_power() : 0;
+    if (const double power = signal.usual_power(); power > 0) {
+      layer.noise = noise / power;
+      layer.weight_noise = layer.effect.noise / static_cast<double>(layer.weight.outputs()) / power;
+    }
     layer.work = signal.count() * static_cast<double>(layer.weight.rows * layer.weight.columns);
     return absl::OkStatus();
   }
@@ -244,21 +263,40 @@ class LayerCalibrator {
   const Form& form_;
   const Samples* samples_;
   KeptNodes& kept_;
+  Watches& watches_;
   PassContext& context_;
+  ValueSet coded_;  // The values besides the layers' inputs that may get a grid.
+  absl::flat_hash_map<const Value*, WatchKey> any_;  // A watch of each value.
   ValueSet whole_;  // Those whose grid leaves out no value: the last Convs' inputs and results.
   absl::flat_hash_set<const Node*> heads_;  // The last layers whose result gets a grid.
-  Watches watches_;
-  Watches divided_;  // Inputs after their factors.
+  Watches divided_;                         // Inputs after their factors.
   Calibration result_;
 };
 
 }  // namespace
 
-absl::StatusOr<Calibration> CalibrateLayers(const Model& model, std::vector<IntegerLayer> layers,
-                                            const Form& form, const ValueSet& coded,
-                                            const Samples* samples, KeptNodes& kept,
-                                            PassContext& context) {
-  return LayerCalibrator(model, form, samples, kept, context).Run(std::move(layers), coded);
+absl::StatusOr<Calibration> CalibrateLayers(const Model& model, const Analysis& analysis,
+                                            std::span<const Weight> weights,
+                                            std::span<FormToCalibrate> forms,
+                                            const Samples* samples, PassContext& context) {
+  Watches watches;
+  std::vector<LayerCalibrator> calibrators;
+  for (FormToCalibrate& it : forms) {
+    ABSL_ASSIGN_OR_RETURN(
+        std::vector<IntegerLayer> layers,
+        FindIntegerLayers(model, analysis, weights, it.form, it.kept, context.spill()));
+    calibrators.emplace_back(model, it, samples, watches, context).Begin(std::move(layers));
+  }
+  if (samples != nullptr && !forms.empty()) {
+    ABSL_RETURN_IF_ERROR(RunAndWatch(model, *samples, watches.all, context));
+  }
+  Calibration all;
+  for (LayerCalibrator& calibrator : calibrators) {
+    ABSL_ASSIGN_OR_RETURN(Calibration one, calibrator.Finish());
+    std::ranges::move(one.layers, std::back_inserter(all.layers));
+    all.grids.merge(one.grids);
+  }
+  return all;
 }
 
 }  // namespace onnxmill

@@ -16,11 +16,18 @@ struct Calibration {
   absl::flat_hash_map<const Value*, Grid> grids;  // Of the values that can have one.
 };
 
-// `coded` are the values besides the layers' inputs that may get a grid. Without `samples`, no
-// noise is known. A layer that turns out not to be fit goes into `kept`.
-absl::StatusOr<Calibration> CalibrateLayers(const Model& model, std::vector<IntegerLayer> layers,
-                                            const Form& form, const ValueSet& coded,
-                                            const Samples* samples, KeptNodes& kept,
-                                            PassContext& context);
+// A form that rounds inputs, and the nodes that do not get it. Each layer that turns out not to be
+// fit is added to those.
+struct FormToCalibrate {
+  Form form;
+  KeptNodes kept;
+};
+
+// It has a layer once for each form that it can have. The forms share one run of `samples`, and
+// what one comes to does not depend on the others. Without `samples`, no noise is known.
+absl::StatusOr<Calibration> CalibrateLayers(const Model& model, const Analysis& analysis,
+                                            std::span<const Weight> weights,
+                                            std::span<FormToCalibrate> forms,
+                                            const Samples* samples, PassContext& context);
 
 }  // namespace onnxmill

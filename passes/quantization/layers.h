@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -29,7 +31,7 @@ struct Layer {
   bool is_table() const { return use == WeightUse::kTable; }
 };
 
-// A stored tensor of float32 or float16.
+// A stored tensor of float32 or float16, or what a Cast or a DequantizeLinear makes of a constant.
 struct Weight {
   Value* value;
   Tensor tensor;
@@ -37,9 +39,20 @@ struct Weight {
   // The Identities and Transposes on the way to the layers, each before those that read from it.
   std::vector<Node*> relays;
   bool has_other_readers = false;
+
+  bool is_dequantized() const {
+    return value->producer() != nullptr && value->producer()->is("DequantizeLinear");
+  }
 };
 
-Weight WeightOf(Value& stored);
+// The floats that a Cast of 16 bits, or a DequantizeLinear of 8, gives for a constant. They are
+// worked out as they are read.
+std::optional<Tensor> RestoredTensor(const Value& value);
+
+Weight WeightOf(Value& stored, Tensor tensor);
+// The same for weights that have the same place in repeated blocks.
+std::string PlaceOf(const Weight& weight);
+
 std::vector<Weight> FindWeights(const Model& model);
 
 }  // namespace onnxmill

@@ -31,6 +31,14 @@ struct Form {
   RangeMethod range = RangeMethod::kPercentile;  // Of a static input.
 };
 
+// AVX2 adds two products in 16 bits, where 2 * 255 * 64 just fits.
+inline constexpr int kSafeMaxCode = 64;
+
+// For a form that rounds its input.
+inline int64_t LeastOpsetFor(const Form& form) {
+  return form.input == Form::Input::kStatic ? 13 : 11;
+}
+
 struct Plan {
   absl::flat_hash_map<LayerId, Form> forms;
   KeptNodes kept;  // These stay float, whatever form they have.

@@ -14,7 +14,8 @@ PassDescriptor QuantizeDynamicPass() {
           "and no samples. A product becomes DynamicQuantizeLinear and MatMulInteger, which ONNX "
           "Runtime fuses "
           "into one kernel, and an LSTM becomes ONNX Runtime's DynamicQuantizeLSTM. Weights have a "
-          "scale for each output channel. Embedding tables get 8 bits with a scale for each row. "
+          "scale for each output channel. Embedding tables get 8 bits with a scale for each row, "
+          "and one that a head shares reads that head's codes. "
           "A Conv stays float, since it would get slower: quantize_static takes those, before or "
           "after this pass. Decoders of language models lose too "
           "much this way: use quantize_weights for those. Functions are inlined.",

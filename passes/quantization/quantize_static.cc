@@ -54,7 +54,8 @@ PassDescriptor QuantizeStaticPass() {
           "BatchNormalization into the weights. "
           "For tensorrt, pairs are signed and symmetric, and stand only on the layers' inputs, on "
           "their float weights and on residual branches. That form has not been run on a GPU. "
-          "Functions are inlined.",
+          "Functions are inlined, and other nodes that apply a weight, such as Einsum, are first "
+          "written as plain layers.",
       .options = WithInt8Options(std::move(options), /*has_samples_anyway=*/true),
       .reads_weights = true,
       .needs_samples = true,

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "passes/precision/precision.h"
 #include "passes/quantization/delicate_layers.h"
+#include "passes/quantization/hidden_layers.h"
 #include "passes/quantization/weight_search.h"
 #include "passes/versions/versions.h"
 
@@ -108,9 +109,7 @@ void WarnOfWhatIsLeft(const Model& model, PassContext& context) {
   } else if (!model.functions().empty()) {
     context.Warn("weights that only functions read are left alone. Put inline_functions first.");
   } else if (context.counter("quantized") == 0 && context.counter("skipped_kept") == 0) {
-    context.Warn(
-        "found no float weight of a layer to quantize. If they are "
-        "stored behind Casts, put to_float32 first.");
+    context.Warn("found no float weight of a layer to quantize.");
   }
 }
 
@@ -121,6 +120,10 @@ absl::Status QuantizeWeights(Model& model, PassContext& context) {
   const bool is_guided = form.method != Form::Method::kNearest;
   const bool runs_model = is_guided || has_size || HasLimit(options);
   if (runs_model) ABSL_RETURN_IF_ERROR(InlineFunctions(model, context));
+  ABSL_ASSIGN_OR_RETURN(const KeptNodes named, NodesToKeep(model, options));
+  const bool has_kernels = form.format == Form::Format::kMatMulNBits;
+  ABSL_RETURN_IF_ERROR(ExposeLayers(
+      model, named, has_kernels ? Exposure::kForKernels : Exposure::kForStorage, context));
   ABSL_ASSIGN_OR_RETURN(const KeptNodes wide, NodesNamed(model, options, "wide_node"));
   ABSL_ASSIGN_OR_RETURN(KeptNodes kept, NodesToKeep(model, options));
   KeepDelicateLayers(model, kept);
@@ -138,7 +141,9 @@ absl::Status QuantizeWeights(Model& model, PassContext& context) {
   std::optional<SplitSamples> samples;
   Harms harms;
   if (runs_model) {
-    ABSL_ASSIGN_OR_RETURN(samples, ReadSamples(model, /*takes_ranges=*/is_guided, context));
+    ABSL_ASSIGN_OR_RETURN(
+        samples,
+        ReadSamples(model, {.takes_ranges = is_guided, .fits_weights = is_guided}, context));
     quantizer.UseSamples(samples->calibration);
   }
   if (has_size) {
@@ -163,7 +168,8 @@ PassDescriptor QuantizeWeightsPass() {
       .summary = "Store the weights of layers and embeddings in 8 or 4 bits.",
       .details =
           "It takes the weights of MatMul, of any rank and on either side, and those of Gemm, "
-          "Conv, ConvTranspose, LSTM, GRU, RNN and Gather. The file "
+          "Conv, ConvTranspose, LSTM, GRU, RNN and Gather, behind a Cast too. An Einsum or one of "
+          "ONNX Runtime's fused layers is first written as a plain one. The file "
           "shrinks, and a Conv gets no faster. A layer whose result goes into Log, Sin or Cos is "
           "left alone. "
 

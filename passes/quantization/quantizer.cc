@@ -20,6 +20,28 @@ PlannedWeight InClone(PlannedWeight weight, const CloneMap& clone) {
   return weight;
 }
 
+// Removes from `weights` each table that can read the codes of the head that shares it.
+size_t TieTables(IntegerLayers layers, std::vector<SharedWeight>& weights, Int8Writer& writer) {
+  absl::flat_hash_map<const Value*, const IntegerLayer*> heads;
+  for (const IntegerLayer* it : layers) {
+    // Factors would cost the table's quiet columns their digits.
+    if (it->use == WeightUse::kMatrix && it->reads_rows && it->weight.factors.empty() &&
+        it->form.format != Form::Format::kTensorRt) {
+      heads.emplace(it->stored, it);
+    }
+  }
+  return std::erase_if(weights, [&](const SharedWeight& it) {
+    const Weight& table = it.holders.front();
+    const auto looks_up_rows = [](const Layer& layer) {
+      return layer.is_table() && layer.reads_rows;
+    };
+    const bool is_tied = it.holders.size() == 1 && heads.contains(table.value) &&
+                         std::ranges::all_of(table.layers, looks_up_rows);
+    if (is_tied) writer.Tie(*heads[table.value], table);
+    return is_tied;
+  });
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<SharedWeight>> Quantizer::Round(const Plan& plan) {
@@ -71,12 +93,13 @@ absl::Status Quantizer::Write(const Plan& plan, QuantizedModel& result,
   std::vector<const IntegerLayer*> dynamic;
   for (const IntegerLayer& layer : calibration_.layers) {
     const Form* form = plan.FormOf(layer);
-    if (form == nullptr || form->input == Form::Input::kFloat) continue;
+    if (form == nullptr || !layer.Has(*form)) continue;
     result.layers.push_back(&layer);
     auto& pairs = form->format == Form::Format::kTensorRt ? for_tensorrt : for_runtime;
     (form->input == Form::Input::kDynamic ? dynamic : pairs).push_back(&layer);
   }
   Int8Writer writer(copy, clone, context.reader());
+  result.tied_tables = TieTables(result.layers, result.weights, writer);
   if (!for_runtime.empty()) {
     result.operators = WriteForOnnxRuntime(model_, calibration_, for_runtime, plan.kept, writer);
   }

@@ -19,6 +19,7 @@ struct QuantizedModel {
   std::vector<const IntegerLayer*> layers;
   std::vector<const Node*> operators;  // The other nodes that compute in integers.
   std::vector<SharedWeight> weights;
+  size_t tied_tables = 0;  // They read the codes of a layer, and are not among `weights`.
 };
 
 class Quantizer {

@@ -66,11 +66,12 @@ class Pairs {
 void RestoreWeight(const IntegerLayer& layer, bool is_stored_as_floats, Int8Writer& writer) {
   Node& node = *writer[layer.node];
   Builder b = writer.Before(node, node.inputs()[1]);
-  const int64_t axis = layer.weight.outputs_are_rows ? 0 : 1;
+  const int64_t axis =
+      layer.weight.outputs_are_rows && layer.use != WeightUse::kTransposedFilters ? 0 : 1;
   Value* scales = writer.WeightPart(layer, "scales", Tensor::FloatList(layer.scales));
   Value* zeros = writer.WeightPart(layer, "zero_points",
                                    Zeros(DataType::kInt8, Ints{std::ssize(layer.scales)}));
-  Value* codes = nullptr;
+  Value* codes = writer.TiedCodes(layer, layer.weight.outputs_are_rows);
   if (is_stored_as_floats) {
     Value* floats =
         layer.weight.factors.empty()
@@ -78,7 +79,7 @@ void RestoreWeight(const IntegerLayer& layer, bool is_stored_as_floats, Int8Writ
             : writer.WeightPart(layer, "smoothed",
                                 Tensor(DataType::kFloat, layer.dims, ScaledFloats(layer.weight)));
     codes = b.Op("QuantizeLinear", {floats, scales, zeros}, {{"axis", axis}});
-  } else {
+  } else if (codes == nullptr) {
     codes = writer.WeightPart(
         layer, "quantized",
         Tensor(DataType::kInt8, layer.dims, Int8Codes(layer.weight, layer.scales)));

@@ -39,13 +39,15 @@ class FormWriter {
     const std::span<const int64_t> dims = weight_.tensor.dims();
     const bool has_scales_on_first_axis =
         weight_.is_per_channel && job_.groups_along_rows && lines() == dims.front();
-    const bool is_flattened = dims.size() > 2 && !has_scales_on_first_axis;
+    const bool is_a_stack = dims.size() > 2 && weight_.layers.front().is_table();
+    const bool is_flattened = dims.size() > 2 && !has_scales_on_first_axis && !is_a_stack;
     const Ints matrix = job_.groups_along_rows ? Ints{lines(), length()} : Ints{length(), lines()};
     const DataType type = job_.bits == 8 ? (job_.symmetric ? DataType::kInt8 : DataType::kUint8)
                                          : (job_.symmetric ? DataType::kInt4 : DataType::kUint4);
-    const Ints grid = weight_.is_per_channel   ? Ints{lines()}
-                      : job_.groups_along_rows ? Ints{lines(), groups()}
-                                               : Ints{groups(), lines()};
+    Ints grid = weight_.is_per_channel   ? Ints{lines()}
+                : job_.groups_along_rows ? Ints{lines(), groups()}
+                                         : Ints{groups(), lines()};
+    if (is_a_stack) grid.assign(dims.begin(), dims.end() - 1);
     Store(type, is_flattened ? matrix : Ints(dims.begin(), dims.end()), grid, grid);
     for (const Layer& layer : weight_.layers) {
       if (layer.is_table()) GatherThenRestore(*layer.node);
@@ -270,6 +272,12 @@ int64_t OpsetNeededFor(const PlannedWeight& weight) {
 
 void StoreQuantized(const PlannedWeight& weight, const QuantizedMatrix& matrix,
                     Analysis& analysis) {
+  if (!weight.value->stored()) {
+    Node& cast = *weight.value->producer();
+    Builder builder(analysis, cast.graph(), nullptr);
+    builder.MakeConstant(*weight.value, weight.tensor);
+    builder.Remove(cast);
+  }
   FormWriter writer(weight, matrix, analysis);
   weight.job.layout == CodeLayout::kLines ? writer.WriteForRuntime() : writer.WriteStandard();
 }

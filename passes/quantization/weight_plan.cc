@@ -76,7 +76,7 @@ int64_t UntieKeptTables(Model& model, const KeptNodes& kept) {
     }
     const std::optional<Tensor> tensor = table != nullptr ? table->constant() : std::nullopt;
     if (!tensor || !tensor->is_big() || tensor->rank() != 2) continue;
-    const Weight weight = WeightOf(*table);
+    const Weight weight = WeightOf(*table, *tensor);
     const auto stays_float = [&](const Layer& it) { return is_kept(it) && !it.is_table(); };
     if (weight.has_other_readers || std::ranges::all_of(weight.layers, is_kept) ||
         std::ranges::any_of(weight.layers, stays_float)) {
@@ -94,6 +94,7 @@ Plan PlanWeights(const Model& model, std::span<const Weight> weights, const Form
   const ValueSet steering = FindSteeringValues(model);
   Plan plan = {.kept = std::move(kept)};
   for (const Weight& weight : weights) {
+    if (weight.is_dequantized()) continue;
     if (weight.layers.empty() || !weight.tensor.is_big()) {
       NoteBytesLeft(WhyNoWeight(weight), weight.tensor, context);
       continue;
@@ -111,6 +112,20 @@ Plan PlanWeights(const Model& model, std::span<const Weight> weights, const Form
     for (const Layer& layer : weight.layers) plan.forms[layer.id()] = own;
   }
   return plan;
+}
+
+void PlanTables(const Model& model, std::span<const Weight> weights, Tables tables, Plan& plan,
+                const EditContext& context) {
+  EditContext unreported(context.execution(), context.spill());
+  const Plan all = PlanWeights(model, weights, {}, plan.kept, {}, unreported);
+  for (const Weight& weight : weights) {
+    const auto is_planned = [&](const Layer& it) { return plan.FormOf(it) != nullptr; };
+    if (tables == Tables::kTied && std::ranges::none_of(weight.layers, is_planned)) continue;
+    for (const Layer& layer : weight.layers) {
+      const Form* form = layer.is_table() ? all.FormOf(layer) : nullptr;
+      if (form != nullptr) plan.forms[layer.id()] = *form;
+    }
+  }
 }
 
 std::vector<SharedWeight> StoredWeightsOf(std::span<const Weight> weights, const Plan& plan) {

@@ -37,6 +37,12 @@ int64_t UntieKeptTables(Model& model, const KeptNodes& kept);
 Plan PlanWeights(const Model& model, std::span<const Weight> weights, const Form& form,
                  KeptNodes kept, const KeptNodes& wide, EditContext& context);
 
+// Gives embedding tables 8 bits, with a scale for each row: all of them, or those that `plan` has a
+// layer for already.
+enum class Tables : bool { kTied, kAll };
+void PlanTables(const Model& model, std::span<const Weight> weights, Tables tables, Plan& plan,
+                const EditContext& context);
+
 // The weights that `plan` stores as integers for layers with float inputs. They are not rounded
 // yet.
 std::vector<SharedWeight> StoredWeightsOf(std::span<const Weight> weights, const Plan& plan);

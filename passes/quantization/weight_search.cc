@@ -7,51 +7,17 @@
 #include <vector>
 
 #include "base/size.h"
-#include "engine/io/layout.h"
 #include "engine/rewrite/probes.h"
 #include "files/onnx_fields.h"
+#include "passes/quantization/plan_size.h"
 
 namespace onnxmill {
 namespace {
 
-// Of the right sizes, and with no content.
-QuantizedMatrix BlankMatrix(const QuantizeJob& job) {
-  const auto blank = [](uint64_t size) {
-    // Laying a model out reads its small tensors.
-    if (size < kBigTensorBytes) return MemoryPayload(std::string(size, '\0'));
-    return MissingPayload(size, absl::InternalError("read a weight that is not rounded yet"));
-  };
-  const auto packed = [&](uint64_t length) {
-    return job.layout == CodeLayout::kLines ? job.lines() * (((length * job.bits) + 7) / 8)
-                                            : ((job.lines() * length * job.bits) + 7) / 8;
-  };
-  const uint64_t groups = job.groups_in_line();
-  return {
-      blank(packed(job.layout == CodeLayout::kLines ? groups * job.group_size : job.line_length())),
-      blank(RawSize(job.type, job.lines() * groups)), blank(job.symmetric ? 0 : packed(groups))};
-}
-
 uint64_t BytesAt(int bits, const SharedWeight& weight) {
   Form form = weight.holders.front().form;
   form.bits = bits;
-  const QuantizedMatrix matrix = BlankMatrix(InForm(weight.holders.front(), form).job);
-  return matrix.codes->size() + matrix.scales->size() + matrix.zero_points->size();
-}
-
-// A pass does not know how its result is stored, so this is the larger of the two ways.
-absl::StatusOr<uint64_t> SizeWith(Quantizer& quantizer, const Plan& plan) {
-  std::vector<SharedWeight> weights = StoredWeightsOf(quantizer.weights(), plan);
-  for (SharedWeight& weight : weights) weight.matrix = BlankMatrix(weight.job());
-  ABSL_ASSIGN_OR_RETURN(const Model copy, quantizer.Try(plan, std::move(weights)));
-  uint64_t most = 0;
-  for (const Storage storage : {Storage::kOneFileIfItFits, Storage::kExternal}) {
-    ABSL_ASSIGN_OR_RETURN(const Layout layout,
-                          LayOut(copy, {.storage = storage, .data_name = std::string(255, 'x')}));
-    uint64_t size = 0;
-    for (const FileLayout& file : layout.files) size += file.size;
-    most = std::max(most, size);
-  }
-  return most;
+  return BytesOf(InForm(weight.holders.front(), form).job);
 }
 
 // At 8 bits, the nearest code errs a hundred times less than any method does at 4.
@@ -63,15 +29,7 @@ void Widen(const SharedWeight& weight, Plan& plan) {
 }
 
 Part PartOf(const SharedWeight& weight) {
-  Part part = {absl::StrCat(weight.job().rows, " ", weight.job().columns),
-               static_cast<double>(weight.job().matrix->size())};
-  for (const Layer& layer : weight.holders.front().layers) {
-    const Value* result = layer.node->optional_output(0);
-    if (result == nullptr || result->uses().empty()) continue;
-    const Use& next = result->uses().front();
-    absl::StrAppend(&part.place, " ", next.node->op_type(), next.index);
-  }
-  return part;
+  return {PlaceOf(weight.holders.front()), static_cast<double>(weight.job().matrix->size())};
 }
 
 // Both models compute in float32, so that the noise of 16-bit arithmetic hides no weight's.
@@ -187,7 +145,8 @@ absl::Status WidenToTheLimit(Quantizer& quantizer, Plan& plan, bool is_final,
   std::vector<Widening> steps = WideningsOf(weights, harms);
   const Rounding rounding = steps.size() > weights.size() ? Rounding::kInt4 : Rounding::kInt8;
   ABSL_ASSIGN_OR_RETURN(AccuracyLimit limit,
-                        AccuracyLimit::Of(quantizer.model(), *samples.held_out, rounding, context));
+                        AccuracyLimit::Of(quantizer.model(), *samples.held_out,
+                                          LimitsOf(context.options()), rounding, context));
   bool is_ranked = false;
   const auto passes = [&](size_t count) -> absl::StatusOr<bool> {
     if (count > 0 && !std::exchange(is_ranked, true)) {

@@ -46,7 +46,7 @@ INSTANTIATE_TEST_SUITE_P(Where, ConvertTest, ::testing::Bool(),
 TEST_P(ConvertTest, HalvesAModelThatThenRuns) {
   Save(MatMulChain(2, 700));
   const Exit exit =
-      Convert({"--passes", " Compress_Weights ( MIN_BYTES = 1 KiB ) ", "-p", "check"});
+      Convert({"--passes", " Compress_Weights ( MIN_BYTES = 1 KiB ) ", "-p", "check", "--verbose"});
   ASSERT_THAT(exit, Succeeds());
   EXPECT_THAT(exit.out, AllOf(HasSubstr("50.0%"), HasSubstr("compressed=2")));
   EXPECT_EQ(exit.err, "");

@@ -29,7 +29,7 @@ TEST_F(VerifyTest, WritesAModelOnlyIfItAgrees) {
     EXPECT_THAT(convert({"--samples", sandbox_ / "in"}), ExitsWith(1, "holds no NAME.npy"));
     EXPECT_THAT(sandbox_.List("out"), IsEmpty());
 
-    const Exit done = convert({"-p", "to_float16"});
+    const Exit done = convert({"-p", "to_float16", "--verbose"});
     EXPECT_THAT(done, Succeeds());
     EXPECT_THAT(done.out, AllOf(HasSubstr("Verified on 1 sample"), HasSubstr(" dB")));
     std::filesystem::remove(output());
@@ -84,7 +84,9 @@ TEST_F(VerifyTest, CalibratesAlikeHereAndOnAServerThatAsksForSamplesFirst) {
               Succeeds());
   const std::string local = ReadBytes(output());
   EXPECT_THAT(
-      Process(Command(true, {"-p", "quantize_static", "--verify", "--samples", sample})).Wait().out,
+      Process(Command(true, {"-p", "quantize_static", "--verify", "-v", "--samples", sample}))
+          .Wait()
+          .out,
       HasSubstr("2 integer kernels for 2 quantized layers"));
   EXPECT_TRUE(ReadBytes(output()) == local);
 }

@@ -1,7 +1,7 @@
 // Which jobs check their result unasked, and what comes of that.
 
 #include "absl/strings/substitute.h"
-#include "tests/support/verifying.h"
+#include "tests/passes/quantization/int8_test.h"
 
 namespace onnxmill {
 namespace {
@@ -37,11 +37,24 @@ TEST_F(DefaultCheck, IsForLossyChainsAndJobsWithSamples) {
   EXPECT_FALSE(Must(Run("quantize_static")).has_verification());
 }
 
-TEST_F(DefaultCheck, WritesNothingThatFailsAndNamesTheWayOut) {
+TEST_F(DefaultCheck, Float16KeepsWhatDoesHarmByItself) {
   const onnx::ModelProto cancelling =
       ParseModel(R"(g (float[64] x) => (float[64] y) <float k = {4096}> {
     s = Softmax(x)  t = Add(s, x)  up = Add(t, k)  m = Neg(up)  y = Sum(m, k) })");
-  EXPECT_THAT(Run("to_float16", cancelling), Fails(Reason::kOutputsDiffer, "`no_verify`"));
+  const v1::Report report = Must(Run("to_float16", cancelling));
+  EXPECT_THAT(report.chain(), HasSubstr("keep_harmful=true"));
+  EXPECT_THAT(report.warnings(), ::testing::Contains(HasSubstr("the job ran again")));
+  EXPECT_LT(report.verification().emulated_outputs(0).rms_error(), 0.1);
+}
+
+TEST_F(DefaultCheck, WritesNothingThatFailsAndNamesTheWayOut) {
+  // One row takes up each column's grid, and meets only zeros.
+  onnx::ModelProto drowned =
+      WithWeights("g (float[4,64] x) => (float[4,64] y) { h = Mul(x, gain)  y = MatMul(h, w) }",
+                  {{"gain", {64}}, {"w", {64, 64}}});
+  Scale(drowned, "gain", 0, 1, 0);
+  Scale(drowned, "w", 0, 64, 1e6);
+  EXPECT_THAT(Run("quantize_dynamic", drowned), Fails(Reason::kOutputsDiffer, "`no_verify`"));
   more_.mutable_start()->mutable_trials()->set_run_memory_bytes(1024);
   EXPECT_THAT(Run("to_float16"), AllOf(Fails(Reason::kLimitExceeded, "`run_memory`"),
                                        Fails(Reason::kLimitExceeded, "`no_verify`")));

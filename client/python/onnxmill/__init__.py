@@ -1,5 +1,6 @@
 """Converts ONNX models of any size, in constant memory, here or through a server.
 
+report = onnxmill.optimize("model.onnx", "fast.onnx", samples=batches)
 small = onnxmill.apply(model, "simplify, to_float16", verify=True)
 report = onnxmill.convert("model.onnx", "int8.onnx", "quantize_static", samples=batches)
 """
@@ -10,6 +11,7 @@ from onnxmill._chain import Pass
 from onnxmill._client import Client
 from onnxmill._errors import ConversionWarning, Error, TransientError
 from onnxmill._functions import apply, convert, inspect, passes, verify
+from onnxmill._optimize import optimize
 from onnxmill._verification import Verify
 from onnxmill.v1.capabilities_pb2 import Capabilities, PassInfo
 from onnxmill.v1.inspection_pb2 import Inspection
@@ -36,6 +38,7 @@ __all__ = [
     "apply",
     "convert",
     "inspect",
+    "optimize",
     "passes",
     "verify",
 ]

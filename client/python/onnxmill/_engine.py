@@ -5,17 +5,19 @@ import os
 import socket
 import struct
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from google.protobuf import json_format
 
+from onnxmill._access import StrPath
 from onnxmill._errors import Error, encoded, error, file_errors, peer_error
 from onnxmill._job import Job, Result, Server
 from onnxmill._retry import log_retry
 from onnxmill.call.v1 import call_pb2
 from onnxmill.v1.capabilities_pb2 import Capabilities
 from onnxmill.v1.inspection_pb2 import Inspection
+from onnxmill.v1.job_pb2 import Progress
 from onnxmill.v1.report_pb2 import Report
 
 # Only the wheel for Linux has it.
@@ -50,13 +52,22 @@ def run(job: Job, server: Server | None) -> Result:
         threads=job.threads,
         runtime=encoded(job.runtime or ""),
     )
+    return _answer(call, job.on_progress)
+
+
+def write_page(path: StrPath, report: Report, before: StrPath, after: StrPath) -> None:
+    page = call_pb2.Page(path=encoded(path), report=report)
+    _answer(call_pb2.Call(input=encoded(before), output=encoded(after), page=page), lambda _: None)
+
+
+def _answer(call: call_pb2.Call, on_progress: Callable[[Progress], object]) -> Result:
     inspection = Inspection()
     with _started() as (channel, child):
         _send(channel, call.SerializeToString())
         for event in _events(channel):
             match event.WhichOneof("kind"):
                 case "progress":
-                    job.on_progress(event.progress)
+                    on_progress(event.progress)
                     _send(channel, b"")
                 case "retry":
                     log_retry(_to_error(Report(error=event.retry.error)), event.retry.seconds)

@@ -2,9 +2,7 @@
 
 import contextlib
 import os
-import tempfile
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, cast
 
@@ -13,12 +11,20 @@ from google.protobuf.message import Message
 from onnxmill import _engine, _protos
 from onnxmill._access import StrPath
 from onnxmill._batches import Samples
+from onnxmill._calls import (
+    OnProgress,
+    Source,
+    as_file,
+    calling,
+    converter_for,
+    model_folder,
+    page,
+    warn,
+    warnings_of,
+)
 from onnxmill._chain import Chain
 from onnxmill._client import Client
-from onnxmill._converter import Converter
-from onnxmill._errors import ConversionWarning, Error, error, file_errors, printable, quote
-from onnxmill._progress import progress_bar
-from onnxmill._staging import temporary_folder
+from onnxmill._errors import Error, error
 from onnxmill._streams import input_file
 from onnxmill._verification import Verify, check_verdict, to_request
 from onnxmill.v1 import job_pb2
@@ -28,10 +34,7 @@ from onnxmill.v1.report_pb2 import Report
 from onnxmill.v1.service_pb2 import Start
 from onnxmill.v1.verification_pb2 import Trials
 
-# A path, an onnx.ModelProto, or the bytes of one.
-_Source = StrPath | Message | bytes
 _Model = TypeVar("_Model", bound=Message | bytes)
-_OnProgress = Callable[[job_pb2.Progress], object]
 
 
 class _ApplyOptions(TypedDict, total=False):
@@ -52,14 +55,15 @@ class _ConvertOptions(_ApplyOptions, total=False):
 
 
 def convert(
-    source: _Source,
+    source: Source,
     target: StrPath,
     passes: Chain = (),
     *,
     server: str | Client | None = None,
     threads: int | None = None,
     runtime: StrPath | None = None,
-    on_progress: _OnProgress | None = None,
+    on_progress: OnProgress | None = None,
+    html: StrPath | None = None,
     **options: Unpack[_ConvertOptions],
 ) -> Report:
     """Converts a model into a file, in constant memory. The output appears whole or not at all.
@@ -73,16 +77,20 @@ def convert(
         threads: For a job that runs here. The default is one for each core, up to 8.
         runtime: For such a job, a library of ONNX Runtime's to use in place of the bundled one.
         on_progress: Gets each Progress, in place of the bar that a terminal or a notebook shows.
+        html: Where to write the report as one web page, on failure too.
         options: Those of Client.convert, such as verify, samples and variants.
 
     Raises:
         Error: With the reason and the report.
     """
-    with _call(on_progress) as show, _as_file(source) as path:
-        report = _converter(server, threads, runtime).convert(
-            path, target, passes, on_progress=show, **options
-        )
-    _warn(_warnings_of(report))
+    with (
+        page(html, source, target) as report,
+        calling(on_progress) as show,
+        as_file(source) as path,
+    ):
+        converter = converter_for(server, threads, runtime)
+        report.CopyFrom(converter.convert(path, target, passes, on_progress=show, **options))
+    warn(warnings_of(report))
     return report
 
 
@@ -93,7 +101,7 @@ def apply(
     server: str | Client | None = None,
     threads: int | None = None,
     runtime: StrPath | None = None,
-    on_progress: _OnProgress | None = None,
+    on_progress: OnProgress | None = None,
     on_report: Callable[[Report], object] | None = None,
     **options: Unpack[_ApplyOptions],
 ) -> _Model:
@@ -102,14 +110,14 @@ def apply(
     The model goes through files in the temporary folder. `on_report` gets the job's report, and the
     other arguments are those of `convert`.
     """
-    with _call(on_progress) as show, _folder() as folder:
+    with calling(on_progress) as show, model_folder() as folder:
         if isinstance(model, str | os.PathLike):
             raise error("BAD_USAGE", "apply takes a model in memory.\nFor a path, call convert.")
         if options.get("variants"):
             raise error("BAD_USAGE", "apply returns one model.\nFor variants, call convert.")
         target = folder / "result.onnx"
-        with _as_file(model) as path:
-            report = _converter(server, threads, runtime).convert(
+        with as_file(model) as path:
+            report = converter_for(server, threads, runtime).convert(
                 path,
                 target,
                 passes,
@@ -123,14 +131,14 @@ def apply(
             result = _protos.load(type(model), target, has_external_data=external)
         else:
             result = target.read_bytes()
-    _warn(report.warnings)
+    warn(report.warnings)
     if on_report:
         on_report(report)
     return cast("_Model", result)
 
 
 def inspect(
-    model: _Source,
+    model: Source,
     *,
     dims: Mapping[str, int] | None = None,
     server: str | Client | None = None,
@@ -141,13 +149,13 @@ def inspect(
     `dims` has the sizes of dynamic dimensions for the count of multiply-adds. The default is 1.
     """
     start = Start(task=job_pb2.TASK_INSPECT, trials=Trials(dims=dims))
-    with _call(None) as show, _as_file(model) as given, input_file(given) as path:
-        return _converter(server)._run(start, path, Path(), (), timeout, show).inspection
+    with calling(None) as show, as_file(model) as given, input_file(given) as path:
+        return converter_for(server)._run(start, path, Path(), (), timeout, show).inspection
 
 
 def verify(
-    original: _Source,
-    converted: _Source,
+    original: Source,
+    converted: Source,
     limits: Verify | None = None,
     *,
     samples: Samples = (),
@@ -158,7 +166,8 @@ def verify(
     server: str | Client | None = None,
     threads: int | None = None,
     runtime: StrPath | None = None,
-    on_progress: _OnProgress | None = None,
+    on_progress: OnProgress | None = None,
+    html: StrPath | None = None,
 ) -> Report:
     """Runs two models on the same inputs. The figures are in the report's `verification`.
 
@@ -170,13 +179,17 @@ def verify(
         verify=to_request(True if limits is None else limits),
         trials=Trials(dims=dims, seed=seed, run_memory_bytes=run_memory_bytes),
     )
-    with _call(on_progress) as show, contextlib.ExitStack() as stack:
+    with (
+        page(html, original, converted) as shown,
+        calling(on_progress) as show,
+        contextlib.ExitStack() as stack,
+    ):
         first, second = (
-            stack.enter_context(input_file(stack.enter_context(_as_file(model))))
+            stack.enter_context(input_file(stack.enter_context(as_file(model))))
             for model in (original, converted)
         )
         report = (
-            _converter(server, threads, runtime)
+            converter_for(server, threads, runtime)
             ._run(start, first, second, samples, timeout, show)
             .report
         )
@@ -185,89 +198,15 @@ def verify(
         except Error as failure:
             failure.report = report
             raise
-    report.ok = True
-    _warn(report.verification.warnings)
+        report.ok = True
+        shown.CopyFrom(report)
+    warn(report.verification.warnings)
     return report
 
 
 def passes(*, server: str | Client | None = None) -> list[PassInfo]:
     """Every pass that a chain may name, with its options."""
-    with _call(None):
-        place = _converter(server)
+    with calling(None):
+        place = converter_for(server)
         known = place.capabilities() if isinstance(place, Client) else _engine.capabilities()
     return list(known.passes)
-
-
-def _converter(
-    server: str | Client | None, threads: int | None = None, runtime: StrPath | None = None
-) -> Converter:
-    if server is None:
-        return Converter(threads=threads, runtime=runtime)
-    if runtime is not None:
-        raise error(
-            "BAD_USAGE",
-            "runtime is for a job that runs here, and a server runs its own.\n"
-            "Drop server, or start the server with --runtime.",
-        )
-    return Client(server) if isinstance(server, str) else server
-
-
-@contextlib.contextmanager
-def _call(on_progress: _OnProgress | None) -> Iterator[_OnProgress]:
-    """Gives what to do with progress, and sees to it that an error has a report."""
-    try:
-        with contextlib.nullcontext(on_progress) if on_progress else progress_bar() as show:
-            yield show
-    except Error as failure:
-        report = failure.report = failure.report or Report()
-        report.job_id = report.job_id or failure.job_id
-        report.error.code, report.error.reason = failure.code, failure.reason
-        report.error.message = failure.message
-        raise
-
-
-def _folder() -> contextlib.AbstractContextManager[Path]:
-    return temporary_folder(Path(tempfile.gettempdir()), "onnxmill-model-")
-
-
-@contextlib.contextmanager
-def _as_file(model: _Source) -> Iterator[StrPath]:
-    if isinstance(model, str | os.PathLike):
-        yield model
-        return
-    with _folder() as folder:
-        path = folder / "model.onnx"
-        if isinstance(model, bytes | bytearray | memoryview):
-            with file_errors("write", path):
-                path.write_bytes(model)
-        elif _protos.is_model(model):
-            _protos.save(model, path)
-        else:
-            raise error(
-                "BAD_USAGE",
-                f"the model is of the type {type(model).__name__}.\n"
-                "Give an onnx.ModelProto, its bytes or a path.",
-            )
-        try:
-            yield path
-        except Error as failure:
-            if failure.reason != "MISSING_DATA_FILE" or os.fspath(folder) not in failure.message:
-                raise
-            raise error(
-                failure.reason,
-                "the model in memory keeps tensors in a data file, and does not say in which "
-                "folder.\nLoad it with its external data, or give its path to onnxmill.convert.",
-            ) from None
-
-
-def _warnings_of(report: Report) -> Iterator[str]:
-    yield from report.warnings
-    for variant in report.variants:
-        for text in variant.warnings:
-            if text not in report.warnings:
-                yield f"variant {quote(variant.variant)}: {text}"
-
-
-def _warn(texts: Iterable[str]) -> None:
-    for text in texts:
-        warnings.warn(printable(text, 1100), ConversionWarning, stacklevel=3)

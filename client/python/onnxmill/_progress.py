@@ -11,7 +11,11 @@ from onnxmill.v1 import job_pb2
 
 # A quick job shows none.
 _DELAY_SECONDS = 0.3
-_TRANSFERS = (job_pb2.STAGE_UPLOADING, job_pb2.STAGE_DOWNLOADING)
+_SPANS = {
+    job_pb2.STAGE_UPLOADING: (0, 0.1),
+    job_pb2.STAGE_VERIFYING: (0.7, 0.9),
+    job_pb2.STAGE_DOWNLOADING: (0.9, 1),
+}
 
 
 @contextlib.contextmanager
@@ -29,7 +33,7 @@ def progress_bar() -> Iterator[Callable[[job_pb2.Progress], None]]:
 
         def show(progress: job_pb2.Progress) -> None:
             bar.set_description_str(_activity(progress), refresh=False)
-            bar.update(min(max(_fraction(progress), 0), 0.99) - bar.n)
+            bar.update(max(min(_fraction(progress), 0.99) - bar.n, 0))
 
         yield show
 
@@ -44,8 +48,9 @@ def _activity(progress: job_pb2.Progress) -> str:
 
 
 def _fraction(progress: job_pb2.Progress) -> float:
-    """Each pass is one share of the conversion, and so is writing. Other stages start over."""
+    """The stages share the bar. In the conversion, each pass is one share, and so is writing."""
     part = progress.run.fraction or progress.bytes_done / max(progress.bytes_total, 1)
-    if progress.stage in _TRANSFERS or progress.stage == job_pb2.STAGE_VERIFYING:
-        return part
-    return (progress.passes_done + part) / (progress.passes_total + 1)
+    if progress.stage not in _SPANS:
+        part = (progress.passes_done + part) / (progress.passes_total + 1)
+    start, end = _SPANS.get(progress.stage, (0.1, 0.7))
+    return start + part * (end - start)

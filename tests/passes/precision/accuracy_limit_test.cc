@@ -179,5 +179,13 @@ TEST_F(AccuracyLimitTest, ACrashOfTheRuntimeIsTheModelsFaultInEveryPassThatRunsI
   }
 }
 
+TEST_F(AccuracyLimitTest, TooFewLabelsCannotJudgeAnAgreement) {
+  EXPECT_THAT(ConvertVerified("quantize_dynamic(min_agreement=0.99)",
+                              WithWeights(R"(g (float[n,64] x) => (int64[n,1] y) {
+                                  h = MatMul(x, u)  y = ArgMax <axis = 1> (h) })",
+                                          {{"u", {64, 64}}})),
+              Fails(Reason::kBadSample, "at least 100 labels"));
+}
+
 }  // namespace
 }  // namespace onnxmill

@@ -21,7 +21,7 @@ TEST_F(QuantizeDynamic, WritesWhatOnnxRuntimeFusesAndNeedsNoSamples) {
     EXPECT_LT(Quantize("quantize_dynamic", model), 0.03);
     EXPECT_THAT(fused(), Pair(3, 3));
     EXPECT_EQ(CountOf("DynamicQuantizeLinear"), 2);
-    EXPECT_EQ(counter("tables_quantized"), 1);
+    EXPECT_EQ(counter("tables_tied"), 1);
     EXPECT_LT(report_.output().tensor_bytes().at("float32"), 4096);
   }
 }
@@ -82,13 +82,13 @@ TEST_F(QuantizeDynamic, LeavesTheFewestLayersInFloatThatMeetALimit) {
   for (const char* limit : {"min_cosine=0.999", "min_agreement=0.9"}) {
     Quantize(absl::StrCat("quantize_dynamic(", limit, ")"), WithAnOutlier());
     EXPECT_THAT(fused(), Pair(2, 2));
-    EXPECT_THAT(WhyKept("second"), HasSubstr("% of noise"));
+    EXPECT_THAT(WhyKept("second"), HasSubstr("than the limit allows"));
     EXPECT_EQ(counter("held_out_samples"), 4);
   }
   Quantize("quantize_dynamic(calibrate, min_cosine=0.999)", WithAnOutlier());
   EXPECT_THAT(fused(), Pair(3, 3));
   EXPECT_THAT(ConvertVerified("quantize_dynamic(min_cosine=0.9999999)", WithAnOutlier()),
-              Fails(Reason::kCannotConvert, "with 2 of 3 layers in float"));
+              Fails(Reason::kCannotConvert, "with 1 weight in 8 bits"));
 }
 
 // The output is what is left of a row beside its first value, which takes up the row's whole grid.
@@ -108,7 +108,7 @@ TEST_F(QuantizeDynamic, ALimitHoldsForTablesToo) {
   }
   const std::string_view chain = "quantize_dynamic(min_cosine=0.999)";
   EXPECT_THAT(Convert(WithATableThatRoundsBadly("Neg(rest)"), {.chain = chain, .more = more_}),
-              Fails(Reason::kCannotConvert, "1 table in 8 bits"));
+              Fails(Reason::kCannotConvert, "with 1 weight in 8 bits"));
   EXPECT_LT(Quantize(chain, WithATableThatRoundsBadly("MatMul(rest, w)")), 0.03);
   EXPECT_EQ(counter("layers_quantized"), 1);
   EXPECT_EQ(counter("tables_quantized"), 0);

@@ -165,8 +165,6 @@ TEST_F(QuantizeStatic, SaysWhatIsWrong) {
               Fails(Reason::kCannotConvert, "to_float32"));
   EXPECT_THAT(refusal("quantize_static(min_agreement=98)", Residual()),
               Fails(Reason::kBadOption, "such as 0.98"));
-  EXPECT_THAT(refusal("quantize_static(min_agreement=0.98)", Residual()),
-              Fails(Reason::kBadSample, "at least 50 positions"));
   AddSample("bad/x.npy", Npy("<f4", "1, 8, 8, 8", BytesOf(std::vector<float>(512, NAN))));
   EXPECT_THAT(refusal("quantize_static", Residual()),
               Fails(Reason::kBadSample, "\"bad/x.npy\" has a NaN"));
@@ -200,7 +198,7 @@ TEST_F(Int8Test, StaticLeavesTheLayerInFloatThatCostsTheAgreement) {
   EXPECT_GT(report_.verification().optimized_outputs(0).agreement(), 0.92);
   EXPECT_THAT(fused(), Pair(2, 2));
   EXPECT_EQ(counter("kept_for_the_limit"), 1);
-  EXPECT_THAT(WhyKept("second"), HasSubstr("past the limit"));
+  EXPECT_THAT(WhyKept("second"), HasSubstr("than the limit allows"));
 }
 
 TEST_F(Int8Test, StaticTakesSubgraphsFunctionsAndConstantsOfRandomGraphs) {

@@ -126,8 +126,6 @@ TEST(QuantizeWeights, LeavesAloneWhatItShould) {
       400, 4, BytesOf(std::vector{INFINITY}));
   EXPECT_THAT(RunPass("quantize_weights", infinite, {.same_outputs = false}),
               AllOf(IsUnchanged(), Counts("skipped_out_of_range", 1)));
-  EXPECT_THAT(RunPass("compress_weights, quantize_weights", Product(), {.tolerance = 1e-2}),
-              Warns("to_float32"));
 }
 
 TEST_F(JobTest, QuantizesApartTheWeightsThatReadOneRangeAsDifferentTypes) {
@@ -193,7 +191,7 @@ TEST(QuantizeWeights, SaysHowManyBytesItLeftAndWhy) {
     return RunPass("quantize_weights", model);
   };
   EXPECT_THAT(left("Add(x, w)"), Counts("bytes_left_other_operators", 4096));
-  EXPECT_THAT(left("com.microsoft.FusedMatMul(x, w)"), Counts("bytes_left_custom_operators", 4096));
+  EXPECT_THAT(left("com.microsoft.CDist(x, w)"), Counts("bytes_left_custom_operators", 4096));
   EXPECT_THAT(left("MatMul(w, x)", 11),
               AllOf(Counts("bytes_left_old_opset", 4096), Warns("convert_opset")));
 }

@@ -1,0 +1,17 @@
+// The chain for the pass quantize_layers, which writes a plan that was chosen before.
+
+#pragma once
+
+#include "onnxmill/v1/job.pb.h"
+#include "passes/precision/split_samples.h"
+#include "passes/quantization/layer_menu.h"
+
+namespace onnxmill {
+
+v1::Pass PassFor(std::span<const Weight> weights, const Menu& menu, const Picks& picks,
+                 Form::Method method);
+
+// How the pass takes its samples. A search has to take them so too.
+SampleUse SampleUseFor(Form::Method method);
+
+}  // namespace onnxmill
