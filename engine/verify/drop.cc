@@ -23,6 +23,11 @@ double DropOf(const OutputTally& tally) {
   const v1::Tolerance& limits = it.tolerance();
   if (it.has_cosine() && it.max_abs_error() <= limits.abs_error()) return 0;
 
+  // However few detections there are, they say more than the boxes of all queries do.
+  if (tally.Has(v1::ROLE_BOXES) && tally.lost().count > 0) {
+    return kDropForEachBox * tally.lost().lost / tally.lost().whole;
+  }
+
   // A loss follows a share, and the square of an error.
   double drop = limits.has_max_kl() ? kDropForEachNat * it.kl() : 0;
   const auto count = [&](double strain) {
@@ -40,10 +45,7 @@ double DropOf(const OutputTally& tally) {
       continue;
     }
     const double strain = figure.value() / figure.limit();
-    if (figure.measure() == v1::MEASURE_LOST_BOXES) {
-      drop = std::max(drop, kDropForEachBox * figure.value());
-    } else if (figure.measure() == v1::MEASURE_LOST_FOREGROUND &&
-               tally.purpose()->is_beside_boxes) {
+    if (figure.measure() == v1::MEASURE_LOST_FOREGROUND && tally.purpose()->is_beside_boxes) {
       drop = std::max(drop, kDropForEachQuery * figure.value());
     } else {
       count(figure.measure() >= v1::MEASURE_SCALE ? strain * strain : strain);

@@ -147,7 +147,7 @@ class Trade {
   // The job verifies the result on all samples, and in further ways. That must not refuse it.
   absl::StatusOr<bool> IsConfirmed(size_t rung) {
     ABSL_ASSIGN_OR_RETURN(const bool meets, Meets(rung));
-    if (!meets || !attempts_[rung].is_close) return meets;
+    if (!meets) return false;
     std::vector<ConvertedModel> converted(1);
     ABSL_ASSIGN_OR_RETURN(converted[0].model, quantizer_.Try(PlanOf(rungs_[rung])));
     converted[0].lineage = {.rounding = Rounding::kInt8, .limits = ToleranceFor(wish_.limits)};
@@ -210,8 +210,8 @@ absl::Status TradeAccuracy(Model& model, const Chain& chain, const Wish& wish,
                            PassContext& context) {
   ABSL_ASSIGN_OR_RETURN(const SplitSamples samples,
                         ReadSamples(model, SampleUseFor(Trade::MethodFor(wish)), context));
-  // The ranking, and then the tries.
-  context.UseTrials().meter->Expect(RunsForRanking(samples) + (6 * samples.held_out->size()));
+  // The ranking, and then the tries and the confirmation.
+  context.UseTrials().meter->Expect(RunsForRanking(samples) + (8 * samples.held_out->size()));
   ABSL_ASSIGN_OR_RETURN(
       AccuracyLimit limit,
       AccuracyLimit::Of(model, *samples.held_out, wish.limits, Rounding::kInt8, context));

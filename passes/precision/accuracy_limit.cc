@@ -18,13 +18,6 @@ namespace {
 
 constexpr size_t kMostAssurances = 100;
 
-bool IsNearALimit(const v1::OutputComparison& output) {
-  return !output.fed_to().empty() ||
-         std::ranges::any_of(output.task_figures(), [](const v1::TaskFigure& it) {
-           return it.has_limit() && it.value() > it.limit() / 2;
-         });
-}
-
 }  // namespace
 
 void Attempt::Describe(v1::TradePoint& point) const {
@@ -94,11 +87,9 @@ absl::StatusOr<Attempt> AccuracyLimit::Try(absl::StatusOr<Model> candidate) {
   if (score.truest_run().empty() || score.optimized.failure) return attempt;
 
   attempt.drop = 0;
-  attempt.is_close = AnyDeciding(verification, IsNearALimit);
   Weigh(score, score.truest_run(), attempt);
   if (&score.truest_run() != &score.optimized.outputs)
     Weigh(score, score.optimized.outputs, attempt);
-  attempt.is_close |= attempt.drop > kDropAtTheDefaultLimits / 2;
   if (attempt.is_met && limits_.max_drop && attempt.drop > *limits_.max_drop) {
     attempt.is_met = false;
     fault_ = absl::StrFormat("it loses about %.2g%% of its score, and max_drop is %g.",
@@ -125,7 +116,6 @@ void AccuracyLimit::Weigh(const Score& score, const Tallies& run, Attempt& attem
     if (is_excused || !has_real_samples_) continue;
     for (auto& [assurance, is_enough] : MarginsOf(run[i], limits_.given, samples_)) {
       assurance.set_output(name);
-      attempt.is_close |= assurance.has_limit() && !assurance.is_proven();
       if (attempt.is_met && !is_enough) {
         attempt.is_met = false;
         fault_ = absl::StrFormat("%s=%g may not hold on new data. For the output %s, %s",

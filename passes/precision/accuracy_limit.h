@@ -21,8 +21,6 @@ struct Attempt {
   double drop = 1;
   v1::OutputComparison worst_output;
   std::vector<v1::Assurance> assurances;
-  // Whether a verification on all samples, and in its further runs, may well fail it.
-  bool is_close = false;
 
   void Describe(v1::TradePoint& point) const;
 };

@@ -65,7 +65,7 @@ TEST_F(OptimizeTest, KeepsTheLayersThatHarmTheOutputAndNotThoseThatAreNoisiest) 
 }
 
 TEST_F(OptimizeTest, TakesTheLimitsOfTheJobAndAlwaysGivesAModel) {
-  AddNoise(8, {32, 256});
+  AddNoise(8, {1, 256});
   limits().set_max_rms_error(1e-5);
   EXPECT_LT(Quantize("optimize", MatMulChain(2, 256)), 1e-5);
   EXPECT_THAT(found().remark(), HasSubstr("no form that gains anything meets the limits"));
@@ -106,6 +106,7 @@ TEST_F(OptimizeTest, ForAGpuKeepsInFloat32WhatHasToStay) {
 }
 
 TEST_F(OptimizeTest, WithoutSamplesTakesOnlySafeStepsAndSaysWhatTheyWouldGain) {
+  (*more_.mutable_start()->mutable_trials()->mutable_dims())["n"] = 32;
   Quantize("optimize", WithADelicateHead());
   EXPECT_EQ(report_.verification().standard(), v1::STANDARD_LOSSLESS);
   EXPECT_THAT(found().remark(), HasSubstr("% of the time"));
