@@ -71,7 +71,8 @@ absl::StatusOr<std::string> CanonicalValue(const v1::OptionInfo& info, const std
     case v1::OPTION_TYPE_FLOAT: {
       double number = 0;
       if (!absl::SimpleAtod(text, &number) || !std::isfinite(number)) {
-        return refuse("a number such as 0.98");
+        return refuse(info.key().starts_with("min_") ? "a number such as 0.98"
+                                                     : "a number such as 0.01");
       }
       return std::format("{}", number);
     }

@@ -85,8 +85,9 @@ CLI::App* DefineOptimize(CLI::App& app, ConvertFlags& flags) {
   add("--max-size", "max_size", "SIZE", "Write the most exact model that is no larger");
   add("--max-drop", "max_drop", "X", "The share of its score that it may lose; default 0.01");
   command
-      ->add_option("--score", flags.score,
-                   "A command that prints your own score for the model at {}; more is better")
+      ->add_option(
+          "--score", flags.score,
+          "A command that prints your own score for the model at {}, or at its end; more is better")
       ->option_text("COMMAND")
       ->check([](const std::string& text) { return text.empty() ? "it is empty" : ""; });
   DefineLayout(*command, flags);

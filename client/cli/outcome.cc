@@ -39,11 +39,26 @@ double TimeShare(const v1::Report& report, const v1::TradePoint& point) {
   const v1::Verification& timed = report.verification();
   const double expected = 1 - ChosenOf(report.optimization()).time_share();
   if (report.optimization().is_timed_by_token() || !(timed.original_seconds() > 0) ||
-      expected < 0.1) {
+      expected < 0.1 || timed.converted_seconds() > timed.original_seconds()) {
     return point.time_share();
   }
   const double saved = 1 - (timed.converted_seconds() / timed.original_seconds());
   return 1 - ((1 - point.time_share()) * std::clamp(saved / expected, 0.5, 1.5));
+}
+
+// Empty for a candidate that no flag is known to get.
+std::string FlagFor(const v1::Optimization& found, int index) {
+  const v1::TradePoint& it = found.candidates(index);
+  if (found.has_original_score()) {
+    const double lost = (found.original_score() - it.score()) / std::abs(found.original_score());
+    return it.has_score() && lost > 0 && lost < 1 ? absl::StrCat("--max-drop ", RoundedUp(lost))
+                                                  : "";
+  }
+  const std::string drop = absl::StrCat("--max-drop ", RoundedUp(it.drop()));
+  if (found.goal() != "size") return drop;
+  // A size alone is held to verification's defaults.
+  return absl::StrCat("--max-size ", (it.bytes() / kKiB) + 1, "KiB",
+                      it.drop() > 0.02 ? " " + drop : "");
 }
 
 std::string Nearness(const v1::OutputComparison& it) {
@@ -52,7 +67,7 @@ std::string Nearness(const v1::OutputComparison& it) {
                            std::round(1000 * it.agreement()) / 10, it.kl());
   }
   if (it.has_cosine()) {
-    return it.rms_error() == 0
+    return it.rms_error() < 1e-5
                ? "is the same"
                : absl::StrFormat("is off by %.2g%% of its size", 100 * it.rms_error());
   }
@@ -67,13 +82,16 @@ std::string FormsOf(const v1::Optimization& found) {
   std::vector<std::string> parts;
   parts.reserve(sorted.size());
   for (const auto& [form, count] : sorted) {
-    parts.push_back(absl::StrCat(count, " ",
-                                 absl::StrReplaceAll(form, {{"static", "static int8"},
-                                                            {"dynamic", "dynamic int8"},
-                                                            {"_smoothed", " with outliers moved"},
-                                                            {"int8_blocks", "in blocks of 8 bits"},
-                                                            {"int8", "stored in 8 bits"},
-                                                            {"int4", "stored in 4 bits"}})));
+    parts.push_back(
+        absl::StrCat(count, " ",
+                     absl::StrReplaceAll(
+                         form, {{"static", "static int8"},
+                                {"dynamic", "dynamic int8"},
+                                {"_smoothed", " with outliers moved"},
+                                {"float", found.goal() == "size" ? "stored in 16 bits" : "float"},
+                                {"int8_blocks", "in blocks of 8 bits"},
+                                {"int8", "stored in 8 bits"},
+                                {"int4", "stored in 4 bits"}})));
   }
   return absl::StrCat("Layers: ", absl::StrJoin(parts, ", "), ".");
 }
@@ -86,6 +104,11 @@ std::string Headline(const v1::Report& report) {
   const v1::TradePoint& chosen = ChosenOf(found);
   if (verification.verdict() == v1::VERDICT_DIFFERS) {
     return "Refused: the result is too far from the original.";
+  }
+  const bool is_exact =
+      !found.goal().empty() && found.chosen() + 1 == static_cast<uint32_t>(found.candidates_size());
+  if (is_exact && verification.verdict() == v1::VERDICT_PASSED) {
+    return "Only simplified: the result computes what the original does.";
   }
   if (chosen.has_score()) {
     return absl::StrFormat("Passed: your score is %g, and the original's is %g.", chosen.score(),
@@ -102,7 +125,7 @@ std::string Headline(const v1::Report& report) {
   }
   if (!chosen.has_drop() || found.goal().empty()) return "Passed: the result is within its limits.";
   return absl::StrCat("Passed: the result keeps an estimated ", Kept(chosen.drop()),
-                      " of the original's score.");
+                      " of its score on its task.");
 }
 
 Rows OutcomeRows(const v1::Report& report) {
@@ -115,9 +138,9 @@ Rows OutcomeRows(const v1::Report& report) {
     rows.insert(
         rows.begin() + 2,
         {"CPU time", Milliseconds(it.original_seconds()), Milliseconds(it.converted_seconds()),
-         absl::StrFormat("%.0f%% (%.0f to %.0f)",
+         absl::StrFormat("%.0f%%, give or take %.0f",
                          100 * it.converted_seconds() / it.original_seconds(),
-                         100 * it.least_time_ratio(), 100 * it.greatest_time_ratio())});
+                         50 * (it.greatest_time_ratio() - it.least_time_ratio()))});
   }
   return rows;
 }
@@ -151,17 +174,13 @@ std::vector<std::string> OutcomeSentences(const v1::Report& report) {
 
 Rows TradeRows(const v1::Report& report, const std::vector<int>& indices) {
   const v1::Optimization& found = report.optimization();
-  const bool is_scored = found.has_original_score();
-  Rows rows = {{found.limits().ByteSizeLong() > 0 ? "in place of the limits" : "other choices",
-                "size", "time, estimated", "score kept, estimated", is_scored ? "your score" : ""}};
+  Rows rows = {{found.limits().ByteSizeLong() > 0 ? "in place of your limits" : "other choices",
+                "size", "time", "score kept", found.has_original_score() ? "your score" : ""}};
   for (const int i : indices) {
     const v1::TradePoint& it = found.candidates(i);
-    double drop = it.drop();
-    if (it.has_score())
-      drop = (found.original_score() - it.score()) / std::abs(found.original_score());
     const bool is_chosen = std::cmp_equal(i, found.chosen());
     rows.push_back(
-        {is_chosen ? "this one" : absl::StrCat("--max-drop ", RoundedUp(drop)),
+        {is_chosen ? "this one" : FlagFor(found, i),
          FormatSize(is_chosen ? report.output().bytes() : it.bytes()),
          it.has_time_share() ? absl::StrFormat("%.0f%%", 100 * TimeShare(report, it)) : "",
          it.has_drop() ? Kept(it.drop()) : "", it.has_score() ? absl::StrCat(it.score()) : ""});
@@ -178,12 +197,10 @@ std::vector<int> OtherPoints(const v1::Optimization& found) {
   for (int i = 0; i < found.candidates_size() && found.goal() != "gpu"; ++i) {
     const v1::TradePoint& it = found.candidates(i);
     const bool is_exact = i + 1 == found.candidates_size();
-    if (i == chosen ||
-        !(found.has_original_score() && !is_exact ? it.has_score() : it.has_drop())) {
-      continue;
-    }
+    if (i == chosen || (!it.has_drop() && !it.has_score()) || FlagFor(found, i).empty()) continue;
     if (i < chosen && it.drop() < kRuin && (it.drop() > own || it.has_score())) faster.push_back(i);
-    if (i > chosen && (is_exact || (others.empty() && it.drop() < own))) others.push_back(i);
+    if (i > chosen && (is_exact || (others.empty() && (it.drop() < own || it.has_score()))))
+      others.push_back(i);
   }
   if (faster.size() > 1 && others.size() < 2) others.insert(others.begin(), faster.back());
   if (!faster.empty()) others.insert(others.begin(), faster.front());

@@ -2,7 +2,6 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
-#include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
 #include <fcntl.h>
 #include <spawn.h>
@@ -29,6 +28,37 @@ std::string TailOf(const std::filesystem::path& path) {
   file.seekg(std::max<std::streamoff>(file.tellg() - kShownBytes, 0));
   const std::string tail(std::istreambuf_iterator<char>(file), {});
   return std::string(absl::StripAsciiWhitespace(tail));
+}
+
+// The path is the script's one argument, so no character of it means anything to the shell.
+absl::StatusOr<std::string> ScriptOf(std::string_view command) {
+  constexpr std::string_view kPath = "\"$1\"";
+  std::string script;
+  bool has_path = false;
+  for (char quote = 0; !command.empty();) {
+    const bool is_a_word =
+        quote == 0 && (script.empty() || script.back() != '\\') &&
+        (absl::ConsumePrefix(&command, "{}") || absl::ConsumePrefix(&command, "'{}'") ||
+         absl::ConsumePrefix(&command, "\"{}\""));
+    if (is_a_word) {
+      script += kPath;
+      has_path = true;
+      continue;
+    }
+    if (command.starts_with("{}")) {
+      return Error(Reason::kBadUsage,
+                   "--score has {} inside quotes, where a path cannot stand safely.\nMake it an "
+                   "argument of its own, as in: python eval.py {}");
+    }
+    const char next = command.front();
+    const bool is_escaped = quote != '\'' && script.ends_with('\\');
+    if (!is_escaped && (quote == 0 ? next == '"' || next == '\'' : next == quote)) {
+      quote = quote == 0 ? next : '\0';
+    }
+    script += next;
+    command.remove_prefix(1);
+  }
+  return has_path ? script : absl::StrCat(script, " ", kPath);
 }
 
 // Its status, as waitpid gives it.
@@ -73,11 +103,7 @@ absl::StatusOr<int> RunShell(std::string script, std::string argument,
 absl::StatusOr<double> RunScoreCommand(std::string_view command, const std::filesystem::path& model,
                                        const std::filesystem::path& folder,
                                        const std::stop_token& stop) {
-  std::string script(command);
-  constexpr std::string_view kPath = "\"$1\"";
-  if (absl::StrReplaceAll({{"'{}'", kPath}, {"\"{}\"", kPath}, {"{}", kPath}}, &script) == 0) {
-    absl::StrAppend(&script, " ", kPath);
-  }
+  ABSL_ASSIGN_OR_RETURN(const std::string script, ScriptOf(command));
   const std::array outputs = {folder / "stdout", folder / "stderr"};
   ABSL_ASSIGN_OR_RETURN(const int status, RunShell(script, model.native(), outputs, stop));
   if (stop.stop_requested()) return client::Cancelled();
@@ -90,8 +116,11 @@ absl::StatusOr<double> RunScoreCommand(std::string_view command, const std::file
       std::isfinite(score)) {
     return score;
   }
+  const std::string failure = WIFSIGNALED(status)
+                                  ? absl::StrCat("was killed by signal ", WTERMSIG(status))
+                                  : absl::StrCat("exited with ", WEXITSTATUS(status));
   return Error(Reason::kCheckFailed, "the command of --score ",
-               status != 0 ? "failed" : "did not end its output with a number", " for ",
+               status != 0 ? failure : "did not end its output with a number", " for ",
                Quote(model.native()), ". It printed:\n", printed, printed.empty() ? "" : "\n",
                TailOf(outputs[1]));
 }

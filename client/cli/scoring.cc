@@ -1,10 +1,12 @@
 #include "client/cli/scoring.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cmath>
-#include <optional>
 
 #include "client/cli/score_command.h"
+#include "files/file.h"
 #include "files/temp_folder.h"
 
 namespace onnxmill::cli {
@@ -27,98 +29,90 @@ class Scoring {
   absl::StatusOr<v1::Report> Run() {
     // A command that does not work should cost no search.
     ABSL_ASSIGN_OR_RETURN(const double original, ScoreOf(conversion_.input));
-    ABSL_ASSIGN_OR_RETURN(Made next, Make(conversion_, "search"));
-    found_ = next.report.optimization();
+    ABSL_ASSIGN_OR_RETURN(const v1::Report search,
+                          converter_.Convert(Candidate(conversion_.passes)));
+    found_ = search.optimization();
     found_.set_original_score(original);
-    ABSL_ASSIGN_OR_RETURN(Made best, Bisect(std::move(next)));
+    ABSL_ASSIGN_OR_RETURN(const int best, Bisect());
 
-    ABSL_RETURN_IF_ERROR(converter_
-                             .Convert({.input = best.path,
-                                       .output = conversion_.output,
-                                       .layout = conversion_.layout,
-                                       .stop = conversion_.stop})
-                             .status());
-    if (best.index != static_cast<int>(found_.chosen())) {
-      found_.clear_assurances();
-      found_.clear_remark();
-      *found_.mutable_layers() = best.report.optimization().layers();
-      found_.set_chosen(best.index);
-      found_.set_chain(found_.candidates(best.index).chain());
+    // The same chain writes the same bytes.
+    client::Conversion job = conversion_;
+    ABSL_ASSIGN_OR_RETURN(job.passes, ParseChain(found_.candidates(best).chain()));
+    if (best != last() && !job.verify->has_tolerance()) {
+      job.verify->mutable_tolerance()->set_max_rms_error(1);
+      job.verify->mutable_tolerance()->set_max_mismatch(1);
     }
-    *best.report.mutable_optimization() = found_;
-    return best.report;
+    ABSL_ASSIGN_OR_RETURN(v1::Report report, converter_.Convert(job));
+    if (best != static_cast<int>(found_.chosen())) {
+      found_.clear_assurances();
+      found_.set_remark(best == last() ? "no other candidate kept your score." : "");
+    }
+    if (!found_.remark().empty()) report.add_warnings(found_.remark());
+    *found_.mutable_layers() = report.optimization().layers();
+    found_.set_chosen(best);
+    found_.set_chain(found_.candidates(best).chain());
+    *report.mutable_optimization() = found_;
+    if (has_risen_) {
+      report.add_warnings(
+          "a candidate was passed over for a score that is over 5% higher than the original's. If "
+          "that is an error rate, print its negative. If it is chance, score on more data.");
+    }
+    return report;
   }
 
  private:
-  struct Made {
-    std::filesystem::path path;
-    v1::Report report;
-    int index;
-  };
-
-  bool Asks(std::string_view key) const {
-    return std::ranges::count(conversion_.passes[0].options(), key, &v1::Option::key) > 0;
-  }
+  int last() const { return found_.candidates_size() - 1; }
 
   absl::StatusOr<double> ScoreOf(const std::filesystem::path& model) const {
     return RunScoreCommand(command_, model, folder_, conversion_.stop);
   }
 
-  absl::StatusOr<Made> Make(client::Conversion job, const std::string& name) const {
-    job.output = folder_ / name / conversion_.output.filename();
-    std::error_code error;  // The job then says what is wrong.
-    std::filesystem::create_directory(job.output.parent_path(), error);
-    ABSL_ASSIGN_OR_RETURN(v1::Report report, converter_.Convert(job));
-    const int index = static_cast<int>(report.optimization().chosen());
-    return Made{job.output, std::move(report), index};
-  }
-
   // Only the user's own limits are verified: the score takes the place of ours.
-  absl::StatusOr<Made> MakeCandidate(int index) const {
+  client::Conversion Candidate(Chain chain) const {
     client::Conversion job = conversion_;
-    ABSL_ASSIGN_OR_RETURN(job.passes, ParseChain(found_.candidates(index).chain()));
+    job.passes = std::move(chain);
+    job.output = folder_ / "model.onnx";
     job.no_verify = !job.verify->has_tolerance();
     if (job.no_verify) job.verify.reset();
-    ABSL_ASSIGN_OR_RETURN(Made made, Make(std::move(job), absl::StrCat(index)));
-    made.index = index;
-    return made;
+    return job;
   }
 
-  absl::StatusOr<bool> Passes(const Made& made) {
-    ABSL_ASSIGN_OR_RETURN(const double score, ScoreOf(made.path));
-    found_.mutable_candidates(made.index)->set_score(score);
+  absl::StatusOr<bool> Passes(int index) {
+    v1::TradePoint& point = *found_.mutable_candidates(index);
+    if (index != static_cast<int>(found_.chosen())) {
+      ABSL_ASSIGN_OR_RETURN(Chain chain, ParseChain(point.chain()));
+      const absl::Status status = converter_.Convert(Candidate(std::move(chain))).status();
+      if (HasReason(status, Reason::kOutputsDiffer)) return false;
+      ABSL_RETURN_IF_ERROR(status);
+    }
+    ABSL_ASSIGN_OR_RETURN(const double score, ScoreOf(folder_ / "model.onnx"));
     const double drop = found_.has_max_drop() ? found_.max_drop() : kUsualDrop;
     const double unit = std::abs(found_.original_score());
     const double lost = found_.original_score() - score;
-    return lost <= drop * unit && -lost <= std::max(drop, kMostRise) * unit;
+    const bool rises = -lost > std::max(drop, kMostRise) * unit;
+    has_risen_ |= rises;
+    point.set_score(score);
+    point.set_meets_limits(lost <= drop * unit && !rises);
+    return point.meets_limits();
   }
 
-  absl::StatusOr<Made> Bisect(Made first) {
-    const int last = found_.candidates_size() - 1;
-    const bool may_lose_more = !conversion_.verify->has_tolerance() && !Asks("max_size");
-    int low = may_lose_more ? 0 : first.index;  // Those below it fail.
-    std::optional<Made> best;
-    absl::StatusOr<Made> next = std::move(first);
-    for (int scored = 0, index = next->index;;) {
-      if (!HasReason(next.status(), Reason::kOutputsDiffer)) ABSL_RETURN_IF_ERROR(next.status());
-      ABSL_ASSIGN_OR_RETURN(const bool passes, next.ok() ? Passes(*next) : false);
-      std::optional<Made> unneeded;
-      if (next.ok()) unneeded = passes ? std::exchange(best, *std::move(next)) : *std::move(next);
-      std::error_code error;
-      if (unneeded) std::filesystem::remove_all(unneeded->path.parent_path(), error);
-      if (!passes) low = index + 1;
-      const int high = best ? best->index : last;
-      if (++scored == kMostScored || low >= high || Asks("max_size")) break;
-      next = MakeCandidate(index = (low + high) / 2);
+  // The last candidate is exact, and needs no score.
+  absl::StatusOr<int> Bisect() {
+    const bool has_size =
+        std::ranges::count(conversion_.passes[0].options(), "max_size", &v1::Option::key) > 0;
+    int index = static_cast<int>(found_.chosen());
+    int low = has_size || conversion_.verify->has_tolerance() ? index : 0;  // Those below it fail.
+    int high = last();
+    for (int scored = 0; scored < kMostScored && low < high; ++scored, index = (low + high) / 2) {
+      ABSL_ASSIGN_OR_RETURN(const bool passes, index == last() ? true : Passes(index));
+      if (has_size && !passes) {
+        return Error(Reason::kCheckFailed, "the most exact model of this size scores ",
+                     found_.candidates(index).score(), ", and the original ",
+                     found_.original_score(), ".\nAllow more with `max_size` or `max_drop`.");
+      }
+      (passes ? high : low) = passes ? index : index + 1;
     }
-    if (best) return *std::move(best);
-    if (Asks("max_size") || found_.candidates(last).has_score()) {
-      return Error(Reason::kCheckFailed, "by --score, ",
-                   Asks("max_size") ? "the most exact model of this size" : "every candidate",
-                   " is further than `max_drop` from the original's ", found_.original_score(),
-                   ".\nAllow more, or see that the command gives one model the same score twice.");
-    }
-    return MakeCandidate(last);
+    return high;
   }
 
   client::Converter& converter_;
@@ -126,6 +120,7 @@ class Scoring {
   std::string_view command_;
   std::filesystem::path folder_;
   v1::Optimization found_;
+  bool has_risen_ = false;
 };
 
 }  // namespace
@@ -133,6 +128,12 @@ class Scoring {
 absl::StatusOr<v1::Report> OptimizeByScore(client::Converter& converter,
                                            const client::Conversion& conversion,
                                            std::string_view command) {
+  ABSL_RETURN_IF_ERROR(StampOf(conversion.input).status());
+  if (const std::filesystem::path place =
+          std::filesystem::absolute(conversion.output).parent_path();
+      access(place.c_str(), W_OK) != 0) {
+    return FileError(errno, "write to", place.native());
+  }
   ABSL_ASSIGN_OR_RETURN(const TempFolder folder, TempFolder::CreateInTmp("onnxmill-candidates-"));
   return Scoring(converter, conversion, command, folder.path()).Run();
 }

@@ -77,7 +77,7 @@ std::string FormatResult(const v1::Report& report, bool is_verbose) {
   for (const std::string& sentence : sentences) text += Paragraph(sentence);
   if (!sentences.empty()) text += "\n";
   if (const std::vector<int> others = OtherPoints(report.optimization()); !others.empty()) {
-    text += FormatTable(TradeRows(report, others)) + "\n";
+    text += FormatTable(TradeRows(report, others)) + "These figures are estimates.\n\n";
   }
   if (is_verbose) text += FormatDetails(report);
   const v1::Verification& verification = report.verification();

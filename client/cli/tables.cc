@@ -288,7 +288,11 @@ std::vector<std::string> RunSentences(const v1::Verification& verification) {
                          verification.standard() != v1::STANDARD_GROSS_ERRORS;
   const std::map<std::string, int64_t> dims(verification.dims().begin(), verification.dims().end());
   sentences.push_back(absl::StrCat(
-      is_proven ? "Verified on " : "Ran on ", Plural(verification.samples(), "sample"),
+      is_proven ? "Verified on " : "Ran on ",
+      Plural(verification.samples(),
+             verification.standard() == v1::STANDARD_GROSS_ERRORS || !dims.empty()
+                 ? "made-up sample"
+                 : "sample"),
       verification.is_on_calibration_samples() ? " that the chain was tuned or calibrated on" : "",
       dims.empty() ? "" : " with ",
       Shorten(Printable(absl::StrJoin(dims, ", ", absl::PairFormatter("="))), 300),

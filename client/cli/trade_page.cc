@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <vector>
 
 #include "client/cli/html.h"
@@ -11,6 +12,15 @@
 
 namespace onnxmill::cli {
 namespace {
+
+// By the user's own score, if there is one.
+std::optional<double> DropAt(const v1::Optimization& found, int index) {
+  const v1::TradePoint& it = found.candidates(index);
+  if (it.has_score())
+    return (found.original_score() - it.score()) / std::abs(found.original_score());
+  const bool counts = !found.has_original_score() || index + 1 == found.candidates_size();
+  return counts && it.has_drop() ? std::optional(it.drop()) : std::nullopt;
+}
 
 // The score that each candidate keeps, against its time or its size. A loss is drawn by its root,
 // so that small ones stay apart.
@@ -22,7 +32,7 @@ std::string TradePlot(const v1::Report& report, const std::vector<int>& tried) {
   const v1::Optimization& found = report.optimization();
   const bool is_for_time = found.goal() == "cpu";
   double most = 0.02;
-  for (const int i : tried) most = std::max(most, std::min(found.candidates(i).drop(), 1.0));
+  for (const int i : tried) most = std::max(most, std::min(*DropAt(found, i), 1.0));
   const auto height_of = [&](double drop) {
     return kTop + (kHeight * std::sqrt(std::clamp(drop / most, 0.0, 1.0)));
   };
@@ -47,11 +57,12 @@ std::string TradePlot(const v1::Report& report, const std::vector<int>& tried) {
                                     : static_cast<double>(it.bytes()) /
                                           static_cast<double>(found.candidates().rbegin()->bytes());
     const double x = kLeft + (kWidth * std::clamp(cost, 0.0, 1.0));
+    const double y = height_of(*DropAt(found, i));
     const bool is_chosen = std::cmp_equal(i, found.chosen());
     const char* kind = it.meets_limits() ? "met" : "missed";
-    absl::StrAppendFormat(&line, "%.1f,%.1f ", x, height_of(it.drop()));
+    absl::StrAppendFormat(&line, "%.1f,%.1f ", x, y);
     absl::StrAppendFormat(&dots, R"(<circle class="%s" cx="%.1f" cy="%.1f" r="%d"/>)",
-                          is_chosen ? "chosen" : kind, x, height_of(it.drop()), is_chosen ? 7 : 4);
+                          is_chosen ? "chosen" : kind, x, y, is_chosen ? 7 : 4);
   }
   return absl::StrFormat(
       R"(%s<polyline points="%s"/>%s<text x="%g" y="246">The estimated score that is kept, against )"
@@ -68,7 +79,7 @@ std::string TradeSections(const v1::Report& report) {
   for (const std::string& sentence : OutcomeSentences(report)) outcome += Element("p", sentence);
   std::vector<int> tried;
   for (int i = 0; i < found.candidates_size(); ++i) {
-    if (found.candidates(i).has_drop()) tried.push_back(i);
+    if (DropAt(found, i)) tried.push_back(i);
   }
   return HtmlSection("Result", outcome) +
          HtmlSection("The trade", tried.size() > 1

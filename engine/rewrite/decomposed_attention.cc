@@ -238,18 +238,28 @@ class GroupQueryAttention {
   Value* growth_ = nullptr;   // The pads that bring a past to the length of the cache.
 };
 
-// Attention takes two forms of mask that MultiHeadAttention does not: the starts of the sequences
-// after their ends, and one value for all places.
-bool IsAMaskForBoth(const NodeBuilder& b, const Value& mask) {
-  const Facts& facts = b.facts(&mask);
-  if (mask.producer() != nullptr && mask.producer()->op_type() == "EmbedLayerNormalization") {
-    return true;
+// Null for a mask of one axis that may have the starts of the sequences after their ends.
+// MultiHeadAttention does not take that, nor one value for all places.
+Value* MaskForHeads(NodeBuilder& b, Value* mask) {
+  const Facts facts = b.facts(mask);
+  const Node* maker = mask->producer();
+  if (maker != nullptr && maker->is("Cast") && maker->inputs().front() != nullptr) {
+    maker = maker->inputs().front()->producer();
   }
+  if (maker != nullptr && maker->op_type() == "EmbedLayerNormalization") return mask;
   if (facts.rank() == 1) {
     const std::optional<Dims>& input = b.facts(b.input(0)).dims;
-    return input && !input->empty() && input->front() == facts.dims->front();
+    const bool has_ends = (maker != nullptr && maker->is("ReduceSum")) ||
+                          (input && !input->empty() && input->front() == facts.dims->front());
+    return has_ends ? mask : nullptr;
   }
-  return (facts.rank() == 2 || facts.rank() == 3) && facts.size(-1) != 1;
+  if (facts.rank() != 2) return facts.rank() == 3 ? mask : nullptr;
+  Value* shape = Sliced(b, b.Op("Shape", {b.input(0)}), 0, 0, 2);
+  if (b.input(4) != nullptr) {
+    Value* past = Sliced(b, b.Op("Shape", {b.input(4)}), 0, 3, 4);
+    shape = b.Op("Add", {shape, b.Op("Mul", {past, b.Constant("length", Ints{0, 1})})});
+  }
+  return b.Op("Expand", {mask, shape});
 }
 
 //   MultiHeadAttention(the three parts of x * w + bias)
@@ -263,7 +273,8 @@ absl::Status AttentionWithWeights(NodeBuilder& b) {
   Ints sizes = node.Ints("qkv_hidden_sizes");
   if (sizes.empty()) sizes.assign(3, width / 3);
   if (width == 0 || sizes.size() != 3) return NoRule("the size of its weight is not known");
-  if (b.input(3) != nullptr && !IsAMaskForBoth(b, *b.input(3))) {
+  Value* mask = b.input(3) != nullptr ? MaskForHeads(b, b.input(3)) : nullptr;
+  if (b.input(3) != nullptr && mask == nullptr) {
     return NoRule("the form of its mask is not known, or is its own");
   }
   const bool has_past = b.input(4) != nullptr;
@@ -278,7 +289,7 @@ absl::Status AttentionWithWeights(NodeBuilder& b) {
     inputs.push_back(Sliced(b, all, 2, start, start + size));
     start += size;
   }
-  inputs.insert(inputs.end(), {nullptr, b.input(3), b.input(5)});
+  inputs.insert(inputs.end(), {nullptr, mask, b.input(5)});
   for (int64_t i = 0; has_past && i < 2; ++i) {
     inputs.push_back(b.Op("Gather", {b.input(4), b.Constant("part", Tensor::OfInts(Ints{i}, {}))}));
   }

@@ -97,10 +97,6 @@ Samples Samples::Some(size_t first, size_t step, size_t end) const {
   return Those([&](size_t i) { return i >= first && i < end && (i - first) % step == 0; });
 }
 
-Samples Samples::Others(size_t step) const {
-  return Those([&](size_t i) { return i % step != 0; });
-}
-
 Samples Samples::Those(absl::FunctionRef<bool(size_t)> is_taken) const {
   const auto thin = [&](auto& list) {
     const auto all = std::exchange(list, {});

@@ -30,8 +30,8 @@ class Samples {
   // Every `step`th one, from `first` up to `end`.
   Samples Some(size_t first, size_t step, size_t end = SIZE_MAX) const;
 
-  // Those that Some(0, step) leaves out.
-  Samples Others(size_t step) const;
+  // Those whose index it takes.
+  Samples Those(absl::FunctionRef<bool(size_t)> is_taken) const;
 
   // These are valid for as long as this object stays where it is.
   Selection Select(std::vector<size_t> indices) const;
@@ -45,8 +45,6 @@ class Samples {
 
  private:
   Samples() = default;
-
-  Samples Those(absl::FunctionRef<bool(size_t)> is_taken) const;
 
   std::optional<SampleReader> reader_;
   std::vector<std::span<const ModelFile>> sets_;

@@ -19,7 +19,7 @@ constexpr double kLeastForAMean = 30;
 // Samples that prove a share only if they have fewer misses than this would reject most candidates
 // that meet it.
 constexpr double kLeastMisses = 3;
-constexpr double kMostNeeded = 1e6;
+constexpr uint32_t kMostNeeded = 1'000'000;
 
 // Student's t, to 0.1% from 30 samples on.
 double Quantile(double samples) {
@@ -36,20 +36,19 @@ struct Shortfall {
   std::string_view subject;
   double (*shown)(double loss) = [](double it) { return it; };
 
-  // If there were `factor` times as many samples, with a loss of `ratio`.
-  std::optional<double> Bound(double ratio, double factor) const {
-    const double samples = std::round(factor * static_cast<double>(tally.samples()));
-    const double whole = std::round(factor * tally.whole());
-    const double least = is_share ? GreatestRate(std::round(ratio * whole), whole) : 0;
-    if (is_share && whole == samples) return least;
-    if (samples < kLeastForAMean || tally.samples() < 2) return std::nullopt;
-    return std::max(least,
-                    ratio + (Quantile(samples) * tally.standard_error() / std::sqrt(factor)));
+  // If there were that many samples, with a loss of `ratio`. A new one may fail in all its
+  // positions at once, so a share is never surer than if each had only one.
+  std::optional<double> Bound(double ratio, double samples) const {
+    const auto seen = static_cast<double>(tally.samples());
+    const double least = is_share ? GreatestRate(std::round(ratio * samples), samples) : 0;
+    if (is_share && tally.whole() == seen) return least;
+    if (samples < kLeastForAMean || seen < 2) return std::nullopt;
+    return std::max(
+        least, ratio + (Quantile(samples) * tally.standard_error() * std::sqrt(seen / samples)));
   }
 
-  bool CanProve(double allowed, double factor) const {
-    return Bound(0, factor) &&
-           (!is_share || GreatestRate(kLeastMisses, std::round(factor * tally.whole())) <= allowed);
+  bool CanProve(double allowed, double samples) const {
+    return Bound(0, samples) && (!is_share || GreatestRate(kLeastMisses, samples) <= allowed);
   }
 
   std::string Text(double loss) const {
@@ -60,35 +59,37 @@ struct Shortfall {
 
 std::optional<uint32_t> SamplesNeeded(const Shortfall& loss, double allowed) {
   const auto samples = static_cast<double>(loss.tally.samples());
-  for (double count = samples + 1; count < kMostNeeded; count = std::ceil(count * 1.05)) {
-    if (loss.CanProve(allowed, count / samples) &&
-        loss.Bound(loss.estimate, count / samples) <= allowed) {
-      return static_cast<uint32_t>(count);
+  for (auto more = static_cast<uint32_t>(samples) + 1; more < kMostNeeded;
+       more += (more / 20) + 1) {
+    const double count = more;
+    if (loss.CanProve(allowed, count) && loss.Bound(loss.estimate, count) <= allowed) {
+      return more;
     }
   }
   return std::nullopt;
 }
 
 Margin MarginOf(const Shortfall& loss, std::optional<double> allowed) {
-  const std::optional<double> bound = loss.Bound(loss.tally.ratio(), 1);
+  const auto samples = static_cast<double>(loss.tally.samples());
+  const std::optional<double> bound = loss.Bound(loss.tally.ratio(), samples);
   Margin margin;
   v1::Assurance& it = margin.assurance;
   it.set_limit_name(loss.limit_name);
   it.set_estimate(loss.shown(loss.estimate));
   it.set_samples(loss.tally.samples());
   if (bound) it.set_bound(loss.shown(*bound));
-  std::string text =
-      absl::StrFormat("%s is about %s, and %s prove %s", loss.subject, loss.Text(loss.estimate),
-                      Plural(it.samples(), "held-out sample"),
-                      bound ? absl::StrCat(loss.shown(1) < loss.shown(0) ? "at least " : "at most ",
-                                           loss.Text(*bound))
-                            : "no bound");
+  std::string text = absl::StrFormat(
+      "%s is about %s, and %s prove %s", loss.subject, loss.Text(loss.estimate),
+      Plural(it.samples(), "held-out sample"),
+      bound ? absl::StrCat(loss.shown(1) < loss.shown(0) ? "at least " : "at most ",
+                           loss.Text(loss.is_share ? std::ceil(1000 * *bound) / 1000 : *bound))
+            : "no bound");
   if (allowed) {
     it.set_limit(loss.shown(*allowed));
     it.set_is_proven(bound && *bound <= *allowed);
     // No estimate is ever 0.
     margin.is_enough = it.is_proven() || *allowed == 0 ||
-                       (!loss.CanProve(*allowed, 1) && loss.estimate <= *allowed);
+                       (!loss.CanProve(*allowed, samples) && loss.estimate <= *allowed);
     if (const auto needed = it.is_proven() ? std::nullopt : SamplesNeeded(loss, *allowed)) {
       it.set_samples_needed(*needed);
       absl::StrAppendFormat(&text, ". About %d would prove %s", *needed, loss.Text(*allowed));

@@ -1,5 +1,6 @@
 // Finds the fastest or the smallest form of a model that still does its task.
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
 
@@ -10,9 +11,8 @@
 #include "engine/verify/rounding.h"
 #include "passes/optimize/parts.h"
 #include "passes/optimize/trade.h"
-#include "passes/precision/split_samples.h"
-#include "passes/quantization/layer_search.h"
-#include "passes/quantization/plan_size.h"
+#include "passes/precision/precision.h"
+#include "passes/quantization/quantization.h"
 
 namespace onnxmill {
 namespace {
@@ -39,18 +39,17 @@ Wish WishOf(const PassContext& context) {
 absl::StatusOr<std::string> ObjectionToModel(const Model& model, std::string_view goal) {
   ABSL_ASSIGN_OR_RETURN(const Rounding rounding, RoundingOf(model));
   const auto is_quantized = [](const Node& it) {
-    return Has(it, kMarksQuantization | kIsIntegerLayer | kRestoresWeight);
+    return it.is("QuantizeLinear") || Has(it, kIsIntegerLayer | kRestoresWeight);
   };
   if (std::ranges::any_of(model.AllNodes(), is_quantized)) {
-    return "the model is quantized already, so it was only simplified. To choose its forms anew, "
-           "start from the float32 model.";
+    return "the model is quantized already. To choose its forms anew, start from the float32 "
+           "model.";
   }
   if (goal == "cpu" && (rounding == Rounding::kFloat16 || rounding == Rounding::kBfloat16)) {
-    return "the model computes in 16 bits, which a CPU has no fast kernels for, so it was only "
-           "simplified. Put to_float32 before optimize.";
+    return "the model computes in 16 bits, which a CPU has no fast kernels for. Put to_float32 "
+           "before optimize.";
   }
-  return model.training().empty() ? ""
-                                  : "the model has training graphs, so it was only simplified.";
+  return model.training().empty() ? "" : "the model has training graphs, which extract would drop.";
 }
 
 // What the cheapest forms would come to, as a sentence that begins with a space.
@@ -71,55 +70,85 @@ absl::StatusOr<std::string> WhatSamplesMayGain(const Model& model, bool is_for_s
   ABSL_ASSIGN_OR_RETURN(const TimeModel times,
                         TimeModel::Of(base, quantizer.weights(), made_up.calibration, unreported));
   const double share = times.LeastTime() / times.TimeOf(Plan());
-  if (share > 0.9) return " Int8 would make this model no faster on a CPU.";
+  if (share > 1 - kErrorOfTheRates)
+    return " At the sizes of made-up inputs, int8 would make it no faster on a CPU.";
   return absl::StrFormat(" With `samples`, int8 may take as little as %.0f%% of the time.",
                          100 * share);
 }
 
-absl::Status WithoutSamples(Model& model, Chain& chain, const Wish& wish, PassContext& context) {
-  if (wish.is_for_size) {
-    ABSL_RETURN_IF_ERROR(RunAndRecord("compress_weights", model, chain, context));
+void AddOption(v1::Pass& pass, std::string_view key, std::string_view value) {
+  v1::Option& option = *pass.add_options();
+  option.set_key(key);
+  option.set_value(value);
+}
+
+// Runs one lossy pass, if the job's verification will take its result. Else it returns the fault.
+absl::StatusOr<std::string> RunIfSound(const v1::Pass& pass, Model& model, Chain& chain,
+                                       const Wish& wish, PassContext& context) {
+  Model trial = model.Clone();
+  PassContext aside = context.Aside();
+  ABSL_RETURN_IF_ERROR(RunAsAPart(pass, trial, aside));
+  ABSL_ASSIGN_OR_RETURN(std::string fault, FaultOf(std::move(trial), model,
+                                                   aside.outcome().rounding, wish.limits, context));
+  if (!fault.empty()) return fault;
+  v1::Optimization& found = context.optimization();
+  ABSL_ASSIGN_OR_RETURN(v1::TradePoint exact, PointFor(model, chain, /*is_exact=*/true));
+  ABSL_RETURN_IF_ERROR(RunAsAPart(pass, model, context));
+  *chain.Add() = pass;
+  ABSL_ASSIGN_OR_RETURN(*found.add_candidates(), PointFor(model, chain, /*is_exact=*/false));
+  *found.add_candidates() = std::move(exact);
+  return "";
+}
+
+// The fault of the last try, as an error.
+absl::Status InSixteenBits(const absl::StatusOr<std::string>& fault) {
+  ABSL_RETURN_IF_ERROR(fault.status());
+  return fault->empty() ? absl::OkStatus() : Error(Reason::kCannotConvert, "in 16 bits, ", *fault);
+}
+
+// Float16, with what overflows left in float32, and what does more harm than `limits` allow.
+absl::Status ForAGpu(Model& model, Chain& chain, const Limits* limits, const Wish& wish,
+                     PassContext& context) {
+  v1::Pass pass = ParseChain("to_float16(calibrate=true)")->Get(0);
+  PassContext search = context.Aside();
+  if (limits != nullptr) {
+    v1::Pass limited = pass;
+    for (const auto& [key, value] : OptionsFor(*limits)) AddOption(limited, key, value);
+    Model trial = model.Clone();
+    ABSL_RETURN_IF_ERROR(RunAsAPart(limited, trial, search));
   }
-  context.optimization().set_remark(
-      "no samples were given, so only the steps were taken that are safe without them." +
-      WhatSamplesMayGain(model, wish.is_for_size, context.Aside()).value_or(""));
+  for (const std::string& it : search.outcome().kept_for_the_limit)
+    AddOption(pass, "keep_node", it);
+  ABSL_RETURN_IF_ERROR(InSixteenBits(RunIfSound(pass, model, chain, wish, context)));
+  if (const v1::Optimization& tried = search.optimization();
+      context.has_samples() && !tried.candidates().empty()) {
+    context.optimization().mutable_candidates(0)->MergeFrom(tried.candidates(0));
+    *context.optimization().mutable_assurances() = tried.assurances();
+  }
   return absl::OkStatus();
 }
 
-// Float16, with what overflows or does too much harm left in float32.
-absl::Status ForAGpu(Model& model, Chain& chain, const Wish& wish, PassContext& context) {
-  v1::Pass pass = ParseChain("to_float16(calibrate)")->Get(0);
-  const auto add = [](v1::Pass& to, std::string_view key, std::string_view value) {
-    v1::Option& option = *to.add_options();
-    option.set_key(key);
-    option.set_value(value);
-  };
-  Model half = model.Clone();
-  if (context.UseTrials().samples.empty()) {
-    ABSL_RETURN_IF_ERROR(RunAsAPart(pass, half, context));
-    model = std::move(half);
-    *chain.Add() = pass;
-    context.optimization().set_remark("no samples were given, so accuracy was not judged.");
-    return absl::OkStatus();
+// The steps that need no samples to judge on.
+absl::Status TakeSafeSteps(Model& model, Chain& chain, const Wish& wish, PassContext& context) {
+  if (wish.is_for_size) {
+    return InSixteenBits(
+        RunIfSound(ParseChain("compress_weights")->Get(0), model, chain, wish, context));
   }
-  v1::Pass limited = pass;
-  for (const auto& [key, value] : OptionsFor(wish.limits)) add(limited, key, value);
-  PassContext search = context.Aside();
-  ABSL_RETURN_IF_ERROR(RunAsAPart(limited, half, search));
-  for (const std::string& name : search.outcome().kept_for_the_limit) add(pass, "keep_node", name);
+  if (context.optimization().goal() != "gpu") return absl::OkStatus();
+  const absl::Status status = ForAGpu(model, chain, nullptr, wish, context);
+  if (!HasReason(status, Reason::kCannotConvert) || context.has_samples()) return status;
+  const Limits usual = {.max_drop = kUsualDrop};
+  return ForAGpu(model, chain, &usual, wish, context);
+}
 
-  half = model.Clone();
-  ABSL_RETURN_IF_ERROR(RunAsAPart(pass, half, context));
-  Chain whole = chain;
-  *whole.Add() = pass;
-  v1::Optimization& found = context.optimization();
-  ABSL_ASSIGN_OR_RETURN(*found.add_candidates(), PointFor(half, whole, /*is_exact=*/false));
-  if (const v1::Optimization& tried = search.optimization(); !tried.candidates().empty()) {
-    found.mutable_candidates(0)->MergeFrom(tried.candidates(0));
-    *found.mutable_assurances() = tried.assurances();
+// The model does not run, is random, or gives the samples nothing to tell.
+absl::Status AsARemark(const absl::Status& status, v1::Optimization& found) {
+  if (!HasReason(status, Reason::kCannotConvert) && !HasReason(status, Reason::kBadSample)) {
+    return status;
   }
-  ABSL_ASSIGN_OR_RETURN(*found.add_candidates(), PointFor(model, chain, /*is_exact=*/true));
-  model = std::move(half);
+  std::string text = absl::StrReplaceAll(status.message(), {{"\n", " "}});
+  if (!found.remark().empty()) text.front() = absl::ascii_toupper(text.front());
+  absl::StrAppend(found.mutable_remark(), found.remark().empty() ? "" : " ", text);
   return absl::OkStatus();
 }
 
@@ -128,21 +157,19 @@ absl::Status TakeLossySteps(Model& model, Chain& chain, const Wish& wish, PassCo
   ABSL_ASSIGN_OR_RETURN(*found.mutable_remark(), ObjectionToModel(model, found.goal()));
   ABSL_ASSIGN_OR_RETURN(const uint64_t size, wish.max_size ? SizeOf(model) : UINT64_MAX);
   if (!found.remark().empty() || size <= wish.max_size) return absl::OkStatus();
-  absl::Status status;
-  if (found.goal() == "gpu") {
-    status = ForAGpu(model, chain, wish, context);
-  } else if (context.has_samples()) {
-    status = TradeAccuracy(model, chain, wish, context);
+  const bool is_for_a_gpu = found.goal() == "gpu";
+  if (context.has_samples()) {
+    const absl::Status status = is_for_a_gpu ? ForAGpu(model, chain, &wish.limits, wish, context)
+                                             : TradeAccuracy(model, chain, wish, context);
+    ABSL_RETURN_IF_ERROR(AsARemark(status, found));
+    if (!HasReason(status, Reason::kBadSample)) return absl::OkStatus();
   } else {
-    status = WithoutSamples(model, chain, wish, context);
+    found.set_remark(
+        "no samples were given, so only the steps were taken that are safe without them." +
+        (is_for_a_gpu ? ""
+                      : WhatSamplesMayGain(model, wish.is_for_size, context.Aside()).value_or("")));
   }
-  // The model does not run, is random, or gives the samples nothing to tell.
-  if (!HasReason(status, Reason::kCannotConvert) && !HasReason(status, Reason::kBadSample)) {
-    return status;
-  }
-  found.set_remark(absl::StrCat("the model was only simplified, because ",
-                                absl::StrReplaceAll(status.message(), {{"\n", " "}})));
-  return absl::OkStatus();
+  return AsARemark(TakeSafeSteps(model, chain, wish, context), found);
 }
 
 absl::Status Optimize(Model& model, PassContext& context) {
@@ -159,8 +186,7 @@ absl::Status Optimize(Model& model, PassContext& context) {
   ABSL_ASSIGN_OR_RETURN(Chain chain, Streamline(model, opset, needed, context));
   ABSL_RETURN_IF_ERROR(TakeLossySteps(model, chain, wish, context));
   if (found.candidates().empty()) {
-    const bool is_exact = context.outcome().rounding == Rounding::kNone;
-    ABSL_ASSIGN_OR_RETURN(*found.add_candidates(), PointFor(model, chain, is_exact));
+    ABSL_ASSIGN_OR_RETURN(*found.add_candidates(), PointFor(model, chain, /*is_exact=*/true));
   }
   const v1::TradePoint& chosen = found.candidates(static_cast<int>(found.chosen()));
   found.set_chain(chosen.chain());

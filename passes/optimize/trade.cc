@@ -9,15 +9,13 @@
 #include "base/size.h"
 #include "engine/verify/verify.h"
 #include "passes/optimize/parts.h"
-#include "passes/quantization/layer_search.h"
-#include "passes/quantization/plan_size.h"
-#include "passes/quantization/quantize_layers.h"
+#include "passes/quantization/quantization.h"
 
 namespace onnxmill {
 namespace {
 
-// A smaller gain is within the error of the table of rates, and not worth any accuracy.
-constexpr double kMostTimeShare = 0.9;
+// A smaller gain may be none, and is not worth any accuracy.
+constexpr double kMostTimeShare = 1 - kErrorOfTheRates;
 constexpr size_t kListedRungs = 16;
 
 class Trade {
@@ -47,22 +45,26 @@ class Trade {
                                             : OffersByTime(quantizer_, menu_, *times_);
     ABSL_RETURN_IF_ERROR(CheckSizeIsInReach(offers.Cheapest()));
     if (!wish_.is_for_size && TimeShare(offers.Cheapest()) > kMostTimeShare) {
-      context_.optimization().set_remark(
-          "int8 would make this model no faster on a CPU, so it stays float32.");
+      context_.optimization().set_remark("int8 would make this model no faster on a CPU.");
       return absl::OkStatus();
     }
-    ABSL_ASSIGN_OR_RETURN(std::vector<Picks> ladder,
-                          RankOffers(quantizer_, menu_, offers, samples_.calibration,
-                                     RunsForRanking(samples_), context_));
+    rungs_ = {offers.Cheapest()};
+    ABSL_ASSIGN_OR_RETURN(const bool is_settled, wish_.max_size ? false : Meets(0));
+    // The other rungs are then only for show, and a rough order will do.
+    const size_t runs = RunsForRanking(samples_) / (is_settled ? 8 : 1);
+    ABSL_ASSIGN_OR_RETURN(
+        std::vector<Picks> ladder,
+        RankOffers(quantizer_, menu_, offers, samples_.calibration, runs, context_));
+    std::vector<Picks> above;
     // A rung has to gain something on the more exact one after it.
     double bar = kMostTimeShare;
-    for (Picks& picks : ladder | std::views::reverse) {
+    for (Picks& picks : ladder | std::views::drop(1) | std::views::reverse) {
       const double share = TimeShare(picks);
       if (!wish_.is_for_size && share > bar) continue;
       bar = 0.98 * share;
-      rungs_.push_back(std::move(picks));
+      above.push_back(std::move(picks));
     }
-    std::ranges::reverse(rungs_);
+    std::ranges::move(above | std::views::reverse, std::back_inserter(rungs_));
     return absl::OkStatus();
   }
 
@@ -148,22 +150,17 @@ class Trade {
   absl::StatusOr<bool> IsConfirmed(size_t rung) {
     ABSL_ASSIGN_OR_RETURN(const bool meets, Meets(rung));
     if (!meets) return false;
-    std::vector<ConvertedModel> converted(1);
-    ABSL_ASSIGN_OR_RETURN(converted[0].model, quantizer_.Try(PlanOf(rungs_[rung])));
-    converted[0].lineage = {.rounding = Rounding::kInt8, .limits = ToleranceFor(wish_.limits)};
-    ABSL_ASSIGN_OR_RETURN(const std::vector<v1::Verification> found,
-                          Verify(exact_, std::move(converted), {}, Occasion::kToConfirm,
-                                 context_.UseTrials(), context_.spill()));
-    context_.Note("choices_confirmed");
-    fault_ = FaultIn(found.front());
-    return attempts_[rung].is_met = found.front().verdict() == v1::VERDICT_PASSED;
+    ABSL_ASSIGN_OR_RETURN(Model candidate, quantizer_.Try(PlanOf(rungs_[rung])));
+    ABSL_ASSIGN_OR_RETURN(
+        fault_, FaultOf(std::move(candidate), exact_, Rounding::kInt8, wish_.limits, context_));
+    return attempts_[rung].is_met = fault_.empty();
   }
 
   absl::Status CheckSizeIsInReach(const Picks& smallest) {
     if (!wish_.max_size) return absl::OkStatus();
     ABSL_ASSIGN_OR_RETURN(const uint64_t least, BytesAtRung(smallest));
     if (least <= *wish_.max_size) return absl::OkStatus();
-    return Error(Reason::kLimitExceeded, "the model cannot get below ", FormatSize(least),
+    return Error(Reason::kLimitExceeded, "the model cannot get below about ", FormatSize(least),
                  ", with every weight in its smallest form.\nGive `max_size` ", (least / kKiB) + 1,
                  "KiB or more.");
   }
@@ -186,8 +183,9 @@ class Trade {
                           more ? BytesAtRung(rungs_[chosen + 1 + *more]) : SizeOf(exact_));
     return Error(Reason::kLimitExceeded, "the limits contradict the size: at ",
                  FormatSize(*wish_.max_size), ", ", fault, "\nGive `max_size` ",
-                 (needed / kKiB) + 1,
-                 "KiB, at which they hold, or allow a larger loss with `max_drop`.");
+                 (needed / kKiB) + 1, "KiB, at which they hold, or ",
+                 wish_.limits.given.ByteSizeLong() > 0 ? "loosen that limit."
+                                                       : "allow a larger loss with `max_drop`.");
   }
 
   const Model& exact_;
@@ -236,6 +234,19 @@ absl::Status TradeAccuracy(Model& model, const Chain& chain, const Wish& wish,
   context.NoteRounding(Rounding::kInt8);
   ABSL_ASSIGN_OR_RETURN(model, trade.Apply(chosen));
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::string> FaultOf(Model candidate, const Model& exact, Rounding rounding,
+                                    const Limits& limits, PassContext& context) {
+  ABSL_RETURN_IF_ERROR(AvoidAllTraps(candidate, context));
+  std::vector<ConvertedModel> converted;
+  converted.emplace_back(std::move(candidate),
+                         Lineage{.rounding = rounding, .limits = ToleranceFor(limits)});
+  ABSL_ASSIGN_OR_RETURN(const std::vector<v1::Verification> found,
+                        Verify(exact, std::move(converted), {}, Occasion::kToConfirm,
+                               context.UseTrials(), context.spill()));
+  context.Note("choices_confirmed");
+  return found.front().verdict() == v1::VERDICT_DIFFERS ? FaultIn(found.front()) : "";
 }
 
 absl::StatusOr<v1::TradePoint> PointFor(const Model& model, const Chain& chain, bool is_exact) {

@@ -147,7 +147,10 @@ bool AnyDeciding(const v1::Verification& verification,
 }
 
 absl::Status CheckALimitApplies(const v1::Verification& verification, const v1::Tolerance& given) {
-  if (given.ByteSizeLong() == 0) return absl::OkStatus();
+  const auto is_limit = [&](const LimitOption& it) {
+    return it.has_figure != nullptr && (given.*it.is_given)();
+  };
+  if (std::ranges::none_of(kLimitOptions, is_limit)) return absl::OkStatus();
   std::vector<std::string_view> fitting;
   for (const LimitOption& limit : kLimitOptions) {
     if (limit.has_figure == nullptr || !AnyDeciding(verification, std::mem_fn(limit.has_figure))) {

@@ -53,9 +53,10 @@ absl::Status CheckValues(const Samples& samples, const std::vector<ModelInput>& 
 }
 
 // Copies of one sample would seem to prove a limit.
-absl::StatusOr<bool> AreEnough(const Samples& samples) {
+absl::StatusOr<Samples> WithoutCopies(const Samples& samples) {
   absl::flat_hash_set<size_t> seen;
-  for (size_t i = 0; i < samples.size() && seen.size() < kLeastSamplesForALimit; ++i) {
+  std::vector<bool> is_new;
+  for (size_t i = 0; i < samples.size(); ++i) {
     ABSL_ASSIGN_OR_RETURN(const Feeds feeds, samples.Read(i));
     size_t hash = 0;
     for (const NamedValue& feed : feeds) {
@@ -67,9 +68,9 @@ absl::StatusOr<bool> AreEnough(const Samples& samples) {
         }));
       }
     }
-    seen.insert(hash);
+    is_new.push_back(seen.insert(hash).second);
   }
-  return seen.size() == kLeastSamplesForALimit;
+  return samples.Those([&](size_t i) -> bool { return is_new[i]; });
 }
 
 // Every so many samples, one is calibrated on.
@@ -108,15 +109,16 @@ absl::StatusOr<SplitSamples> ReadSamples(const Model& model, SampleUse use, Pass
   for (const std::string& warning : samples.warnings()) context.Warn(warning);
   SplitSamples split = {samples};
   if (use.holds_out || HasLimit(context.options())) {
-    ABSL_ASSIGN_OR_RETURN(const bool are_enough, AreEnough(samples));
-    if (!are_enough) {
+    ABSL_ASSIGN_OR_RETURN(const Samples distinct, WithoutCopies(samples));
+    context.Note("repeated_samples", std::ssize(samples) - std::ssize(distinct));
+    if (distinct.size() < kLeastSamplesForALimit) {
       return Error(Reason::kBadSample,
                    "a limit is judged on samples that are not calibrated on, so it takes at least ",
                    kLeastSamplesForALimit,
                    " that differ.\nGive more, or save the rows of a batch as files of their own.");
     }
-    const size_t step = CalibrationStep(samples.size(), use);
-    split = {samples.Some(0, step), samples.Others(step)};
+    const size_t step = CalibrationStep(distinct.size(), use);
+    split = {distinct.Some(0, step), distinct.Those([&](size_t i) { return i % step != 0; })};
     context.Note("held_out_samples", std::ssize(*split.held_out));
   }
   // A search runs each sample about this often.

@@ -16,6 +16,7 @@
 #include "engine/rewrite/decomposition.h"
 #include "engine/tensor/mapped_payload.h"
 #include "engine/tensor/permuted_payload.h"
+#include "passes/quantization/layers.h"
 
 namespace onnxmill {
 namespace {
@@ -27,16 +28,18 @@ bool IsWorthQuantizing(const std::optional<Tensor>& tensor) {
 
 bool ComesFromAWeight(const Value* value) {
   while (value != nullptr && value->producer() != nullptr &&
-         (value->producer()->is("Transpose") || value->producer()->is("Identity"))) {
+         (value->producer()->is("Transpose") || value->producer()->is("Identity") ||
+          value->producer()->is("Cast"))) {
     value = value->producer()->optional_input(0);
   }
   return value != nullptr && IsWorthQuantizing(value->constant());
 }
 
-// One that can take another form without being stored twice.
+// One that can take another form without being stored twice. Behind a Cast, it is what is stored.
 std::optional<Tensor> OwnWeight(const Value* value) {
-  const bool is_own = value != nullptr && value->uses().size() == 1 && !value->is_output();
-  return is_own && IsWorthQuantizing(value->constant()) ? value->constant() : std::nullopt;
+  if (value == nullptr || value->uses().size() != 1 || value->is_output()) return std::nullopt;
+  if (RestoredTensor(*value)) return OwnWeight(value->producer()->inputs().front());
+  return IsWorthQuantizing(value->constant()) ? value->constant() : std::nullopt;
 }
 
 Value* Permuted(NodeBuilder& b, Value* value, const Ints& perm) {
@@ -104,7 +107,10 @@ absl::StatusOr<bool> Contract(NodeBuilder& b, const Contraction& it, Spill& spil
     folded.push_back(depth);
     value = b.Op("Reshape", {value, b.Constant("folded", folded)});
   }
-  value = b.Op("MatMul", {value, b.Constant("matrix", Tensor(it.weight.type(), dims, values))});
+  Value* matrix = b.Constant("matrix", Tensor(it.weight.type(), dims, values));
+  const DataType type = b.facts(it.input).type.value_or(it.weight.type());
+  if (type != it.weight.type()) matrix = b.Op("Cast", {matrix}, {{"to", type}});
+  value = b.Op("MatMul", {value, matrix});
   if (columns.size() > 1) value = b.Op("Reshape", {value, b.Constant("unfolded", unfolded)});
   return b.Become("Identity", {Permuted(b, value, AxesOf(it.output, rows + columns))});
 }
@@ -114,7 +120,8 @@ absl::StatusOr<bool> ExposeEinsum(NodeBuilder& b, Spill& spill) {
   if (!equation || equation->inputs.size() != 2) return false;
   const size_t side = OwnWeight(b.input(1)) ? 1 : 0;
   const std::optional<Tensor> weight = OwnWeight(b.input(side));
-  if (!weight || b.input(1 - side)->is_constant()) return false;
+  if (!weight || !b.facts(b.input(1 - side)).type || ComesFromAWeight(b.input(1 - side)))
+    return false;
   return Contract(b,
                   {b.input(1 - side), equation->inputs[1 - side], *weight, equation->inputs[side],
                    equation->output},
@@ -124,7 +131,7 @@ absl::StatusOr<bool> ExposeEinsum(NodeBuilder& b, Spill& spill) {
 // A stack of matrices that all meet the same input is one wide matrix.
 absl::StatusOr<bool> ExposeStack(NodeBuilder& b, const Tensor& stack, Spill& spill) {
   const Facts input = b.facts(b.input(0));
-  if (input.rank() < 2) return false;
+  if (input.rank() < 2 || !input.type) return false;
   const int64_t rank = std::max<int64_t>(*input.rank(), stack.rank());
   Contraction it = {b.input(0), "", stack};
   Ints ones;
@@ -203,7 +210,7 @@ bool HidesALayer(const Node& node, Exposure exposure) {
   if (node.is("Einsum") || exposure == Exposure::kForStorage) return node.is("Einsum");
   if (HasItsWeightOnTheLeft(node)) return true;
   if (node.is("MatMul"))
-    return OwnWeight(node.inputs()[1]) && node.inputs()[1]->constant()->rank() > 2;
+    return OwnWeight(node.inputs()[1]) && OwnWeight(node.inputs()[1])->rank() > 2;
   return node.is("Gemm") &&
          (node.Int("transA", 0) != 0 || node.Float("alpha", 1) != 1 || node.Float("beta", 1) != 1);
 }
@@ -213,7 +220,7 @@ absl::StatusOr<bool> ExposeLayer(NodeBuilder& b, Spill& spill) {
   if (node.is("Einsum")) return ExposeEinsum(b, spill);
   if (node.is("MatMul")) {
     if (HasItsWeightOnTheLeft(node)) return SwapSides(b);
-    return ExposeStack(b, *b.input(1)->constant(), spill);
+    return ExposeStack(b, *OwnWeight(b.input(1)), spill);
   }
   if (node.is("Gemm") && !HasItsWeightOnTheLeft(node)) return ExposeGemm(b);
   const absl::Status status = Decompose(b);

@@ -1,4 +1,4 @@
-// Nanoseconds on one x86 thread with VNNI, as `make bench BENCH=kernel_rates` prints them.
+// Nanoseconds on one x86 thread with VNNI, from `make bench BENCH=kernel_rates`.
 constexpr KernelRates kFloatMatrix = {0.0114, 0.0114, 0.0208, 0.0208};  // Off by 3%.
 constexpr KernelRates kFloatRow = {0, 0.0578, 0, 0};
 constexpr KernelRates kStaticMatrix = {0.00263, 0.0215, 0.282, 0.282};  // Off by 3%.

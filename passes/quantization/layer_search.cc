@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "passes/precision/harm.h"
+#include "passes/precision/precision.h"
 #include "passes/quantization/ladder.h"
 #include "passes/quantization/plan_size.h"
 

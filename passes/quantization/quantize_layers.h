@@ -3,7 +3,7 @@
 #pragma once
 
 #include "onnxmill/v1/job.pb.h"
-#include "passes/precision/split_samples.h"
+#include "passes/precision/precision.h"
 #include "passes/quantization/layer_menu.h"
 
 namespace onnxmill {

@@ -124,6 +124,18 @@ void ShieldFloatLayer(Node& node, Int8Writer& writer) {
   }
 }
 
+// ONNX Runtime takes a Relu or a Clip for part of the layer before it, and then leaves that layer
+// in float unless a pair follows. A Sum of one input keeps the two apart.
+void SeparateFromActivation(Node& layer, Int8Writer& writer) {
+  Value& product = *layer.output();
+  const Node* activation = OnlyReaderOf(&product);
+  if (activation == nullptr || (!activation->is("Relu") && !activation->is("Clip"))) return;
+  const Node* next = OnlyReaderOf(activation->output());
+  if (next != nullptr && next->is("QuantizeLinear")) return;
+  product.Interpose(
+      [&] { return Builder::After(writer.analysis(), product, nullptr).Op("Sum", {&product}); });
+}
+
 // The other input of an Add that alone reads the Conv's result. Null if there is none.
 const Value* ResidualOf(const IntegerLayer& layer) {
   const Node* add = layer.use == WeightUse::kFilters ? OnlyReaderOf(layer.result()) : nullptr;
@@ -205,6 +217,9 @@ std::vector<const Node*> WriteForOnnxRuntime(const Model& model, const Calibrati
     }
   }
   for (Node* node : float_layers) ShieldFloatLayer(*node, writer);
+  for (const IntegerLayer* layer : layers) {
+    if (layer->use == WeightUse::kMatrix) SeparateFromActivation(*writer[layer->node], writer);
+  }
   return operators;
 }
 

@@ -95,9 +95,14 @@ double TimeModel::KernelTime(const Layer& layer, const Form* form) const {
                           ? static_cast<double>(known->second) / tokens_
                           : out * values / std::max(static_cast<double>(channels), 1.0);
   const double in = work / std::max(static_cast<double>(channels), 1.0);
-  const KernelRates& rates = RatesOf(layer, weight, form, work < 2 * values);
-  return (work * rates.multiply_add) + (values * rates.weight) + (in * rates.input) +
-         (out * rates.output);
+  const auto time_at = [&](const KernelRates& rates) {
+    return (work * rates.multiply_add) + (values * rates.weight) + (in * rates.input) +
+           (out * rates.output);
+  };
+  // More rows never take less time than one.
+  const double for_one_row = time_at(RatesOf(layer, weight, form, /*is_one_row=*/true));
+  if (work < 2 * values) return for_one_row;
+  return std::max(for_one_row, time_at(RatesOf(layer, weight, form, /*is_one_row=*/false)));
 }
 
 double TimeModel::OperatorTime(const Node& node) const {

@@ -15,6 +15,9 @@
 
 namespace onnxmill {
 
+// About as much as the worst fits in kernel_rates.inc are off by.
+inline constexpr double kErrorOfTheRates = 0.15;
+
 // Times are in nanoseconds. A model that has a cache is timed for one token.
 class TimeModel {
  public:

@@ -1,4 +1,4 @@
-"""`onnxmill optimize` with no flag but the samples, beside a chain by hand and onnxruntime's best."""
+"""`onnxmill optimize` with only samples, beside a chain by hand and onnxruntime's best."""
 
 import json
 import subprocess

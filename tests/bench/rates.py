@@ -112,17 +112,15 @@ def operator_rate(bench: Bench, operators: list[str]) -> float:
     for rows in (128, 512):
         network = Network([1, rows, 384])
         for operator in operators * LAYERS:
-            shapes = {"Add": [(384,)], "LayerNormalization": [(384,)], "Mul": [()]}
-            network.add(operator, *shapes.get(operator, []))
+            shape = () if operator == "Mul" else (384,)
+            network.add(operator, *[shape] * (operator not in ("Softmax", "Gelu")))
         rates.append(times(bench, network, "check")[0] / (len(network.nodes) * rows * 384))
     return float(np.mean(rates))
 
 
 def kernel_rates(bench: Bench) -> None:
     bench.output.parent.mkdir()
-    print(
-        "// Nanoseconds on one x86 thread with VNNI, as `make bench BENCH=kernel_rates` prints them."
-    )
+    print("// Nanoseconds on one x86 thread with VNNI, from `make bench BENCH=kernel_rates`.")
     shapes = product((16, 64, 256), ((128, 512), (384, 1536), (768, 768)))
     networks = [matrices(rows, *sides) for rows, sides in shapes]
     token = matrices(1, 768, 2048, COLD_WEIGHTS // (2 * 768 * 2048))

@@ -38,6 +38,9 @@ def page(html: StrPath | None, before: Source, after: Source) -> Iterator[Report
     except Error as failure:
         report = failure.report or report
         raise
+    except Exception as failure:
+        report.error.message = printable(repr(failure), 1000)
+        raise
     finally:
         _engine.write_page(html, report, *names)
 

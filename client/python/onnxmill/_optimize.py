@@ -2,8 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Literal, TypedDict, Unpack
+from typing import Literal
 
 from onnxmill._access import StrPath
 from onnxmill._batches import Samples, sample_paths
@@ -19,16 +18,11 @@ from onnxmill._calls import (
 )
 from onnxmill._chain import Chain, Pass
 from onnxmill._client import Client
+from onnxmill._errors import error
 from onnxmill._scoring import Score, Scoring
 from onnxmill._streams import input_file
 from onnxmill._verification import Verify, to_request
 from onnxmill.v1.report_pb2 import Report
-
-
-class _Layout(TypedDict, total=False):
-    external_data: Literal["auto", "always", "never"]
-    data_name: str | None
-    max_data_file_bytes: int | None
 
 
 def optimize(
@@ -49,7 +43,9 @@ def optimize(
     threads: int | None = None,
     runtime: StrPath | None = None,
     on_progress: OnProgress | None = None,
-    **layout: Unpack[_Layout],
+    external_data: Literal["auto", "always", "never"] = "auto",
+    data_name: str | None = None,
+    max_data_file_bytes: int | None = None,
 ) -> Report:
     """Writes the fastest model that still does its task. `report.optimization` has the choice.
 
@@ -73,35 +69,51 @@ def optimize(
         input_file(given) as path,
         sample_paths(samples) as paths,
     ):
+        if score is not None and not callable(score):
+            raise error("BAD_USAGE", "score is no function.\nGive one from a path to a number.")
         request = to_request(limits)
         has_limits = request is not None and request.tolerance.ByteSize() > 0
-        verify = limits or Verify()
-        if not has_limits:
-            verify = dataclasses.replace(verify, allow_unverified=True)
-        converter = converter_for(server, threads, runtime)
+        asked = limits if isinstance(limits, Verify) else Verify()
+        asked = dataclasses.replace(
+            asked,
+            allow_unverified=asked.allow_unverified or not has_limits,
+            explain=asked.explain or html is not None,
+        )
 
-        def convert(chain: Chain, output: StrPath, is_search: bool) -> Report:
-            # Of a candidate, only the user's own limits are verified: the score replaces ours.
-            return converter.convert(
+        def convert(chain: Chain, output: StrPath, verify: Verify | bool) -> Report:
+            return converter_for(server, threads, runtime).convert(
                 path,
                 output,
                 chain,
-                verify=verify if is_search or has_limits else False,
+                verify=verify,
                 samples=paths or (),
                 dims=dims,
                 run_memory_bytes=run_memory_bytes,
                 timeout=timeout,
                 on_progress=show,
-                **layout,
+                external_data=external_data,
+                data_name=data_name,
+                max_data_file_bytes=max_data_file_bytes,
             )
 
         if score is None:
-            report.CopyFrom(convert(search, target, True))
+            report.CopyFrom(convert(search, target, asked))
         else:
             with model_folder() as folder:
-                name, has_size = Path(target).name, max_size is not None
-                best = Scoring(score, convert, folder, name, has_limits, has_size).run(path, search)
-                converter.convert(best.path, target, **layout)
-                report.CopyFrom(best.report)
+                # Only the user's own limits are verified: the score takes the place of ours.
+                scoring = Scoring(
+                    score,
+                    lambda chain: convert(chain, folder / "model.onnx", has_limits and asked),
+                    folder / "model.onnx",
+                    has_limits,
+                    has_size=max_size is not None,
+                )
+                found = scoring.choose(path, search)
+            if not has_limits and found.chosen < len(found.candidates) - 1:
+                asked = dataclasses.replace(asked, max_rms_error=1, max_mismatch=1)
+            report.CopyFrom(convert(found.chain, target, asked))  # It writes the same bytes.
+            found.ClearField("layers")
+            report.optimization.MergeFrom(found)
+            report.warnings.extend(scoring.warnings)
     warn(report.warnings)
     return report

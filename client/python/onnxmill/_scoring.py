@@ -1,9 +1,9 @@
 """Lets the user's own metric choose among the candidates of `optimize`."""
 
+import contextlib
 import math
-import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from onnxmill._chain import Chain
@@ -20,90 +20,76 @@ _MOST_RISE = 0.05
 
 
 @dataclass
-class Made:
-    path: Path
-    report: Report
-    index: int
-
-
-@dataclass
 class Scoring:
-    """`convert` writes a chain's result. Its last argument says whether that is the search."""
+    """`write` puts a chain's result at `candidate`."""
 
     score: Score
-    convert: Callable[[Chain, Path, bool], Report]
-    folder: Path
-    name: str
+    write: Callable[[Chain], Report]
+    candidate: Path
     has_limits: bool
     has_size: bool
+    warnings: list[str] = field(default_factory=list)
 
-    def run(self, source: Path, search: Chain) -> Made:
+    def choose(self, source: Path, search: Chain) -> Optimization:
         original = self._score_of(source)  # One that does not work should cost no search.
-        first = self._make(search, None)
-        found = Optimization()
-        found.CopyFrom(first.report.optimization)
+        found = self.write(search).optimization
         found.original_score = original
-        best = self._bisect(found, first)
-        if best.index != found.chosen:
-            for field in ("assurances", "remark", "layers"):
-                found.ClearField(field)
-            found.layers.extend(best.report.optimization.layers)
-            found.chosen, found.chain = best.index, found.candidates[best.index].chain
-        best.report.optimization.CopyFrom(found)
-        return best
+        best, last = self._bisect(found), len(found.candidates) - 1
+        if best != found.chosen:
+            found.ClearField("assurances")
+            found.remark = "no other candidate kept your score." * (best == last)
+        found.chosen, found.chain = best, found.candidates[best].chain
+        self.warnings += filter(None, [found.remark])
+        return found
 
     def _score_of(self, model: Path) -> float:
         value = self.score(model)
-        if not hasattr(value, "__float__") or not math.isfinite(value):
-            raise error(
-                "CHECK_FAILED",
-                f"score gave {quote(repr(value))} for {quote(model)}.\nReturn a finite number.",
-            )
-        return float(value)
+        with contextlib.suppress(TypeError, ValueError):
+            if math.isfinite(value):
+                return float(value)
+        raise error(
+            "CHECK_FAILED",
+            f"score gave {quote(repr(value))} for {quote(model)}.\nReturn a finite number.",
+        )
 
-    def _make(self, chain: Chain, index: int | None) -> Made:
-        path = self.folder / str(index) / self.name
-        path.parent.mkdir(exist_ok=True)
-        report = self.convert(chain, path, index is None)
-        return Made(path, report, report.optimization.chosen if index is None else index)
-
-    def _passes(self, found: Optimization, made: Made) -> bool:
-        score = found.candidates[made.index].score = self._score_of(made.path)
+    def _passes(self, found: Optimization, index: int) -> bool:
+        point = found.candidates[index]
+        try:
+            if index != found.chosen:
+                self.write(point.chain)
+        except Error as failure:
+            if failure.reason == "OUTPUTS_DIFFER":
+                return False
+            raise
+        point.score = self._score_of(self.candidate)
         drop = found.max_drop if found.HasField("max_drop") else _USUAL_DROP
-        unit = abs(found.original_score)
-        return -max(drop, _MOST_RISE) * unit <= found.original_score - score <= drop * unit
+        unit, lost = abs(found.original_score), found.original_score - point.score
+        if rises := -lost > max(drop, _MOST_RISE) * unit:
+            self.warnings = [
+                "a candidate was passed over for a score that is over 5% higher than the "
+                "original's. If that is an error rate, return its negative. If it is chance, "
+                "score on more data."
+            ]
+        point.meets_limits = lost <= drop * unit and not rises
+        return point.meets_limits
 
-    def _bisect(self, found: Optimization, first: Made) -> Made:
-        last = len(found.candidates) - 1
-        index, best = first.index, None
+    def _bisect(self, found: Optimization) -> int:
+        """The last candidate is exact, and needs no score."""
+        index, high = found.chosen, len(found.candidates) - 1
         low = index if self.has_limits or self.has_size else 0  # Those below it fail.
-        for scored in range(_MOST_SCORED):
-            try:
-                made = self._make(found.candidates[index].chain, index) if scored else first
-            except Error as failure:
-                if failure.reason != "OUTPUTS_DIFFER":
-                    raise
-                low = index + 1
-            else:
-                unneeded: Made | None = made
-                if self._passes(found, made):
-                    best, unneeded = made, best
-                else:
-                    low = index + 1
-                if unneeded:
-                    shutil.rmtree(unneeded.path.parent)
-            high = best.index if best else last
-            if low >= high or self.has_size:
+        for _ in range(_MOST_SCORED):
+            if low >= high:
                 break
+            if index == len(found.candidates) - 1 or self._passes(found, index):
+                high = index
+            elif self.has_size:
+                raise error(
+                    "CHECK_FAILED",
+                    f"the most exact model of this size scores {found.candidates[index].score:g}, "
+                    f"and the original {found.original_score:g}.\n"
+                    "Allow more with max_size or max_drop.",
+                )
+            else:
+                low = index + 1
             index = (low + high) // 2
-        if best:
-            return best
-        if self.has_size or found.candidates[last].HasField("score"):
-            which = "the most exact model of this size" if self.has_size else "every candidate"
-            raise error(
-                "CHECK_FAILED",
-                f"by score, {which} is further than max_drop from the original's "
-                f"{found.original_score:g}.\n"
-                "Allow more, or see that it gives one model the same score twice.",
-            )
-        return self._make(found.candidates[last].chain, last)
+        return high

@@ -76,12 +76,15 @@ def test_a_command_scores_paths_of_any_name(source, target, samples, tmp_path):
         done = subprocess.run([*command, "--score", script], capture_output=True, text=True)
         assert done.returncode == 1
         assert words in done.stderr
+    done = subprocess.run([*command, "--score", "sh -c 'cat {}'"], capture_output=True, text=True)
+    assert done.returncode == 2
     assert again.read_bytes() == target.read_bytes()
 
 
 @here
 def test_an_error_rate_is_not_taken_for_a_score(source, target, samples):
-    onnxmill.optimize(source, target, samples=samples, score=lambda path: 1.1 - by_size(path))
+    with pytest.warns(onnxmill.ConversionWarning, match="an error rate"):
+        onnxmill.optimize(source, target, samples=samples, score=lambda it: 1.1 - by_size(it))
     assert by_size(target) == 1
 
 

@@ -92,5 +92,12 @@ TEST(Drop, GrowsWithTheNoise) {
   EXPECT_GT(DropOf(NoisyLogits(200, 1.5F, 1)), kDropAtTheDefaultLimits);
 }
 
+TEST(Margin, ThePositionsOfOneSampleProveNoMoreThanOneDoes) {
+  OutputTally tally;
+  const std::array labels = {Tensor::OfInts(Ints(256, 1), Ints{256})};
+  for (int i = 0; i < 30; ++i) EXPECT_TRUE(tally.Add(i, labels, labels).ok());
+  EXPECT_NEAR(AgreementMargin(tally, 0.99).assurance.bound(), 0.905, 0.001);
+}
+
 }  // namespace
 }  // namespace onnxmill

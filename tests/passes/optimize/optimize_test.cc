@@ -169,5 +169,26 @@ TEST_F(OptimizeTest, KeepOpMayNameAnOperatorThatTheModelLacks) {
               Fails(Reason::kCannotConvert, "matches no operator"));
 }
 
+TEST_F(OptimizeTest, GivesUpSixteenBitsThatItsCheckWouldRefuse) {
+  onnx::ModelProto model = WithADelicateHead();
+  for (const char* name : {"head", "twin"}) Scale(model, name, 0, size_t{256} * 16, 300);
+  Scale(model, "twin", 0, 16, 1 / 1.2F);
+  Scale(model, "twin", 0, size_t{256} * 16, 1.0003F);
+  Quantize("optimize(for=size)", model);
+  EXPECT_EQ(found().chain(), "simplify");
+  EXPECT_THAT(found().remark(), HasSubstr("In 16 bits"));
+}
+
+TEST_F(OptimizeTest, ForSizeReachesAnEinsum) {
+  AddNoise(8, {32, 256});
+  Quantize(
+      "optimize(for=size)",
+      WithWeights(
+          R"(<ir_version: 10, opset_import: ["" : 21]> g (float[n,256] x) => (float[n,4,64] y) {
+               y = Einsum <equation = "ab,cbd->acd"> (x, w) })",
+          {{"w", {4, 256, 64}}}));
+  EXPECT_LT(report_.output().bytes(), 0.3 * report_.input().bytes());
+}
+
 }  // namespace
 }  // namespace onnxmill

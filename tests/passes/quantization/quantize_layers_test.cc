@@ -53,5 +53,14 @@ TEST_F(QuantizeLayersTest, RefusesAPlanThatIsNotForTheModel) {
               Fails(Reason::kCannotConvert, "cannot have the form static"));
 }
 
+TEST_F(QuantizeLayersTest, AStaticLayerRunsInIntegersBeforeAReluThatFeedsAnotherForm) {
+  AddNoise(8, {16, 64});
+  Quantize("quantize_layers(static=u, static=v, dynamic=w)",
+           WithWeights(R"(g (float[n,64] x) => (float[n,64] y) {
+               a = MatMul(x, u)  r = Relu(a)  b = MatMul(r, w)  c = Gemm(b, v, bias)  y = Relu(c) })",
+                       {{"u", {64, 64}}, {"v", {64, 64}}, {"w", {64, 64}}, {"bias", {64}}}));
+  EXPECT_EQ(fused(), std::pair(3, 3));
+}
+
 }  // namespace
 }  // namespace onnxmill
