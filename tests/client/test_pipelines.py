@@ -84,7 +84,7 @@ def test_variants_that_read_no_weights_move_none(source, target, server):
 def test_the_summary_is_one_table_and_the_page_plots_it(source, target, tmp_path):
     page = tmp_path / "page.html"
     text = run(CLI, "convert", source, "-o", target, *VARIANT_FLAGS, "--verify", "--html", page)
-    table = [line.split() for line in text.split("\n\n")[0].splitlines()]
+    table = [line.split() for line in text.split("\n\n")[1].splitlines()]
     assert " ".join(table[0]) == "model size share RMS error cosine top class one run"
     assert [row[0] for row in table[2:]] == ["model.onnx", *(f"model_{it}.onnx" for it in VARIANTS)]
     assert page.read_text().count("<rect") == 3 * 5

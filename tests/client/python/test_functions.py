@@ -62,7 +62,7 @@ def test_apply_gives_back_the_kind_that_it_got(source, target, place):
     assert reports[0].verification.verdict == Verdict.VERDICT_PASSED
     assert cli_report(source, target, "-p", "to_float16")["ok"]
     assert small == onnx.load(target)
-    assert onnxmill.apply(before, "to_float16", **place) == target.read_bytes()
+    assert onnxmill.apply(before, "to_float16", verify=False, **place) == target.read_bytes()
 
 
 @here
@@ -190,7 +190,10 @@ def test_a_sample_may_have_any_name_and_strings():
 def test_variants_and_checksums_are_the_command_lines(source, target, place, tmp_path):
     variants = {"fp16": "to_float16", "q8": [Pass("quantize_dynamic")]}
     options = {"external_data": "always", "data_name": "model.onnx_data", "checksums": True}
-    report = onnxmill.convert(source, target, "name_nodes", variants=variants, **options, **place)
+    with pytest.warns(onnxmill.ConversionWarning, match="variant .* accuracy was not judged"):
+        report = onnxmill.convert(
+            source, target, "name_nodes", variants=variants, **options, **place
+        )
     flags = ["--variant=fp16=to_float16", "--variant=q8=quantize_dynamic", "-p", "name_nodes"]
     (other := tmp_path / "other").mkdir()
     cli_report(
@@ -235,7 +238,7 @@ def test_inspect_verify_and_passes(source, long_source, place):
     assert not onnxmill.inspect(long_source, **place).data_files[0].found
     assert "simplify" in [it.name for it in onnxmill.passes(**place)]
 
-    half = onnxmill.apply(source.read_bytes(), "to_float16", **place)
+    half = onnxmill.apply(source.read_bytes(), "to_float16", verify=False, **place)
     assert onnxmill.verify(source, half, samples=batches(2), **place).verification.samples == 2
     with fails_with("OUTPUTS_DIFFER") as caught:
         onnxmill.verify(source, half, Verify(max_error=1e-7), **place)

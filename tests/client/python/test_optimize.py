@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 
 import onnxmill
@@ -15,10 +16,23 @@ here = pytest.mark.only("engine")
 
 
 @pytest.fixture
+def source(source):
+    """Its three weights differ."""
+    model = onnx.load(source)
+    for seed, it in enumerate(it for it in model.graph.initializer if len(it.dims) == 2):
+        it.raw_data = (
+            np.random.default_rng(seed).standard_normal(512**2, np.float32) / 20
+        ).tobytes()
+    onnx.save(model, source)
+    return source
+
+
+@pytest.fixture
 def samples(tmp_path):
     (folder := tmp_path / "samples").mkdir()
     for i in range(8):
-        np.save(folder / f"{i}.npy", np.random.default_rng(i).standard_normal((1, 512), np.float32))
+        noise = np.random.default_rng(i).standard_normal((1, 512), np.float32)
+        np.savez(folder / f"{i}.npz", h0=noise, flag=True)
     return folder
 
 
