@@ -58,8 +58,9 @@ absl::StatusOr<v1::Report> Convert(const ConvertFlags& flags, std::stop_token st
     conversion.verify = flags.trials.verify;
     if (!flags.html.empty()) conversion.verify->set_explain(true);
     // It always returns a model, unless that would leave a limit of the user's unproven.
-    if (optimizes && !conversion.verify->has_tolerance())
+    if (optimizes && !conversion.verify->has_tolerance()) {
       conversion.verify->set_allow_unverified(true);
+    }
   }
   if (flags.timeout_seconds > 0) {
     conversion.timeout =
@@ -137,8 +138,9 @@ absl::Status RunConvert(const ConvertFlags& flags, std::stop_token stop) {
   // The summary ends with the caveat.
   const std::string& caveat = LeastProven(report).verification().caveat();
   for (const std::string& warning : WarningsOf(report)) {
-    if (!has_summary || !report.ok() || caveat.empty() || !warning.ends_with(caveat))
+    if (!has_summary || !report.ok() || caveat.empty() || !warning.ends_with(caveat)) {
       PrintWarning(warning);
+    }
   }
   absl::Status written = json.WriteJson(report);
   if (has_summary) {

@@ -114,8 +114,9 @@ std::string Headline(const v1::Report& report) {
     return absl::StrFormat("Passed: your score is %g, and the original's is %g.", chosen.score(),
                            found.original_score());
   }
-  if (verification.verdict() == v1::VERDICT_UNSPECIFIED)
+  if (verification.verdict() == v1::VERDICT_UNSPECIFIED) {
     return "Converted. The result was not run.";
+  }
   if (verification.verdict() != v1::VERDICT_PASSED) return "Not verified.";
   if (verification.standard() == v1::STANDARD_GROSS_ERRORS) {
     return "It runs, and its accuracy was not judged.";
@@ -199,8 +200,9 @@ std::vector<int> OtherPoints(const v1::Optimization& found) {
     const bool is_exact = i + 1 == found.candidates_size();
     if (i == chosen || (!it.has_drop() && !it.has_score()) || FlagFor(found, i).empty()) continue;
     if (i < chosen && it.drop() < kRuin && (it.drop() > own || it.has_score())) faster.push_back(i);
-    if (i > chosen && (is_exact || (others.empty() && (it.drop() < own || it.has_score()))))
+    if (i > chosen && (is_exact || (others.empty() && (it.drop() < own || it.has_score())))) {
       others.push_back(i);
+    }
   }
   if (faster.size() > 1 && others.size() < 2) others.insert(others.begin(), faster.back());
   if (!faster.empty()) others.insert(others.begin(), faster.front());

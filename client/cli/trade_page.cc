@@ -16,8 +16,9 @@ namespace {
 // By the user's own score, if there is one.
 std::optional<double> DropAt(const v1::Optimization& found, int index) {
   const v1::TradePoint& it = found.candidates(index);
-  if (it.has_score())
+  if (it.has_score()) {
     return (found.original_score() - it.score()) / std::abs(found.original_score());
+  }
   const bool counts = !found.has_original_score() || index + 1 == found.candidates_size();
   return counts && it.has_drop() ? std::optional(it.drop()) : std::nullopt;
 }

@@ -25,8 +25,9 @@ struct Rotation {
       second = b.OnAxis("Unsqueeze", second, 4);
     }
     Value* turned = b.Op("Concat", {first, second}, {{"axis", -1}});
-    if (interleaves)
+    if (interleaves) {
       turned = b.Op("Reshape", {turned, b.Constant("shape", Ints{0, 0, 0, 2 * pairs})});
+    }
     if (2 * pairs == width) return turned;
     return b.Op("Concat", {turned, Sliced(b, x, 3, 2 * pairs, width)}, {{"axis", -1}});
   }

@@ -75,8 +75,9 @@ bool IsAPoolThatIsMisfused(const Node& node) {
 
 void KeepThePoolInFloat(Match& m) {
   const Ints dilations = m.node().Ints("dilations");
-  if (std::ranges::count(dilations, 1) == std::ssize(dilations))
+  if (std::ranges::count(dilations, 1) == std::ssize(dilations)) {
     m.node().RemoveAttribute("dilations");
+  }
   if (IsAPoolThatIsMisfused(m.node())) m.node().set_input(0, m.Op("Sum", {m.input(0)}));
 }
 
@@ -253,8 +254,9 @@ absl::Status ForEachTrap(Model& model, ConstantReader& reader,
       if (!patterns[i].Match(node, blank, [](const Bindings&) { return true; })) continue;
       if (!analysis) analysis = Analysis::OfModel(model, reader);
       if ((!analysis->IsSound(node) && IsDefaultDomain(node.domain())) ||
-          node.graph().function() != nullptr)
+          node.graph().function() != nullptr) {
         continue;
+      }
       patterns[i].Match(node, *analysis, [&](const Bindings& bindings) {
         Match match(*analysis, node, bindings, no_growth);
         if (!kTraps[i].applies(match)) return false;

@@ -211,8 +211,9 @@ class Filler {
       return past_ + static_cast<int64_t>(index % dims_.back());
     }
     if (role_ == v1::ROLE_TOKEN_TYPES) return 0;
-    if (role_ == v1::ROLE_LENGTHS)
+    if (role_ == v1::ROLE_LENGTHS) {
       return length_ - (index > 0 && index + 1 == count_ ? length_ / 4 : 0);
+    }
     if (input_.type == DataType::kUint8 && dims_.size() > 2) {
       return static_cast<int64_t>(random_() % 256);
     }

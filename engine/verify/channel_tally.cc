@@ -114,8 +114,9 @@ void ChannelTally::WriteWorstChannel(bool holds_confidences, v1::OutputCompariso
 }
 
 void ChannelTally::Write(bool holds_confidences, v1::OutputComparison& figures) const {
-  if (all_.count < kEnoughValues || all_.signal <= 0 || !std::isfinite(all_.signal + all_.noise))
+  if (all_.count < kEnoughValues || all_.signal <= 0 || !std::isfinite(all_.signal + all_.noise)) {
     return;
+  }
   // Confidences that are all near 0 may be twice as large, and mean the same.
   if (!holds_confidences || all_.signal >= kFewConfidences) {
     WriteScale(figures);

@@ -80,8 +80,9 @@ absl::Status OutputTally::Add(size_t sample, std::span<const Tensor> original,
   }
   const double lost_before = lost_.lost;
   if (Has(v1::ROLE_QUANTITY) && expected.size() == 1 && actual.size() == 1) {
-    for (Tensor* it : {expected.data(), actual.data()})
+    for (Tensor* it : {expected.data(), actual.data()}) {
       *it = WithNumberType(*it, DataType::kDouble).value_or(*it);
+    }
   }
   if (std::string difference = StructuralDifference(expected, actual); !difference.empty()) {
     extremes_.set_verdict(v1::VERDICT_DIFFERS);
@@ -227,8 +228,9 @@ bool OutputTally::is_telling() const {
 
 void OutputTally::WriteTaskFigures(v1::OutputComparison& figures) const {
   if (Has(v1::ROLE_LIST) && lost_.whole > 0) {
-    if (HasATask() || lost_.count >= 2 * kEnoughPositions)
+    if (HasATask() || lost_.count >= 2 * kEnoughPositions) {
       AddFigure(figures, v1::MEASURE_LOST_ROWS, lost_.lost / lost_.whole);
+    }
     // No row may have found a match.
     if (!figures.has_cosine() && !figures.has_mismatch()) figures.set_mismatch(0);
   }

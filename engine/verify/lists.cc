@@ -179,8 +179,9 @@ absl::Status MatchLists(std::span<ListPair> lists) {
     const std::span<const int64_t> dims = pair.expected.dims();
     const size_t width = axis ? *ElementCount(dims.subspan(*axis + 1)) : 0;
     if (width == 0 ||
-        std::min(InfoOf(pair.expected.type()).bits, InfoOf(pair.actual.type()).bits) < 8)
+        std::min(InfoOf(pair.expected.type()).bits, InfoOf(pair.actual.type()).bits) < 8) {
       continue;
+    }
     const ListShape shape = {*ElementCount(dims.first(*axis)), static_cast<size_t>(dims[*axis]),
                              static_cast<size_t>(pair.actual.dims()[*axis])};
     groups[shape].emplace_back(&pair, width);

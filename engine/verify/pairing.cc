@@ -44,8 +44,9 @@ void FindScoresOfBoxes(std::span<PairedOutput> outputs) {
            (it.role == v1::ROLE_UNSPECIFIED && it.holds_confidences);
   });
   for (PairedOutput& output : outputs) {
-    if (output.role == v1::ROLE_BOXES && scores != outputs.end())
+    if (output.role == v1::ROLE_BOXES && scores != outputs.end()) {
       output.scored_by = scores->original;
+    }
   }
 }
 

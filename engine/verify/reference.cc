@@ -18,8 +18,9 @@ absl::Status AddLists(size_t sample, std::map<size_t, std::optional<ListPair>> b
   lists.reserve(by_output.size());
   for (auto& [output, list] : by_output) lists.push_back(*std::move(list));
   ABSL_RETURN_IF_ERROR(MatchLists(lists));
-  for (size_t i = 0; const auto& entry : by_output)
+  for (size_t i = 0; const auto& entry : by_output) {
     ABSL_RETURN_IF_ERROR(tallies[entry.first].Add(sample, lists[i++]));
+  }
   return absl::OkStatus();
 }
 

@@ -47,8 +47,9 @@ Criteria ForACache(const Criteria& asked, bool has_second_step) {
 // meaningful, and no noise explains a NaN, or an error far larger than its own.
 bool IsLostInChance(const v1::OutputComparison& result, const v1::OutputComparison& again,
                     const Criteria& criteria) {
-  if (again.verdict() == v1::VERDICT_DIFFERS)
+  if (again.verdict() == v1::VERDICT_DIFFERS) {
     return result.new_non_finite() == 0 || again.new_non_finite() > 0;
+  }
   if (again.max_abs_error() + again.mismatch() == 0) return false;
   if (result.new_non_finite() > 0) return again.new_non_finite() > 0;
   const double spread = again.rms_error() + again.mismatch();

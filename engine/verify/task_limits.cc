@@ -34,10 +34,12 @@ constexpr auto kTaskLimits = std::to_array<TaskLimit>({
 std::optional<double> TaskLimitFor(const TaskLimit& row, const OutputTally& tally,
                                    const Criteria& criteria) {
   const Purpose& purpose = *tally.purpose();
-  if (row.measure == v1::MEASURE_LOST_ROWS && criteria.given.has_max_mismatch())
+  if (row.measure == v1::MEASURE_LOST_ROWS && criteria.given.has_max_mismatch()) {
     return criteria.given.max_mismatch();
-  if (row.measure == v1::MEASURE_LOST_ROWS && criteria.given.has_min_agreement())
+  }
+  if (row.measure == v1::MEASURE_LOST_ROWS && criteria.given.has_min_agreement()) {
     return 1 - criteria.given.min_agreement();
+  }
   // What a detector finds in noise is at its threshold, so only next to all of it counts.
   if (criteria.inputs_are_made_up) {
     return row.measure == v1::MEASURE_LOST_ROWS ? std::optional(0.9) : std::nullopt;

@@ -84,8 +84,9 @@ v1::Tolerance AccuracyLimits(const OutputTally& tally, const v1::OutputCompariso
   // one.
   const bool is_measured = HasFigure(figures, v1::MEASURE_LOST_BOXES) ||
                            (is_sure && HasFigure(figures, v1::MEASURE_LOST_SCORE));
-  if (!is_measured)
+  if (!is_measured) {
     limits.set_max_rms_error(is_sure || ranks ? 2 * row.max_rms_error : row.max_rms_error);
+  }
   if (tally.kind() == ScoreKind::kFeatures && rounding > Rounding::kFloat16) {
     limits.set_max_rms_error(HoldsConfidences(tally) ? kMaxMaskError
                                                      : kFeatureLeeway * row.max_rms_error);
@@ -111,10 +112,12 @@ v1::Tolerance LimitsFor(const OutputTally& tally, const v1::OutputComparison& fi
   if (!is_lossless) {
     limits = criteria.inputs_are_made_up ? GrossLimits(tally, criteria.rounding)
                                          : AccuracyLimits(tally, figures, criteria.rounding);
-    if (limits.has_max_mismatch())
+    if (limits.has_max_mismatch()) {
       limits.set_max_mismatch(std::min(criteria.leeway * limits.max_mismatch(), 0.5));
-    if (HoldsConfidences(tally) && tally.kind() != ScoreKind::kProbabilities)
+    }
+    if (HoldsConfidences(tally) && tally.kind() != ScoreKind::kProbabilities) {
       limits.set_abs_error(kSameConfidence);
+    }
   }
   if (HasOwnMeasure(criteria, figures)) {
     const v1::Tolerance ours = std::exchange(limits, {});

@@ -87,8 +87,9 @@ absl::StatusOr<std::vector<Score>> ScoresOf(Group& group, Occasion occasion,
   for (size_t i = 0; may_be_chance && i < scores.size(); ++i) {
     const Criteria& criteria = group.candidates[i].criteria;
     if (criteria.rounding == Rounding::kNone ||
-        Judge(scores[i], criteria).verdict() != v1::VERDICT_DIFFERS)
+        Judge(scores[i], criteria).verdict() != v1::VERDICT_DIFFERS) {
       continue;
+    }
     TrialSettings more = trials;
     more.least_draws = kMoreDraws;
     return ScoresOf(group, occasion, more, spill);

@@ -20,8 +20,10 @@ bool HasTheBatch(Dim size, DimAlgebra& algebra) {
 // Whether a node that is told the sizes of its result gives one that cannot follow the batch.
 bool LosesTheBatch(const Dims& input, const Dims& result, DimAlgebra& algebra) {
   const auto has_it = [&](Dim it) { return HasTheBatch(it, algebra); };
-  if (Numbers(result) && std::ranges::any_of(input, has_it) && std::ranges::none_of(result, has_it))
+  if (Numbers(result) && std::ranges::any_of(input, has_it) &&
+      std::ranges::none_of(result, has_it)) {
     return true;
+  }
   if (input.empty() || result.empty() || !has_it(input.front()) || !result.front().is_number() ||
       has_it(result.front())) {
     return false;

@@ -191,8 +191,9 @@ absl::Status MakeBatchDynamic(Model& model, PassContext& context) {
   ABSL_RETURN_IF_ERROR(tracer.SettleOutputs(model.graph(), inputs.front().axis));
   for (const Value* value : model.graph().values()) {
     const std::optional<BatchPlace> place = tracer.PlaceOf(value);
-    if (place && place->outer == 1 && !tracer.has_lists())
+    if (place && place->outer == 1 && !tracer.has_lists()) {
       context.interface().batch_axes[value->name()] = place->axis;
+    }
   }
   ABSL_RETURN_IF_ERROR(NameTheBatch(model.graph(), tracer, analysis, size, context));
   editor.Apply(context);

@@ -105,8 +105,9 @@ class OutsideValues {
       const bool is_a_place = node.is("ArgMax") || node.is("ArgMin") || node.is("NonZero") ||
                               node.is("NonMaxSuppression") ||
                               (output != node.optional_output(0) && Has(node, kCounts));
-      if (output == nullptr || is_a_place || facts.type == DataType::kBool || facts.content)
+      if (output == nullptr || is_a_place || facts.type == DataType::kBool || facts.content) {
         continue;
+      }
       outside_.insert(output);
       if (grows) unbounded_.push_back(output);
     }
@@ -116,8 +117,9 @@ class OutsideValues {
     return value.is_output() || std::ranges::any_of(value.uses(), [&](const Use& use) {
              if (Has(*use.node, kReadsOnlyDims) || IsAPlaceOrASize(use)) return false;
              if (Has(*use.node, kCasts) &&
-                 analysis_.Of(use.node->optional_output(0)).type == DataType::kInt32)
+                 analysis_.Of(use.node->optional_output(0)).type == DataType::kInt32) {
                return false;
+             }
              return !WrapsAlike(use, analysis_) ||
                     std::ranges::any_of(use.node->outputs(), [&](const Value* it) {
                       return needs_all_bits_.contains(it);

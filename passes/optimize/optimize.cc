@@ -70,8 +70,9 @@ absl::StatusOr<std::string> WhatSamplesMayGain(const Model& model, bool is_for_s
   ABSL_ASSIGN_OR_RETURN(const TimeModel times,
                         TimeModel::Of(base, quantizer.weights(), made_up.calibration, unreported));
   const double share = times.LeastTime() / times.TimeOf(Plan());
-  if (share > 1 - kErrorOfTheRates)
+  if (share > 1 - kErrorOfTheRates) {
     return " At the sizes of made-up inputs, int8 would make it no faster on a CPU.";
+  }
   return absl::StrFormat(" With `samples`, int8 may take as little as %.0f%% of the time.",
                          100 * share);
 }
@@ -117,8 +118,9 @@ absl::Status ForAGpu(Model& model, Chain& chain, const Limits* limits, const Wis
     Model trial = model.Clone();
     ABSL_RETURN_IF_ERROR(RunAsAPart(limited, trial, search));
   }
-  for (const std::string& it : search.outcome().kept_for_the_limit)
+  for (const std::string& it : search.outcome().kept_for_the_limit) {
     AddOption(pass, "keep_node", it);
+  }
   ABSL_RETURN_IF_ERROR(InSixteenBits(RunIfSound(pass, model, chain, wish, context)));
   if (const v1::Optimization& tried = search.optimization();
       context.has_samples() && !tried.candidates().empty()) {

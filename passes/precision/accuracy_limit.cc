@@ -88,8 +88,9 @@ absl::StatusOr<Attempt> AccuracyLimit::Try(absl::StatusOr<Model> candidate) {
 
   attempt.drop = 0;
   Weigh(score, score.truest_run(), attempt);
-  if (&score.truest_run() != &score.optimized.outputs)
+  if (&score.truest_run() != &score.optimized.outputs) {
     Weigh(score, score.optimized.outputs, attempt);
+  }
   if (attempt.is_met && limits_.max_drop && attempt.drop > *limits_.max_drop) {
     attempt.is_met = false;
     fault_ = absl::StrFormat("it loses about %.2g%% of its score, and max_drop is %g.",

@@ -100,8 +100,9 @@ ValueSet FindRawValues(const Model& model) {
         Has(*node, kLooksUp) && ConstantBehind(node->optional_input(0)) != nullptr;
     const bool is_learned = Has(*node, kAppliesWeights) || is_a_table || reads(learned);
     for (const Value* output : node->outputs()) {
-      if (output != nullptr && (is_learned || reads(raw)))
+      if (output != nullptr && (is_learned || reads(raw))) {
         (is_learned ? learned : raw).insert(output);
+      }
     }
   }
   return raw;
@@ -152,8 +153,9 @@ bool GoesToAnOutput(const Node& node) {
 bool TellsTinyFromZero(const Use& use) {
   const Node& node = *use.node;
   ConstantReader reader;  // An exponent that cannot be read may be any.
-  if (node.is("Pow"))
+  if (node.is("Pow")) {
     return use.index == 0 && reader.ScalarOf(node.optional_input(1)).value_or(-1) < 0;
+  }
   // The usual epsilon outweighs what float16 loses of a variance.
   if (node.is("BatchNormalization")) return use.index == 4 && node.Float("epsilon", 1e-5F) < 5e-6F;
   return (node.is("Div") && use.index == 1) || node.is("Reciprocal") || node.is("Log");
@@ -178,8 +180,10 @@ class DelicacyJudge {
     const bool is_read_as_it_is = std::ranges::any_of(value.uses(), [](const Use& it) {
       return Has(*it.node, kElementwise) && !MovesValues(*it.node);
     });
-    if (readers.empty() || (ElementCount(tensor->dims()) > kMostMovedElements && !is_read_as_it_is))
+    if (readers.empty() ||
+        (ElementCount(tensor->dims()) > kMostMovedElements && !is_read_as_it_is)) {
       return absl::OkStatus();
+    }
     const Reals numbers = NumbersOf(&value);
     if (std::ranges::all_of(numbers, [&](double it) { return IsExact(it); })) return status_;
     const bool is_tiny = std::ranges::any_of(
@@ -199,8 +203,9 @@ class DelicacyJudge {
         for (const Node* node : PreprocessingBefore(*use.node, raw_)) {
           for (const Value* input : node->inputs()) {
             const Value* factor = ConstantBehind(input);
-            if (factor != nullptr && factor->stored()->type() == range_.from)
+            if (factor != nullptr && factor->stored()->type() == range_.from) {
               found.emplace_back(factor, Delicacy::kOffset, Path{node});
+            }
           }
         }
       } else if (ReachesAJump(use)) {

@@ -123,8 +123,9 @@ absl::StatusOr<SplitSamples> ReadSamples(const Model& model, SampleUse use, Pass
   }
   // A search runs each sample about this often.
   constexpr size_t kRunsOfASearch = 9;
-  if (HasLimit(context.options()))
+  if (HasLimit(context.options())) {
     context.UseTrials().meter->Expect(kRunsOfASearch * samples.size());
+  }
   context.Note("calibration_samples", std::ssize(split.calibration));
   return split;
 }

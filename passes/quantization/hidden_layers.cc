@@ -120,8 +120,9 @@ absl::StatusOr<bool> ExposeEinsum(NodeBuilder& b, Spill& spill) {
   if (!equation || equation->inputs.size() != 2) return false;
   const size_t side = OwnWeight(b.input(1)) ? 1 : 0;
   const std::optional<Tensor> weight = OwnWeight(b.input(side));
-  if (!weight || !b.facts(b.input(1 - side)).type || ComesFromAWeight(b.input(1 - side)))
+  if (!weight || !b.facts(b.input(1 - side)).type || ComesFromAWeight(b.input(1 - side))) {
     return false;
+  }
   return Contract(b,
                   {b.input(1 - side), equation->inputs[1 - side], *weight, equation->inputs[side],
                    equation->output},
@@ -209,8 +210,9 @@ bool HidesALayer(const Node& node, Exposure exposure) {
   if (!IsDefaultDomain(node.domain())) return Has(node, kAppliesWeights) && HasDecomposition(node);
   if (node.is("Einsum") || exposure == Exposure::kForStorage) return node.is("Einsum");
   if (HasItsWeightOnTheLeft(node)) return true;
-  if (node.is("MatMul"))
+  if (node.is("MatMul")) {
     return OwnWeight(node.inputs()[1]) && OwnWeight(node.inputs()[1])->rank() > 2;
+  }
   return node.is("Gemm") &&
          (node.Int("transA", 0) != 0 || node.Float("alpha", 1) != 1 || node.Float("beta", 1) != 1);
 }

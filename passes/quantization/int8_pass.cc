@@ -129,8 +129,9 @@ absl::Status QuantizeLayers(Model& model, Form form, PassContext& context) {
   const PassOptions& options = context.options();
   const bool is_static = form.input == Form::Input::kStatic;
   form.smooths = options.Bool("calibrate");
-  if (!options.Bool("full_range") && form.format != Form::Format::kTensorRt)
+  if (!options.Bool("full_range") && form.format != Form::Format::kTensorRt) {
     form.max_code = kSafeMaxCode;
+  }
   ABSL_RETURN_IF_ERROR(CheckForInt8(model, form));
   ABSL_RETURN_IF_ERROR(InlineFunctions(model, context));
   RaiseIrVersion(model, 4, context);

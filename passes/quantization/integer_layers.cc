@@ -125,8 +125,9 @@ absl::StatusOr<std::vector<IntegerLayer>> FindIntegerLayers(const Model& model,
   WeightsByLayer constants;
   for (const Weight& weight : weights) {
     if (weight.value->is_overridable() || weight.value->is_shadowed() ||
-        weight.tensor.type() != DataType::kFloat)
+        weight.tensor.type() != DataType::kFloat) {
       continue;
+    }
     for (const Layer& layer : weight.layers) constants[layer.id()] = {&layer, &weight};
   }
   const Permuter permuter;

@@ -59,8 +59,9 @@ struct Watches {
   absl::flat_hash_map<WatchKey, size_t> places;
 
   void Add(const WatchKey& key, const Floats& divisors = {}) {
-    if (places.try_emplace(key, all.size()).second)
+    if (places.try_emplace(key, all.size()).second) {
       all.push_back({key.first, key.second, divisors});
+    }
   }
   const Watch& at(const WatchKey& key) const { return all[places.at(key)]; }
 };

@@ -66,8 +66,9 @@ Offers OffersBy(const Quantizer& quantizer, const Menu& menu, double whole_cost,
     std::vector<Offer> own = {{nullptr, cost_of(weight, nullptr)}};
     for (const MenuEntry& entry : menu.entries) {
       const double cost = IsOffered(weight, entry) ? cost_of(weight, &entry) : HUGE_VAL;
-      if (cost < own.front().cost)
+      if (cost < own.front().cost) {
         own.emplace_back(&entry, cost, NoiseOf(weight, entry, calibrated));
+      }
     }
     std::ranges::stable_sort(own, std::greater(),
                              [](const Offer& it) { return std::pair(it.cost, it.noise); });

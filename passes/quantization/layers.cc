@@ -53,8 +53,9 @@ std::optional<Tensor> Dequantized(const Node& node, const Tensor& codes) {
   }
   std::string zeros(scales->size(), '\0');
   if (const Value* given = node.optional_input(2)) {
-    if (!given->is_constant() || given->constant()->byte_size() != zeros.size())
+    if (!given->is_constant() || given->constant()->byte_size() != zeros.size()) {
       return std::nullopt;
+    }
     zeros = reader.Take(given->constant()->payload()->ReadAll());
     if (zeros.empty()) return std::nullopt;
   }

@@ -129,8 +129,9 @@ absl::Status QuantizeWeights(Model& model, PassContext& context) {
   KeepDelicateLayers(model, kept);
   if (form.format == Form::Format::kTensorRt) {
     context.NoteForAnAccelerator();
-    for (const Node& node : model.AllNodes("Gather"))
+    for (const Node& node : model.AllNodes("Gather")) {
       kept.emplace(&node, "TensorRT gathers no int8");
+    }
   }
   context.Count("tables_untied", UntieKeptTables(model, kept));
   Quantizer quantizer(model, context);

@@ -144,11 +144,13 @@ double TimeModel::BorderOf(const Region& region) const {
   for (const Node* node : model_->graph().NodesInOrder()) {
     if (!region.nodes.contains(node)) continue;
     for (const Value* input : node->is("Conv") ? node->inputs().first(1) : DataInputsOf(*node)) {
-      if (!region.made.contains(input) && entering.insert(input).second)
+      if (!region.made.contains(input) && entering.insert(input).second) {
         elements += Elements(input);
+      }
     }
-    for (const Value* it : CodedResultsOf(*node))
+    for (const Value* it : CodedResultsOf(*node)) {
       elements += Leaves(*it, region) ? Elements(it) : 0;
+    }
   }
   return elements;
 }

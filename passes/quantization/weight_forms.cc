@@ -264,8 +264,9 @@ PlannedWeight InForm(Weight weight, const Form& form) {
 
 int64_t OpsetNeededFor(const PlannedWeight& weight) {
   // Add and Mul broadcast.
-  if (weight.job.layout == CodeLayout::kLines || weight.form.format == Form::Format::kCast)
+  if (weight.job.layout == CodeLayout::kLines || weight.form.format == Form::Format::kCast) {
     return 7;
+  }
   if (!weight.is_per_channel || weight.job.bits == 4) return 21;
   return weight.job.type == DataType::kFloat16 ? 19 : 13;
 }

@@ -96,8 +96,9 @@ TEST(TaskLimits, ACloseCallCostsLittleOfAScore) {
       logits[(10 * row) + ((row + 1) % 10)] = 4;
     }
     Floats other = logits;
-    for (size_t row = 0; row < flipped; ++row)
+    for (size_t row = 0; row < flipped; ++row) {
       std::swap(other[(10 * row) + (row % 10)], other[(10 * row) + ((row + 1) % 10)]);
+    }
     return FaultsOf({v1::ROLE_LOGITS}, Tensor::OfFloats(logits, Ints{100, 10}),
                     Tensor::OfFloats(other, Ints{100, 10}));
   };
@@ -127,15 +128,17 @@ TEST(TaskLimits, BoxesCountWhereThereIsADetection) {
 TEST(TaskLimits, TheRowsOfAListAreMatchedInAnyOrder) {
   for (unsigned seed = 0; seed < 10; ++seed) {
     Floats rows = Gaussian(size_t{60} * 5, seed, 300, 150);
-    for (size_t row = 0; row < 60; ++row)
+    for (size_t row = 0; row < 60; ++row) {
       rows[(5 * row) + 4] = 0.95F - (0.005F * static_cast<float>(row));
+    }
     const auto faults = [&](int64_t count) {
       Ints order(count);
       std::iota(order.begin(), order.end(), 0);
       std::ranges::shuffle(order, std::mt19937(seed));
       Floats other;
-      for (const int64_t row : order)
+      for (const int64_t row : order) {
         other.insert(other.end(), rows.begin() + (5 * row), rows.begin() + (5 * row) + 5);
+      }
       return FaultsOf({v1::ROLE_LIST}, Tensor::OfFloats(rows, Ints{1, 60, 5}),
                       Tensor::OfFloats(WithNoise(other, 0.01F), Ints{1, count, 5}));
     };

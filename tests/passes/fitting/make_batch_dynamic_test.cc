@@ -169,8 +169,9 @@ TEST_F(MakeBatchDynamic, RefusesABatchThatIsFixedOnlyInside) {
                    absl::StrCat("g (float[n,2,2] x) => (float[?,?] y) <int64[2] s = {", shape,
                                 "}> { y = Reshape(x, s) }"));
   };
-  for (const char* shape : {"1, 4", "1, -1", "2, -1"})
+  for (const char* shape : {"1, 4", "1, -1", "2, -1"}) {
     EXPECT_THAT(reshaped(shape), Fails(Reason::kCannotConvert, "has a fixed one"));
+  }
   for (const char* shape : {"0, 4", "-1, 2"}) EXPECT_THAT(reshaped(shape), IsUnchanged());
 }
 

@@ -49,8 +49,9 @@ class OptimizeTest : public Int8Test {
 TEST_F(OptimizeTest, KeepsTheLayersThatHarmTheOutputAndNotThoseThatAreNoisiest) {
   AddNoise(16, {32, 256});
   EXPECT_LT(Quantize("optimize(max_rms_error=0.03)", WithADelicateHead()), 0.03);
-  for (const char* weight : {"t", "u", "v"})
+  for (const char* weight : {"t", "u", "v"}) {
     EXPECT_THAT(FormOf(weight), ::testing::ContainsRegex("static|dynamic"));
+  }
   EXPECT_THAT(FormOf("head"), ::testing::AnyOf("float", "int8_blocks"));
   const v1::TradePoint& chosen = found().candidates(static_cast<int>(found().chosen()));
   EXPECT_LT(chosen.time_share(), 0.7);

@@ -39,8 +39,9 @@ TEST_F(QuantizeLayersTest, AnyMixOfFormsRunsAndIsReported) {
     EXPECT_LT(Quantize(chain + ")", WithThreeReaders()), 0.2);
     EXPECT_EQ(fused().first, fused().second);
     std::map<std::string, std::string> reported;
-    for (const v1::LayerForm& it : report_.optimization().layers())
+    for (const v1::LayerForm& it : report_.optimization().layers()) {
       reported[it.weight()] = it.form();
+    }
     EXPECT_EQ(reported, forms);
   }
 }
