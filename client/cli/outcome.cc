@@ -33,19 +33,6 @@ double RoundedUp(double value) {
   return value > 0 ? std::ceil(value / unit) * unit : 0;
 }
 
-// The table of rates knows better what one candidate saves beside another than what either takes.
-// So what it saves is scaled by what the chosen one was measured to save.
-double TimeShare(const v1::Report& report, const v1::TradePoint& point) {
-  const v1::Verification& timed = report.verification();
-  const double expected = 1 - ChosenOf(report.optimization()).time_share();
-  if (report.optimization().is_timed_by_token() || !(timed.original_seconds() > 0) ||
-      expected < 0.1 || timed.converted_seconds() > timed.original_seconds()) {
-    return point.time_share();
-  }
-  const double saved = 1 - (timed.converted_seconds() / timed.original_seconds());
-  return 1 - ((1 - point.time_share()) * std::clamp(saved / expected, 0.5, 1.5));
-}
-
 // Empty for a candidate that no flag is known to get.
 std::string FlagFor(const v1::Optimization& found, int index) {
   const v1::TradePoint& it = found.candidates(index);
@@ -54,7 +41,7 @@ std::string FlagFor(const v1::Optimization& found, int index) {
     return it.has_score() && lost > 0 && lost < 1 ? absl::StrCat("--max-drop ", RoundedUp(lost))
                                                   : "";
   }
-  const std::string drop = absl::StrCat("--max-drop ", RoundedUp(it.drop()));
+  std::string drop = absl::StrCat("--max-drop ", RoundedUp(it.drop()));
   if (found.goal() != "size") return drop;
   // A size alone is held to verification's defaults.
   return absl::StrCat("--max-size ", (it.bytes() / kKiB) + 1, "KiB",
@@ -171,6 +158,19 @@ std::vector<std::string> OutcomeSentences(const v1::Report& report) {
   }
   if (!found.layers().empty()) sentences.push_back(FormsOf(found));
   return sentences;
+}
+
+// The table of rates knows better what one candidate saves beside another than what either takes.
+// So what it saves is scaled by what the chosen one was measured to save.
+double TimeShare(const v1::Report& report, const v1::TradePoint& point) {
+  const v1::Verification& timed = report.verification();
+  const double expected = 1 - ChosenOf(report.optimization()).time_share();
+  if (report.optimization().is_timed_by_token() || !(timed.original_seconds() > 0) ||
+      expected < 0.1 || timed.converted_seconds() > timed.original_seconds()) {
+    return point.time_share();
+  }
+  const double saved = 1 - (timed.converted_seconds() / timed.original_seconds());
+  return 1 - ((1 - point.time_share()) * std::clamp(saved / expected, 0.5, 1.5));
 }
 
 Rows TradeRows(const v1::Report& report, const std::vector<int>& indices) {

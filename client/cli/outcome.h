@@ -19,6 +19,9 @@ Rows OutcomeRows(const v1::Report& report);
 // How near the outputs are, what the samples prove of new data, and which forms the layers got.
 std::vector<std::string> OutcomeSentences(const v1::Report& report);
 
+// A candidate's estimated time, as a share of the original's.
+double TimeShare(const v1::Report& report, const v1::TradePoint& point);
+
 // The candidates of these indices, each with the flag that gets it.
 Rows TradeRows(const v1::Report& report, const std::vector<int>& indices);
 

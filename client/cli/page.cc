@@ -64,15 +64,13 @@ std::string VerdictBox(const v1::Report& report) {
   }();
   std::string html =
       Paragraphs(report.has_error() ? report.error().message() : verification.reason());
-  if (!report.optimization().goal().empty() && !report.has_error()) {
-    html += Element("p", Headline(report));
-  }
+  const bool is_trade = !report.optimization().goal().empty() && !report.has_error();
   std::vector<std::string> sentences = RunSentences(verification);
   // The others are about one result.
   if (!report.variants().empty() && !sentences.empty()) sentences = {sentences.back()};
   for (const std::string& sentence : sentences) html += Element("p", sentence);
   return absl::StrFormat("<div id=\"verdict\" style=\"--tone: var(--%s)\">%s%s</div>\n", tone,
-                         Element("b", word), html);
+                         Element("b", is_trade ? Headline(report) : word), html);
 }
 
 // The error of each layer, on a logarithmic scale of up to six decades.

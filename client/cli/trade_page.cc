@@ -54,7 +54,7 @@ std::string TradePlot(const v1::Report& report, const std::vector<int>& tried) {
   std::string dots;
   for (const int i : tried) {
     const v1::TradePoint& it = found.candidates(i);
-    const double cost = is_for_time ? it.time_share()
+    const double cost = is_for_time ? TimeShare(report, it)
                                     : static_cast<double>(it.bytes()) /
                                           static_cast<double>(found.candidates().rbegin()->bytes());
     const double x = kLeft + (kWidth * std::clamp(cost, 0.0, 1.0));
@@ -82,10 +82,9 @@ std::string TradeSections(const v1::Report& report) {
   for (int i = 0; i < found.candidates_size(); ++i) {
     if (DropAt(found, i)) tried.push_back(i);
   }
-  return HtmlSection("Result", outcome) +
-         HtmlSection("The trade", tried.size() > 1
-                                      ? TradePlot(report, tried) + Table(TradeRows(report, tried))
-                                      : "");
+  const std::string trade = absl::StrCat(TradePlot(report, tried), Table(TradeRows(report, tried)),
+                                         Element("p", "These figures are estimates."));
+  return HtmlSection("Result", outcome) + HtmlSection("The trade", tried.size() > 1 ? trade : "");
 }
 
 std::string LayerSection(const v1::Optimization& found) {

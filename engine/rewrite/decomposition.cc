@@ -163,8 +163,8 @@ std::string_view FlawOfDefinition(const NodeBuilder& b) {
   // An integer is above 1.5 if it is above 1, but not above -1.5 only if it is above -1.
   const auto is_whole = [](float it) { return it == std::trunc(it); };
   const float threshold = node.Float("lambd", 0);
-  if (node.is("Shrink") && is_integer &&
-      !(is_whole(node.Float("bias", 0)) && (threshold >= 0 || is_whole(threshold)))) {
+  const bool rounds = !is_whole(node.Float("bias", 0)) || (threshold < 0 && !is_whole(threshold));
+  if (node.is("Shrink") && is_integer && rounds) {
     return "rounds its attributes to integers";
   }
   if (node.is("Range") && is_integer && b.facts(b.input(2)).ints() != Ints{1}) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/text.h"
 #include "engine/ir/types.h"
 #include "engine/runtime/piece_session.h"
 #include "engine/runtime/sample_types.h"

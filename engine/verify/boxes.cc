@@ -58,7 +58,7 @@ std::vector<bool> DetectionsIn(const RowTable& scores) {
     double total = 0;  // Of a Softmax, in units of the top class.
     for (const double logit : scores[row]) total += std::exp(logit - peaks[row]);
     const bool is_sure = has_background && !are_shares ? total < 2 : is_high(peaks[row]);
-    detections.push_back(is_sure && !(has_background && tops[row] == background));
+    detections.push_back(is_sure && (!has_background || tops[row] != background));
   }
   return detections;
 }

@@ -54,7 +54,10 @@ absl::Status ChannelTally::Add(const Tensor& expected, const Tensor& actual, dou
         if (!axes_[axis].empty()) axes_[axis][place[axis]].Add(a, b - a);
       }
     }
-    for (size_t axis = dims.size(); axis-- > 0 && ++place[axis] == dims[axis];) place[axis] = 0;
+    for (size_t axis = dims.size(); axis-- > 0;) {
+      if (++place[axis] < dims[axis]) break;
+      place[axis] = 0;
+    }
   });
 }
 

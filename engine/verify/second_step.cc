@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/text.h"
 #include "engine/samples/filled_inputs.h"
 
 namespace onnxmill {
@@ -30,7 +31,7 @@ absl::Status FollowTheCache(std::span<const ModelInput> inputs, StepLength lengt
     return *std::ranges::find(inputs, feed.name, &ModelInput::name);
   };
   const auto follows = [](const ModelInput& it) {
-    return FollowsFromOtherInputs(it.role) && !(it.role == v1::ROLE_CACHE && IsFloat(it.type));
+    return FollowsFromOtherInputs(it.role) && (it.role != v1::ROLE_CACHE || !IsFloat(it.type));
   };
   Feeds given;
   for (NamedValue& feed : feeds) {

@@ -137,7 +137,7 @@ absl::Status TakeSafeSteps(Model& model, Chain& chain, const Wish& wish, PassCon
         RunIfSound(ParseChain("compress_weights")->Get(0), model, chain, wish, context));
   }
   if (context.optimization().goal() != "gpu") return absl::OkStatus();
-  const absl::Status status = ForAGpu(model, chain, nullptr, wish, context);
+  absl::Status status = ForAGpu(model, chain, nullptr, wish, context);
   if (!HasReason(status, Reason::kCannotConvert) || context.has_samples()) return status;
   const Limits usual = {.max_drop = kUsualDrop};
   return ForAGpu(model, chain, &usual, wish, context);

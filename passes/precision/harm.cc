@@ -75,7 +75,9 @@ absl::StatusOr<double> HarmGauge::Measure(absl::StatusOr<Model> candidate) {
   return Harm(score);
 }
 
-size_t HarmTrialsFor(size_t parts) { return std::min<size_t>(parts, 5 * std::bit_width(parts)); }
+size_t HarmTrialsFor(size_t parts) {
+  return std::min<size_t>(parts, size_t{5} * std::bit_width(parts));
+}
 
 absl::StatusOr<std::vector<double>> MeasureHarm(Model original, const Samples& samples,
                                                 std::span<const Part> parts, RoundParts round,

@@ -63,7 +63,7 @@ absl::Status CheckLimits(const PassOptions& options) {
         ", not ", options.String(limit.key), ".");
   }
   if (options.Has("max_drop") &&
-      !(options.Float("max_drop") >= 0 && options.Float("max_drop") < 1)) {
+      (options.Float("max_drop") < 0 || options.Float("max_drop") >= 1)) {
     return Error(Reason::kBadOption, "max_drop is a share from 0 and below 1, such as 0.01, not ",
                  options.String("max_drop"), ".");
   }

@@ -133,7 +133,7 @@ absl::StatusOr<bool> ExposeEinsum(NodeBuilder& b, Spill& spill) {
 absl::StatusOr<bool> ExposeStack(NodeBuilder& b, const Tensor& stack, Spill& spill) {
   const Facts input = b.facts(b.input(0));
   if (input.rank() < 2 || !input.type) return false;
-  const int64_t rank = std::max<int64_t>(*input.rank(), stack.rank());
+  const auto rank = static_cast<int64_t>(std::max<size_t>(*input.rank(), stack.rank()));
   Contraction it = {b.input(0), "", stack};
   Ints ones;
   for (int64_t axis = -rank; axis < -2; ++axis) {

@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/rewrite/edit_context.h"
 #include "engine/runtime/footprints.h"
 #include "engine/samples/samples.h"
 #include "passes/quantization/integer_layers.h"

@@ -101,7 +101,7 @@ def int8_convolutions(bench: Bench) -> None:
         *(f"quantize_static({it})" for it in ("method=minmax", "method=mse", "calibrate")),
     ]
     jobs = [
-        (tasks.resnet(bench.photos), [*chains, "quantize_static(min_agreement=0.98)"], 500),
+        (tasks.resnet(bench.photos), chains, 500),
         (tasks.recognizer(4), chains, None),
         (tasks.detector(), chains, None),
     ]
@@ -114,7 +114,7 @@ def int8_convolutions(bench: Bench) -> None:
 def int8_transformers(bench: Bench) -> None:
     chains = ["quantize_dynamic", "quantize_dynamic(calibrate)", "quantize_static(calibrate)"]
     jobs = [
-        (tasks.minilm(), [*chains, "quantize_dynamic(calibrate, min_cosine=0.998)"], None),
+        (tasks.minilm(), chains, None),
         (tasks.vit(bench.photos), chains, 200),
         (tasks.whisper_encoder(), chains, None),
     ]

@@ -1,6 +1,7 @@
 // Verification from the command line, here and on a server.
 
 #include "tests/e2e/fixture.h"
+#include "tests/support/paths.h"
 #include "tests/support/verifying.h"
 
 namespace onnxmill {

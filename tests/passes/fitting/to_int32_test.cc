@@ -115,8 +115,8 @@ TEST(ToInt32, WhatInputsMayTakePastInt32StaysWideUnlessVouchedFor) {
        "(int64[4] event_mask) => (int64[4] y) <int64[1] s = {4}> { y = Reshape(event_mask, s) }",
        "(float[4] x) => (int64[1] y) <int64 k = {1000000000}> { a = ArgMax(x)  y = Mul(a, k) }",
        "(int64[4] x) => (bool[4] y) <int64 k = {3}> { d = Sub(x, k)  y = Less(d, k) }",
-       "(float[4] x) => (float[4] y) <int64 k = {3}> { i = Cast <to = 7> (x)  m = Mod(i, k)  y = "
-       "Cast <to = 1> (m) }",
+       R"((float[4] x) => (float[4] y) <int64 k = {3}> {
+               i = Cast <to = 7> (x)  m = Mod(i, k)  y = Cast <to = 1> (m) })",
        R"((int32[4] x) => (float[4] y) <int64 k = {2000000000}, int64 n = {2}, float[2] table = {5, 6}> {
                i = Cast <to = 7> (x)  p = Mul(i, k)  m = Mod(p, n)  y = Gather(table, m) })"}) {
     const std::string text = absl::StrCat("g ", graph);
