@@ -74,6 +74,7 @@ absl::StatusOr<TimeModel> TimeModel::Of(const Model& model, std::span<const Weig
       FindIntegerLayers(model, Analysis::OfModel(model, context.reader()), weights,
                         {.input = Form::Input::kStatic}, unfit, context.spill()));
   std::vector<const IntegerLayer*> all;
+  all.reserve(it.static_layers_.size());
   for (const IntegerLayer& layer : it.static_layers_) all.push_back(&layer);
   it.all_static_ = it.RegionOf(all);
   return it;

@@ -9,7 +9,7 @@ import numpy as np
 from tests.bench import models
 from tests.support.commands import CLI, SOURCE, run
 
-PLACEHOLDER = re.compile(r"=(NAME|SIZE)\b")
+PLACEHOLDER = re.compile(r"=(NAME|SIZE)\b|\.\.\.")
 
 
 def chains_in_the_manual():
