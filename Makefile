@@ -12,8 +12,8 @@ export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
 CMAKE := $(TOOLCHAIN)/bin/cmake
 PYTHON := $(TOOLS)/bin/python
 
-.PHONY: build configure demo install package wheel test test-sanitizers test-models test-python \
-  test-deploy test-deploy-quick fuzz bench lint lint-quick format docs clean
+.PHONY: build configure demo install package wheel test test-sanitizers test-models test-models-quick \
+  test-python test-deploy test-deploy-quick fuzz bench lint lint-quick format docs clean
 
 build: configure
 	$(CMAKE) --build --preset $(PRESET) --target programs
@@ -47,8 +47,12 @@ test-sanitizers:
 	$(MAKE) test PRESET=asan
 	$(MAKE) test PRESET=tsan
 
-test-models: build $(TOOLS)/.ready
+test-models: wheel
 	$(PYTHON) -m pytest tests/models
+
+# Without the models that take PyTorch to export.
+test-models-quick: build $(TOOLS)/.ready
+	$(PYTHON) -m pytest tests/models -m 'not exports'
 
 test-python: wheel
 	$(PYTHON) -m pytest tests/client tests/tools

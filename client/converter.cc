@@ -2,6 +2,9 @@
 
 #include <utility>
 
+#include "base/text.h"
+#include "client/folder_job.h"
+
 namespace onnxmill::client {
 namespace {
 
@@ -13,13 +16,22 @@ Job JobOf(const auto& request, v1::Task task, const std::filesystem::path& input
              .samples = request.samples,
              .on_progress = request.on_progress,
              .stop = request.stop,
-             .timeout = request.timeout};
+             .timeout = request.timeout,
+             .only = request.only};
   job.start.set_task(task);
   *job.start.mutable_trials() = request.trials;
   return job;
 }
 
 }  // namespace
+
+absl::StatusOr<JobResult> Converter::RunOnFileOrFolder(const Job& job) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(job.input, ignored)) return RunFolderJob(job, *this);
+  if (job.only.empty()) return Run(job);
+  return Error(Reason::kBadUsage, "`only` chooses among the models of a folder, and ",
+               Quote(job.input.native()), " is none.");
+}
 
 absl::StatusOr<v1::Report> Converter::Convert(const Conversion& conversion) {
   Job job = JobOf(conversion, v1::TASK_UNSPECIFIED, conversion.input, conversion.output);
@@ -29,21 +41,21 @@ absl::StatusOr<v1::Report> Converter::Convert(const Conversion& conversion) {
   if (conversion.verify) *job.start.mutable_verify() = *conversion.verify;
   job.start.set_no_verify(conversion.no_verify);
   job.checksums = conversion.checksums;
-  ABSL_ASSIGN_OR_RETURN(JobResult result, Run(job));
+  ABSL_ASSIGN_OR_RETURN(JobResult result, RunOnFileOrFolder(job));
   return std::move(result.report);
 }
 
 absl::StatusOr<v1::Inspection> Converter::Inspect(const Examination& examination) {
   Job job = JobOf(examination, v1::TASK_INSPECT, examination.model, {});
   job.samples.clear();
-  ABSL_ASSIGN_OR_RETURN(JobResult result, Run(job));
+  ABSL_ASSIGN_OR_RETURN(JobResult result, RunOnFileOrFolder(job));
   return std::move(result.inspection);
 }
 
 absl::StatusOr<v1::Report> Converter::Compare(const Examination& examination) {
   Job job = JobOf(examination, v1::TASK_COMPARE, examination.model, examination.other);
   *job.start.mutable_verify() = examination.verify;
-  ABSL_ASSIGN_OR_RETURN(JobResult result, Run(job));
+  ABSL_ASSIGN_OR_RETURN(JobResult result, RunOnFileOrFolder(job));
   return std::move(result.report);
 }
 

@@ -3,8 +3,10 @@
 #include <chrono>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
 #include <stop_token>
+#include <string>
 #include <vector>
 
 #include "base/error.h"
@@ -23,9 +25,10 @@ namespace onnxmill::client {
 
 // A model to convert, in terms of the caller's own files.
 struct Conversion {
-  // The model file. Its data files are found from it.
+  // The model file. Its data files are found from it. Or a folder, of which each model is
+  // converted.
   std::filesystem::path input;
-  // The model file to write. Data files go beside it.
+  // The model file to write. Data files go beside it. For a folder, the folder to write.
   std::filesystem::path output;
   // See ParseChain. Without passes, the job is a checked copy.
   Chain passes;
@@ -52,9 +55,11 @@ struct Conversion {
   bool checksums = false;
   // A lossy chain and a job with samples are verified without `verify` too, unless this is set.
   bool no_verify = false;
+  // Patterns for the paths or names of a folder's models. The others are copied as they are.
+  std::vector<std::string> only;
 };
 
-// A model to describe, or two to compare. The fields mean what they do in Conversion.
+// A model or a folder to describe, or two to compare. The fields mean what they do in Conversion.
 struct Examination {
   std::filesystem::path model;
   // The model to judge, for Compare.
@@ -67,6 +72,7 @@ struct Examination {
   std::function<void(const v1::Progress&)> on_progress = [](const v1::Progress&) {};
   std::stop_token stop;
   std::optional<std::chrono::milliseconds> timeout;
+  std::vector<std::string> only;
 };
 
 // A job of any task. Its `start` goes to the worker as it is, with or without a server.
@@ -81,6 +87,9 @@ struct Job {
   std::function<void(const v1::Progress&)> on_progress = [](const v1::Progress&) {};
   std::stop_token stop;
   std::optional<std::chrono::milliseconds> timeout;
+  std::vector<std::string> only;
+  // The models of `start.generation`.
+  std::map<v1::Part, std::filesystem::path> partners;
 };
 
 struct JobResult {
@@ -115,7 +124,10 @@ class Converter {
   // Runs both models. Any verdict is a result: see CheckVerdict.
   absl::StatusOr<v1::Report> Compare(const Examination& examination);
 
-  // Each of the three above is one such job.
+  // Each of the three above is one such job. For a folder, it runs one for each model.
+  absl::StatusOr<JobResult> RunOnFileOrFolder(const Job& job);
+
+  // For one model.
   virtual absl::StatusOr<JobResult> Run(const Job& job) = 0;
 
   virtual absl::StatusOr<v1::Capabilities> GetCapabilities(std::stop_token stop) = 0;

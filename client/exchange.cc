@@ -13,12 +13,14 @@ absl::Status OutOfTurn(std::string_view what) {
   return Error(Reason::kInternal, "the server broke the protocol: ", what);
 }
 
-void Exchange::Add(std::span<const ModelFile> files, v1::FileRole first_role, v1::FileRole role) {
+void Exchange::Add(std::span<const ModelFile> files, v1::FileRole first_role, v1::FileRole role,
+                   v1::Part part) {
   for (const ModelFile& input : files) {
     v1::File& file = files_.emplace_back();
     file.set_name(input.name);
     file.set_size(input.stamp.size);
     file.set_role(&input == &files.front() ? first_role : role);
+    file.set_part(part);
     paths_.push_back(input.path);
     if (files_.size() > transfer_.withheld.size()) continue;
     for (const ByteRange range : transfer_.withheld[files_.size() - 1]) {

@@ -37,7 +37,8 @@ class Exchange {
       : transfer_(transfer), rpc_(rpc), on_progress_(std::move(on_progress)) {}
 
   // Lists files for the upload: the first as `first_role`, and the others as `role`.
-  void Add(std::span<const ModelFile> files, v1::FileRole first_role, v1::FileRole role);
+  void Add(std::span<const ModelFile> files, v1::FileRole first_role, v1::FileRole role,
+           v1::Part part = v1::PART_UNSPECIFIED);
 
   // `start` has no files. `receive` gets every response that follows the upload.
   absl::StatusOr<v1::Report> Run(

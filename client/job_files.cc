@@ -42,6 +42,9 @@ absl::StatusOr<JobFiles> JobFiles::Open(const Job& job) {
   if (task == v1::TASK_COMPARE) {
     ABSL_ASSIGN_OR_RETURN(files.other_, FindModelFiles(job.target));
   }
+  for (const auto& [part, path] : job.partners) {
+    ABSL_ASSIGN_OR_RETURN(files.partners_[part], FindModelFiles(path));
+  }
   ABSL_ASSIGN_OR_RETURN(files.samples_, FindSampleFiles(job.samples));
   files.warning_ = WarningAboutSamples(job.samples);
   if (task == v1::TASK_UNSPECIFIED) ABSL_RETURN_IF_ERROR(files.OpenOutput(job.target));
@@ -72,6 +75,9 @@ absl::Status JobFiles::OpenOutput(const std::filesystem::path& target) {
 absl::Status JobFiles::CheckInputs() const {
   for (const auto* files : {&inputs_, &other_, &samples_}) {
     for (const ModelFile& file : *files) ABSL_RETURN_IF_ERROR(CheckUnchanged(file));
+  }
+  for (const auto& [part, files] : partners_) {
+    for (const ModelFile& file : files) ABSL_RETURN_IF_ERROR(CheckUnchanged(file));
   }
   return absl::OkStatus();
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -28,6 +29,7 @@ class JobFiles {
   // The same, of the model that TASK_COMPARE judges.
   const std::vector<ModelFile>& other() const { return other_; }
   const std::vector<ModelFile>& samples() const { return samples_; }
+  const std::map<v1::Part, std::vector<ModelFile>>& partners() const { return partners_; }
 
   // Fails if any of those has changed since Open.
   absl::Status CheckInputs() const;
@@ -55,6 +57,7 @@ class JobFiles {
   std::vector<ModelFile> inputs_;
   std::vector<ModelFile> other_;
   std::vector<ModelFile> samples_;
+  std::map<v1::Part, std::vector<ModelFile>> partners_;
   std::optional<std::string> warning_;
   std::vector<v1::OutputSettings> settings_;  // Of each result.
   std::optional<StagedOutput> output_;

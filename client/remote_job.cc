@@ -30,6 +30,9 @@ class RemoteJob {
     exchange_.Add(files.inputs(), v1::FILE_ROLE_MODEL, v1::FILE_ROLE_DATA);
     exchange_.Add(files.other(), v1::FILE_ROLE_OTHER_MODEL, v1::FILE_ROLE_OTHER_DATA);
     exchange_.Add(files.samples(), v1::FILE_ROLE_SAMPLE, v1::FILE_ROLE_SAMPLE);
+    for (const auto& [part, list] : files.partners()) {
+      exchange_.Add(list, v1::FILE_ROLE_PARTNER, v1::FILE_ROLE_PARTNER, part);
+    }
     if (max_download_ > 0) return;
     max_download_ = 4 * kGiB;
     for (const auto* list : {&files.inputs(), &files.samples()}) {

@@ -1,12 +1,14 @@
 #include "client/sample_files.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 #include <string>
 #include <system_error>
 
 #include "absl/strings/match.h"
 #include "base/text.h"
+#include "files/folder_files.h"
 
 namespace onnxmill::client {
 namespace {
@@ -15,6 +17,33 @@ namespace fs = std::filesystem;
 
 bool HasEnding(const fs::path& path, std::string_view ending) {
   return absl::EndsWithIgnoreCase(path.native(), ending);
+}
+
+bool IsArrayFile(const fs::path& path) {
+  return HasEnding(path, ".npy") || HasEnding(path, ".npz");
+}
+
+// A test holds the Python package to the same endings.
+bool IsRawFile(const fs::path& path) {
+  return std::ranges::any_of(
+      std::to_array<std::string_view>({".avif", ".bmp",   ".gif",  ".jpeg", ".jpg",  ".png",
+                                       ".ppm",  ".tif",   ".tiff", ".webp", ".aif",  ".aiff",
+                                       ".flac", ".m4a",   ".mp3",  ".ogg",  ".opus", ".wav",
+                                       ".csv",  ".jsonl", ".tsv",  ".txt"}),
+      [&](std::string_view ending) { return HasEnding(path, ending); });
+}
+
+bool HasAFile(const fs::path& folder, bool (*is_wanted)(const fs::path&)) {
+  std::error_code error;
+  for (fs::recursive_directory_iterator
+           it(folder, fs::directory_options::follow_directory_symlink, error),
+       end;
+       it != end; it.increment(error)) {
+    const bool is_hidden = it->path().filename().native().starts_with('.');
+    if (!is_hidden && is_wanted(it->path())) return true;
+    if (is_hidden || it.depth() == 3) it.disable_recursion_pending();
+  }
+  return false;
 }
 
 bool IsPartOfASet(const fs::path& file) {
@@ -28,16 +57,17 @@ class SampleFinder {
     std::error_code error;
     if (!fs::is_directory(path, error)) {
       ABSL_RETURN_IF_ERROR(StampOf(path).status());
-      if (IsSamplePath(path)) return AddSet(path.filename(), {&path, 1});
+      if (IsArrayFile(path)) return AddSet(path.filename(), {&path, 1});
       return Error(Reason::kBadSample, Quote(path.native()),
-                   " is no .npy or .npz file, and no folder.\nGive `samples` only those.");
+                   " is no array, photo, text or sound, by its ending.\nGive `samples` .npy, .npz, "
+                   ".jpg, .png, .txt, .jsonl, .csv or .wav files, or folders of them.");
     }
     const size_t before = files_.size();
     ABSL_RETURN_IF_ERROR(AddFolder(path, /*may_hold_folders=*/true));
     if (files_.size() > before) return absl::OkStatus();
     return Error(Reason::kBadSample, Quote(path.native()),
                  " holds no NAME.npy, input_N.pb or .npz file, and no folder of those.\nSave each "
-                 "sample with numpy.savez.");
+                 "sample with numpy.savez, or give photos, text or sound.");
   }
 
   std::vector<ModelFile> Take() && { return std::move(files_); }
@@ -102,9 +132,17 @@ std::optional<std::string> WarningAboutSamples(std::span<const fs::path> paths) 
                       "in `samples`.");
 }
 
+bool HoldsRawSamples(const fs::path& path) {
+  std::error_code error;
+  if (!fs::is_directory(path, error)) return IsRawFile(path) && fs::exists(path, error);
+  return !FindSampleFiles({&path, 1}).ok() && HasAFile(path, IsRawFile);
+}
+
 bool IsSamplePath(const fs::path& path) {
   std::error_code error;
-  return HasEnding(path, ".npy") || HasEnding(path, ".npz") || fs::is_directory(path, error);
+  if (!fs::is_directory(path, error)) return IsArrayFile(path) || IsRawFile(path);
+  // ONNX's own test data has a model beside its folders of inputs.
+  return FindSampleFiles({&path, 1}).ok() || !HasAFile(path, IsModelName);
 }
 
 }  // namespace onnxmill::client

@@ -22,7 +22,10 @@ absl::StatusOr<std::vector<ModelFile>> FindSampleFiles(
 // About an .npz file that is left out, because it is in a folder of the second kind.
 std::optional<std::string> WarningAboutSamples(std::span<const std::filesystem::path> paths);
 
-// Whether it has the form of one, so that it is no model.
+// Whether it is a photo, a text or a sound, or a folder that has those and no arrays.
+bool HoldsRawSamples(const std::filesystem::path& path);
+
+// Whether it has the form of either kind of sample, so that it is no model and no export.
 bool IsSamplePath(const std::filesystem::path& path);
 
 }  // namespace onnxmill::client

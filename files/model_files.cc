@@ -40,6 +40,15 @@ std::vector<fs::path> SharedCacheFolders(const fs::path& real_folder) {
   return {};
 }
 
+absl::StatusOr<std::vector<fs::path>> PlacesForLinks(const fs::path& folder,
+                                                     const fs::path& model) {
+  ABSL_ASSIGN_OR_RETURN(const fs::path real_folder, Resolve(folder));
+  ABSL_ASSIGN_OR_RETURN(const fs::path real_model, Resolve(model));
+  std::vector<fs::path> allowed = SharedCacheFolders(real_folder);
+  allowed.insert(allowed.end(), {real_folder, real_model.parent_path()});
+  return allowed;
+}
+
 // Models saved on Windows or macOS can name a file in a way that only works there.
 std::string AdviceForMissing(const fs::path& folder, std::string name) {
   std::ranges::replace(name, '\\', '/');
@@ -66,10 +75,7 @@ absl::StatusOr<std::vector<ModelFile>> FindModelFiles(const fs::path& model, Mis
   if (locations.empty()) return files;
 
   const fs::path folder = model.has_parent_path() ? model.parent_path() : ".";
-  ABSL_ASSIGN_OR_RETURN(const fs::path real_folder, Resolve(folder));
-  ABSL_ASSIGN_OR_RETURN(const fs::path real_model, Resolve(model));
-  std::vector<fs::path> allowed = SharedCacheFolders(real_folder);
-  allowed.insert(allowed.end(), {real_folder, real_model.parent_path()});
+  ABSL_ASSIGN_OR_RETURN(const std::vector<fs::path> allowed, PlacesForLinks(folder, model));
   absl::flat_hash_set<std::string> seen;
   for (const std::string& location : locations) {
     ABSL_ASSIGN_OR_RETURN(std::string name, NormalizeLocation(location));
@@ -92,6 +98,17 @@ absl::StatusOr<std::vector<ModelFile>> FindModelFiles(const fs::path& model, Mis
     files.push_back({std::move(name), std::move(real_path), data_stamp});
   }
   return files;
+}
+
+absl::Status CheckStaysInFolder(const fs::path& path, const fs::path& folder,
+                                const fs::path& model) {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<fs::path> allowed, PlacesForLinks(folder, model));
+  ABSL_ASSIGN_OR_RETURN(const fs::path real_path, Resolve(path));
+  if (std::ranges::any_of(allowed, std::bind_front(IsInside, real_path))) return absl::OkStatus();
+  return Error(
+      Reason::kBadLocation, Quote(path.native()), " leads through a link to ",
+      Quote(real_path.native()),
+      ", which leaves the model's folder.\nPut the file itself there, or remove the link.");
 }
 
 absl::Status CheckUnchanged(const ModelFile& file) {

@@ -30,6 +30,12 @@ enum class MissingData : bool { kRefuse, kLeaveOut };
 absl::StatusOr<std::vector<ModelFile>> FindModelFiles(const std::filesystem::path& model,
                                                       MissingData missing = MissingData::kRefuse);
 
+// Refuses `path` if it leads through a link to where no data file of `model` could be. `folder`
+// holds both.
+absl::Status CheckStaysInFolder(const std::filesystem::path& path,
+                                const std::filesystem::path& folder,
+                                const std::filesystem::path& model);
+
 // Fails if a file was written or replaced since it was found.
 absl::Status CheckUnchanged(const ModelFile& file);
 

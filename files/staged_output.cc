@@ -26,11 +26,6 @@ constexpr std::string_view kStagingPrefix = ".onnxmill-partial-";
 // Never cleared as abandoned: after a kill, it holds the only copy of the earlier output.
 constexpr std::string_view kReplacedPrefix = "onnxmill-replaced-";
 
-struct Move {
-  fs::path from;
-  fs::path to;
-};
-
 fs::path FolderOf(const fs::path& file) {
   return file.has_parent_path() ? file.parent_path() : ".";
 }
@@ -137,10 +132,15 @@ absl::StatusOr<StagedOutput> StagedOutput::Create(const fs::path& target) {
     return FileError(ENAMETOOLONG, "write", target.native());
   }
   ABSL_RETURN_IF_ERROR(IsTaken(target).status());
+  ABSL_ASSIGN_OR_RETURN(TempFolder staging, CreateStaging(folder));
+  return StagedOutput(target, std::move(staging));
+}
+
+absl::StatusOr<TempFolder> CreateStaging(const fs::path& folder) {
   TempFolder::RemoveAbandoned(folder, kStagingPrefix);
   ABSL_ASSIGN_OR_RETURN(TempFolder staging, TempFolder::Create(folder, kStagingPrefix));
   ABSL_RETURN_IF_ERROR(CheckTakesRenamesAndRandomWrites(staging.path()));
-  return StagedOutput(target, std::move(staging));
+  return staging;
 }
 
 fs::path StagedOutput::target_folder() const { return FolderOf(target_); }
@@ -155,28 +155,37 @@ absl::Status StagedOutput::Commit(std::span<const OutputName> names) const {
       arrivals.push_back({NumberedFile(folder(), i), DataPath(names[i].name)});
     }
   }
+  return MoveIntoPlace(arrivals, FolderOf(target_), target_);
+}
 
+absl::Status MoveIntoPlace(std::span<const Move> arrivals, const fs::path& folder,
+                           const fs::path& main) {
   // A power cut must not trade a good model for an unwritten one. With nothing to lose, the output
   // is as durable as a copy would be.
   ABSL_ASSIGN_OR_RETURN(std::vector<fs::path> replaced, Replaced(arrivals));
-  for (const Move& arrival : std::span(arrivals).first(replaced.empty() ? 0 : arrivals.size())) {
+  for (const Move& arrival : arrivals.first(replaced.empty() ? 0 : arrivals.size())) {
+    std::error_code ignored;
+    if (fs::is_directory(arrival.from, ignored)) continue;
     ABSL_ASSIGN_OR_RETURN(const File file, File::Open(arrival.from, arrival.to));
     ABSL_RETURN_IF_ERROR(file.Sync());
     // A private model's new weights are private too.
-    std::error_code ignored;
-    TakeOverAccess(arrival.from, fs::exists(arrival.to, ignored) ? arrival.to : target_);
+    TakeOverAccess(arrival.from, fs::exists(arrival.to, ignored) ? arrival.to : main);
   }
   bool restored = true;
   if (arrivals.size() == 1) return MoveAll(arrivals, restored);
 
-  ABSL_ASSIGN_OR_RETURN(const FolderLock lock, FolderLock::Take(FolderOf(target_)));
+  ABSL_ASSIGN_OR_RETURN(const FolderLock lock, FolderLock::Take(folder));
   ABSL_ASSIGN_OR_RETURN(replaced, Replaced(arrivals));
   if (replaced.empty()) return MoveAll(arrivals, restored);
 
-  ABSL_ASSIGN_OR_RETURN(TempFolder aside, TempFolder::Create(FolderOf(target_), kReplacedPrefix));
+  ABSL_ASSIGN_OR_RETURN(TempFolder aside, TempFolder::Create(folder, kReplacedPrefix));
   std::vector<Move> moves;
   moves.reserve(replaced.size() + arrivals.size());
-  for (const fs::path& old : replaced) moves.push_back({old, aside.path() / old.filename()});
+  for (const fs::path& old : replaced) {
+    moves.push_back({old, aside.path() / old.lexically_proximate(folder)});
+    std::error_code ignored;  // The move would fail.
+    fs::create_directories(moves.back().to.parent_path(), ignored);
+  }
   moves.insert(moves.end(), arrivals.begin(), arrivals.end());
   absl::Status status = MoveAll(moves, restored);
   if (!restored) {

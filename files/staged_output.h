@@ -19,6 +19,19 @@ struct OutputName {
   bool is_model;
 };
 
+struct Move {
+  std::filesystem::path from;
+  std::filesystem::path to;
+};
+
+// A hidden folder in `folder`, from which files can be renamed into place.
+absl::StatusOr<TempFolder> CreateStaging(const std::filesystem::path& folder);
+
+// Makes every move in order, or none. Each goes to a place in `folder` or below it. A file that
+// replaces none gets the access of the file `main`, if that is replaced.
+absl::Status MoveIntoPlace(std::span<const Move> arrivals, const std::filesystem::path& folder,
+                           const std::filesystem::path& main);
+
 // Makes a model and its data files appear whole or not at all. They are written into a hidden
 // folder beside the target, which goes away with this object.
 class StagedOutput {

@@ -116,6 +116,7 @@ class PassContext : public EditContext {
                                                                    : input);
   }
   bool has_samples() const { return !trials_.samples.empty(); }
+  double share_of_limits() const { return trials_.share_of_limits; }
   // What to run the model on, for a pass that does.
   const TrialSettings& UseTrials() {
     NoteRanTheModel();

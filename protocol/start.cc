@@ -1,5 +1,7 @@
 #include "protocol/start.h"
 
+#include <cmath>
+
 #include "base/text.h"
 #include "protocol/verification.h"
 
@@ -8,6 +10,14 @@ namespace onnxmill {
 absl::Status ValidateStart(const v1::Start& start, bool has_samples) {
   if (!v1::Task_IsValid(start.task())) {
     return Error(Reason::kProtocolMisuse, "the task is not one that this server knows.");
+  }
+  if (const v1::Part part = start.generation().part();
+      !v1::Part_IsValid(part) || part == v1::PART_OTHER_DECODER) {
+    return Error(Reason::kProtocolMisuse, "the job's own model cannot have that part.");
+  }
+  if (const double share = start.generation().share_of_partners();
+      std::isnan(share) || share < 0 || share >= 1) {
+    return Error(Reason::kProtocolMisuse, "the share of partners has to be from 0 to below 1.");
   }
   if (start.task() != v1::TASK_UNSPECIFIED && start.passes_size() + start.variants_size() > 0) {
     return Error(Reason::kProtocolMisuse, "only a conversion has passes.");

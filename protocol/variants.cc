@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -81,9 +83,38 @@ absl::StatusOr<std::vector<v1::OutputSettings>> SettingsOfResults(const v1::Outp
   return results;
 }
 
+absl::Status TakeVariants(Chain& chain, Variants& variants) {
+  Chain* current = &chain;
+  for (const v1::Pass& pass : std::exchange(chain, {})) {
+    if (!absl::EqualsIgnoreCase(pass.name(), "variant")) {
+      *current->Add() = pass;
+      continue;
+    }
+    if (pass.options_size() != 1 || !absl::EqualsIgnoreCase(pass.options(0).key(), "name")) {
+      return Error(Reason::kBadUsage, "a variant takes only its name, as in variant(name=fp16).");
+    }
+    v1::Variant& variant = *variants.Add();
+    variant.set_name(pass.options(0).value());
+    current = variant.mutable_passes();
+  }
+  return absl::OkStatus();
+}
+
 Chain WholeChain(Chain chain, const v1::Variant& variant) {
   chain.MergeFrom(variant.passes());
   return chain;
+}
+
+std::vector<std::string> WarningsOf(const v1::Report& report) {
+  std::vector<std::string> warnings(report.warnings().begin(), report.warnings().end());
+  const std::set<std::string> shared(warnings.begin(), warnings.end());
+  for (const v1::Report& variant : report.variants()) {
+    for (const std::string& warning : variant.warnings()) {
+      if (shared.contains(warning)) continue;
+      warnings.push_back(absl::StrCat("variant ", Quote(variant.variant()), ": ", warning));
+    }
+  }
+  return warnings;
 }
 
 absl::Status OfVariant(const absl::Status& error, std::string_view variant) {

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "onnxmill/v1/job.pb.h"
+#include "onnxmill/v1/report.pb.h"
 #include "protocol/chain_parser.h"
 
 namespace onnxmill {
@@ -29,5 +30,12 @@ Chain WholeChain(Chain chain, const v1::Variant& variant);
 
 // The same error, which says what variant it is about, if `variant` is not empty.
 absl::Status OfVariant(const absl::Status& error, std::string_view variant);
+
+// In a chain that a user wrote, the passes after variant(name=NAME) are that variant's. This moves
+// them to `variants`.
+absl::Status TakeVariants(Chain& chain, Variants& variants);
+
+// The job's, then those that only a variant has, with its name.
+std::vector<std::string> WarningsOf(const v1::Report& report);
 
 }  // namespace onnxmill

@@ -21,6 +21,15 @@ absl::Status ValidateTolerance(const v1::Tolerance& given) {
                "from -1 to 1, and `max_mismatch` and agreements are from 0 to 1.");
 }
 
+v1::Tolerance ToleranceForADrop(double drop) {
+  v1::Tolerance tolerance;
+  if (drop > kDropOfTheDefaults) {
+    tolerance.set_max_rms_error(0.9);
+    tolerance.set_max_mismatch(0.5);
+  }
+  return tolerance;
+}
+
 absl::Status CheckVerdict(const v1::Verification& verification, const v1::Verify& verify) {
   if (verification.verdict() == v1::VERDICT_PASSED) return absl::OkStatus();
   if (verification.verdict() == v1::VERDICT_DIFFERS) {
@@ -32,7 +41,14 @@ absl::Status CheckVerdict(const v1::Verification& verification, const v1::Verify
 }
 
 absl::Status CheckVerdicts(const v1::Report& report, const v1::Verify& verify) {
-  absl::Status verdict = CheckVerdict(report.verification(), verify);
+  absl::Status verdict =
+      report.models().empty() ? CheckVerdict(report.verification(), verify) : absl::OkStatus();
+  for (const auto* parts : {&report.models(), &report.pairs()}) {
+    for (const v1::Report& part : *parts) {
+      const absl::Status own = CheckVerdict(part.verification(), verify);
+      if (!own.ok()) verdict.Update(WithContext(own, Quote(part.model())));
+    }
+  }
   for (const v1::Report& variant : report.variants()) {
     verdict.Update(OfVariant(CheckVerdict(variant.verification(), verify), variant.variant()));
   }

@@ -27,6 +27,11 @@ bool IsOfOtherModel(const v1::File& file) {
   return file.role() == v1::FILE_ROLE_OTHER_MODEL || file.role() == v1::FILE_ROLE_OTHER_DATA;
 }
 
+// No byte of it goes into an output.
+bool IsOnlyRun(const v1::File& file) {
+  return file.role() == v1::FILE_ROLE_SAMPLE || file.role() == v1::FILE_ROLE_PARTNER;
+}
+
 }  // namespace
 
 absl::Status JobRequest::Add(const v1::ConvertRequest& message) {
@@ -112,7 +117,7 @@ absl::Status JobRequest::AddFile(v1::File file) {
                  ".");
   }
   file_bytes_ += file.size();
-  if (!skips_withheld_ || file.role() == v1::FILE_ROLE_SAMPLE) file.clear_withheld();
+  if (!skips_withheld_ || IsOnlyRun(file)) file.clear_withheld();
   ABSL_RETURN_IF_ERROR(CheckWithheld(file));
   size_on_disk_ += SizeOnDisk(file.size(), WithheldOf(file));
   if (const uint64_t limit = capabilities_.limits().max_upload_bytes();
@@ -135,6 +140,13 @@ absl::Status JobRequest::AddFile(v1::File file) {
       return Error(Reason::kProtocolMisuse, "the data file ", Quote(file.name()),
                    " is listed twice.");
     }
+  } else if (file.role() == v1::FILE_ROLE_PARTNER) {
+    if (file.part() == v1::PART_UNSPECIFIED || !v1::Part_IsValid(file.part()) ||
+        file.part() == start_.generation().part()) {
+      return Error(Reason::kProtocolMisuse, "the partner ", Quote(file.name()),
+                   " needs a part, and another than the job's own model has.");
+    }
+    ABSL_ASSIGN_OR_RETURN(*file.mutable_name(), NormalizeLocation(file.name()));
   } else if (file.role() == v1::FILE_ROLE_SAMPLE) {
     if (!absl::StrContains(file.name(), '/')) {
       return Error(Reason::kProtocolMisuse, "the sample ", Quote(file.name()),
@@ -182,7 +194,8 @@ Demand JobRequest::DemandOf(const std::string& client, uint64_t quick_memory) co
           .allowance = start_.scratch_bytes(),
           .key = key,
           .client = client,
-          .is_quick = quick_memory > 0 && !any_pass(RunsModel) && size_on_disk_ <= quick_size};
+          .is_quick = quick_memory > 0 && !any_pass(RunsModel) && !start_.has_generation() &&
+                      size_on_disk_ <= quick_size};
 }
 
 worker::v1::Job JobRequest::ToJob(const std::filesystem::path& inputs,
@@ -195,14 +208,16 @@ worker::v1::Job JobRequest::ToJob(const std::filesystem::path& inputs,
   job.add_inputs();
   if (other_index_) job.add_other();
   for (size_t i = 0; i < files_.size(); ++i) {
-    const bool is_sample = files_[i].role() == v1::FILE_ROLE_SAMPLE;
-    auto& list = *(is_sample                   ? job.mutable_samples()
-                   : IsOfOtherModel(files_[i]) ? job.mutable_other()
-                                               : job.mutable_inputs());
+    const v1::FileRole role = files_[i].role();
+    auto& list = *(role == v1::FILE_ROLE_SAMPLE    ? job.mutable_samples()
+                   : role == v1::FILE_ROLE_PARTNER ? job.mutable_partners()
+                   : IsOfOtherModel(files_[i])     ? job.mutable_other()
+                                                   : job.mutable_inputs());
     worker::v1::InputFile& input = i == model_index_ || i == other_index_ ? list[0] : *list.Add();
     input.set_name(files_[i].name());
     input.set_path(NumberedFile(inputs, i).native());
-    if (takes_copies_ && !is_sample) input.set_client_index(i);
+    input.set_part(files_[i].part());
+    if (takes_copies_ && !IsOnlyRun(files_[i])) input.set_client_index(i);
     *input.mutable_withheld() = files_[i].withheld();
   }
   return job;

@@ -6,6 +6,7 @@
 #include "engine/rewrite/runtime_traps.h"
 #include "engine/samples/samples.h"
 #include "worker/limits.h"
+#include "worker/recording.h"
 #include "worker/report.h"
 #include "worker/verification.h"
 
@@ -31,6 +32,7 @@ absl::StatusOr<Draft> Draft::OfInput(JobContext& job, Checks checks) {
                                                       GraphLimitsOf(limits)));
   v1::ModelSummary summary = Summarize(loaded, job.inputs);
   ABSL_RETURN_IF_ERROR(CheckTensorBytes(summary, limits));
+  ABSL_RETURN_IF_ERROR(RecordTrials(loaded.model, job));
   ABSL_RETURN_IF_ERROR(CheckCanVerify(loaded.model, job));
   Draft draft(job, std::move(loaded.model), checks);
   *draft.report().mutable_input() = std::move(summary);

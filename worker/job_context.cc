@@ -48,6 +48,10 @@ absl::Status JobContext::Open() {
                }};
   ABSL_ASSIGN_OR_RETURN(inputs, FindFiles(job_.inputs()));
   ABSL_ASSIGN_OR_RETURN(other, FindFiles(job_.other()));
+  ABSL_ASSIGN_OR_RETURN(std::vector<ModelFile> files, FindFiles(job_.partners()));
+  for (int i = 0; ModelFile& file : files) {
+    partners[job_.partners(i++).part()].push_back(std::move(file));
+  }
   return OpenTrials();
 }
 
@@ -56,7 +60,8 @@ absl::Status JobContext::OpenTrials() {
   const std::map<std::string, int64_t> dims(asked.dims().begin(), asked.dims().end());
   const uint64_t limit = limits.worker_memory_bytes();
   const uint64_t usable = limit > 0 ? std::min(limit, UsableMemory()) : UsableMemory();
-  trials = {.outputs = {start.verify().outputs().begin(), start.verify().outputs().end()},
+  trials = {.share_of_limits = 1 - start.generation().share_of_partners(),
+            .outputs = {start.verify().outputs().begin(), start.verify().outputs().end()},
             .dims = {dims.begin(), dims.end()},
             .seed = asked.seed(),
             .threads = execution.threads,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string_view>
 #include <vector>
 
@@ -45,6 +46,7 @@ class JobContext {
   TrialSettings trials;
   std::vector<ModelFile> inputs;
   std::vector<ModelFile> other;
+  std::map<v1::Part, std::vector<ModelFile>> partners;
   bool reforms_inputs = false;  // Whether any pass of the job does.
   bool verifies = false;        // Whether any of its results is verified.
 

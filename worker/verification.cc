@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "engine/io/reader.h"
+#include "engine/runtime/recording.h"
 #include "engine/samples/samples.h"
 #include "engine/verify/pairing.h"
 #include "engine/verify/rounding.h"
@@ -11,6 +12,7 @@
 #include "protocol/failed_report.h"
 #include "protocol/verification.h"
 #include "worker/limits.h"
+#include "worker/recording.h"
 #include "worker/report.h"
 
 namespace onnxmill {
@@ -150,7 +152,14 @@ absl::StatusOr<worker::v1::JobResult> CompareModels(const worker::v1::Job& job,
   *report.mutable_output() = Summarize(second, context.other);
   ABSL_RETURN_IF_ERROR(CheckTensorBytes(report.input(), job.limits()));
   ABSL_RETURN_IF_ERROR(CheckTensorBytes(report.output(), job.limits()));
-  ABSL_ASSIGN_OR_RETURN(const Rounding rounding, RoundingBetween(first.model, second.model));
+  ABSL_RETURN_IF_ERROR(RecordTrials(first.model, context));
+  ABSL_ASSIGN_OR_RETURN(Rounding rounding, RoundingBetween(first.model, second.model));
+  if (const Recording* it = context.trials.recording.get();
+      it != nullptr && it->follower && it->follower->converted) {
+    ABSL_ASSIGN_OR_RETURN(const Rounding behind,
+                          RoundingBetween(it->follower->model, *it->follower->converted));
+    rounding = std::max(rounding, behind);
+  }
   std::vector<ConvertedModel> converted;
   converted.emplace_back(std::move(second.model), Lineage{rounding});
   ABSL_ASSIGN_OR_RETURN(std::vector<v1::Verification> verifications,

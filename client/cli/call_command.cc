@@ -51,7 +51,8 @@ absl::StatusOr<v1::Report> Answer(const call::v1::Call& call, Channel& channel,
                      .target = call.output(),
                      .samples = {call.samples().begin(), call.samples().end()},
                      .checksums = call.checksums(),
-                     .stop = stop.get_token()};
+                     .stop = stop.get_token(),
+                     .only = {call.only().begin(), call.only().end()}};
   if (call.timeout_seconds() > 0) {
     job.timeout = std::chrono::ceil<std::chrono::milliseconds>(FromSeconds(call.timeout_seconds()));
   }
@@ -65,7 +66,7 @@ absl::StatusOr<v1::Report> Answer(const call::v1::Call& call, Channel& channel,
   const Connection connection = ConnectTo({.server = ClientOptionsOf(call.server(), channel),
                                            .threads = static_cast<int>(call.threads()),
                                            .runtime = call.runtime()});
-  ABSL_ASSIGN_OR_RETURN(client::JobResult result, connection->Run(job));
+  ABSL_ASSIGN_OR_RETURN(client::JobResult result, connection->RunOnFileOrFolder(job));
   if (job.start.task() == v1::TASK_INSPECT) {
     call::v1::Event event;
     *event.mutable_inspection() = std::move(result.inspection);

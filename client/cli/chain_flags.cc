@@ -90,10 +90,11 @@ std::optional<VariantText> SplitVariant(std::string_view text) {
   return VariantText{absl::StripAsciiWhitespace(text.substr(0, split)), text.substr(split + 1)};
 }
 
-absl::StatusOr<Chain> ToChain(std::span<const std::string> texts) {
+absl::StatusOr<Chain> ToChain(std::span<const std::string> texts, Variants& variants) {
   Chain whole;
   for (const std::string& text : texts) {
-    ABSL_ASSIGN_OR_RETURN(const Chain chain, ReadChain(text));
+    ABSL_ASSIGN_OR_RETURN(Chain chain, ReadChain(text));
+    ABSL_RETURN_IF_ERROR(TakeVariants(chain, variants));
     whole.MergeFrom(chain);
   }
   return whole;

@@ -26,7 +26,8 @@ std::optional<VariantText> SplitVariant(std::string_view text);
 std::string DescribeRecipes();
 
 // Each is a chain, or @ and then a chain file or the name of a recipe.
-absl::StatusOr<Chain> ToChain(std::span<const std::string> texts);
+// The variants that they name go to `variants`.
+absl::StatusOr<Chain> ToChain(std::span<const std::string> texts, Variants& variants);
 
 // Each is NAME=CHAIN, with a chain as above.
 absl::StatusOr<Variants> ToVariants(std::span<const std::string> texts);

@@ -127,4 +127,6 @@ std::string FormatTable(const Rows& rows, size_t indent) {
   return table;
 }
 
+std::string Heading(std::string_view model) { return "== " + Printable(model) + "\n\n"; }
+
 }  // namespace onnxmill::cli

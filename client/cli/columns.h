@@ -23,4 +23,7 @@ std::string Paragraph(std::string_view text, size_t width = kTerminalWidth);
 // a word that is too long for its column, the row goes on in the next line.
 std::string FormatTable(const Rows& rows, size_t indent = 0);
 
+// The lines above what is said of one model of a folder.
+std::string Heading(std::string_view model);
+
 }  // namespace onnxmill::cli

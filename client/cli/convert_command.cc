@@ -14,12 +14,14 @@
 #include "client/cli/chain_flags.h"
 #include "client/cli/piping.h"
 #include "client/cli/progress_display.h"
+#include "client/cli/raw_samples.h"
 #include "client/cli/report_file.h"
 #include "client/cli/scoring.h"
 #include "client/cli/summary.h"
 #include "client/cli/tables.h"
 #include "client/cli/terminal.h"
 #include "files/location.h"
+#include "files/streams.h"
 
 namespace onnxmill::cli {
 namespace {
@@ -41,18 +43,17 @@ absl::StatusOr<v1::OutputSettings> ToLayout(const ConvertFlags& flags) {
 
 absl::StatusOr<v1::Report> Convert(const ConvertFlags& flags, std::stop_token stop) {
   Piping piping(stop);
-  client::Conversion conversion = {.stop = std::move(stop)};
-  ABSL_ASSIGN_OR_RETURN(conversion.passes, ToChain(flags.passes));
+  client::Conversion conversion = {.stop = std::move(stop), .only = flags.only};
+  ABSL_ASSIGN_OR_RETURN(conversion.variants, ToVariants(flags.variants));
+  ABSL_ASSIGN_OR_RETURN(conversion.passes, ToChain(flags.passes, conversion.variants));
   const bool optimizes = !flags.optimize.name().empty();
   if (optimizes) *conversion.passes.Add() = flags.optimize;
-  ABSL_ASSIGN_OR_RETURN(conversion.variants, ToVariants(flags.variants));
   conversion.checksums = flags.checksums;
   if (flags.checksums && flags.report.empty()) {
     return Error(Reason::kBadUsage, "--checksums go into the report.\nAdd --report FILE.");
   }
   ABSL_ASSIGN_OR_RETURN(conversion.layout, ToLayout(flags));
   ABSL_ASSIGN_OR_RETURN(conversion.trials, ToTrials(flags.trials));
-  conversion.samples = flags.trials.samples;
   conversion.no_verify = flags.no_verify;
   if (optimizes || flags.verify || flags.trials.verify.ByteSizeLong() > 0) {
     conversion.verify = flags.trials.verify;
@@ -68,15 +69,24 @@ absl::StatusOr<v1::Report> Convert(const ConvertFlags& flags, std::stop_token st
   }
   ABSL_ASSIGN_OR_RETURN(const Connection connection, Connect(flags.connection));
   ABSL_ASSIGN_OR_RETURN(conversion.output, piping.Output(flags.output));
+  std::error_code ignored;
+  if (is_directory(flags.input, ignored) && (piping.has_stream_output() || !flags.score.empty())) {
+    return Error(Reason::kBadUsage, flags.score.empty() ? "a pipe" : "--score",
+                 " takes one model, and the input is a folder.\nName a model in it, and give the "
+                 "folder as `preprocessor`.");
+  }
   if (piping.has_stream_output()) {
     if (flags.external_data == v1::EXTERNAL_DATA_ALWAYS || !flags.data_name.empty() ||
-        !flags.max_data_file.empty() || !flags.variants.empty()) {
+        !flags.max_data_file.empty() || !conversion.variants.empty()) {
       return Error(Reason::kBadUsage, Quote(flags.output.native()),
                    " takes one file, and no data file or variant.\nName a file as the output.");
     }
     conversion.layout.set_external_data(v1::EXTERNAL_DATA_NEVER);
   }
   ABSL_ASSIGN_OR_RETURN(conversion.input, piping.Input(flags.input));
+  ABSL_ASSIGN_OR_RETURN(const PreparedSamples samples,
+                        PrepareSamples(flags.trials, conversion.input, conversion.stop));
+  conversion.samples = samples.paths;
 
   ProgressDisplay display(optimizes ? "optimize" : "convert");
   if (!flags.quiet) conversion.on_progress = [&](const v1::Progress& now) { display.Show(now); };
@@ -94,6 +104,12 @@ JobPaths PathsOf(const ConvertFlags& flags) {
   own.set_base_name(flags.output.filename().native());
   own.set_data_name(flags.data_name.empty() ? own.base_name() + ".data" : flags.data_name);
   std::vector<v1::OutputSettings> results = {own};
+  Variants in_chains;
+  for (const std::string& chain : flags.passes) {
+    // A pipe can be read only once.
+    if (!IsStream(ChainFileName(chain).value_or(""))) ToChain({&chain, 1}, in_chains).IgnoreError();
+  }
+  for (const v1::Variant& it : in_chains) results.push_back(SettingsOfVariant(own, it.name()));
   std::vector<std::string_view> chains(flags.passes.begin(), flags.passes.end());
   for (const std::string_view text : flags.variants) {
     const std::optional<VariantText> variant = SplitVariant(text);
@@ -133,8 +149,8 @@ absl::Status RunConvert(const ConvertFlags& flags, std::stop_token stop) {
       page.ok() ? Convert(flags, std::move(stop)) : page.status();
   const v1::Report report = result.ok() ? *result : ReportOfFailure(result.status());
 
-  const bool has_summary =
-      report.has_output() && !flags.quiet && !IsStdout(flags.report) && !IsStdout(flags.html);
+  const bool has_summary = (report.has_output() || !report.models().empty()) && !flags.quiet &&
+                           !IsStdout(flags.report) && !IsStdout(flags.html);
   // The summary ends with the caveat.
   const std::string& caveat = LeastProven(report).verification().caveat();
   for (const std::string& warning : WarningsOf(report)) {

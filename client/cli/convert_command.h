@@ -16,6 +16,7 @@ struct ConvertFlags {
   std::filesystem::path output;
   std::vector<std::string> passes;
   std::vector<std::string> variants;
+  std::vector<std::string> only;
   v1::Pass optimize;  // Only the command of that name gives it its name.
   std::string score;
   v1::ExternalData external_data = v1::EXTERNAL_DATA_AUTO;

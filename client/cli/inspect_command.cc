@@ -73,6 +73,11 @@ std::string MultiplyAdds(const v1::Inspection& model) {
 }
 
 std::string Format(const v1::Inspection& model) {
+  if (!model.models().empty()) {
+    return absl::StrJoin(model.models(), "\n", [](std::string* text, const v1::Inspection& it) {
+      absl::StrAppend(text, Heading(it.model()), Format(it));
+    });
+  }
   const std::map opsets(model.opsets().begin(), model.opsets().end());
   const Rows facts = {
       {"size", FormatSize(model.bytes())},
@@ -120,7 +125,7 @@ std::string Format(const v1::Inspection& model) {
 
 absl::Status RunInspect(const InspectFlags& flags, const std::stop_token& stop) {
   Piping piping(stop);
-  client::Examination examination = {.stop = stop};
+  client::Examination examination = {.stop = stop, .only = flags.only};
   ABSL_ASSIGN_OR_RETURN(examination.trials, ToTrials({.dims = flags.dims}));
   ABSL_ASSIGN_OR_RETURN(const Connection connection, Connect(flags.connection));
   ABSL_ASSIGN_OR_RETURN(examination.model, piping.Input(flags.input));

@@ -14,6 +14,7 @@ struct InspectFlags {
   std::filesystem::path input;
   std::vector<std::string> dims;
   bool json = false;
+  std::vector<std::string> only;
   ConnectionFlags connection;
 };
 

@@ -39,6 +39,12 @@ absl::StatusOr<client::JobResult> LocalConverter::Run(const client::Job& job) {
   *work.mutable_inputs() = AsInputFiles(files.inputs());
   *work.mutable_other() = AsInputFiles(files.other());
   *work.mutable_samples() = AsInputFiles(files.samples());
+  for (const auto& [part, list] : files.partners()) {
+    for (worker::v1::InputFile& file : AsInputFiles(list)) {
+      file.set_part(part);
+      *work.add_partners() = std::move(file);
+    }
+  }
   work.set_output_folder((spills ? spills->path() : files.staging_folder()).native());
   work.set_threads(threads_);
   absl::StatusOr<worker::v1::JobResult> done = worker->Run(work, [&](const v1::Progress& now) {

@@ -97,7 +97,7 @@ CLI::App* DefineOptimize(CLI::App& app, ConvertFlags& flags) {
   command->callback([&pass] { pass.set_name("optimize"); });
   command->footer(
       "Examples:\n"
-      "  onnxmill optimize model.onnx -o fast.onnx --samples batches/\n"
+      "  onnxmill optimize resnet/ -o fast/ --samples photos/\n"
       "  onnxmill optimize model.onnx -o fast.onnx --samples batches/ \\\n"
       "      --min-agreement 0.99\n"
       "  onnxmill optimize model.onnx -o small.onnx --samples texts/ --max-size 50MB\n"
@@ -125,9 +125,12 @@ CLI::App* DefineMpsx(CLI::App& app, ConvertFlags& flags) {
 CLI::App* DefineInspect(CLI::App& app, InspectFlags& flags) {
   CLI::App* command =
       app.add_subcommand("inspect", "Describe a model, without reading its weights");
-  command->add_option("input", flags.input, "The model; its data files may be missing")
-      ->type_name("FILE")
+  command
+      ->add_option("input", flags.input,
+                   "The model, or a folder of them; data files may be missing")
+      ->type_name("PATH")
       ->required();
+  DefineOnly(*command, flags.only);
   command->add_flag("--json", flags.json, "Print JSON");
   command
       ->add_option("--dim", flags.dims,
@@ -143,10 +146,11 @@ CLI::App* DefineInspect(CLI::App& app, InspectFlags& flags) {
 
 CLI::App* DefineVerify(CLI::App& app, VerifyFlags& flags) {
   CLI::App* command = app.add_subcommand("verify", "Run two models, and compare their outputs");
-  command->add_option("original", flags.first, "The model to go by")->type_name("FILE")->required();
-  command->add_option("converted", flags.second, "The model to judge")
-      ->type_name("FILE")
+  command->add_option("original", flags.first, "The model or folder to go by")
+      ->type_name("PATH")
       ->required();
+  command->add_option("converted", flags.second, "The one to judge")->type_name("PATH")->required();
+  DefineOnly(*command, flags.only);
   command->add_flag("--json", flags.json, "Print JSON");
   DefineHtml(*command, flags.html);
   DefineLocalWorker(*command, flags.connection);
@@ -197,7 +201,7 @@ absl::Status Run(int argc, char** argv) {
   app.footer([] { return "Recipes, for convert -p:\n" + DescribeRecipes(); });
   app.footer(
       "Examples:\n"
-      "  onnxmill optimize model.onnx -o fast.onnx --samples batches/\n"
+      "  onnxmill optimize resnet/ -o fast/ --samples photos/\n"
       "  onnxmill inspect model.onnx\n"
       "  onnxmill convert model.onnx -o half.onnx -p 'simplify, to_float16'\n"
       "  onnxmill convert --help");

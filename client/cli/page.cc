@@ -215,12 +215,23 @@ std::string Comparison(const v1::Report& report, std::string_view output) {
   return html;
 }
 
+std::string Body(const v1::Report& report, std::string_view output) {
+  if (report.models().empty()) {
+    return VerdictBox(report) +
+           (report.variants().empty() ? Details(report) : Comparison(report, output));
+  }
+  std::string html;
+  for (const auto* parts : {&report.pairs(), &report.models()}) {
+    for (const v1::Report& it : *parts) html += Element("h1", it.model()) + Body(it, it.model());
+  }
+  return html;
+}
+
 }  // namespace
 
 std::string FormatPage(const v1::Report& report, std::string_view before, std::string_view after) {
   const std::string title = absl::StrCat(before, " → ", after);
-  return absl::StrCat(kHead, Element("title", title), Element("h1", title), VerdictBox(report),
-                      report.variants().empty() ? Details(report) : Comparison(report, after),
+  return absl::StrCat(kHead, Element("title", title), Element("h1", title), Body(report, after),
                       Element("footer", "onnxmill " + report.version()), "\n</html>\n");
 }
 

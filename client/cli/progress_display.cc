@@ -91,6 +91,12 @@ ProgressDisplay::~ProgressDisplay() {
 
 void ProgressDisplay::Show(const v1::Progress& progress) {
   const Clock::time_point now = Clock::now();
+  if (progress.model() != model_) {
+    Complete();
+    reached_.clear();
+    model_ = progress.model();
+    if (has_bars_) std::cerr << Printable(model_) << '\n';
+  }
   // A job may start over, and one phase may take several jobs.
   size_t& reached = reached_[PhaseOf(progress.stage())];
   percent_ = reached = std::max(reached, Percent(progress));
@@ -101,8 +107,8 @@ void ProgressDisplay::Show(const v1::Progress& progress) {
     Draw(progress);
   } else {
     if (now - shown_ < kLogInterval) return;
-    std::cerr << absl::StrFormat("%s: %d%%, %s\n", PhaseOf(progress.stage()), percent_,
-                                 Activity(progress));
+    std::cerr << absl::StrFormat("%s%s: %d%%, %s\n", model_.empty() ? "" : Printable(model_) + ", ",
+                                 PhaseOf(progress.stage()), percent_, Activity(progress));
   }
   shown_ = now;
 }

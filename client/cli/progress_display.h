@@ -3,6 +3,7 @@
 #include <chrono>
 #include <map>
 #include <memory>
+#include <string>
 #include <string_view>
 
 #include "base/duration.h"
@@ -36,6 +37,7 @@ class ProgressDisplay {
   const std::string_view work_;
   std::unique_ptr<indicators::ProgressBar> bar_;
   std::string_view phase_;
+  std::string model_;
   v1::Progress latest_;
   std::map<std::string_view, size_t> reached_;  // The percentage of each phase.
   size_t percent_ = 0;

@@ -6,12 +6,14 @@
 #include <system_error>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "base/text.h"
 #include "base/version.h"
 #include "client/cli/page.h"
 #include "client/cli/terminal.h"
 #include "client/client.h"
 #include "client/sample_files.h"
+#include "files/folder_files.h"
 #include "files/model_files.h"
 
 namespace onnxmill::cli {
@@ -37,6 +39,16 @@ std::vector<fs::path> FilesOfJob(const JobPaths& job, const fs::path& report) {
   };
   for (const fs::path& model : job.models) add(FindModelFiles(model, MissingData::kLeaveOut));
   add(client::FindSampleFiles(job.samples));
+  std::ranges::copy(job.samples, std::back_inserter(paths));
+  // An earlier report in a folder is no part of it.
+  const auto is_a_report = [](const fs::path& it) {
+    return it.extension() == ".html" || absl::StrContains(it.filename().native(), "report");
+  };
+  for (const fs::path& folder : job.models) {
+    for (const fs::path& file : FindFolderFiles(folder).value_or(std::vector<fs::path>())) {
+      if (!is_a_report(file)) paths.push_back(folder / file);
+    }
+  }
   return paths;
 }
 

@@ -64,17 +64,24 @@ inline void DefineConnection(CLI::App& command, ConnectionFlags& flags, bool rea
       "Send it without TLS off loopback");
 }
 
-inline void DefineFiles(CLI::App& command, const std::string& input_name, ConvertFlags& flags) {
+inline void DefineOnly(CLI::App& command, std::vector<std::string>& patterns) {
   command
-      .add_option(input_name, flags.input,
-                  "The model, or - for stdin; its data files are found from it")
-      ->type_name("FILE")
+      .add_option("--only", patterns,
+                  "The models of a folder to take; * stands for any text; may be repeated")
+      ->option_text("PATTERN")
+      ->allow_extra_args(false);
+}
+
+inline void DefineFiles(CLI::App& command, const std::string& input_name, ConvertFlags& flags) {
+  command.add_option(input_name, flags.input, "The model, a folder of models, or - for stdin")
+      ->type_name("PATH")
       ->required()
       ->trigger_on_parse();
-  command.add_option("-o,--output", flags.output, "The model to write, or - for stdout")
-      ->type_name("FILE")
+  command.add_option("-o,--output", flags.output, "The model or folder to write, or - for stdout")
+      ->type_name("PATH")
       ->required()
       ->trigger_on_parse();
+  DefineOnly(command, flags.only);
 }
 
 inline void DefineLocalWorker(CLI::App& command, ConnectionFlags& flags) {
@@ -116,9 +123,22 @@ inline void DefineTrials(CLI::App& command, TrialFlags& flags) {
   const std::string group = "Verification";
   command
       .add_option("--samples", flags.samples,
-                  "Inputs to run on: .npz or .npy files, folders of NAME.npy, or folders of those")
+                  "Inputs to run on: photos, text, sound, .npz or .npy files, or folders of them")
       ->option_text("PATH...")
       ->allow_extra_args(false)
+      ->group(group);
+  command
+      .add_option("--preprocessor", flags.preprocessor,
+                  "The folder whose preprocessor_config.json or tokenizer.json prepares them")
+      ->option_text("DIR")
+      ->group(group);
+  command
+      .add_option("--image-mean", flags.image_mean,
+                  "Without that: what to take from a photo's R,G,B, which go from 0 to 1")
+      ->option_text("X,Y,Z")
+      ->group(group);
+  command.add_option("--image-std", flags.image_std, "And what to divide them by")
+      ->option_text("X,Y,Z")
       ->group(group);
   command.add_option("--dim", flags.dims, "The size of a dynamic dimension in made-up inputs")
       ->option_text("NAME=N")

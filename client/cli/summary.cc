@@ -57,7 +57,7 @@ std::string FormatKept(const v1::Report& report) {
 }
 
 std::string FormatTransfer(const v1::Report& report) {
-  if (report.job_id().empty()) return "";
+  if (report.job_id().empty() && report.sent_bytes() == 0) return "";
   return absl::StrCat("Sent ", FormatSize(report.sent_bytes()), " and received ",
                       FormatSize(report.received_bytes()), ".\n");
 }
@@ -98,7 +98,38 @@ std::string FormatVariants(const v1::Report& report, const std::filesystem::path
   return sentences.empty() ? text : absl::StrCat(text, sentences.back(), "\n");
 }
 
+std::string FormatModel(const v1::Report& report, const std::filesystem::path& output,
+                        bool is_verbose) {
+  return absl::StrCat(Headline(report), "\n\n",
+                      report.variants().empty() ? FormatResult(report, is_verbose)
+                                                : FormatVariants(report, output));
+}
+
+std::string FormatFolder(const v1::Report& folder, bool is_verbose) {
+  std::string text;
+  for (const v1::Report& it : folder.models()) {
+    absl::StrAppend(&text, Heading(it.model()), FormatModel(it, it.model(), is_verbose), "\n");
+  }
+  for (const v1::Report& pair : folder.pairs()) {
+    absl::StrAppend(&text, Heading(pair.model()), Headline(pair), "\n");
+    for (const std::string& sentence : OutcomeSentences(pair)) text += Paragraph(sentence);
+    absl::StrAppend(&text, is_verbose ? FormatVerification(pair.verification()) : "", "\n");
+  }
+  return text;
+}
+
 }  // namespace
+
+std::string FormatComparisons(const v1::Report& folder) {
+  std::string text;
+  for (const auto* parts : {&folder.models(), &folder.pairs()}) {
+    for (const v1::Report& it : *parts) {
+      absl::StrAppend(&text, text.empty() ? "" : "\n", Heading(it.model()),
+                      FormatVerification(it.verification()));
+    }
+  }
+  return text;
+}
 
 std::string FormatVerification(const v1::Verification& verification) {
   const Rows outputs = OutputRows(verification, kShownOutputs);
@@ -115,12 +146,18 @@ std::string FormatVerification(const v1::Verification& verification) {
 std::string FormatSummary(const v1::Report& report, const std::filesystem::path& output,
                           double seconds, bool is_verbose) {
   const bool has_variants = !report.variants().empty();
-  std::string text = absl::StrCat(
-      Headline(report), "\n\n",
-      has_variants ? FormatVariants(report, output) : FormatResult(report, is_verbose));
+  const bool is_a_folder = !report.models().empty();
+  std::string text =
+      is_a_folder
+          ? FormatFolder(report, is_verbose)
+          : FormatModel(report,
+                        report.model().empty() ? output : std::filesystem::path(report.model()),
+                        is_verbose);
   if (!report.ok()) return text;
   uint64_t data_files = 0;
-  for (const v1::Report* result : ResultsOf(report)) data_files += result->output().files() - 1;
+  for (const v1::Report* result : ResultsOf(report)) {
+    data_files += is_a_folder ? 0 : result->output().files() - 1;
+  }
   std::string written = Printable(output.native());
   if (has_variants) {
     absl::StrAppend(&written, data_files > 0 ? ", " : " and ",

@@ -15,4 +15,7 @@ std::string FormatSummary(const v1::Report& report, const std::filesystem::path&
 // The worst few outputs and layers, and what was run.
 std::string FormatVerification(const v1::Verification& verification);
 
+// The same for each model of a folder, and each pair.
+std::string FormatComparisons(const v1::Report& folder);
+
 }  // namespace onnxmill::cli

@@ -206,7 +206,11 @@ std::vector<const v1::Report*> ResultsOf(const v1::Report& report) {
 }
 
 const v1::Report& LeastProven(const v1::Report& report) {
-  return *std::ranges::min(ResultsOf(report), {}, [](const v1::Report* result) {
+  std::vector<const v1::Report*> results = ResultsOf(report);
+  for (const auto* parts : {&report.models(), &report.pairs()}) {
+    for (const v1::Report& part : *parts) results.push_back(&LeastProven(part));
+  }
+  return *std::ranges::min(results, {}, [](const v1::Report* result) {
     const v1::Verification& it = result->verification();
     return std::tuple(!result->has_verification(), it.verdict() != v1::VERDICT_DIFFERS,
                       it.verdict() == v1::VERDICT_PASSED,
@@ -249,18 +253,6 @@ Rows VariantRows(const v1::Report& report, std::string_view output) {
   }
   DropEmptyColumns(rows);
   return rows;
-}
-
-std::vector<std::string> WarningsOf(const v1::Report& report) {
-  std::vector<std::string> warnings(report.warnings().begin(), report.warnings().end());
-  const std::set<std::string> shared(warnings.begin(), warnings.end());
-  for (const v1::Report& variant : report.variants()) {
-    for (const std::string& warning : variant.warnings()) {
-      if (shared.contains(warning)) continue;
-      warnings.push_back(absl::StrCat("variant ", Quote(variant.variant()), ": ", warning));
-    }
-  }
-  return warnings;
 }
 
 std::vector<std::string> RunSentences(const v1::Verification& verification) {

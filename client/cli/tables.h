@@ -30,12 +30,10 @@ Rows LayerRows(const v1::Verification& verification, size_t count);
 
 // The job's own report, then that of each variant.
 std::vector<const v1::Report*> ResultsOf(const v1::Report& report);
-// The first of those with the worst verdict, or else with the weakest standard.
+// The first of those, or of a folder's, with the worst verdict, or else with the weakest standard.
 const v1::Report& LeastProven(const v1::Report& report);
 // The input and each result, by size, accuracy and time. `output` names the job's own result.
 Rows VariantRows(const v1::Report& report, std::string_view output);
-// The job's, then those that only a variant has, with its name.
-std::vector<std::string> WarningsOf(const v1::Report& report);
 // The output that decides and errs most, in any kind of run. Null if none was compared.
 const v1::OutputComparison* WorstOutput(const v1::Verification& verification);
 

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "client/cli/piping.h"
 #include "client/cli/progress_display.h"
+#include "client/cli/raw_samples.h"
 #include "client/cli/report_file.h"
 #include "client/cli/summary.h"
 #include "client/cli/terminal.h"
@@ -37,13 +38,16 @@ namespace {
 
 absl::StatusOr<v1::Report> CompareFiles(const VerifyFlags& flags, const std::stop_token& stop) {
   client::Examination examination = {
-      .verify = flags.trials.verify, .samples = flags.trials.samples, .stop = stop};
+      .verify = flags.trials.verify, .stop = stop, .only = flags.only};
   ABSL_ASSIGN_OR_RETURN(examination.trials, ToTrials(flags.trials));
   if (!flags.html.empty()) examination.verify.set_explain(true);
   ABSL_ASSIGN_OR_RETURN(const Connection connection, Connect(flags.connection));
   Piping piping(stop);
   ABSL_ASSIGN_OR_RETURN(examination.model, piping.Input(flags.first));
   ABSL_ASSIGN_OR_RETURN(examination.other, piping.Input(flags.second));
+  ABSL_ASSIGN_OR_RETURN(const PreparedSamples samples,
+                        PrepareSamples(flags.trials, examination.model, stop));
+  examination.samples = samples.paths;
   ProgressDisplay display("verify");
   examination.on_progress = [&](const v1::Progress& now) { display.Show(now); };
   ABSL_ASSIGN_OR_RETURN(v1::Report report, connection->Compare(examination));
@@ -62,12 +66,17 @@ absl::Status RunVerify(const VerifyFlags& flags, const std::stop_token& stop) {
                                       flags.first, flags.second));
   ABSL_RETURN_IF_ERROR(report.status());
 
+  const bool is_a_folder = !report->models().empty();
   const v1::Verification& verification = report->verification();
-  for (const std::string& warning : verification.warnings()) PrintWarning(warning);
-  ABSL_ASSIGN_OR_RETURN(const std::string text,
-                        flags.json ? ToJson(verification) : FormatVerification(verification));
-  if (!page.is_stdout()) ABSL_RETURN_IF_ERROR(Print(text));
-  return CheckVerdict(verification, flags.trials.verify);
+  for (const std::string& warning : is_a_folder ? report->warnings() : verification.warnings()) {
+    PrintWarning(warning);
+  }
+  absl::StatusOr<std::string> text =
+      is_a_folder ? FormatComparisons(*report) : FormatVerification(verification);
+  if (flags.json) text = is_a_folder ? ToJson(*report) : ToJson(verification);
+  ABSL_RETURN_IF_ERROR(text.status());
+  if (!page.is_stdout()) ABSL_RETURN_IF_ERROR(Print(*text));
+  return CheckVerdicts(*report, flags.trials.verify);
 }
 
 }  // namespace onnxmill::cli

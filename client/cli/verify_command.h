@@ -19,6 +19,10 @@ struct TrialFlags {
   uint64_t seed = 0;
   uint64_t run_memory = 0;
   v1::Verify verify;
+  // For photos, text and sound.
+  std::filesystem::path preprocessor;
+  std::string image_mean;
+  std::string image_std;
 };
 
 absl::StatusOr<v1::Trials> ToTrials(const TrialFlags& flags);
@@ -30,6 +34,7 @@ struct VerifyFlags {
   std::filesystem::path html;
   ConnectionFlags connection;
   bool json = false;
+  std::vector<std::string> only;
 };
 
 absl::Status RunVerify(const VerifyFlags& flags, const std::stop_token& stop);

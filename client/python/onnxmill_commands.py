@@ -15,6 +15,7 @@ def _become(name: str) -> NoReturn:
 
 
 def cli() -> NoReturn:
+    os.environ["ONNXMILL_PYTHON"] = sys.executable  # It prepares photos, text and sound.
     _become("onnxmill")
 
 

@@ -3,11 +3,13 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "base/text.h"
 #include "engine/ir/types.h"
 #include "engine/runtime/piece_session.h"
+#include "engine/runtime/recording.h"
 #include "engine/runtime/sample_types.h"
 #include "engine/tensor/float_cast.h"
 
@@ -205,8 +207,8 @@ class Passage {
 
 }  // namespace
 
-Runner::Runner(Model model, const TrialSettings& settings, Spill& spill)
-    : model_(std::move(model)), settings_(settings), spill_(spill) {
+Runner::Runner(Model model, const TrialSettings& settings, Spill& spill, Side side)
+    : side_(side), model_(std::move(model)), settings_(settings), spill_(spill) {
   LiftWeights(model_);
 }
 
@@ -226,6 +228,52 @@ absl::Status Runner::CheckFits(const RunNeeds& needs, uint64_t margin) const {
 }
 
 absl::StatusOr<RunSummary> Runner::Run(const Selection& samples, const RunOptions& options) const {
+  const Recording* recording = settings_.recording.get();
+  if (recording == nullptr || !recording->follower || !options.on_output) {
+    return RunAlone(samples, options);
+  }
+  const Follower& follower = *recording->follower;
+  std::map<size_t, NamedValue> encoded;
+  RunOptions first = options;
+  first.on_output = [&](size_t place, const NamedValue& output) -> absl::Status {
+    if (output.name == follower.encoded) {
+      ABSL_ASSIGN_OR_RETURN(encoded[samples.indices[place]],
+                            SetAside({follower.input, output.parts}, spill_));
+    }
+    return options.on_output(place, output);
+  };
+  ABSL_ASSIGN_OR_RETURN(RunSummary summary, RunAlone(samples, first));
+  if (encoded.empty()) return summary;
+
+  const auto read = [&](size_t index) -> absl::StatusOr<Feeds> {
+    ABSL_ASSIGN_OR_RETURN(const Feeds given, samples.read(index));
+    Feeds feeds = {encoded.at(index)};
+    for (const auto& [name, parts] : given) {
+      if (name.starts_with(kForTheFollower)) {
+        feeds.push_back({name.substr(kForTheFollower.size()), parts});
+      }
+    }
+    return feeds;
+  };
+  ABSL_ASSIGN_OR_RETURN(const Feeds feeds, read(samples.largest));
+  if (feeds.size() == 1) return summary;
+  const bool is_converted = side_ == Side::kConverted && follower.converted;
+  const auto pass_on = [&](size_t place, const NamedValue& output) {
+    if (output.name != follower.scores) return absl::OkStatus();
+    return options.on_output(place, {absl::StrCat(kForTheFollower, output.name), output.parts});
+  };
+  const Runner decoder((is_converted ? *follower.converted : follower.model).Clone(), settings_,
+                       spill_);
+  ABSL_RETURN_IF_ERROR(
+      decoder
+          .RunAlone({samples.indices, samples.largest, read},
+                    {.optimize = is_converted && options.optimize, .on_output = pass_on})
+          .status());
+  return summary;
+}
+
+absl::StatusOr<RunSummary> Runner::RunAlone(const Selection& samples,
+                                            const RunOptions& options) const {
   const uint64_t budget = settings_.budget.bytes / (options.time ? 2 : 1);
   Footprints footprints;
   {

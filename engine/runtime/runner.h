@@ -58,10 +58,13 @@ struct RunNeeds {
   uint64_t scratch_bytes = 0;      // For its outputs, and for the values between pieces.
 };
 
+// Which decoder follows an encoder.
+enum class Side : bool { kOriginal, kConverted };
+
 class Runner {
  public:
   // Values of `model` stay valid. `settings` and `spill` have to outlive the runner.
-  Runner(Model model, const TrialSettings& settings, Spill& spill);
+  Runner(Model model, const TrialSettings& settings, Spill& spill, Side side = Side::kOriginal);
 
   const Model& model() const { return model_; }
 
@@ -70,10 +73,14 @@ class Runner {
   absl::Status CheckFits(const RunNeeds& needs, uint64_t margin = 1) const;
 
   // Skips feeds that the model has no input for, and casts floats, int32 and int64 to the input's
-  // own type. What ONNX Runtime refuses is CANNOT_CONVERT.
+  // own type. What ONNX Runtime refuses is CANNOT_CONVERT. If the samples have feeds for a
+  // follower, its scores are one more output.
   absl::StatusOr<RunSummary> Run(const Selection& samples, const RunOptions& options) const;
 
  private:
+  absl::StatusOr<RunSummary> RunAlone(const Selection& samples, const RunOptions& options) const;
+
+  Side side_;
   Model model_;
   const TrialSettings& settings_;
   Spill& spill_;

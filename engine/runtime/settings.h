@@ -14,6 +14,8 @@
 
 namespace onnxmill {
 
+struct Recording;
+
 // From a name in a converted model to the name in the original, where they differ.
 using OriginalNames = std::map<std::string, std::string>;
 
@@ -41,6 +43,10 @@ struct RunBudget {
 struct TrialSettings {
   // The user's own inputs: sets of files, each named SET/FILE. Without them, inputs are made up.
   std::vector<std::vector<ModelFile>> samples;
+  // What the model meets when it is run on those as its users run it, if that is something else.
+  std::shared_ptr<const Recording> recording;
+  // Less than 1 where another model's errors will add to this one's.
+  double share_of_limits = 1;
   // Samples name the inputs as the job's own input does.
   OriginalNames renamed;
   // The inputs that take pixels by now. Their samples may be normalized images all the same.

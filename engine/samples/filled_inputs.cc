@@ -49,7 +49,7 @@ std::optional<int64_t> SizeOf(const ModelInput& input, int axis, const GivenSize
   if (input.role == v1::ROLE_CACHE && !is_batch && axis == rank - 2) return sizes.past;
   if (sizes.by_name.contains(name)) return sizes.by_name.at(name);
   if (sizes.tokens.empty()) return std::nullopt;
-  if (is_batch) return sizes.tokens.front();
+  if (is_batch || input.is_fed_back) return sizes.tokens.front();
   if (input.role == v1::ROLE_CACHE) {
     return RoleOfAxis(name) == AxisRole::kPastLength ? std::optional(sizes.past) : std::nullopt;
   }
@@ -63,7 +63,7 @@ std::optional<int64_t> SizeOf(const ModelInput& input, int axis, const GivenSize
 std::optional<Tensor> FillIn(const ModelInput& input, std::span<const ModelInput> inputs,
                              const Feeds& given) {
   const v1::Role role = input.role;
-  if (!FollowsFromOtherInputs(role)) return std::nullopt;
+  if (!FollowsFromOtherInputs(role) && !input.is_fed_back) return std::nullopt;
   const GivenSizes sizes = SizesOf(inputs, given);
   Ints dims = input.shape ? Ints() : sizes.tokens;
   for (int axis = 0; input.shape && axis < input.shape->dim_size(); ++axis) {

@@ -9,8 +9,9 @@
 
 namespace onnxmill {
 
-// A mask of ones, an empty cache, positions in order or token types of zero, in the sizes that go
-// with `given`. Empty for an input of any other role, and where its sizes do not follow.
+// A mask of ones, an empty cache, positions in order, or token types or a first state of zero, in
+// the sizes that go with `given`. Empty for an input of any other role, and where its sizes do not
+// follow.
 std::optional<Tensor> FillIn(const ModelInput& input, std::span<const ModelInput> inputs,
                              const Feeds& given);
 

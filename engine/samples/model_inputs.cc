@@ -97,6 +97,12 @@ absl::StatusOr<std::vector<ModelInput>> InputsOf(const Model& model) {
       inputs.back().role = RoleOf(inputs.back());
     }
   }
+  if (std::ranges::count(inputs, v1::ROLE_STATE, &ModelInput::role) == 0) return inputs;
+  for (const Value* output : model.graph().outputs()) {
+    const OutputRole role = RoleOf(*output, inputs);
+    if (role.role != v1::ROLE_STATE) continue;
+    std::ranges::find(inputs, role.fed_to, &ModelInput::name)->is_fed_back = true;
+  }
   return inputs;
 }
 

@@ -29,6 +29,8 @@ struct ModelInput {
   // or several samples at once.
   bool is_stacked = false;
   v1::Role role = v1::ROLE_UNSPECIFIED;
+  // For a state: whether an output continues it.
+  bool is_fed_back = false;
 
   // Whether a tensor of these dims has its rank and its fixed sizes.
   bool Takes(std::span<const int64_t> dims) const;

@@ -16,6 +16,8 @@ namespace onnxmill {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
+// Each takes some 50 bytes in memory, however short it is.
+constexpr uint64_t kMostStrings = 1'000'000;
 
 constexpr auto kTypes = std::to_array<std::pair<std::string_view, DataType>>({
     {"b1", DataType::kBool},
@@ -86,15 +88,40 @@ Tensor Strings(std::string_view bytes, const Header& header) {
   return {std::move(proto), MemoryPayload("")};
 }
 
+absl::StatusOr<Tensor> Decode(PayloadPtr content, DataType type, const Header& header,
+                              std::string_view name) {
+  if (type != DataType::kString && header.order != ">" && !header.is_fortran) {
+    return Tensor(type, header.dims, std::move(content));
+  }
+  if (type == DataType::kString && ElementCount(header.dims) > kMostStrings) {
+    return Error(Reason::kBadSample, Quote(name), " has more than ", kMostStrings,
+                 " strings.\nSave fewer.");
+  }
+  ABSL_ASSIGN_OR_RETURN(std::string bytes, content->ReadAll());
+  for (size_t at = 0; header.order == ">" && at < bytes.size(); at += header.unit()) {
+    std::ranges::reverse(std::span(bytes).subspan(at, header.unit()));
+  }
+  if (header.is_fortran) bytes = InRowMajorOrder(bytes, header);
+  if (type != DataType::kString) return Tensor(type, header.dims, MemoryPayload(std::move(bytes)));
+  try {
+    return Strings(bytes, header);
+  } catch (const std::filesystem::filesystem_error&) {
+    return Error(Reason::kBadSample, Quote(name), " holds text that is not Unicode.");
+  }
+}
+
 }  // namespace
 
-absl::StatusOr<Tensor> ReadNpy(const PayloadPtr& file, std::string_view name) {
-  constexpr uint64_t kMostHeaderBytes = 16 * kKiB;
+SavedArray SavedArray::Of(std::string name, const Tensor& tensor) {
+  return {std::move(name), tensor.type(), Ints(tensor.dims().begin(), tensor.dims().end()),
+          [tensor] { return tensor; }};
+}
+
+absl::StatusOr<SavedArray> OpenNpy(std::string name, std::string_view start, uint64_t size,
+                                   std::function<absl::StatusOr<PayloadPtr>()> whole) {
   const auto bad = [&](std::string_view problem) {
     return Error(Reason::kBadSample, Quote(name), " ", problem);
   };
-  std::string start(std::min(file->size(), kMostHeaderBytes), '\0');
-  ABSL_RETURN_IF_ERROR(file->Read(0, start));
   if (start.size() < 12 || !start.starts_with(kMagic)) return bad("is not what numpy.save writes.");
 
   const size_t length_bytes = start[kMagic.size()] == 1 ? 2 : 4;
@@ -102,37 +129,33 @@ absl::StatusOr<Tensor> ReadNpy(const PayloadPtr& file, std::string_view name) {
   std::memcpy(&length, &start[8], length_bytes);
   const uint64_t offset = 8 + length_bytes + length;
   if (offset > start.size()) return bad("has a damaged header.\nSave it again.");
-  const std::optional<Header> header =
-      ParseHeader(std::string_view(start).substr(8 + length_bytes, length));
+  const std::optional<Header> header = ParseHeader(start.substr(8 + length_bytes, length));
   if (!header || header->size == 0) {
     return bad(
         "holds pickled objects, records or complex numbers.\nSave a plain array; for text, use "
         "array.astype(str).");
   }
-  PayloadPtr content = TailPayload(file, offset);
-  if (content->size() % header->width() != 0 ||
-      ElementCount(header->dims) != content->size() / header->width()) {
+  const uint64_t bytes = size - offset;
+  if (bytes % header->width() != 0 || ElementCount(header->dims) != bytes / header->width()) {
     return bad("has another size than its header says.\nIt may be cut short: save it again.");
   }
   const bool is_text = header->kind == "U" || header->kind == "S";
-  const auto* type = std::ranges::find(kTypes, absl::StrCat(header->kind, header->size),
-                                       [](const auto& row) { return row.first; });
-  if (!is_text && type == kTypes.end()) return bad("has a type of number that ONNX lacks.");
-  if (!is_text && header->order != ">" && !header->is_fortran) {
-    return Tensor(type->second, header->dims, std::move(content));
-  }
+  const auto* number = std::ranges::find(kTypes, absl::StrCat(header->kind, header->size),
+                                         [](const auto& row) { return row.first; });
+  if (!is_text && number == kTypes.end()) return bad("has a type of number that ONNX lacks.");
+  const DataType type = is_text ? DataType::kString : number->second;
+  auto read = [name, type, offset, bytes, header = *header,
+               whole = std::move(whole)]() -> absl::StatusOr<Tensor> {
+    ABSL_ASSIGN_OR_RETURN(PayloadPtr file, whole());
+    return Decode(PartOfPayload(std::move(file), offset, bytes), type, header, name);
+  };
+  return SavedArray{std::move(name), type, header->dims, std::move(read)};
+}
 
-  ABSL_ASSIGN_OR_RETURN(std::string bytes, content->ReadAll());
-  for (size_t at = 0; header->order == ">" && at < bytes.size(); at += header->unit()) {
-    std::ranges::reverse(std::span(bytes).subspan(at, header->unit()));
-  }
-  if (header->is_fortran) bytes = InRowMajorOrder(bytes, *header);
-  if (!is_text) return Tensor(type->second, header->dims, MemoryPayload(std::move(bytes)));
-  try {
-    return Strings(bytes, *header);
-  } catch (const std::filesystem::filesystem_error&) {
-    return bad("holds text that is not Unicode.");
-  }
+absl::StatusOr<SavedArray> OpenNpy(std::string name, const PayloadPtr& file) {
+  std::string start(std::min(file->size(), kNpyStartBytes), '\0');
+  ABSL_RETURN_IF_ERROR(file->Read(0, start));
+  return OpenNpy(std::move(name), start, file->size(), [file] { return file; });
 }
 
 }  // namespace onnxmill

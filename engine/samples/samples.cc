@@ -3,14 +3,18 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <ranges>
 #include <set>
 #include <utility>
 
 #include "absl/strings/str_join.h"
 #include "base/text.h"
+#include "engine/runtime/recording.h"
 
 namespace onnxmill {
 namespace {
+
+constexpr size_t kMostSamples = 100'000;
 
 constexpr auto kGuesses = std::to_array<SizeGuess>({
     // A batch; a model that takes none; a decoder that takes a token at a time; a frame of sound.
@@ -39,7 +43,9 @@ constexpr auto kGuesses = std::to_array<SizeGuess>({
     {1, 16, 0, 640, 640},
 });
 
-uint64_t BytesIn(const Feeds& feeds) {
+}  // namespace
+
+uint64_t BytesOfFeeds(const Feeds& feeds) {
   uint64_t bytes = 0;
   for (const NamedValue& feed : feeds) {
     for (const Tensor& part : feed.parts) bytes += part.byte_size();
@@ -47,50 +53,83 @@ uint64_t BytesIn(const Feeds& feeds) {
   return bytes;
 }
 
-}  // namespace
-
-Samples::Samples(MadeUpInputs made_up) : made_up_(std::move(made_up)) {
-  std::ranges::transform(made_up_.sets, std::back_inserter(bytes_), BytesIn);
+Samples::Samples(const MadeUpInputs& made_up) : dims_(made_up.dims) {
+  for (const Feeds& feeds : made_up.sets) {
+    entries_.push_back(
+        {absl::StrCat("made-up ", size() + 1), [feeds] { return feeds; }, BytesOfFeeds(feeds)});
+  }
 }
 
 absl::StatusOr<Samples> Samples::OfFiles(std::vector<ModelInput> inputs,
                                          const TrialSettings& settings, Spill& spill) {
   Samples samples;
-  const SampleReader& reader = samples.reader_.emplace(std::move(inputs), settings, spill);
-  for (const std::span<const ModelFile> files : settings.samples) {
-    const size_t step = reader.AreSeparate(files) ? 1 : files.size();
-    for (size_t at = 0; at < files.size(); at += step) {
-      samples.sets_.push_back(files.subspan(at, step));
-    }
-  }
-  std::set<std::string> filled;
-  std::vector<std::string> unused;
-  for (const std::span<const ModelFile> files : samples.sets_) {
-    ABSL_ASSIGN_OR_RETURN(const SampleSet set, reader.Read(files));
-    samples.bytes_.push_back(BytesIn(set.feeds));
-    filled.insert(set.filled.begin(), set.filled.end());
-    std::ranges::copy(set.unused, std::back_inserter(unused));
-  }
-  if (!filled.empty()) {
-    samples.warnings_.push_back(
-        absl::StrCat("filled in what the samples lack, as for a whole text with an empty cache: ",
-                     QuoteList(std::vector(filled.begin(), filled.end()), 4), "."));
-  }
-  if (!unused.empty()) {
-    samples.warnings_.push_back(
-        absl::StrCat("no input of the model takes ", QuoteList(unused, 4), "."));
-  }
+  samples.reader_ = std::make_shared<SampleReader>(std::move(inputs), settings, spill);
+  ABSL_RETURN_IF_ERROR(settings.recording != nullptr ? samples.AddRecording(*settings.recording)
+                                                     : samples.AddFiles(settings));
   return samples;
 }
 
-std::string Samples::name(size_t index) const {
-  return are_made_up() ? absl::StrCat("made-up ", index + 1) : SampleName(sets_[index]);
+absl::Status Samples::AddFiles(const TrialSettings& settings) {
+  std::vector<std::span<const ModelFile>> sets;
+  for (const std::span<const ModelFile> files : settings.samples) {
+    const size_t step = reader_->AreSeparate(files) ? 1 : files.size();
+    for (size_t at = 0; at < files.size(); at += step) sets.push_back(files.subspan(at, step));
+  }
+  // Many files are batches as the model will meet them.
+  const bool splits_batches = sets.size() < kLeastSamplesForALimit;
+  std::vector<std::string> unused;
+  for (const std::span<const ModelFile> files : sets) {
+    ABSL_ASSIGN_OR_RETURN(SampleSet opened, reader_->Open(files, splits_batches));
+    const auto set = std::make_shared<const SampleSet>(std::move(opened));
+    ABSL_ASSIGN_OR_RETURN(const Feeds first, reader_->Read(*set, 0));
+    for (const NamedValue& it : first | std::views::drop(set->arrays.size()))
+      filled_.insert(it.name);
+    std::ranges::copy(set->unused, std::back_inserter(unused));
+    if (set->samples == 1) {
+      const auto read = [reader = reader_, files]() -> absl::StatusOr<Feeds> {
+        ABSL_ASSIGN_OR_RETURN(const SampleSet again, reader->Open(files, false));
+        return reader->Read(again, 0);
+      };
+      entries_.push_back({set->name, read, BytesOfFeeds(first)});
+      continue;
+    }
+    if (size() + set->samples > kMostSamples) {
+      return Error(Reason::kBadSample, "with the ", set->samples, " in ", Quote(set->name),
+                   ", there are more than ", kMostSamples, " samples.\nA few hundred will do.");
+    }
+    for (int64_t i = 0; i < set->samples; ++i) {
+      entries_.push_back({absl::StrCat(set->name, "[", i, "]"),
+                          [reader = reader_, set, i] { return reader->Read(*set, i); },
+                          BytesOfFeeds(first), i > 0});
+      ABSL_RETURN_IF_ERROR(entries_.back().read().status());
+    }
+  }
+  if (!filled_.empty()) {
+    warnings_.push_back(
+        absl::StrCat("filled in what the samples lack, as for a whole text with an empty cache: ",
+                     QuoteList(std::vector(filled_.begin(), filled_.end()), 4), "."));
+  }
+  if (!unused.empty()) {
+    warnings_.push_back(absl::StrCat("no input of the model takes ", QuoteList(unused, 4), "."));
+  }
+  return absl::OkStatus();
 }
 
-absl::StatusOr<Feeds> Samples::Read(size_t index) const {
-  if (!reader_) return made_up_.sets[index];
-  ABSL_ASSIGN_OR_RETURN(SampleSet set, reader_->Read(sets_[index]));
-  return std::move(set.feeds);
+absl::Status Samples::AddRecording(const Recording& recording) {
+  for (const Recording::Step& step : recording.steps) {
+    const auto read = [reader = reader_, &step]() -> absl::StatusOr<Feeds> {
+      ABSL_ASSIGN_OR_RETURN(const Feeds own, step.read());
+      ABSL_ASSIGN_OR_RETURN(Feeds feeds, reader->Read(reader->Open(step.name, own), 0));
+      std::ranges::copy_if(own, std::back_inserter(feeds), [](const NamedValue& it) {
+        return it.name.starts_with(kForTheFollower);
+      });
+      return feeds;
+    };
+    ABSL_ASSIGN_OR_RETURN(const Feeds feeds, read());
+    entries_.push_back({step.name, read, BytesOfFeeds(feeds)});
+  }
+  warnings_ = recording.warnings;
+  return absl::OkStatus();
 }
 
 Samples Samples::Some(size_t first, size_t step, size_t end) const {
@@ -98,21 +137,17 @@ Samples Samples::Some(size_t first, size_t step, size_t end) const {
 }
 
 Samples Samples::Those(absl::FunctionRef<bool(size_t)> is_taken) const {
-  const auto thin = [&](auto& list) {
-    const auto all = std::exchange(list, {});
-    for (size_t i = 0; i < all.size(); ++i) {
-      if (is_taken(i)) list.push_back(all[i]);
-    }
-  };
   Samples some = *this;
-  thin(some.sets_);
-  thin(some.made_up_.sets);
-  thin(some.bytes_);
+  some.entries_.clear();
+  for (size_t i = 0; i < size(); ++i) {
+    if (is_taken(i)) some.entries_.push_back(entries_[i]);
+  }
   return some;
 }
 
 Selection Samples::Select(std::vector<size_t> indices) const {
-  const size_t largest = std::ranges::max(indices, {}, [&](size_t it) { return bytes_[it]; });
+  const size_t largest =
+      std::ranges::max(indices, {}, [&](size_t it) { return entries_[it].bytes; });
   return {std::move(indices), largest, [this](size_t index) { return Read(index); }};
 }
 
@@ -140,7 +175,7 @@ absl::StatusOr<Samples> RunOnSamples(std::vector<ModelInput> inputs, const Trial
     }
     ABSL_RETURN_IF_ERROR(made.status());
     if (!tried.insert(made->dims).second) continue;
-    Samples samples(*std::move(made));
+    Samples samples(*made);
     absl::Status status = run(samples);
     if (status.ok()) return samples;
     if (HasReason(status, Reason::kLimitExceeded)) {

@@ -2,8 +2,10 @@
 
 #pragma once
 
+#include <functional>
 #include <map>
-#include <optional>
+#include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,17 +17,23 @@
 
 namespace onnxmill {
 
+// Some are calibrated on, and the others are judged on.
+inline constexpr size_t kLeastSamplesForALimit = 4;
+
 class Samples {
  public:
-  // Reads each of the user's sets once, so that a bad one is refused before any is run.
+  // Reads each of the user's sets once, so that a bad one is refused before any is run. If the job
+  // has a recording, that takes their place.
   static absl::StatusOr<Samples> OfFiles(std::vector<ModelInput> inputs,
                                          const TrialSettings& settings, Spill& spill);
-  explicit Samples(MadeUpInputs made_up);
+  explicit Samples(const MadeUpInputs& made_up);
 
-  size_t size() const { return bytes_.size(); }
-  bool are_made_up() const { return !reader_; }
-  std::string name(size_t index) const;
-  absl::StatusOr<Feeds> Read(size_t index) const;
+  size_t size() const { return entries_.size(); }
+  bool are_made_up() const { return reader_ == nullptr; }
+  const std::string& name(size_t index) const { return entries_[index].name; }
+  absl::StatusOr<Feeds> Read(size_t index) const { return entries_[index].read(); }
+  // Whether it follows another in one stack.
+  bool continues_a_stack(size_t index) const { return entries_[index].continues_a_stack; }
 
   // Every `step`th one, from `first` up to `end`.
   Samples Some(size_t first, size_t step, size_t end = SIZE_MAX) const;
@@ -39,19 +47,31 @@ class Samples {
   Selection All() const { return Range(0, size()); }
 
   // The sizes of dynamic dimensions in made-up inputs.
-  const std::map<std::string, int64_t>& dims() const { return made_up_.dims; }
+  const std::map<std::string, int64_t>& dims() const { return dims_; }
   // What was filled in, and what is not used.
   const std::vector<std::string>& warnings() const { return warnings_; }
+  const std::set<std::string>& filled() const { return filled_; }
 
  private:
-  Samples() = default;
+  struct Entry {
+    std::string name;
+    std::function<absl::StatusOr<Feeds>()> read;
+    uint64_t bytes = 0;
+    bool continues_a_stack = false;
+  };
 
-  std::optional<SampleReader> reader_;
-  std::vector<std::span<const ModelFile>> sets_;
-  MadeUpInputs made_up_;
-  std::vector<uint64_t> bytes_;
+  Samples() = default;
+  absl::Status AddFiles(const TrialSettings& settings);
+  absl::Status AddRecording(const Recording& recording);
+
+  std::shared_ptr<const SampleReader> reader_;
+  std::vector<Entry> entries_;
+  std::map<std::string, int64_t> dims_;
+  std::set<std::string> filled_;
   std::vector<std::string> warnings_;
 };
+
+uint64_t BytesOfFeeds(const Feeds& feeds);
 
 // Calls `run` with the user's samples. Without any, it makes inputs up, and tries other sizes for
 // as long as `run` fails with CANNOT_CONVERT or LIMIT_EXCEEDED. Returns the samples that worked.

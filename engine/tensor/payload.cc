@@ -67,10 +67,10 @@ class Missing final : public Payload {
   absl::Status error_;
 };
 
-class Tail final : public Payload {
+class Excerpt final : public Payload {
  public:
-  Tail(PayloadPtr whole, uint64_t start)
-      : Payload(whole->size() - start), whole_(std::move(whole)), start_(start) {}
+  Excerpt(PayloadPtr whole, uint64_t start, uint64_t size)
+      : Payload(size), whole_(std::move(whole)), start_(start) {}
 
   absl::Status Read(uint64_t offset, std::span<char> out) const override {
     return whole_->Read(start_ + offset, out);
@@ -107,8 +107,8 @@ PayloadPtr MissingPayload(uint64_t size, absl::Status error) {
   return std::make_shared<Missing>(size, std::move(error));
 }
 
-PayloadPtr TailPayload(PayloadPtr whole, uint64_t offset) {
-  return std::make_shared<Tail>(std::move(whole), offset);
+PayloadPtr PartOfPayload(PayloadPtr whole, uint64_t offset, uint64_t size) {
+  return std::make_shared<Excerpt>(std::move(whole), offset, size);
 }
 
 absl::Status ForEachBlock(const Payload& payload,

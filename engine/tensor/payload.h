@@ -54,8 +54,8 @@ PayloadPtr JoinedPayload(std::vector<PayloadPtr> parts);
 // Fails with `error` when it is read.
 PayloadPtr MissingPayload(uint64_t size, absl::Status error);
 
-// The bytes of `whole` from `offset` on.
-PayloadPtr TailPayload(PayloadPtr whole, uint64_t offset);
+// A range that lies within `whole`.
+PayloadPtr PartOfPayload(PayloadPtr whole, uint64_t offset, uint64_t size);
 
 // Reads all of it, in order.
 absl::Status ForEachBlock(const Payload& payload,

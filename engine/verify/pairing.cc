@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "base/text.h"
+#include "engine/runtime/recording.h"
 #include "engine/samples/made_up_inputs.h"
 
 namespace onnxmill {
@@ -76,6 +77,24 @@ absl::Status ChooseDecidingOutputs(const TrialSettings& trials, std::span<Paired
   return absl::OkStatus();
 }
 
+// An encoder is judged by the tokens that come of it. Its own output then counts as a cache does.
+void AddFollower(const TrialSettings& trials, Pairing& pairing) {
+  if (trials.recording == nullptr || !trials.recording->follower || pairing.rows > 1) return;
+  const Follower& follower = *trials.recording->follower;
+  const auto encoded = std::ranges::find(pairing.outputs, follower.encoded, &PairedOutput::name);
+  if (encoded == pairing.outputs.end() || encoded->original != encoded->name) return;
+  if (!trials.outputs.empty()) return;
+  encoded->decides = false;
+  encoded->fed_to = follower.input;
+  encoded->is_only_carried = true;
+  const std::string scores = absl::StrCat(kForTheFollower, follower.scores);
+  pairing.outputs.push_back({{v1::ROLE_LOGITS}, scores, scores});
+  for (const Value* input : follower.model.graph().inputs()) {
+    const std::string name = absl::StrCat(kForTheFollower, input->name());
+    pairing.sources[name] = name;
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<Pairing> Pair(Model& original, const Model& converted, const TrialSettings& trials,
@@ -123,8 +142,15 @@ absl::StatusOr<Pairing> Pair(Model& original, const Model& converted, const Tria
         {source != nullptr ? RoleOf(*source, pairing.original_inputs) : OutputRole(),
          output.value->name(), source != nullptr ? expose(*source) : ""});
   }
+  for (PairedOutput& output : pairing.outputs) {
+    if (trials.recording == nullptr || !trials.recording->caches.contains(output.original))
+      continue;
+    output.role = v1::ROLE_CACHE;
+    output.fed_to = trials.recording->caches.at(output.original);
+  }
   FindScoresOfBoxes(pairing.outputs);
   ABSL_RETURN_IF_ERROR(ChooseDecidingOutputs(trials, pairing.outputs));
+  AddFollower(trials, pairing);
   return pairing;
 }
 

@@ -39,7 +39,7 @@ absl::StatusOr<Candidate> Referee::Prepare(Model model, Pairing pairing, Criteri
         WithProbes(model, {DataType::kFloat16, DataType::kBfloat16}, spill_);
     ABSL_RETURN_IF_ERROR(NoteFailure(probed.status(), score.emulated.failure));
     if (probed.ok() && !probed->values.empty()) {
-      emulated.emplace(std::move(probed->model), trials_, spill_);
+      emulated.emplace(std::move(probed->model), trials_, spill_, Side::kConverted);
       score.halves = std::move(probed->values);
       score.overflows.resize(score.halves.size());
     }
@@ -47,7 +47,7 @@ absl::StatusOr<Candidate> Referee::Prepare(Model model, Pairing pairing, Criteri
   score.is_beyond_the_runtime =
       (model.opset() > 0 && !RuntimeKnowsOpset(OpsetToRunAt(model))) ||
       std::ranges::count(score.halves, DataType::kBfloat16, &ProbedValue::type) > 0;
-  return Candidate{Runner(std::move(model), trials_, spill_), std::move(emulated),
+  return Candidate{Runner(std::move(model), trials_, spill_, Side::kConverted), std::move(emulated),
                    std::move(criteria), std::move(score)};
 }
 

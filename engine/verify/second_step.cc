@@ -61,7 +61,10 @@ bool HasASecondStep(const Pairing& pairing) {
     return std::ranges::count(pairing.original_inputs, source.second, &ModelInput::name) > 0;
   };
   return pairing.rows == 1 && std::ranges::all_of(pairing.sources, is_an_input) &&
-         std::ranges::any_of(pairing.outputs, [](const auto& it) { return !it.fed_to.empty(); });
+         std::ranges::any_of(pairing.outputs, [&](const PairedOutput& it) {
+           return !it.fed_to.empty() &&
+                  std::ranges::count(pairing.original_inputs, it.fed_to, &ModelInput::name) > 0;
+         });
 }
 
 Selection SecondStep(const Selection& samples, const Pairing& pairing,

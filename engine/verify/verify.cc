@@ -112,7 +112,10 @@ absl::StatusOr<std::vector<v1::Verification>> Verify(const Model& original,
     criteria.given.MergeFrom(request.tolerance());
     const Model& before = lineage.stand_in != nullptr ? *lineage.stand_in : original;
     Model cut = before.Clone();
-    absl::StatusOr<Pairing> pairing = Pair(cut, model, trials, lineage.renamed, lineage.changes);
+    // A lossless result is held to its own outputs, which is stricter than any follower.
+    TrialSettings to_pair = trials;
+    if (lineage.rounding == Rounding::kNone) to_pair.recording = nullptr;
+    absl::StatusOr<Pairing> pairing = Pair(cut, model, to_pair, lineage.renamed, lineage.changes);
     if (HasReason(pairing.status(), Reason::kCannotConvert)) {
       results[place] =
           Judge({.original_failure = std::string(pairing.status().message())}, criteria);

@@ -5,6 +5,7 @@
 #include <absl/strings/str_replace.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
 #include "base/size.h"
@@ -22,6 +23,20 @@ std::string GoalOf(const PassOptions& options) {
   return options.Has("max_size") ? "size" : "cpu";
 }
 
+// The errors of an encoder and its decoder add up.
+void Tighten(Limits& limits, double share) {
+  const auto nearer_to_one = [&](double least) { return 1 - (share * (1 - least)); };
+  v1::Tolerance& given = limits.given;
+  if (limits.max_drop) *limits.max_drop *= share;
+  if (given.has_max_kl()) given.set_max_kl(share * given.max_kl());
+  if (given.has_max_rms_error()) given.set_max_rms_error(std::sqrt(share) * given.max_rms_error());
+  if (given.has_min_cosine()) given.set_min_cosine(nearer_to_one(given.min_cosine()));
+  if (given.has_min_agreement()) given.set_min_agreement(nearer_to_one(given.min_agreement()));
+  if (given.has_min_confident_agreement()) {
+    given.set_min_confident_agreement(nearer_to_one(given.min_confident_agreement()));
+  }
+}
+
 Wish WishOf(const PassContext& context) {
   const PassOptions& options = context.options();
   Wish wish = {.is_for_size = GoalOf(options) == "size", .limits = LimitsOf(options)};
@@ -32,6 +47,7 @@ Wish WishOf(const PassContext& context) {
       !criteria.given.has_max_mismatch()) {
     wish.limits.max_drop = kUsualDrop;
   }
+  if (context.share_of_limits() < 1) Tighten(wish.limits, context.share_of_limits());
   return wish;
 }
 

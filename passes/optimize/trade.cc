@@ -34,7 +34,9 @@ class Trade {
   absl::Status Rank() {
     ABSL_ASSIGN_OR_RETURN(times_, TimeModel::Of(quantizer_.model(), quantizer_.weights(),
                                                 samples_.calibration, context_));
-    context_.optimization().set_is_timed_by_token(times_->is_for_a_token());
+    // The first sample, which is the one that is timed, is then a single token too.
+    const bool has_steps = context_.UseTrials().recording != nullptr;
+    context_.optimization().set_is_timed_by_token(times_->is_for_a_token() && !has_steps);
     std::vector<std::string_view> forms(kFormNames.begin(), kFormNames.end());
     // Fewer bits save time only where reading the weights takes most of it.
     if (!times_->is_for_a_token()) std::erase(forms, "int4");

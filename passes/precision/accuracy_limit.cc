@@ -9,9 +9,11 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "engine/rewrite/runtime_traps.h"
+#include "engine/runtime/recording.h"
 #include "engine/verify/drop.h"
 #include "engine/verify/margin.h"
 #include "passes/precision/split_samples.h"
+#include "protocol/verification.h"
 
 namespace onnxmill {
 namespace {
@@ -27,11 +29,8 @@ void Attempt::Describe(v1::TradePoint& point) const {
 }
 
 v1::Tolerance ToleranceFor(const Limits& limits) {
-  v1::Tolerance tolerance;
-  if (limits.max_drop > kDropAtTheDefaultLimits) {
-    tolerance.set_max_rms_error(0.9);
-    tolerance.set_max_mismatch(0.5);
-  }
+  static_assert(kDropOfTheDefaults == kDropAtTheDefaultLimits);
+  v1::Tolerance tolerance = ToleranceForADrop(limits.max_drop.value_or(0));
   tolerance.MergeFrom(limits.given);
   return tolerance;
 }
@@ -123,7 +122,9 @@ void AccuracyLimit::Weigh(const Score& score, const Tallies& run, Attempt& attem
                                  assurance.limit_name(), assurance.limit(), Quote(name),
                                  assurance.text());
       }
-      if (is_first && attempt.assurances.size() < kMostAssurances) {
+      const Recording* recording = context_.UseTrials().recording.get();
+      const bool is_a_proof = recording == nullptr || recording->are_independent;
+      if (is_first && is_a_proof && attempt.assurances.size() < kMostAssurances) {
         attempt.assurances.push_back(std::move(assurance));
       }
     }

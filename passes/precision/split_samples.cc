@@ -16,8 +16,6 @@
 namespace onnxmill {
 namespace {
 
-constexpr size_t kLeastSamplesForALimit = 4;
-
 absl::StatusOr<bool> IsFinite(const Tensor& tensor) {
   constexpr uint64_t kAtOnce = 16'384;
   const uint64_t count = IsReal(tensor) ? *ElementCount(tensor.dims()) : 0;
@@ -114,8 +112,7 @@ absl::StatusOr<SplitSamples> ReadSamples(const Model& model, SampleUse use, Pass
     if (distinct.size() < kLeastSamplesForALimit) {
       return Error(Reason::kBadSample,
                    "a limit is judged on samples that are not calibrated on, so it takes at least ",
-                   kLeastSamplesForALimit,
-                   " that differ.\nGive more, or save the rows of a batch as files of their own.");
+                   kLeastSamplesForALimit, " that differ.\nGive more.");
     }
     const size_t step = CalibrationStep(distinct.size(), use);
     split = {distinct.Some(0, step), distinct.Those([&](size_t i) { return i % step != 0; })};

@@ -46,6 +46,7 @@ SECTIONS = (
     optimizing.optimize_models,
     optimizing.optimize_elsewhere,
     optimizing.optimize_margin,
+    optimizing.optimize_exports,
     rates.kernel_rates,
     running.default_check,
     running.large_models,

@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from tests.bench.integers import PREPARE
 from tests.bench.measuring import Samples, measure_run
 from tests.bench.tasks import Task
 from tests.bench.timing import best_times
+from tests.models import serving
 from tests.models.peer_environment import peer_python
 from tests.models.real_models import Feeds
 from tests.models.runtime import Array
@@ -144,3 +145,16 @@ def optimize_margin(bench: Bench) -> None:
         f"`--min-agreement {LIMIT}` | holds on the other photos | at worst | median time",
         (draws(bench, it(bench.photos)) for it in (tasks.mobilenet, tasks.resnet)),
     )
+
+
+def optimize_exports(bench: Bench) -> None:
+    """Whole folders, from sound and text, as Optimum loads them."""
+    command = serving.installed_command(bench.folder / "environment")
+
+    def row(name: str, serve: Callable[[Path, Path], serving.Served]) -> list[str]:
+        (scratch := bench.folder / name).mkdir()
+        result = serve(command, scratch)
+        return [name, f"{result.kept:.3f}", f"{result.time:.2f}"]
+
+    models = {"whisper-tiny": serving.whisper, "flan-t5-small": serving.flan_t5}
+    print_table("export | share of its score | time", (row(*it) for it in models.items()))

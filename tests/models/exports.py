@@ -24,6 +24,10 @@ EXPORTS = {
     "distilgpt2": ("distilbert/distilgpt2", "text-generation-with-past"),
     "whisper-tiny": ("openai/whisper-tiny", "automatic-speech-recognition"),
     "flan-t5-small": ("google/flan-t5-small", "text2text-generation"),
+    # These have a plain, a cached and a merged decoder.
+    "whisper-tiny-cached": ("openai/whisper-tiny", "automatic-speech-recognition-with-past"),
+    "flan-t5-small-cached": ("google/flan-t5-small", "text2text-generation-with-past"),
+    "minilm": ("sentence-transformers/all-MiniLM-L6-v2", "feature-extraction"),
 }
 
 

@@ -83,7 +83,7 @@ absl::Status KeepToFilesOf(const worker::v1::Job& job) {
   for (const char* path : kSystemPaths) {
     ABSL_RETURN_IF_ERROR(Allow(ruleset, path, kReadFile | kListFolder));
   }
-  for (const auto* files : {&job.inputs(), &job.other(), &job.samples()}) {
+  for (const auto* files : {&job.inputs(), &job.other(), &job.samples(), &job.partners()}) {
     for (const worker::v1::InputFile& file : *files) {
       ABSL_RETURN_IF_ERROR(Allow(ruleset, file.path().c_str(), kReadFile));
     }

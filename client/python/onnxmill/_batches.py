@@ -1,56 +1,104 @@
-"""Saves the samples that a caller has in memory, one at a time."""
+"""Turns the samples that a caller gives into files of arrays, one at a time."""
 
 import contextlib
 import os
 import tempfile
 import warnings
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from onnxmill._access import StrPath
 from onnxmill._errors import ConversionWarning, error, file_errors, quote
+from onnxmill._raw import prepare
+from onnxmill._raw.files import holds_raw_samples
+from onnxmill._raw.settings import Preparation
 from onnxmill._staging import temporary_folder
 from onnxmill._streams import check_is_no_url
+from onnxmill.v1.inspection_pb2 import Inspection
 
-_Sample = StrPath | Mapping[str, Any]
-Samples = _Sample | Iterable[_Sample] | None
+# Each is a path, a dict of arrays, an array, or a pair of one of the last two and its label.
+Samples = StrPath | Iterable[Any] | None
+
+# The engine leaves it out, unless it may be for an input.
+_SECOND = "second of a pair"
 
 
 @contextlib.contextmanager
-def sample_paths(samples: Samples) -> Iterator[list[Path]]:
-    is_one = isinstance(samples, str | os.PathLike | Mapping)
-    given: Any = [samples] if is_one else () if samples is None else samples
+def sample_paths(
+    samples: Samples, settings: Preparation, inspect: Callable[[], Inspection]
+) -> Iterator[list[Path]]:
+    given: Any = () if samples is None else [samples] if _is_one(samples) else samples
     with contextlib.ExitStack() as stack:
-        folder, paths = None, []
+
+        def new_folder() -> Path:
+            parent = Path(tempfile.gettempdir())
+            return stack.enter_context(temporary_folder(parent, "onnxmill-samples-"))
+
+        folder = None
+        paths: list[Path] = []
+        raw: list[Path] = []
         for index, sample in enumerate(given):
             if isinstance(sample, str | os.PathLike):
                 check_is_no_url(sample)
-                paths.append(Path(sample))
+                (raw if holds_raw_samples(Path(sample)) else paths).append(Path(sample))
                 continue
-            folder = folder or stack.enter_context(
-                temporary_folder(Path(tempfile.gettempdir()), "onnxmill-samples-")
-            )
+            folder = folder or new_folder()
             paths.append(folder / f"sample_{index}.npz")
-            _save(sample, index, paths[-1])
+            _save(_by_name(sample, index), index, paths[-1])
+        if raw:
+            paths.append(new_folder())
+            for text in prepare(raw, settings, inspect(), paths[-1]):
+                warnings.warn(text, ConversionWarning, stacklevel=1)
+        elif settings.is_given:
+            raise error(
+                "BAD_USAGE",
+                "`preprocessor`, `image_mean` and `image_std` are for photos, text or sound, and "
+                "`samples` has none.",
+            )
         # An iterator that gives none was most likely used before, and a list may be from a glob.
         if not paths and isinstance(samples, Iterator):
             raise error("BAD_SAMPLE", "the iterator of samples gave none.\nMake a new one.")
-        if not paths and given != ():
+        if not paths and not isinstance(given, tuple):
             warnings.warn(
                 "samples is empty, so any inputs are made up.", ConversionWarning, stacklevel=1
             )
         yield paths
 
 
-def _save(sample: object, index: int, path: Path) -> None:
-    if not isinstance(sample, Mapping) or not all(isinstance(name, str) for name in sample):
-        raise error(
-            "BAD_SAMPLE",
-            f"sample {index} is of the type {type(sample).__name__}.\n"
-            "Give a path, or a dict from the names of the model's inputs to arrays.",
-        )
+def _is_array(value: object) -> bool:
+    return hasattr(value, "__array__") and hasattr(value, "ndim")
+
+
+def _is_one(samples: Any) -> bool:
+    if isinstance(samples, tuple) and len(samples) == 2 and all(map(_is_array, samples)):
+        return bool(samples[0].ndim != samples[1].ndim)  # All inputs, and all their labels.
+    return isinstance(samples, str | os.PathLike | Mapping) or _is_array(samples)
+
+
+def _by_name(sample: Any, index: int) -> Mapping[str, Any]:
+    if isinstance(sample, Mapping) and all(isinstance(name, str) for name in sample):
+        return sample
+    if _is_array(sample):
+        return {"arr_0": sample}
+    if isinstance(sample, tuple | list) and len(sample) == 2:
+        x, y = sample
+        if _is_array(x):
+            return {"arr_0": x, _SECOND: y} if _is_array(y) and y.ndim > 0 else {"arr_0": x}
+        if isinstance(x, tuple | list) and any(map(_is_array, x)):
+            return {f"arr_{place}": it for place, it in enumerate(x)}
+        return _by_name(x, index)
+    if isinstance(sample, tuple | list) and any(map(_is_array, sample)):
+        return {f"arr_{place}": it for place, it in enumerate(sample)}
+    raise error(
+        "BAD_SAMPLE",
+        f"sample {index} is of the type {type(sample).__name__}.\nGive a path, an array, a pair "
+        "(x, y), or a dict from the names of the model's inputs to arrays.",
+    )
+
+
+def _save(sample: Mapping[str, Any], index: int, path: Path) -> None:
     import numpy as np  # Whoever has arrays has numpy.
 
     # numpy.savez cannot take every name, because it takes them as keywords.

@@ -53,6 +53,25 @@ def to_messages(passes: Chain) -> list[job_pb2.Pass]:
     return chain
 
 
+def split_variants(passes: Chain) -> tuple[list[job_pb2.Pass], list[job_pb2.Variant]]:
+    """In one text or file, the passes after variant(name=NAME) are that variant's."""
+    chain: list[job_pb2.Pass] = []
+    variants: list[job_pb2.Variant] = []
+    parts: list[Chain] = (
+        [passes] if isinstance(passes, str | Pass | Mapping) else [[it] for it in passes]
+    )
+    for part in parts:
+        variant = None
+        for step in to_messages(part):
+            if step.name.lower() != "variant":
+                (chain if variant is None else variant.passes).append(step)
+            elif [it.key.lower() for it in step.options] == ["name"]:
+                variants.append(variant := job_pb2.Variant(name=step.options[0].value))
+            else:
+                raise error("BAD_USAGE", "a variant takes only its name, as in variant(name=fp16).")
+    return chain, variants
+
+
 def _read(text: str) -> list[job_pb2.Pass]:
     if not isinstance(text, str):
         raise error(

@@ -1,23 +1,27 @@
 """Turns a caller's arguments into a job, and has it run."""
 
+import contextlib
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
 from onnxmill import _engine, _remote
 from onnxmill._access import StrPath
 from onnxmill._batches import Samples, sample_paths
-from onnxmill._chain import Chain, to_messages
+from onnxmill._chain import Chain, split_variants, to_messages
 from onnxmill._errors import error, quote
 from onnxmill._job import Job, Result, Server
 from onnxmill._outputs import check_variant_name, output_settings
+from onnxmill._raw.settings import Numbers, Preparation
 from onnxmill._streams import input_file, is_stream, output_file
 from onnxmill._verification import Verify, to_request
-from onnxmill.v1.job_pb2 import Progress, Variant
+from onnxmill.v1.job_pb2 import TASK_INSPECT, Progress, Variant
 from onnxmill.v1.report_pb2 import Report
 from onnxmill.v1.service_pb2 import Start
 from onnxmill.v1.verification_pb2 import Trials
+
+Patterns = str | Sequence[str]
 
 
 class Converter:
@@ -46,6 +50,10 @@ class Converter:
         max_data_file_bytes: int | None = None,
         verify: bool | Verify | None = None,
         samples: Samples = (),
+        preprocessor: StrPath | None = None,
+        image_mean: Numbers = None,
+        image_std: Numbers = None,
+        only: Patterns = (),
         dims: Mapping[str, int] | None = None,
         seed: int = 0,
         run_memory_bytes: int | None = None,
@@ -59,9 +67,10 @@ class Converter:
         The output appears whole or not at all. Ctrl-C cancels the job.
 
         Args:
-            source: The model file, or "-" for stdin. Its data files are found from it.
-            target: The model file to write. Data files go beside it. "-", which is stdout, a pipe
-                and a device take a model of one file.
+            source: The model file, or "-" for stdin. Its data files are found from it. Or the
+                folder of an export, which takes the wheel with the engine.
+            target: The model file or the folder to write. Data files go beside a model. "-", which
+                is stdout, a pipe and a device take a model of one file.
             passes: Each a Pass, text such as "convert_opset(version=17)", or "@" and a chain file
                 or a recipe. Without any, the job is a checked copy.
             external_data: "auto" keeps the input's layout, and goes external past 2 GiB.
@@ -69,9 +78,14 @@ class Converter:
             max_data_file_bytes: Splits the data between tensors into NAME, NAME_1, and so on.
             verify: Run both models in ONNX Runtime, and write the output only if they agree. By
                 default, a lossy chain and a job with samples are verified. False turns that off.
-            samples: What to verify and calibrate on: .npz or .npy files, folders of NAME.npy or
-                input_N.pb files, folders of either, or dicts of arrays by input name. An iterator
+            samples: What to verify and calibrate on: files of photos, text, sound or arrays,
+                folders of them, arrays, dicts of arrays by input name, or pairs (x, y). An iterator
                 is read once. Without any, inputs are made up.
+            preprocessor: For a lone model, the folder whose preprocessor_config.json or
+                tokenizer.json prepares photos, text or sound.
+            image_mean: Without that, what to take from each channel of a photo, from 0 to 1.
+            image_std: And what to divide it by.
+            only: The models of a folder to convert, in which * stands for any text.
             dims: The sizes of dynamic dimensions in made-up inputs, by name.
             seed: For other made-up inputs.
             run_memory_bytes: A model that needs more is run in pieces. The default is half of
@@ -85,10 +99,20 @@ class Converter:
         Raises:
             Error: With the reason.
         """
-        if os.path.basename(target) in ("", ".", ".."):  # noqa: PTH119 (Path drops a last slash)
+        chain, in_chain = split_variants(passes)
+        is_folder = os.path.isdir(source)  # noqa: PTH112 (Path raises for some names)
+        if is_folder and is_stream(target):
+            raise error("BAD_USAGE", "a pipe takes one model, and the input is a folder.")
+        if not is_folder and os.path.basename(target) in ("", ".", ".."):  # noqa: PTH119
             raise error("BAD_PATH", f"the output {quote(target)} is a folder.\nGive a file's name.")
         if is_stream(target):
-            if external_data == "always" or data_name or max_data_file_bytes or variants:
+            if (
+                external_data == "always"
+                or data_name
+                or max_data_file_bytes
+                or variants
+                or in_chain
+            ):
                 raise error(
                     "BAD_USAGE",
                     f"{quote(target)} takes one file, and no data file or variant.\n"
@@ -96,49 +120,92 @@ class Converter:
                 )
             external_data = "never"
         start = Start(
-            passes=to_messages(passes),
+            passes=chain,
             variants=[
-                Variant(name=check_variant_name(name), passes=to_messages(chain))
-                for name, chain in (variants or {}).items()
-            ],
+                Variant(name=check_variant_name(name), passes=to_messages(own))
+                for name, own in (variants or {}).items()
+            ]
+            + in_chain,
             verify=to_request(verify),
             no_verify=verify is not None and not verify,
             trials=Trials(dims=dims, seed=seed, run_memory_bytes=run_memory_bytes),
         )
-        with input_file(source) as given, output_file(target) as model:
+        check_timeout(timeout)
+        with (
+            input_file(source) as given,
+            output_file(target) as model,
+            self._samples(samples, given, preprocessor, image_mean, image_std) as paths,
+        ):
             start.output.CopyFrom(
-                output_settings(model.name, external_data, data_name, max_data_file_bytes)
+                output_settings(
+                    "model.onnx" if is_folder else model.name,
+                    external_data,
+                    data_name,
+                    max_data_file_bytes,
+                )
             )
-            return self._run(start, given, model, samples, timeout, on_progress, checksums).report
+            if is_folder and not data_name:
+                start.output.ClearField("data_name")
+            return self._run(
+                start, given, model, paths, timeout, on_progress, checksums, only
+            ).report
+
+    def _samples(
+        self,
+        samples: Samples,
+        model: Path,
+        preprocessor: StrPath | None,
+        mean: Numbers,
+        std: Numbers,
+    ) -> contextlib.AbstractContextManager[list[Path]]:
+        self._require_engine(model)  # Before an iterator of samples is used up.
+        inspector = Converter() if _engine.is_installed() else self
+        return sample_paths(
+            samples,
+            Preparation.of(model, preprocessor, mean, std),
+            lambda: inspector._run(Start(task=TASK_INSPECT), model, Path()).inspection,
+        )
+
+    def _require_engine(self, model: Path) -> None:
+        if not self._server:
+            _engine.require()
+        if os.path.isdir(model) and not _engine.is_installed():  # noqa: PTH112
+            raise error(
+                "BAD_PATH",
+                f"{quote(model)} is a folder, and the pure package takes one model at a time.\n"
+                "Name a model, or install the wheel that has the engine.",
+            )
 
     def _run(
         self,
         start: Start,
         source: Path,
         target: Path,
-        samples: Samples,
-        timeout: float | None,
-        on_progress: Callable[[Progress], object] | None,
+        samples: Sequence[Path] = (),
+        timeout: float | None = None,
+        on_progress: Callable[[Progress], object] | None = None,
         checksums: bool = False,
+        only: Patterns = (),
     ) -> Result:
         check_timeout(timeout)
-        if not self._server:
-            _engine.require()  # Before an iterator of samples is used up.
-        with sample_paths(samples) as paths:
-            job = Job(
-                start=start,
-                source=source,
-                target=target,
-                samples=paths,
-                checksums=checksums,
-                timeout=timeout,
-                threads=self._threads,
-                runtime=self._runtime,
-                on_progress=on_progress or (lambda _: None),
-            )
-            if self._server and not _engine.is_installed():
-                return _remote.run(job, self._server)
-            return _engine.run(job, self._server)
+        self._require_engine(source)
+        job = Job(
+            start=start,
+            source=source,
+            target=target,
+            samples=samples,
+            only=[only] if isinstance(only, str) else only,
+            checksums=checksums,
+            timeout=timeout,
+            threads=self._threads,
+            runtime=self._runtime,
+            on_progress=on_progress or (lambda _: None),
+        )
+        if self._server and not _engine.is_installed():
+            if only:
+                raise error("BAD_USAGE", "`only` chooses among the models of a folder.")
+            return _remote.run(job, self._server)
+        return _engine.run(job, self._server)
 
 
 def check_timeout(timeout: float | None) -> None:

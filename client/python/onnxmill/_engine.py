@@ -46,6 +46,7 @@ def run(job: Job, server: Server | None) -> Result:
         input=encoded(job.source),
         output=encoded(job.target),
         samples=map(encoded, job.samples),
+        only=job.only,
         checksums=job.checksums,
         timeout_seconds=job.timeout,
         server=_to_message(server) if server else None,
@@ -152,5 +153,5 @@ def _to_message(server: Server) -> call_pb2.Server:
 def _to_error(report: Report) -> Error:
     failure = peer_error(report.error.code, report.error.reason, report.error.message)
     failure.job_id = report.job_id
-    failure.report = report if report.HasField("verification") else None
+    failure.report = report if report.HasField("verification") or report.model else None
     return failure

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, cast
 
@@ -22,9 +22,11 @@ from onnxmill._calls import (
     warn,
     warnings_of,
 )
-from onnxmill._chain import Chain
+from onnxmill._chain import Chain, split_variants
 from onnxmill._client import Client
+from onnxmill._converter import Patterns
 from onnxmill._errors import Error, error
+from onnxmill._raw.settings import Numbers
 from onnxmill._streams import input_file
 from onnxmill._verification import Verify, check_verdict, to_request
 from onnxmill.v1 import job_pb2
@@ -40,6 +42,9 @@ _Model = TypeVar("_Model", bound=Message | bytes)
 class _ApplyOptions(TypedDict, total=False):
     verify: bool | Verify | None
     samples: Samples
+    preprocessor: StrPath | None
+    image_mean: Numbers
+    image_std: Numbers
     dims: Mapping[str, int] | None
     seed: int
     run_memory_bytes: int | None
@@ -52,6 +57,7 @@ class _ConvertOptions(_ApplyOptions, total=False):
     max_data_file_bytes: int | None
     variants: Mapping[str, Chain] | None
     checksums: bool
+    only: Patterns
 
 
 def convert(
@@ -69,8 +75,8 @@ def convert(
     """Converts a model into a file, in constant memory. The output appears whole or not at all.
 
     Args:
-        source: A path, an onnx.ModelProto or its bytes.
-        target: The model file to write. Data files and variants go beside it.
+        source: The path of a model or of an export's folder, an onnx.ModelProto or its bytes.
+        target: The model file or the folder to write. Data files and variants go beside it.
         passes: A chain such as "simplify, to_float16", "@" and a chain file or a recipe, a Pass,
             or a list of those.
         server: "HOST:PORT" or a Client, to run the job there and not here.
@@ -113,7 +119,8 @@ def apply(
     with calling(on_progress) as show, model_folder() as folder:
         if isinstance(model, str | os.PathLike):
             raise error("BAD_USAGE", "apply takes a model in memory.\nFor a path, call convert.")
-        if options.get("variants"):
+        passes = list(passes) if isinstance(passes, Iterator) else passes
+        if options.get("variants") or split_variants(passes)[1]:
             raise error("BAD_USAGE", "apply returns one model.\nFor variants, call convert.")
         target = folder / "result.onnx"
         with as_file(model) as path:
@@ -141,16 +148,20 @@ def inspect(
     model: Source,
     *,
     dims: Mapping[str, int] | None = None,
+    only: Patterns = (),
     server: str | Client | None = None,
     timeout: float | None = None,
 ) -> Inspection:
     """Describes any model that can be read, valid or not, without reading its weights.
 
     `dims` has the sizes of dynamic dimensions for the count of multiply-adds. The default is 1.
+    For a folder, the result has each in `models`.
     """
     start = Start(task=job_pb2.TASK_INSPECT, trials=Trials(dims=dims))
     with calling(None) as show, as_file(model) as given, input_file(given) as path:
-        return converter_for(server)._run(start, path, Path(), (), timeout, show).inspection
+        return (
+            converter_for(server)._run(start, path, Path(), (), timeout, show, only=only).inspection
+        )
 
 
 def verify(
@@ -159,6 +170,10 @@ def verify(
     limits: Verify | None = None,
     *,
     samples: Samples = (),
+    preprocessor: StrPath | None = None,
+    image_mean: Numbers = None,
+    image_std: Numbers = None,
+    only: Patterns = (),
     dims: Mapping[str, int] | None = None,
     seed: int = 0,
     run_memory_bytes: int | None = None,
@@ -170,6 +185,8 @@ def verify(
     html: StrPath | None = None,
 ) -> Report:
     """Runs two models on the same inputs. The figures are in the report's `verification`.
+
+    For two folders, they are in its `models` and `pairs`.
 
     Raises:
         Error: OUTPUTS_DIFFER or NOT_VERIFIED, with the report, unless the models agree.
@@ -188,19 +205,18 @@ def verify(
             stack.enter_context(input_file(stack.enter_context(as_file(model))))
             for model in (original, converted)
         )
-        report = (
-            converter_for(server, threads, runtime)
-            ._run(start, first, second, samples, timeout, show)
-            .report
-        )
+        place = converter_for(server, threads, runtime)
+        with place._samples(samples, first, preprocessor, image_mean, image_std) as paths:
+            report = place._run(start, first, second, paths, timeout, show, only=only).report
         try:
-            check_verdict(report, start.verify)
+            for part in [*report.models, *report.pairs] or [report]:
+                check_verdict(part, start.verify)
         except Error as failure:
             failure.report = report
             raise
         report.ok = True
         shown.CopyFrom(report)
-    warn(report.verification.warnings)
+    warn(report.warnings if report.models else report.verification.warnings)
     return report
 
 

@@ -24,6 +24,7 @@ class Job:
     source: Path
     target: Path = Path()  # The model to write, or to compare with.
     samples: Sequence[Path] = ()
+    only: Sequence[str] = ()
     checksums: bool = False
     timeout: float | None = None
     threads: int = 0

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from onnxmill._access import StrPath
-from onnxmill._batches import Samples, sample_paths
+from onnxmill._batches import Samples
 from onnxmill._calls import (
     OnProgress,
     Source,
@@ -18,7 +18,9 @@ from onnxmill._calls import (
 )
 from onnxmill._chain import Chain, Pass
 from onnxmill._client import Client
+from onnxmill._converter import Patterns
 from onnxmill._errors import error
+from onnxmill._raw.settings import Numbers
 from onnxmill._scoring import Score, Scoring
 from onnxmill._streams import input_file
 from onnxmill._verification import Verify, to_request
@@ -30,6 +32,10 @@ def optimize(
     target: StrPath,
     *,
     samples: Samples = (),
+    preprocessor: StrPath | None = None,
+    image_mean: Numbers = None,
+    image_std: Numbers = None,
+    only: Patterns = (),
     for_: Literal["cpu", "size", "gpu"] | None = None,
     max_size: int | str | None = None,
     max_drop: float | None = None,
@@ -49,6 +55,8 @@ def optimize(
 ) -> Report:
     """Writes the fastest model that still does its task. `report.optimization` has the choice.
 
+    For a folder, each of `report.models` has its own.
+
     Args:
         samples: Real inputs, as `convert` takes them. Without any, only safe steps are taken.
         for_: "cpu" wants the least time, "size" the smallest file, and "gpu" float16.
@@ -67,10 +75,14 @@ def optimize(
         calling(on_progress) as show,
         as_file(source) as given,
         input_file(given) as path,
-        sample_paths(samples) as paths,
+        converter_for(server, threads, runtime)._samples(
+            samples, path, preprocessor, image_mean, image_std
+        ) as paths,
     ):
         if score is not None and not callable(score):
             raise error("BAD_USAGE", "score is no function.\nGive one from a path to a number.")
+        if score is not None and path.is_dir():
+            raise error("BAD_USAGE", "score takes one model, and the input is a folder.")
         request = to_request(limits)
         has_limits = request is not None and request.tolerance.ByteSize() > 0
         asked = limits if isinstance(limits, Verify) else Verify()
@@ -87,6 +99,7 @@ def optimize(
                 chain,
                 verify=verify,
                 samples=paths or (),
+                only=only,
                 dims=dims,
                 run_memory_bytes=run_memory_bytes,
                 timeout=timeout,

@@ -35,7 +35,7 @@ def _sets_at(path: Path, warnings: list[str]) -> list[_Set]:
     raise error(
         "BAD_SAMPLE",
         f"{quote(path)} holds no NAME.npy, input_N.pb or .npz file, and no folder of those.\n"
-        "Save each sample with numpy.savez.",
+        "Save each sample with numpy.savez, or give photos, text or sound.",
     )
 
 

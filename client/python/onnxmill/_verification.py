@@ -64,6 +64,7 @@ def check_verdict(report: Report, request: verification_pb2.Verify) -> None:
         raise broken_protocol("its report lacks the verification that was asked for")
     verdict, why = report.verification.verdict, report.verification.reason
     whose = f"variant {quote(report.variant)}: " if report.variant else ""
+    whose = f"{quote(report.model)}: " if report.model else whose
     if verdict == verification_pb2.VERDICT_DIFFERS:
         raise error("OUTPUTS_DIFFER", whose + why)
     if verdict != verification_pb2.VERDICT_PASSED and not request.allow_unverified:

@@ -55,8 +55,8 @@ TEST_F(SamplesTest, RefusesABadSampleWithWhatWasExpected) {
   const std::vector<std::array<std::string, 3>> samples = {
       {"s/image.npy", Npy("<f4", "1, 1", one),
        R"(The model takes "x" float32[n,1], "z" float32[1].)"},
-      {"s/x.npy", Npy("<i8", "1, 1", one + one),
-       R"(is int64[1,1], but the input "x" takes float32[n,1])"},
+      {"s/x.npy", Npy("<i4", "2, 1", one + one),
+       R"(is int32[2,1], but the input "x" takes float32[n,1])"},
       {"s/x.npy", Npy("<f8", "1, 1", BytesOf(std::vector{1e39})), "holds 1e+39"},
       {"s/x.npz", "PK\3\4 and no more", "numpy.savez"},
       {"s/x.npy", Npy("<f4", "1, 2", one + one), "is float32[1,2], but"},

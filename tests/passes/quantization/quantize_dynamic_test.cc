@@ -74,7 +74,7 @@ TEST_F(QuantizeDynamic, MovesOutliersIntoTheWeights) {
 }
 
 TEST_F(QuantizeDynamic, LeavesTheFewestLayersInFloatThatMeetALimit) {
-  AddNoise(3, {16, 64});
+  AddNoise(3, {2, 64});
   EXPECT_THAT(ConvertVerified("quantize_dynamic(min_cosine=0.999)", WithAnOutlier()),
               Fails(Reason::kBadSample, "at least 4"));
   more_.clear_samples();

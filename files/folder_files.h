@@ -1,0 +1,23 @@
+// Finds the models and the other files in the folder of an export.
+
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "base/error.h"
+
+namespace onnxmill {
+
+// By its ending, in any letter case.
+bool IsModelName(const std::filesystem::path& path);
+
+// In order.
+absl::StatusOr<std::vector<std::filesystem::path>> ListFolder(const std::filesystem::path& folder);
+
+// The paths of all files from `folder`, in order, without hidden ones and without those in the
+// folder `skipped`. It refuses a folder that has no model.
+absl::StatusOr<std::vector<std::filesystem::path>> FindFolderFiles(
+    const std::filesystem::path& folder, const std::filesystem::path& skipped = {});
+
+}  // namespace onnxmill
