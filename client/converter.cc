@@ -41,6 +41,7 @@ absl::StatusOr<v1::Report> Converter::Convert(const Conversion& conversion) {
   if (conversion.verify) *job.start.mutable_verify() = *conversion.verify;
   job.start.set_no_verify(conversion.no_verify);
   job.checksums = conversion.checksums;
+  job.left_out = conversion.left_out;
   ABSL_ASSIGN_OR_RETURN(JobResult result, RunOnFileOrFolder(job));
   return std::move(result.report);
 }

@@ -57,6 +57,8 @@ struct Conversion {
   bool no_verify = false;
   // Patterns for the paths or names of a folder's models. The others are copied as they are.
   std::vector<std::string> only;
+  // Files and folders in it that are not to be copied. Those of `samples` never are.
+  std::vector<std::filesystem::path> left_out;
 };
 
 // A model or a folder to describe, or two to compare. The fields mean what they do in Conversion.
@@ -88,6 +90,7 @@ struct Job {
   std::stop_token stop;
   std::optional<std::chrono::milliseconds> timeout;
   std::vector<std::string> only;
+  std::vector<std::filesystem::path> left_out;
   // The models of `start.generation`.
   std::map<v1::Part, std::filesystem::path> partners;
 };

@@ -119,8 +119,20 @@ absl::StatusOr<FolderPlan> PlanFolder(const Job& job) {
       kind.insert(model.parent_path() / (*files)[i].name);
     }
   }
+  // Samples are often private, and the output is often served.
+  std::set<std::filesystem::path> left_out;
+  for (const Paths* paths : {&job.samples, &job.left_out}) {
+    for (const std::filesystem::path& path : *paths) {
+      std::error_code ignored;
+      if (!path.empty()) left_out.insert(relative(path, job.input, ignored));
+    }
+  }
+  const auto is_left_out = [&](std::filesystem::path path) {
+    while (!path.empty() && !left_out.contains(path)) path = path.parent_path();
+    return !path.empty();
+  };
   for (const std::filesystem::path& file : all) {
-    if (replaced.contains(file) && !needed.contains(file)) continue;
+    if ((replaced.contains(file) || is_left_out(file)) && !needed.contains(file)) continue;
     const std::filesystem::path path = job.input / file;
     ABSL_ASSIGN_OR_RETURN(const FileStamp stamp, StampOf(path));
     ABSL_RETURN_IF_ERROR(CheckStaysInFolder(path, job.input, job.input / chosen.front()));

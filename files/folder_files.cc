@@ -27,6 +27,13 @@ absl::Status AddFilesOf(const std::filesystem::path& root, const std::filesystem
     std::error_code ignored;
     if (entry.filename().native().starts_with('.') || equivalent(entry, skipped, ignored)) continue;
     if (is_directory(entry, ignored)) {
+      // relative() follows links.
+      if (const std::filesystem::path way = relative(entry, root, ignored);
+          way.empty() || *way.begin() == "..") {
+        return Error(
+            Reason::kBadLocation, Quote(entry.native()),
+            " is a link to a folder elsewhere.\nRemove the link, or name that folder itself.");
+      }
       ABSL_RETURN_IF_ERROR(AddFilesOf(root, within / entry.filename(), skipped, files));
     } else {
       files.push_back(within / entry.filename());
@@ -57,8 +64,9 @@ absl::StatusOr<std::vector<std::filesystem::path>> FindFolderFiles(
   std::vector<std::filesystem::path> files;
   ABSL_RETURN_IF_ERROR(AddFilesOf(folder, {}, skipped, files));
   if (std::ranges::any_of(files, IsModelName)) return files;
-  return Error(Reason::kBadPath, "the folder ", Quote(folder.native()),
-               " holds no .onnx file.\nExport the model to ONNX first, or name its file.");
+  return Error(Reason::kBadPath, "the folder ", Quote(folder.native()), " holds no .onnx file",
+               skipped.empty() ? "" : " outside the output",
+               ".\nExport the model to ONNX first, or name its file.");
 }
 
 }  // namespace onnxmill

@@ -52,7 +52,8 @@ absl::StatusOr<v1::Report> Answer(const call::v1::Call& call, Channel& channel,
                      .samples = {call.samples().begin(), call.samples().end()},
                      .checksums = call.checksums(),
                      .stop = stop.get_token(),
-                     .only = {call.only().begin(), call.only().end()}};
+                     .only = {call.only().begin(), call.only().end()},
+                     .left_out = {call.left_out().begin(), call.left_out().end()}};
   if (call.timeout_seconds() > 0) {
     job.timeout = std::chrono::ceil<std::chrono::milliseconds>(FromSeconds(call.timeout_seconds()));
   }

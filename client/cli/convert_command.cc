@@ -87,6 +87,8 @@ absl::StatusOr<v1::Report> Convert(const ConvertFlags& flags, std::stop_token st
   ABSL_ASSIGN_OR_RETURN(const PreparedSamples samples,
                         PrepareSamples(flags.trials, conversion.input, conversion.stop));
   conversion.samples = samples.paths;
+  conversion.left_out = flags.trials.samples;
+  conversion.left_out.insert(conversion.left_out.end(), {flags.report, flags.html});
 
   ProgressDisplay display(optimizes ? "optimize" : "convert");
   if (!flags.quiet) conversion.on_progress = [&](const v1::Progress& now) { display.Show(now); };

@@ -40,15 +40,9 @@ absl::StatusOr<PreparedSamples> PrepareSamples(const TrialFlags& flags,
                  "command of the wheel: pip install 'onnxmill[samples]'");
   }
   ABSL_ASSIGN_OR_RETURN(TempFolder folder, TempFolder::CreateInTmp("onnxmill-samples-"));
-  std::vector<std::string> words = {python,
-                                    "-P",
-                                    "-m",
-                                    "onnxmill._raw",
-                                    folder.path(),
-                                    model,
-                                    flags.preprocessor,
-                                    flags.image_mean,
-                                    flags.image_std};
+  std::vector<std::string> words = {python,           "-P",           "-Xutf8", "-m",
+                                    "onnxmill._raw",  folder.path(),  model,    flags.preprocessor,
+                                    flags.image_mean, flags.image_std};
   words.insert(words.end(), raw.begin(), raw.end());
   ABSL_ASSIGN_OR_RETURN(const ProgramEnd end, RunProgram(std::move(words), folder.path(), stop));
   // It prints its warnings, or else a reason and a message.

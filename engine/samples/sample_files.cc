@@ -159,7 +159,7 @@ std::vector<ModelInput> SampleReader::FormsOf(const ModelInput& input) const {
 
 bool SampleReader::Suits(const SavedArray& array, const ModelInput& input) const {
   const ArrayForInput alone = {&array, FormsOf(input)};
-  const absl::StatusOr<std::vector<Rows>> rows = FindRows({&alone, 1}, false);
+  const absl::StatusOr<std::vector<Rows>> rows = FindRows({&alone, 1}, Batches::kStay);
   return rows.ok() && std::ranges::any_of(alone.forms, [&](const ModelInput& form) {
            const Ints& dims = rows->front().dims;
            return form.Takes(dims) && IsOfItsKind(array.type, dims, form);
@@ -302,7 +302,7 @@ absl::Status SampleReader::CheckNoneIsLost(std::span<const Found> found) const {
 }
 
 absl::StatusOr<SampleSet> SampleReader::Open(std::span<const ModelFile> files,
-                                             bool splits_batches) const {
+                                             Batches batches) const {
   std::vector<Found> found;
   for (const ModelFile& file : files) {
     ABSL_ASSIGN_OR_RETURN(std::vector<Found> more, ArraysIn(AsTheUserNamedIt(file)));
@@ -323,7 +323,7 @@ absl::StatusOr<SampleSet> SampleReader::Open(std::span<const ModelFile> files,
     if (!Suits(array, *input)) return Misfit(array.name, array.type, array.dims, *input);
     used.push_back({&array, FormsOf(*input)});
   }
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Rows> rows, FindRows(used, splits_batches));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Rows> rows, FindRows(used, batches));
   for (const Rows& it : rows) set.samples = std::max(set.samples, it.samples());
   for (size_t i = 0; const auto& [array, input] : found) {
     ABSL_ASSIGN_OR_RETURN(Tensor tensor, array.read());

@@ -40,9 +40,8 @@ class SampleReader {
 
   // NAME.npy, alone or in an .npz, is for the input NAME; any character but a letter or a digit may
   // be written as _. input_N.pb is for the input that its tensor names. Without a name, it is for
-  // the Nth that has no default, as arr_N and row N of "inputs" are. See FindRows for
-  // `splits_batches`.
-  absl::StatusOr<SampleSet> Open(std::span<const ModelFile> files, bool splits_batches) const;
+  // the Nth that has no default, as arr_N and row N of "inputs" are.
+  absl::StatusOr<SampleSet> Open(std::span<const ModelFile> files, Batches batches) const;
   // For values that were made for the job's own input.
   SampleSet Open(std::string name, const Feeds& feeds) const;
 

@@ -61,25 +61,25 @@ Samples::Samples(const MadeUpInputs& made_up) : dims_(made_up.dims) {
 }
 
 absl::StatusOr<Samples> Samples::OfFiles(std::vector<ModelInput> inputs,
-                                         const TrialSettings& settings, Spill& spill) {
+                                         const TrialSettings& settings, Spill& spill,
+                                         std::optional<Batches> batches) {
   Samples samples;
   samples.reader_ = std::make_shared<SampleReader>(std::move(inputs), settings, spill);
   ABSL_RETURN_IF_ERROR(settings.recording != nullptr ? samples.AddRecording(*settings.recording)
-                                                     : samples.AddFiles(settings));
+                                                     : samples.AddFiles(settings, batches));
   return samples;
 }
 
-absl::Status Samples::AddFiles(const TrialSettings& settings) {
+absl::Status Samples::AddFiles(const TrialSettings& settings, std::optional<Batches> batches) {
   std::vector<std::span<const ModelFile>> sets;
   for (const std::span<const ModelFile> files : settings.samples) {
     const size_t step = reader_->AreSeparate(files) ? 1 : files.size();
     for (size_t at = 0; at < files.size(); at += step) sets.push_back(files.subspan(at, step));
   }
-  // Many files are batches as the model will meet them.
-  const bool splits_batches = sets.size() < kLeastSamplesForALimit;
+  const Batches usual = sets.size() < kLeastSamplesForALimit ? Batches::kAreStacks : Batches::kStay;
   std::vector<std::string> unused;
   for (const std::span<const ModelFile> files : sets) {
-    ABSL_ASSIGN_OR_RETURN(SampleSet opened, reader_->Open(files, splits_batches));
+    ABSL_ASSIGN_OR_RETURN(SampleSet opened, reader_->Open(files, batches.value_or(usual)));
     const auto set = std::make_shared<const SampleSet>(std::move(opened));
     ABSL_ASSIGN_OR_RETURN(const Feeds first, reader_->Read(*set, 0));
     for (const NamedValue& it : first | std::views::drop(set->arrays.size()))
@@ -87,7 +87,7 @@ absl::Status Samples::AddFiles(const TrialSettings& settings) {
     std::ranges::copy(set->unused, std::back_inserter(unused));
     if (set->samples == 1) {
       const auto read = [reader = reader_, files]() -> absl::StatusOr<Feeds> {
-        ABSL_ASSIGN_OR_RETURN(const SampleSet again, reader->Open(files, false));
+        ABSL_ASSIGN_OR_RETURN(const SampleSet again, reader->Open(files, Batches::kStay));
         return reader->Read(again, 0);
       };
       entries_.push_back({set->name, read, BytesOfFeeds(first)});
@@ -98,10 +98,9 @@ absl::Status Samples::AddFiles(const TrialSettings& settings) {
                    ", there are more than ", kMostSamples, " samples.\nA few hundred will do.");
     }
     for (int64_t i = 0; i < set->samples; ++i) {
-      entries_.push_back({absl::StrCat(set->name, "[", i, "]"),
-                          [reader = reader_, set, i] { return reader->Read(*set, i); },
-                          BytesOfFeeds(first), i > 0});
-      ABSL_RETURN_IF_ERROR(entries_.back().read().status());
+      const auto read = [reader = reader_, set, i] { return reader->Read(*set, i); };
+      ABSL_ASSIGN_OR_RETURN(const Feeds feeds, read());
+      entries_.push_back({absl::StrCat(set->name, "[", i, "]"), read, BytesOfFeeds(feeds), i > 0});
     }
   }
   if (!filled_.empty()) {

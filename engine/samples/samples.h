@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -23,9 +24,11 @@ inline constexpr size_t kLeastSamplesForALimit = 4;
 class Samples {
  public:
   // Reads each of the user's sets once, so that a bad one is refused before any is run. If the job
-  // has a recording, that takes their place.
+  // has a recording, that takes their place. Without `batches`, those of a few files are stacks,
+  // and those of many stay, as the model will meet them.
   static absl::StatusOr<Samples> OfFiles(std::vector<ModelInput> inputs,
-                                         const TrialSettings& settings, Spill& spill);
+                                         const TrialSettings& settings, Spill& spill,
+                                         std::optional<Batches> batches = {});
   explicit Samples(const MadeUpInputs& made_up);
 
   size_t size() const { return entries_.size(); }
@@ -61,7 +64,7 @@ class Samples {
   };
 
   Samples() = default;
-  absl::Status AddFiles(const TrialSettings& settings);
+  absl::Status AddFiles(const TrialSettings& settings, std::optional<Batches> batches);
   absl::Status AddRecording(const Recording& recording);
 
   std::shared_ptr<const SampleReader> reader_;

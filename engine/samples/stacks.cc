@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "base/text.h"
@@ -12,7 +13,6 @@
 namespace onnxmill {
 namespace {
 
-// A smaller batch stays one, and shows whether the model's batch works.
 constexpr int64_t kLeastStackedRows = 4;
 // A table of many rows is cut into this many batches.
 constexpr int64_t kMostBatches = 512;
@@ -65,11 +65,14 @@ bool HasFreeBatch(const ArrayForInput& it) {
 std::optional<int64_t> CommonBatch(std::span<const ArrayForInput> arrays) {
   std::optional<int64_t> batch;
   bool has_matrix = false;
+  std::set<std::string_view> names;
   for (const ArrayForInput& it : arrays) {
     const auto& shape = it.forms.front().shape;
     if (HasFreeBatch(it)) {
       if (batch.value_or(it.array->dims.front()) != it.array->dims.front()) return std::nullopt;
       batch = it.array->dims.front();
+      const std::string_view name = SymbolOf(*FreeFirstAxis(it));
+      if (RoleOfAxis(name) == AxisRole::kBatch) names.insert(name);
       has_matrix |= it.array->dims.size() > 1;
     } else if (!shape || !std::ranges::all_of(shape->dim(), [](const DeclaredDim& dim) {
                  return FixedSize(dim).has_value();
@@ -77,27 +80,30 @@ std::optional<int64_t> CommonBatch(std::span<const ArrayForInput> arrays) {
       return std::nullopt;
     }
   }
-  return has_matrix ? batch : std::nullopt;
+  // A batch of texts and a batch of images meet in every pair.
+  return has_matrix && names.size() < 2 ? batch : std::nullopt;
 }
 
 }  // namespace
 
 Tensor Rows::Of(const Tensor& array, int64_t sample) const {
-  const int64_t first = std::min(sample * each, total - each);
+  const bool is_longer = last > each && sample == samples() - 1;
+  const int64_t count = is_longer ? last : each;
+  const int64_t first = std::min(sample * each, total - count);
+  const Ints own = is_longer ? WithFirst(last, std::span(dims).subspan(1)) : dims;
   if (array.type() != DataType::kString) {
     const uint64_t row = array.byte_size() / total;
-    return {array.type(), dims, PartOfPayload(array.payload(), first * row, each * row)};
+    return {array.type(), own, PartOfPayload(array.payload(), first * row, count * row)};
   }
   const auto& strings = array.header().string_data();
   const int64_t row = strings.size() / total;
-  onnx::TensorProto header = Tensor(DataType::kString, dims, nullptr).header();
+  onnx::TensorProto header = Tensor(DataType::kString, own, nullptr).header();
   header.mutable_string_data()->Assign(strings.begin() + (first * row),
-                                       strings.begin() + ((first + each) * row));
+                                       strings.begin() + ((first + count) * row));
   return {std::move(header), array.payload()};
 }
 
-absl::StatusOr<std::vector<Rows>> FindRows(std::span<const ArrayForInput> arrays,
-                                           bool splits_batches) {
+absl::StatusOr<std::vector<Rows>> FindRows(std::span<const ArrayForInput> arrays, Batches batches) {
   std::vector<Rows> rows;
   Rows stack;
   const SavedArray* stacked = nullptr;
@@ -117,9 +123,12 @@ absl::StatusOr<std::vector<Rows>> FindRows(std::span<const ArrayForInput> arrays
     stacked = it.array;
   }
   if (stacked == nullptr) {
-    stack.total = splits_batches ? CommonBatch(arrays).value_or(0) : 0;
-    if (stack.total < kLeastStackedRows) return rows;
-    stack.each = (stack.total + kMostBatches - 1) / kMostBatches;
+    stack.total = batches != Batches::kStay ? CommonBatch(arrays).value_or(0) : 0;
+    if (stack.total < (batches == Batches::kAreRows ? 2 : kLeastStackedRows)) return rows;
+    if (batches == Batches::kAreStacks) {
+      stack.each = (stack.total + kMostBatches - 1) / kMostBatches;
+      stack.last = kLeastStackedRows;
+    }
   }
   for (size_t i = 0; i < arrays.size(); ++i) {
     const SavedArray& array = *arrays[i].array;
@@ -130,7 +139,8 @@ absl::StatusOr<std::vector<Rows>> FindRows(std::span<const ArrayForInput> arrays
                    ", or be one value that all of them share.\nSave each sample as a file of its "
                    "own.");
     }
-    rows[i] = {WithFirst(stack.each, std::span(array.dims).subspan(1)), stack.total, stack.each};
+    rows[i] = {WithFirst(stack.each, std::span(array.dims).subspan(1)), stack.total, stack.each,
+               stack.last};
   }
   return rows;
 }

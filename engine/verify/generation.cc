@@ -130,7 +130,8 @@ class Generator {
 
   absl::Status ReadSamples() {
     const Stepper& first = encoder_ != nullptr ? *encoder_ : *decoder_;
-    ABSL_ASSIGN_OR_RETURN(Samples all, Samples::OfFiles(first.inputs(), trials_, spill_));
+    ABSL_ASSIGN_OR_RETURN(Samples all,
+                          Samples::OfFiles(first.inputs(), trials_, spill_, Batches::kAreRows));
     const size_t step = (all.size() + kMostTexts - 1) / kMostTexts;
     samples_ = std::make_shared<const Samples>(all.Some(0, step));
     recording_.warnings = all.warnings();
@@ -145,7 +146,7 @@ class Generator {
     if (tensor.rank() > 1 && tensor.dims().front() == 1) return absl::OkStatus();
     return Error(Reason::kBadSample, "the sample ", Quote(samples_->name(sample)),
                  " is a batch, and a text is generated from one row.\nSave each row as a file of "
-                 "its own, or all as one stack.");
+                 "its own.");
   }
 
   absl::Status Encode() {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstring>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -15,13 +16,26 @@ constexpr size_t kMostStreamSteps = 128;
 constexpr size_t kMostStreams = 64;
 
 std::vector<std::vector<size_t>> StreamsIn(const Samples& samples) {
-  std::vector<std::vector<size_t>> streams;
+  std::vector<std::vector<size_t>> wholes(1);  // The first has the samples that are in no stack.
   for (size_t i = 0; i < samples.size(); ++i) {
-    const bool is_stacked = i + 1 < samples.size() && samples.continues_a_stack(i + 1);
-    const bool is_first = i == 0 || (!samples.continues_a_stack(i) &&
-                                     (is_stacked || samples.continues_a_stack(i - 1)));
-    if (is_first || streams.back().size() == kMostStreamSteps) streams.emplace_back();
-    streams.back().push_back(i);
+    if (samples.continues_a_stack(i)) {
+      wholes.back().push_back(i);
+    } else if (i + 1 < samples.size() && samples.continues_a_stack(i + 1)) {
+      wholes.push_back({i});
+    } else {
+      wholes.front().push_back(i);
+    }
+  }
+  // "frame2" comes before "frame10".
+  std::ranges::stable_sort(wholes.front(), [&](size_t a, size_t b) {
+    return strverscmp(samples.name(a).c_str(), samples.name(b).c_str()) < 0;
+  });
+  std::vector<std::vector<size_t>> streams;
+  for (const std::vector<size_t>& whole : wholes) {
+    for (size_t place = 0; const size_t sample : whole) {
+      if (place++ % kMostStreamSteps == 0) streams.emplace_back();
+      streams.back().push_back(sample);
+    }
   }
   return streams;
 }
@@ -51,7 +65,7 @@ absl::StatusOr<std::optional<Recording>> RecordStreams(const Model& model,
   const absl::StatusOr<std::vector<ModelInput>> inputs = InputsOf(model);
   if (!inputs.ok() || std::ranges::none_of(*inputs, &ModelInput::is_fed_back)) return std::nullopt;
   // A pass may yet give the model the inputs that the samples are for.
-  absl::StatusOr<Samples> read = Samples::OfFiles(*inputs, trials, spill);
+  absl::StatusOr<Samples> read = Samples::OfFiles(*inputs, trials, spill, Batches::kAreRows);
   if (!read.ok() || std::ranges::none_of(*inputs, [&](const ModelInput& it) {
         return it.is_fed_back && read->filled().contains(it.name);
       })) {

@@ -25,6 +25,13 @@ Samples = StrPath | Iterable[Any] | None
 _SECOND = "second of a pair"
 
 
+class SamplePaths(list[Path]):
+    """Files of arrays, and the photos, text or sound that some were made of."""
+
+    def __init__(self, sources: Iterable[Path]) -> None:
+        self.sources = list(sources)
+
+
 @contextlib.contextmanager
 def sample_paths(
     samples: Samples, settings: Preparation, inspect: Callable[[], Inspection]
@@ -37,7 +44,7 @@ def sample_paths(
             return stack.enter_context(temporary_folder(parent, "onnxmill-samples-"))
 
         folder = None
-        paths: list[Path] = []
+        paths = SamplePaths(samples.sources if isinstance(samples, SamplePaths) else ())
         raw: list[Path] = []
         for index, sample in enumerate(given):
             if isinstance(sample, str | os.PathLike):
@@ -48,6 +55,7 @@ def sample_paths(
             paths.append(folder / f"sample_{index}.npz")
             _save(_by_name(sample, index), index, paths[-1])
         if raw:
+            paths.sources += raw
             paths.append(new_folder())
             for text in prepare(raw, settings, inspect(), paths[-1]):
                 warnings.warn(text, ConversionWarning, stacklevel=1)
@@ -73,7 +81,13 @@ def _is_array(value: object) -> bool:
 
 def _is_one(samples: Any) -> bool:
     if isinstance(samples, tuple) and len(samples) == 2 and all(map(_is_array, samples)):
-        return bool(samples[0].ndim != samples[1].ndim)  # All inputs, and all their labels.
+        if samples[0].ndim == samples[1].ndim:
+            raise error(
+                "BAD_SAMPLE",
+                "a tuple of two such arrays may be two samples, or inputs and their targets.\n"
+                "Give a list of samples, or the inputs alone.",
+            )
+        return True  # All inputs, and all their labels.
     return isinstance(samples, str | os.PathLike | Mapping) or _is_array(samples)
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from google.protobuf import json_format
 
 from onnxmill._access import StrPath
+from onnxmill._batches import SamplePaths
 from onnxmill._errors import Error, encoded, error, file_errors, peer_error
 from onnxmill._job import Job, Result, Server
 from onnxmill._retry import log_retry
@@ -47,6 +48,7 @@ def run(job: Job, server: Server | None) -> Result:
         output=encoded(job.target),
         samples=map(encoded, job.samples),
         only=job.only,
+        left_out=map(encoded, job.samples.sources if isinstance(job.samples, SamplePaths) else ()),
         checksums=job.checksums,
         timeout_seconds=job.timeout,
         server=_to_message(server) if server else None,

@@ -38,6 +38,8 @@ def test_python_takes_arrays_and_pairs(model, samples):
 
 
 def test_a_pair_that_may_be_two_inputs_is_refused(adder):
+    with fails_with("BAD_SAMPLE", "two samples, or inputs and their targets"):
+        count(adder, (X, X))
     assert count(adder, [((X[0], X[1]), 7)]) == 1
     with fails_with("BAD_SAMPLE", 'may be a label, or be for the input "b"'):
         count(adder, [(X[0], X[1])])

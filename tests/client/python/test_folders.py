@@ -90,6 +90,10 @@ def test_follows_the_links_of_a_cache_and_no_others(export, tmp_path):
     onnxmill.convert(export, target := tmp_path / "out")
     assert (target / "config.json").read_text() == "{}"
     assert not (target / "config.json").is_symlink()
+    (export / "aside").symlink_to(target)
+    with fails_with("BAD_LOCATION", "aside"):
+        onnxmill.convert(export, tmp_path / "other")
+    (export / "aside").unlink()
     (tmp_path / "key").write_text("secret")
     (export / "vocab.txt").symlink_to(tmp_path / "key")
     with fails_with("BAD_LOCATION", "vocab.txt"):
@@ -193,6 +197,13 @@ def test_a_pair_is_judged_as_one(translator, texts, tmp_path, server):
             verify=between,
         )
     assert not (tmp_path / "no").exists()
+
+
+def test_samples_in_the_folder_are_not_copied(translator, tmp_path):
+    (translator / "private").mkdir()
+    texts = exports.texts(translator / "private" / "texts.txt", 4)
+    onnxmill.convert(translator, tmp_path / "out", samples=texts.parent, only="encoder*")
+    assert set(tree(translator)) - set(tree(tmp_path / "out")) == {"private/texts.txt"}
 
 
 def test_a_decoder_needs_its_first_token(translator, texts, tmp_path):

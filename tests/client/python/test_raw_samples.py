@@ -119,6 +119,8 @@ def test_sound_is_mixed_and_resampled(arrays, tmp_path):
         ("a.jsonl", b'"w3 w4"\n"w5 w6 w7"'),
         ("a.csv", b'Label,Text\r\ngood,"w3\r\nw4"\r\n,\r\nbad,w5 w6 w7\r\n'),
         ("a.csv", b"sep=;\n;review;mood\n0;w3 w4;good\n1;w5 w6 w7;good\n"),
+        ("a.csv", b"My texts, all\n# From May\n\nid,note,text\n1,a b,w3 w4\n2,c d,w5 w6 w7\n"),
+        ("a.csv", b"review text (en),stars\nw3 w4,1\nw5 w6 w7,5\n"),
         ("a.tsv", b"w3 w4\t1\nw5 w6 w7\t0\n"),
     ],
 )
@@ -130,7 +132,7 @@ def test_text_as_people_save_it(arrays, tmp_path, name, content):
 
 def test_pairs_are_cut_and_padded_as_transformers_does(arrays, tmp_path):
     folder = exports.tokenizer(tmp_path / "model")
-    (file := tmp_path / "a.csv").write_text("question,passage\nw3 w4,w5 w6 w7 w8 w9\n")
+    (file := tmp_path / "a.csv").write_text("passage,question\nw5 w6 w7 w8 w9,w3 w4\n")
     own = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
     texts = ("w3 w4", "w5 w6 w7 w8 w9")
     expected = own(*texts, truncation=True, return_token_type_ids=True, return_tensors="np")
@@ -147,6 +149,7 @@ def test_pairs_are_cut_and_padded_as_transformers_does(arrays, tmp_path):
     [
         ("a.csv", b"a,b,c\nw3 w4,w5 w6,w7 w8", '"a", "b", "c"'),
         ("a.csv", b"id,text\n1,w3, w4", "line 2"),
+        ("a.csv", b'text,id\n"w3,1\nw4,2', "line 3"),
         ("a.jsonl", b'"w3"\n{"text', "line 2"),
         ("a.txt", b"caf\xe9 w3", "UTF-8"),
         ("a.txt", b"\n", "no text"),

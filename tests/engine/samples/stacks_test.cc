@@ -73,5 +73,14 @@ TEST(Rows, GiveEveryRowInOrder) {
   }
 }
 
+TEST_F(StacksTest, StillShowsWhatRowsDoToEachOther) {
+  AddSample("s/x.npy", Npy("<f4", "8, 1", BytesOf(Noise(8))));
+  EXPECT_THAT(CompareText("g (float[?,1] x) => (float[?,1] y) { y = Softmax <axis = 0> (x) }",
+                          "g (float[?,1] x) => (float[?,1] y) { y = Softmax <axis = 1> (x) }"),
+              HasVerdict(v1::VERDICT_DIFFERS, "\"s/x.npy[7]\""));
+  EXPECT_EQ(Must(SamplesIn("float[text_batch,3]", "8, 3", 24, "float[image_batch,3]", "8, 3", 24)),
+            1);
+}
+
 }  // namespace
 }  // namespace onnxmill

@@ -9,7 +9,7 @@ class StreamsTest : public VerifierTest {
   v1::Verification CompareCounters() {
     const auto counter = [](std::string_view most) {
       return absl::StrCat(
-          "g (float[1,1] x, float[1,batch] state) => (float[1,batch] y, float[1,batch] new_state) "
+          "g (float[batch,1] x, float[?,1] state) => (float[?,1] y, float[?,1] new_state) "
           "<float most = {",
           most, "}> { new_state = Add(state, x)  y = Min(state, most) }");
     };
@@ -27,13 +27,14 @@ TEST_F(StreamsTest, FeedsTheStateBackWithinAStack) {
   const v1::Verification found = CompareCounters();
   EXPECT_THAT(found, Passes());
   EXPECT_EQ(found.samples(), 6);
+  AddOnes("d/x.npy", 2);
   AddOnes("c/x.npy", 5);
   EXPECT_THAT(CompareCounters(), HasVerdict(v1::VERDICT_DIFFERS, "\"c/x.npy[4]\""));
 }
 
 TEST_F(StreamsTest, TakesLoneSamplesAsOneStream) {
-  for (int i = 0; i < 5; ++i) AddOnes(absl::StrCat(i, "/x.npy"), 1);
-  EXPECT_THAT(CompareCounters(), HasVerdict(v1::VERDICT_DIFFERS, "\"4/x.npy\""));
+  for (const int i : {10, 11, 7, 8, 9}) AddOnes(absl::StrCat(i, "/x.npy"), 1);
+  EXPECT_THAT(CompareCounters(), HasVerdict(v1::VERDICT_DIFFERS, "\"11/x.npy\""));
 }
 
 }  // namespace

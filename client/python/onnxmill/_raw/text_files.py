@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import re
 from collections.abc import Iterator
@@ -13,8 +14,14 @@ _MOST_BYTES = 256 << 20
 # Columns that say something about a text, and are no input.
 _NO_TEXT = re.compile(
     r"(.*[ _-])?(id|idx|index|labels?|class|category|scores?|target|sentiment|split|lang|language"
-    r"|url|date|answers?|summary)|label[ _-].*|"
+    r"|url|date|file|path|name"
+    r"|answers?|summary|highlights|completion|response|output)|label[ _-].*|"
 )
+
+# The names that test sets give to a text, and to the second of a pair.
+_FIRST = re.compile(r"(text|sentence)[ _]?[1a]?|question[ _]?1?|query|premise|prompt|review")
+_SECOND = re.compile(r"(text|sentence|question)[ _]?(2|b|pair)|passage|context|hypothesis")
+_MOST_TITLE_LINES = 10
 
 # Where it begins in its file, and its cells by column.
 _Row = tuple[int, dict[str, object]]
@@ -61,35 +68,49 @@ def _records(file: Path, content: str) -> Iterator[_Row]:
         yield number, value if isinstance(value, dict) else {"text": value}
 
 
-def _table(file: Path, content: str) -> Iterator[_Row]:
-    first = next((line for _, line in _lines(content) if line.strip(",;\t")), "")
-    if hint := re.fullmatch("sep=(.)", first):  # Excel's.
-        content = content.replace(first, "", 1)
-    unquoted = re.sub(r'"[^"]*"', "", first)
-    separator = hint[1] if hint else max("\t;,", key=unquoted.count)
-    if not hint and separator not in unquoted:
-        separator = "\0"  # There is one column.
+def _cells(file: Path, content: str, separator: str) -> list[tuple[int, list[str]]]:
     # In a .tsv file, a quote may begin a text and never end.
-    is_plain = file.suffix.lower() == ".tsv"
+    quoting = csv.QUOTE_NONE if file.suffix.lower() == ".tsv" else csv.QUOTE_MINIMAL
     reader = csv.reader(
         io.StringIO(content),
         delimiter=separator,
         skipinitialspace=True,
-        strict=False,
-        quoting=csv.QUOTE_NONE if is_plain else csv.QUOTE_MINIMAL,
+        quoting=quoting,
+        strict=True,
     )
     try:
-        rows = [(reader.line_num, row) for row in reader if any(map(str.strip, row))]
+        rows = ((reader.line_num, [it.strip() for it in row]) for row in reader)
+        return [(number, row) for number, row in rows if any(row) and row[0] != "```"]
     except csv.Error as cause:
         raise error("BAD_SAMPLE", f"line {reader.line_num} of {quote(file)}: {cause}") from None
+
+
+def _table(file: Path, content: str) -> Iterator[_Row]:
+    def names_columns(line: str) -> bool:
+        cells = [it.strip(' "').lower() for it in re.split("[,;\t]", line)]
+        return any(_FIRST.fullmatch(it) or _SECOND.fullmatch(it) for it in cells)
+
+    # A title may stand above the header.
+    top = itertools.islice(_lines(content), _MOST_TITLE_LINES)
+    lines = [(n, line) for n, line in top if not re.match("#|sep=|```|[,;\t]*$", line)]
+    number = next((n for n, line in lines if names_columns(line)), lines[0][0] if lines else 1)
+    unquoted = re.sub(r'"[^"]*"', "", content.split("\n", number)[number - 1])
+    separator = max("\0\t;,", key=unquoted.count)  # The first is for a single column.
+    rows = [it for it in _cells(file, content, separator) if it[0] >= number]
     if not rows:
         return
-    names = [it.strip() for it in rows[0][1]]
-    is_header = all(re.fullmatch(r"([^\W\d][\w:-]*( [\w-]+)?)?", it) for it in names)
+    names = rows[0][1]
+    is_header = (
+        all(re.fullmatch(r"([^\W\d][\w:-]*( [\w-]+)?)?", it) for it in names)
+        or any(it and _NO_TEXT.fullmatch(it.lower()) for it in names if " " not in it)
+        or any(
+            _is_text(a) and b and not _is_text(b) for a, b in zip(names, rows[-1][1], strict=False)
+        )
+    )
     if not is_header:
         names = [f"column {place}" for place in range(1, len(names) + 1)]
     for number, row in rows[is_header:]:
-        if any(map(str.strip, row[len(names) :])):
+        if any(row[len(names) :]):
             raise error(
                 "BAD_SAMPLE",
                 f"line {number} of {quote(file)} has {len(row)} cells, and its first has "
@@ -98,12 +119,16 @@ def _table(file: Path, content: str) -> Iterator[_Row]:
         yield number, dict(zip(names, row, strict=False))
 
 
-def _text_columns(file: Path, rows: list[_Row]) -> list[str]:
-    def is_text(value: object) -> bool:
-        return isinstance(value, str) and not re.fullmatch(r"[\d\s.,+eE:/-]*", value)
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and not re.fullmatch(r"[\d\s.,+eE:/-]*", value)
 
-    names = dict.fromkeys(name for _, row in rows for name, it in row.items() if is_text(it))
+
+def _text_columns(file: Path, rows: list[_Row]) -> list[str]:
+    names = dict.fromkeys(name for _, row in rows for name, it in row.items() if _is_text(it))
     columns = [it for it in names if not _NO_TEXT.fullmatch(it.strip().lower())]
+    known = [it for kind in (_FIRST, _SECOND) for it in columns if kind.fullmatch(it.lower())]
+    if len(known) == 2 or [it.lower() for it in known] == ["text"]:
+        return known
     if len(columns) > 1:
         # Labels, whatever their column is called, are words that repeat.
         def is_labels(name: str) -> bool:
