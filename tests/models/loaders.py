@@ -21,10 +21,10 @@ from scipy.io import wavfile
 Run = Callable[[str], Any]
 
 
-def loaded(kind: Any, folder: str) -> Any:
+def loaded(kind: Any, folder: str, **more: Any) -> Any:
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
-    return kind.from_pretrained(folder, session_options=options)
+    return kind.from_pretrained(folder, session_options=options, **more)
 
 
 def transcriber(folder: str) -> Run:
@@ -40,7 +40,8 @@ def transcriber(folder: str) -> Run:
 
 
 def answerer(folder: str) -> Run:
-    model = loaded(optimum.ORTModelForSeq2SeqLM, folder)
+    # For a merged decoder, Optimum 0.1 gets the size of flan-t5-small's heads wrong.
+    model = loaded(optimum.ORTModelForSeq2SeqLM, folder, use_merged=False)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     return lambda text: tokenizer.decode(
         model.generate(**tokenizer(text, return_tensors="pt"), max_new_tokens=48)[0],

@@ -70,11 +70,20 @@ def whisper(command: Path, scratch: Path) -> Served:
     return Served(words_in_common(after, texts) / words_in_common(before, texts), fast / slow)
 
 
+def translations() -> list[tuple[str, str]]:
+    """Prompts and their German, from NLTK's sample of Reinhard Rapp's COMTRANS."""
+    file = timit().with_name("comtrans") / "alignment-de-en.txt"
+    lines = file.read_text("latin-1").splitlines()
+    pairs = sorted(set(zip(lines[1::3], lines[::3], strict=True)))
+    random.Random(0).shuffle(pairs)
+    return [(f"translate English to German: {a}", b) for a, b in pairs if 8 <= len(a.split()) <= 20]
+
+
 def flan_t5(command: Path, scratch: Path) -> Served:
-    """It gets 32 sentences to translate, and is scored by float32's words for the others."""
-    source, target = exported("flan-t5-small-cached"), scratch / "fast"
-    prompts = [f"translate English to German: {text}" for _, text in spoken()]
-    (scratch / "texts.txt").write_text("\n".join(prompts[:32]))
+    """It gets 32 prompts, and is scored by the translators' words that it finds for 300 others."""
+    source, target, pairs = exported("flan-t5-small-cached"), scratch / "fast", translations()
+    (scratch / "texts.txt").write_text("\n".join(prompt for prompt, _ in pairs[:32]))
     run(command, "optimize", source, "-o", target, "--samples", scratch / "texts.txt")
-    (before, slow), (after, fast) = (load("answerer", it, prompts[32:]) for it in (source, target))
-    return Served(words_in_common(after, before) / words_in_common(before, before), fast / slow)
+    prompts, texts = zip(*pairs[32:332], strict=True)
+    (before, slow), (after, fast) = (load("answerer", it, prompts) for it in (source, target))
+    return Served(words_in_common(after, texts) / words_in_common(before, texts), fast / slow)

@@ -70,12 +70,12 @@ def _records(file: Path, content: str) -> Iterator[_Row]:
 
 def _cells(file: Path, content: str, separator: str) -> list[tuple[int, list[str]]]:
     # In a .tsv file, a quote may begin a text and never end.
-    quoting = csv.QUOTE_NONE if file.suffix.lower() == ".tsv" else csv.QUOTE_MINIMAL
+    is_plain = file.suffix.lower() == ".tsv"
     reader = csv.reader(
         io.StringIO(content),
         delimiter=separator,
         skipinitialspace=True,
-        quoting=quoting,
+        quoting=csv.QUOTE_NONE if is_plain else csv.QUOTE_MINIMAL,
         strict=True,
     )
     try:
