@@ -158,6 +158,7 @@ class FolderJob {
         *start.mutable_trials() = one.start.trials();
         *start.mutable_generation() = one.start.generation();
         *start.mutable_verify()->mutable_tolerance() = ToleranceOfAPair();
+        start.mutable_verify()->set_allow_unverified(AllowsUnverified());
         one.start = std::move(start);
         one.target = place(PathOfVariant(model.path, variant));
         one.partners[v1::PART_DECODER] = job_.input / decoder;
@@ -169,6 +170,10 @@ class FolderJob {
       }
     }
     return absl::OkStatus();
+  }
+
+  bool AllowsUnverified() const {
+    return !job_.start.has_verify() || job_.start.verify().allow_unverified();
   }
 
   v1::Tolerance ToleranceOfAPair() const {
@@ -210,8 +215,8 @@ class FolderJob {
     for (const v1::Variant& variant : job_.start.variants()) {
       ABSL_RETURN_IF_ERROR(ComparePairs(place, variant.name()));
     }
-    v1::Verify request = job_.start.verify();
-    if (!job_.start.has_verify()) request.set_allow_unverified(true);
+    v1::Verify request;
+    request.set_allow_unverified(AllowsUnverified());
     for (v1::Report& pair : *result_.report.mutable_pairs()) {
       const absl::Status verdict = CheckVerdict(pair.verification(), request);
       if (!verdict.ok()) return OfModel(WithReport(verdict, pair), pair.model());

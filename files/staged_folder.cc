@@ -45,8 +45,9 @@ absl::StatusOr<StagedFolder> StagedFolder::Create(const std::filesystem::path& t
   const std::filesystem::path whole = weakly_canonical(absolute(target, error), error);
   if (error) return FileError(error.value(), "write", target.native());
   std::filesystem::path base = whole;
-  while (!exists(symlink_status(base, error)) && base.has_relative_path())
+  while (!exists(symlink_status(base, error)) && base.has_relative_path()) {
     base = base.parent_path();
+  }
   if (!is_directory(base, error)) return IsInTheWay(base);
   ABSL_ASSIGN_OR_RETURN(TempFolder staging, CreateStaging(base));
   return StagedFolder(base, whole.lexically_relative(base), std::move(staging));

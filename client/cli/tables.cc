@@ -214,7 +214,8 @@ const v1::Report& LeastProven(const v1::Report& report) {
     const v1::Verification& it = result->verification();
     return std::tuple(!result->has_verification(), it.verdict() != v1::VERDICT_DIFFERS,
                       it.verdict() == v1::VERDICT_PASSED,
-                      it.standard() != v1::STANDARD_GROSS_ERRORS);
+                      it.standard() != v1::STANDARD_GROSS_ERRORS,
+                      it.standard() == v1::STANDARD_LOSSLESS);
   });
 }
 

@@ -247,7 +247,8 @@ absl::Status SampleReader::PlaceUnnamed(std::vector<Found>& found) const {
   for (Found& it : found) {
     const std::string name = OwnName(it.array);
     if (it.input != nullptr || !name.starts_with("arr_")) continue;
-    const ModelInput* input = ByPlace(inputs_, PlaceIn(name));
+    const bool is_alone = found.size() == 1 || OwnName(found.back().array) == kSecondOfAPair;
+    const ModelInput* input = is_alone && only != nullptr ? only : ByPlace(inputs_, PlaceIn(name));
     // Labels may follow the tokens, where the model has a mask.
     if (input != nullptr && (!FollowsFromOtherInputs(input->role) || Suits(it.array, *input))) {
       it.input = input;

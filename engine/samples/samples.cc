@@ -82,8 +82,9 @@ absl::Status Samples::AddFiles(const TrialSettings& settings, std::optional<Batc
     ABSL_ASSIGN_OR_RETURN(SampleSet opened, reader_->Open(files, batches.value_or(usual)));
     const auto set = std::make_shared<const SampleSet>(std::move(opened));
     ABSL_ASSIGN_OR_RETURN(const Feeds first, reader_->Read(*set, 0));
-    for (const NamedValue& it : first | std::views::drop(set->arrays.size()))
+    for (const NamedValue& it : first | std::views::drop(set->arrays.size())) {
       filled_.insert(it.name);
+    }
     std::ranges::copy(set->unused, std::back_inserter(unused));
     if (set->samples == 1) {
       const auto read = [reader = reader_, files]() -> absl::StatusOr<Feeds> {

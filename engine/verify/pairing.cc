@@ -143,8 +143,9 @@ absl::StatusOr<Pairing> Pair(Model& original, const Model& converted, const Tria
          output.value->name(), source != nullptr ? expose(*source) : ""});
   }
   for (PairedOutput& output : pairing.outputs) {
-    if (trials.recording == nullptr || !trials.recording->caches.contains(output.original))
+    if (trials.recording == nullptr || !trials.recording->caches.contains(output.original)) {
       continue;
+    }
     output.role = v1::ROLE_CACHE;
     output.fed_to = trials.recording->caches.at(output.original);
   }

@@ -64,6 +64,12 @@ def test_labels_are_told_from_samples_or_else_refused(model, tmp_path):
         count(model, file)
 
 
+@pytest.mark.filterwarnings("ignore:filled in")
+def test_a_lone_array_is_for_the_input_that_needs_one(tmp_path):
+    text = "(int64[b,n] mask, int64[b,n] input_ids) => (int64[b,n] y) { y = Mul(mask, input_ids) }"
+    assert count(exports.save(tmp_path / "m.onnx", text), [LABELS]) == 1
+
+
 def test_a_plain_number_feeds_a_float(tmp_path):
     text = "(float[1,64] x, float[1] speed) => (float[1,64] y) { y = Mul(x, speed) }"
     assert count(exports.save(tmp_path / "m.onnx", text), {"x": X, "speed": 1}) == 6
