@@ -1,12 +1,10 @@
 """Folders, pipes and caches that a job shares with others, from the CLI and from Python."""
 
 import contextlib
-import ctypes
 import errno
 import os
 import re
 import shutil
-import struct
 import subprocess
 import sys
 import threading
@@ -51,9 +49,11 @@ def clients(tmp_path_factory):
 
 @pytest.fixture(params=["cli", "python"])
 def convert(request, clients):
-    def call(source, target, *flags, **options):
+    def call(source, target, *flags, before=(), **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
-        return subprocess.run([*clients[request.param], source, "-o", target, *flags], **options)
+        return subprocess.run(
+            [*before, *clients[request.param], source, "-o", target, *flags], **options
+        )
 
     return call
 
@@ -122,35 +122,22 @@ def test_commits_exclude_each_other_across_mounts(convert, tmp_path, shared, two
     assert is_one_jobs(onnx.load(shared / "out"))
 
 
-def failing(call, first_argument, code):
-    """For preexec_fn: a system call fails with `code`. Without an argument, it always does."""
-    load, jump_if_equal, answer = 0x20, 0x15, 0x06
-    steps = [(load, 0, 0, 0), (jump_if_equal, 0, 3, call), (load, 0, 0, 16)]
-    steps.append((jump_if_equal, 0, int(first_argument is not None), first_argument or 0))
-    steps += [(answer, 0, 0, 0x50000 | code), (answer, 0, 0, 0x7FFF0000)]
-    program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *it) for it in steps))
-    prctl, number = ctypes.CDLL(None).prctl, ctypes.c_ulong
-
-    def install():
-        no_new_privileges, set_seccomp = 38, 22
-        assert prctl(no_new_privileges, *map(number, (1, 0, 0, 0))) == 0
-        header = struct.pack("HP", len(steps), ctypes.addressof(program))
-        assert prctl(set_seccomp, number(2), header) == 0
-
-    return install
+def failing(*numbers):
+    """What goes before a command. See failing_call.py."""
+    return [sys.executable, Path(__file__).with_name("failing_call.py"), *map(str, numbers)]
 
 
 def test_a_lock_that_fails_is_an_error(convert, tmp_path, shared):
-    without_flock = failing(73, None, errno.ENOLCK)
-    done = convert(save(tmp_path / "m", external=True), shared / "out", preexec_fn=without_flock)
+    without_flock = failing(73, -1, errno.ENOLCK)
+    done = convert(save(tmp_path / "m", external=True), shared / "out", before=without_flock)
     assert b"needs a file system with locks" in done.stderr
     assert not list(shared.glob("out*"))
-    assert convert(save(tmp_path / "one"), shared / "out", preexec_fn=without_flock).returncode == 0
+    assert convert(save(tmp_path / "one"), shared / "out", before=without_flock).returncode == 0
 
 
 def test_a_job_runs_where_seccomp_names_no_actions_as_in_gvisor(tmp_path):
     command = [CLI, "convert", save(tmp_path / "m"), "-o", tmp_path / "out"]
-    assert subprocess.run(command, preexec_fn=failing(317, 2, errno.EINVAL)).returncode == 0
+    assert subprocess.run([*failing(317, 2, errno.EINVAL), *command]).returncode == 0
 
 
 @pytest.mark.parametrize("flags", [[], SPLIT])

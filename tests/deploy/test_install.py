@@ -38,7 +38,7 @@ def test_a_program_loads_nothing_from_outside_the_tree_but_glibc(tree, program):
     [("libgrpc", "Apache License"), ("onnxruntime", "MIT License"), ("cli11", "Cincinnati")],
 )
 def test_the_licence_of_what_is_bundled_goes_with_it(tree, package, words):
-    files = (tree / "share" / "onnxmill" / "licenses").glob(f"{package}-*/**/*")
+    files = (tree / "share" / "onnxmill" / "licenses").glob(f"{package}*/**/*")
     assert any(words in file.read_text() for file in files if file.is_file())
 
 

@@ -180,7 +180,7 @@ def test_a_sample_may_have_any_name_and_strings():
     sample = {"file": np.array(["é", "b"], object), "a/b:0": ["x", "y"]}
     assert onnxmill.verify(model, model, samples=sample).verification.samples == 1
     for bad, words in [
-        ([np.zeros(2)], "of the type ndarray"),
+        ([2.5], "of the type float"),
         ({"file": [{}]}, '"file" of sample 0'),
     ]:
         with fails_with("BAD_SAMPLE", words):
