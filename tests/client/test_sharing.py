@@ -5,6 +5,7 @@ import errno
 import os
 import re
 import shutil
+import struct
 import subprocess
 import sys
 import threading
