@@ -15,11 +15,14 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   for (const DataType type : {DataType::kFloat, DataType::kInt32, DataType::kString}) {
     const SampleReader reader({{.name = "x", .type = type}}, settings, spill);
     for (const char* name : {"s/x.npy", "s/x.npz", "s/input_0.pb"}) {
-      const absl::StatusOr<SampleSet> set =
-          reader.Read(std::vector<ModelFile>{{name, path, StampOf(path).value()}});
+      const absl::StatusOr<SampleSet> set = reader.Open(
+          std::vector<ModelFile>{{name, path, StampOf(path).value()}}, Batches::kAreStacks);
       CheckRefusal(set.status());
       if (!set.ok()) continue;
-      const Tensor& tensor = set->feeds.front().parts.front();
+      const absl::StatusOr<Feeds> feeds = reader.Read(*set, set->samples - 1);
+      CheckRefusal(feeds.status());
+      if (!feeds.ok()) continue;
+      const Tensor& tensor = feeds->front().parts.front();
       ABSL_CHECK(tensor.type() == type);
       ABSL_CHECK_OK(tensor.payload()->ReadAll().status());
     }
