@@ -53,12 +53,16 @@ def work(tmp_path):
         }""")
     for name, shape in {"filters": (64, 3, 3, 3), "head": (64, 64)}.items():
         model.graph.initializer.append(numpy_helper.from_array(models.noise(*shape), name))
-    (folder := tmp_path / "work" / "photos").mkdir(parents=True)
-    for name in ["model", "resnet"]:
-        onnx.save(model, folder.with_name(f"{name}.onnx"))
-    for seed in range(8):
-        np.save(folder / f"{seed}.npy", np.random.default_rng(seed).random((1, 3, 16, 16), "f"))
-    return folder.parent
+    work = tmp_path / "work"
+    for export, samples in {"resnet": "photos", "whisper": "clips"}.items():
+        (work / export).mkdir(parents=True)
+        (work / samples).mkdir()
+        onnx.save(model, work / export / "model.onnx")
+        for seed in range(8):
+            image = np.random.default_rng(seed).random((1, 3, 16, 16), "f")
+            np.save(work / samples / f"{seed}.npy", image)
+    onnx.save(model, work / "model.onnx")
+    return work
 
 
 def run_the_readme(prefix, work, confinement):
