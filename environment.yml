@@ -27,7 +27,6 @@ dependencies:
   - spdlog=1.17
   - prometheus-cpp=1.3
   - libhwy=1.4
-  - eigen=5.0
   - libcrc32c=1.1
   - mimalloc=3.2
   - libzip=1.11

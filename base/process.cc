@@ -38,20 +38,41 @@ std::vector<std::filesystem::path> ControlGroups(std::string_view controller) {
   return folders;
 }
 
+uint64_t PhysicalMemory() {
+  return static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+}
+
 }  // namespace
 
-uint64_t UsableMemory() {
-  uint64_t least = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  for (const auto resource : {RLIMIT_DATA, RLIMIT_AS}) {
-    rlimit limit{};
-    if (getrlimit(resource, &limit) == 0) least = std::min<uint64_t>(least, limit.rlim_cur);
-  }
+std::optional<uint64_t> MemoryOfControlGroup() {
+  uint64_t least = PhysicalMemory();
   for (const std::filesystem::path& group : ControlGroups("memory")) {
     for (const char* name : {"memory.max", "memory.limit_in_bytes"}) {
       if (uint64_t limit = 0; std::ifstream(group / name) >> limit) least = std::min(least, limit);
     }
   }
-  return least;
+  return least < PhysicalMemory() ? std::optional(least) : std::nullopt;
+}
+
+uint64_t KillsForLackOfMemory() {
+  uint64_t kills = 0;
+  for (const std::filesystem::path& group : ControlGroups("memory")) {
+    for (const char* name : {"memory.events", "memory.oom_control"}) {
+      std::ifstream file(group / name);
+      std::string key;
+      for (uint64_t count = 0; file >> key >> count;) kills += key == "oom_kill" ? count : 0;
+    }
+  }
+  return kills;
+}
+
+uint64_t UsableMemory() {
+  uint64_t least = PhysicalMemory();
+  for (const auto resource : {RLIMIT_DATA, RLIMIT_AS}) {
+    rlimit limit{};
+    if (getrlimit(resource, &limit) == 0) least = std::min<uint64_t>(least, limit.rlim_cur);
+  }
+  return std::min(least, MemoryOfControlGroup().value_or(least));
 }
 
 int UsableProcessors() {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <thread>
 
 namespace onnxmill {
@@ -13,6 +14,10 @@ inline constexpr int kOutOfMemoryExit = 12;
 
 // The least of the machine's memory, its control groups' limits and its own.
 uint64_t UsableMemory();
+// Empty if that sets no limit below the machine's own.
+std::optional<uint64_t> MemoryOfControlGroup();
+// It rises when the kernel kills a process of this one's control groups for that.
+uint64_t KillsForLackOfMemory();
 
 // How many processors it can keep busy, by its CPU mask and its control groups' quotas.
 int UsableProcessors();

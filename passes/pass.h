@@ -144,6 +144,8 @@ struct PassDescriptor {
   bool needs_samples = false;
   // It runs the model if there are samples, and does without them too.
   bool takes_samples = false;
+  // Before it runs the model, it refuses a budget that it or the job's verification would not fit.
+  bool plans_the_job = false;
   // With it in a chain, samples may have another form than the job's input takes.
   bool reforms_inputs = false;
   // It can round arithmetic or quantize, so its result is verified by default.

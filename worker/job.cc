@@ -103,8 +103,13 @@ class JobRunner {
     ABSL_RETURN_IF_ERROR(context_.Open());
     for (const PlannedResult& result : planned_) {
       context_.verifies |= result.is_verified;
-      for (const Step& step : result.steps) context_.reforms_inputs |= step.pass->reforms_inputs;
+      for (const Step& step : result.steps) {
+        context_.reforms_inputs |= step.pass->reforms_inputs;
+        context_.is_lossy |= step.is_lossy;
+        context_.has_a_planner |= step.runs_model && step.pass->plans_the_job;
+      }
     }
+    context_.trials.is_verified = context_.verifies;
     // Where the two kinds of checks give the same model, that with more checks serves both.
     if (std::ranges::count(planned_, Checks::kEachPass, &PlannedResult::first_checks) > 0 &&
         planned_.size() > 1) {

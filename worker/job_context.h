@@ -44,11 +44,14 @@ class JobContext {
   Spill spill;
   Execution execution;
   TrialSettings trials;
+  TrialSettings recording_trials;  // What the recording of those was made with.
   std::vector<ModelFile> inputs;
   std::vector<ModelFile> other;
   std::map<v1::Part, std::vector<ModelFile>> partners;
   bool reforms_inputs = false;  // Whether any pass of the job does.
   bool verifies = false;        // Whether any of its results is verified.
+  bool is_lossy = false;        // Whether any of its passes is.
+  bool has_a_planner = false;   // Whether one of its passes works out the memory of the whole job.
 
  private:
   absl::Status OpenTrials();

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "base/text.h"
+#include "engine/edit/byte_scales.h"
 #include "engine/tensor/loss.h"
 
 namespace onnxmill {
@@ -36,6 +37,7 @@ v1::ModelSummary Summarize(const Model& model) {
   summary.set_ir_version(model.ir_version());
   summary.set_opset(model.opset());
   summary.set_nodes(model.node_count());
+  summary.set_bytes_added_on_loading(BytesAddedByFolding(model));
   std::map<std::string_view, uint64_t> operators;
   for (const Node& node : model.AllNodes()) ++operators[node.op_type()];
   for (const auto& [op_type, count] : operators | std::views::take(kMaxOperators)) {

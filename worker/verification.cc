@@ -6,6 +6,7 @@
 #include "engine/io/reader.h"
 #include "engine/runtime/recording.h"
 #include "engine/samples/samples.h"
+#include "engine/verify/own_text.h"
 #include "engine/verify/pairing.h"
 #include "engine/verify/rounding.h"
 #include "passes/optimize/trade.h"
@@ -68,6 +69,7 @@ void AccountFor(const Step& step, const PassOutcome& outcome, Lineage& lineage) 
 }
 
 TrialSettings TrialsInTheChain(TrialSettings trials, const Model& model, const Lineage& lineage) {
+  trials.is_repeatable = true;
   trials.renamed = lineage.renamed;
   trials.images = lineage.changes.images;
   trials.is_for_an_accelerator = lineage.origin.is_for_an_accelerator;
@@ -86,14 +88,24 @@ absl::Status CheckCanVerify(const Model& input, JobContext& job) {
   absl::StatusOr<std::vector<ModelInput>> inputs = InputsOf(input);
   if (!inputs.ok()) return absl::OkStatus();
   const Runner runner(input.Clone(), job.trials, job.spill);
-  const auto fits = [&](const Samples& samples) -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(const Feeds feeds, samples.Read(samples.All().largest));
-    ABSL_ASSIGN_OR_RETURN(const RunNeeds needs, runner.Needs(feeds));
+  const auto fits = [&](const Samples& samples, RunNeeds needs) -> absl::Status {
+    if (job.has_a_planner) return absl::OkStatus();
+    ABSL_ASSIGN_OR_RETURN(const RunNeeds own, runner.Needs(samples.All()));
+    needs.Include(own);
     // The result is yet to come, and may need a weight in two types at once.
-    return runner.CheckFits(needs, /*margin=*/2);
+    ABSL_RETURN_IF_ERROR(needs.CheckFits(job.trials.budget, /*margin=*/2));
+    return job.spill.Expect(needs.scratch_of_a_sample);
   };
+  if (job.is_lossy && job.trials.samples.empty() && job.trials.dims.empty()) {
+    ABSL_ASSIGN_OR_RETURN(const std::optional<OwnText> text,
+                          OwnText::Of(input, *inputs, TextUse::kToVerify, job.trials, job.spill));
+    ABSL_ASSIGN_OR_RETURN(const RunNeeds needs, text ? text->Needs() : RunNeeds());
+    if (text) return WithTheWayOut(fits(text->Blank(), needs), job.start);
+  }
   const absl::Status status =
-      RunOnSamples(*std::move(inputs), job.trials, job.spill, fits).status();
+      RunOnSamples(*std::move(inputs), job.trials, job.spill, [&](const Samples& it) {
+        return fits(it, {});
+      }).status();
   // A pass may yet rename the dimensions that `dims` names.
   const bool is_certain = HasReason(status, Reason::kLimitExceeded) || !job.trials.samples.empty();
   if (!is_certain || HasReason(status, Reason::kCannotConvert)) return absl::OkStatus();

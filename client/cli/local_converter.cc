@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "base/duration.h"
+#include "base/process.h"
+#include "base/size.h"
 #include "client/checksums.h"
 #include "client/job_files.h"
 #include "protocol/input_files.h"
@@ -47,6 +49,12 @@ absl::StatusOr<client::JobResult> LocalConverter::Run(const client::Job& job) {
   }
   work.set_output_folder((spills ? spills->path() : files.staging_folder()).native());
   work.set_threads(threads_);
+  // Kubernetes kills a whole container that runs out, so the worker has to stop itself first. Its
+  // limit counts what is mapped too, which a very small group would not have room for.
+  if (const std::optional<uint64_t> memory = MemoryOfControlGroup()) {
+    work.mutable_limits()->set_worker_memory_bytes(std::max(*memory, 512 * kMiB));
+  }
+  const uint64_t kills = KillsForLackOfMemory();
   absl::StatusOr<worker::v1::JobResult> done = worker->Run(work, [&](const v1::Progress& now) {
     if (job.stop.stop_requested()) return client::Cancelled();
     if (job.timeout && Clock::now() - start > *job.timeout) return client::TimedOut();
@@ -55,6 +63,11 @@ absl::StatusOr<client::JobResult> LocalConverter::Run(const client::Job& job) {
   });
   // A file that changed under the worker may be why it failed.
   ABSL_RETURN_IF_ERROR(files.CheckInputs());
+  if (HasReason(done.status(), Reason::kWorkerCrashed) && KillsForLackOfMemory() > kills) {
+    return Error(Reason::kLimitExceeded,
+                 "the job needs more memory than there is, and the kernel ended it.\nGive it more, "
+                 "or a smaller `run_memory`.");
+  }
   ABSL_RETURN_IF_ERROR(done.status());
 
   v1::Report& report = *done->mutable_report();

@@ -91,6 +91,11 @@ Rows SizeRows(const v1::ModelSummary& before, const v1::ModelSummary& after) {
       {"", "before", "after"},
       {"size", FormatSize(before.bytes()), FormatSize(after.bytes()), SizeShare(before, after)}};
 
+  if (before.bytes_added_on_loading() + after.bytes_added_on_loading() > 0) {
+    rows.push_back({"once loaded", FormatSize(before.bytes() + before.bytes_added_on_loading()),
+                    FormatSize(after.bytes() + after.bytes_added_on_loading())});
+  }
+
   std::map<std::string, std::pair<uint64_t, uint64_t>> by_type;
   for (const auto& [type, bytes] : before.tensor_bytes()) by_type[type].first = bytes;
   for (const auto& [type, bytes] : after.tensor_bytes()) by_type[type].second = bytes;
@@ -280,12 +285,12 @@ std::vector<std::string> RunSentences(const v1::Verification& verification) {
   const bool is_proven = verification.verdict() == v1::VERDICT_PASSED &&
                          verification.standard() != v1::STANDARD_GROSS_ERRORS;
   const std::map<std::string, int64_t> dims(verification.dims().begin(), verification.dims().end());
+  std::string_view noun = verification.is_on_own_text() ? "text" : "sample";
+  if (verification.standard() == v1::STANDARD_GROSS_ERRORS || !dims.empty())
+    noun = "made-up sample";
   sentences.push_back(absl::StrCat(
-      is_proven ? "Verified on " : "Ran on ",
-      Plural(verification.samples(),
-             verification.standard() == v1::STANDARD_GROSS_ERRORS || !dims.empty()
-                 ? "made-up sample"
-                 : "sample"),
+      is_proven ? "Verified on " : "Ran on ", Plural(verification.samples(), noun),
+      verification.is_on_own_text() ? " that the original wrote" : "",
       verification.is_on_calibration_samples() ? " that the chain was tuned or calibrated on" : "",
       dims.empty() ? "" : " with ",
       Shorten(Printable(absl::StrJoin(dims, ", ", absl::PairFormatter("="))), 300),

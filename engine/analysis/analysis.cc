@@ -168,6 +168,7 @@ std::vector<Facts> Analysis::InferOutputs(const Node& node) {
     RefineDims(site);
     FollowContent(site);
   }
+  if (shared_->hints == Hints::kShapes && !IsSound(node)) GuessRuntimeDims({node, *this, *outputs});
   // Where no rule of ours watches over libonnx, its shapes are no better than a record.
   for (Facts& output : *outputs) {
     if (shared_->hints != Hints::kShapes && (!has_rules || output.container)) output.ForgetShape();

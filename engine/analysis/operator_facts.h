@@ -22,6 +22,9 @@ struct OperatorFacts {
 // Works out the sizes that take arithmetic, and forgets those that runtimes may disagree with.
 void RefineDims(const OperatorFacts& site);
 
+// The same for ONNX Runtime's operators of language models. Their dims count as a record would.
+void GuessRuntimeDims(const OperatorFacts& site);
+
 // Works out the content of the first output, for the operators that models compute shapes with.
 void FollowContent(const OperatorFacts& site);
 

@@ -81,8 +81,9 @@ constexpr auto kTraitRows = std::to_array<TraitRow>({
     {"DeformConv EmbedLayerNormalization FusedMatMul", {kAppliesWeights}},
     {"FusedConv FusedGemm GemmFastGelu MoE NhwcConv", {kAppliesWeights | kKeepsRank}},
     {"GRU LSTM RNN", {.flags = kAppliesWeights, .weight = WeightUse::kRecurrent}},
-    {"Attention GroupQueryAttention", {.flags = kAppliesWeights | kKeepsRank, .masks = From(3)}},
-    {"MultiHeadAttention", {.flags = kAppliesWeights, .masks = From(3)}},
+    {"Attention GroupQueryAttention",
+     {.flags = kAppliesWeights | kAttends | kKeepsRank, .masks = From(3)}},
+    {"MultiHeadAttention", {.flags = kAppliesWeights | kAttends, .masks = From(3)}},
     {"DecoderAttention DecoderMaskedMultiHeadAttention DecoderMaskedSelfAttention "
      "DisentangledAttention_TRT FlexAttention LinearAttention LongformerAttention PackedAttention "
      "PackedMultiHeadAttention PagedAttention QOrderedAttention QOrderedLongformerAttention "
@@ -172,7 +173,8 @@ constexpr auto kTraitRows = std::to_array<TraitRow>({
     {"QEmbedLayerNormalization", {.steering = From(8)}},
     {"DynamicQuantizeMatMul", {.flags = kIsIntegerLayer, .steering = At(2, 3)}},
     {"MatMulIntegerToFloat", {.flags = kIsIntegerLayer, .steering = At(2, 3, 4, 5)}},
-    {"QAttention", {.flags = kIsIntegerLayer, .steering = At(3, 4, 6, 7), .masks = From(3)}},
+    {"QAttention",
+     {.flags = kIsIntegerLayer | kAttends, .steering = At(3, 4, 6, 7), .masks = From(3)}},
     {"GatherBlockQuantized", {.flags = kLooksUp | kRestoresWeight, .steering = From(1)}},
     {"MatMulNBits",
      {.flags = kAppliesWeights | kRestoresWeight | kKeepsRank, .steering = At(2, 3, 4)}},

@@ -57,6 +57,8 @@ enum Trait : uint32_t {
   kKeepsHighestRank = 1 << 27,
   // The least change of its input may change its result outright.
   kJumps = 1 << 28,
+  // It is a whole attention, which holds a score for each query, key and head while it runs.
+  kAttends = 1 << 29,
 
   // The rest tell what becomes of a number that is too large or too small for float16.
   // A very low input, such as an attention mask, gives a result that is as far from zero.

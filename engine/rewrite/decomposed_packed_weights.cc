@@ -7,6 +7,7 @@
 #include <memory>
 #include <utility>
 
+#include "engine/edit/byte_scales.h"
 #include "engine/operators/traits.h"
 #include "engine/rewrite/decomposition_rules.h"
 
@@ -61,12 +62,12 @@ class UnpaddedNibbles final : public Payload {
   uint64_t count_;
 };
 
-// Its bytes, whatever dims a Reshape gives them.
+// Its content, whatever dims a Reshape gives that.
 std::optional<Tensor> StoredBehindReshapes(const Value* value) {
   while (value != nullptr && value->producer() != nullptr && Has(*value->producer(), kReshapes)) {
     value = value->producer()->optional_input(0);
   }
-  return value != nullptr ? value->constant() : std::nullopt;
+  return value != nullptr && value->is_constant() ? value->constant() : FoldedScales(value);
 }
 
 // A matrix of `rows`, each of whole blocks, from the input `codes_index`. Scales are input 2, and

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "engine/rewrite/builder.h"
+#include "engine/edit/builder.h"
 
 namespace onnxmill {
 

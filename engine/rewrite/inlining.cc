@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "engine/edit/builder.h"
 #include "engine/ir/calls.h"
 #include "engine/onnx/inliner.h"
 #include "engine/onnx/schemas.h"
-#include "engine/rewrite/builder.h"
 
 namespace onnxmill {
 namespace {

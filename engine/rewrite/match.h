@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "engine/rewrite/builder.h"
+#include "engine/edit/builder.h"
 #include "engine/rewrite/pattern.h"
 
 namespace onnxmill {

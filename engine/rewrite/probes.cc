@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "engine/analysis/steering.h"
+#include "engine/edit/builder.h"
 #include "engine/operators/traits.h"
-#include "engine/rewrite/builder.h"
 #include "engine/rewrite/inlining.h"
 #include "engine/rewrite/retype.h"
 

@@ -3,13 +3,9 @@
 #pragma once
 
 #include "engine/analysis/analysis.h"
-#include "engine/rewrite/builder.h"
+#include "engine/edit/builder.h"
 
 namespace onnxmill {
-
-// Rules move values between scopes without a thought for names. This renames each value whose name
-// is taken in its own graph or an enclosing one; never one whose name is fixed.
-void RenameClashes(Model& model);
 
 // Runtimes let Range take lists of one element. Inference does too, until all three are constants;
 // then this makes scalars of them.

@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "engine/edit/builder.h"
 #include "engine/operators/traits.h"
-#include "engine/rewrite/builder.h"
 #include "engine/rewrite/rounded_tensors.h"
 
 namespace onnxmill {

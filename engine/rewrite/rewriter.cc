@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_split.h"
 #include "base/text.h"
+#include "engine/edit/name_clashes.h"
 #include "engine/rewrite/input_repairs.h"
 #include "engine/rewrite/repairs.h"
 

@@ -17,7 +17,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "engine/analysis/analysis.h"
 #include "engine/analysis/parameters.h"  // IWYU pragma: export
-#include "engine/rewrite/builder.h"
+#include "engine/edit/builder.h"
 #include "engine/rewrite/edit_context.h"
 #include "engine/rewrite/match.h"  // IWYU pragma: export
 #include "engine/rewrite/pattern.h"

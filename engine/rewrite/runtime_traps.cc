@@ -5,8 +5,10 @@
 #include <map>
 
 #include "engine/analysis/parameters.h"
+#include "engine/edit/branches.h"
+#include "engine/edit/byte_scales.h"
+#include "engine/edit/name_clashes.h"
 #include "engine/operators/traits.h"
-#include "engine/rewrite/branches.h"
 #include "engine/rewrite/match.h"
 #include "engine/rewrite/repairs.h"
 
@@ -224,6 +226,17 @@ constexpr auto kTraps = std::to_array<Trap>({
      .avoid = [](Match& m) { m.node().RemoveAttribute("accuracy_level"); },
      .is_candidate = [](const Node& node) { return node.Int("accuracy_level", 0) == 4; },
      .remedy = "the activations are not rounded"},
+    // It packs the codes on loading, and then does without scales that it has not folded.
+    {.what = "a MatMulNBits with constant codes and computed scales",
+     .versions = "1.24 to 1.32, when it is turned off,",
+     .pattern = "MatMulNBits()",
+     .applies = [](const Match& m) { return m.input(1)->is_constant(); },
+     .avoid =
+         [](Match& m) {
+           m.node().set_input(1, m.Op("Reshape", {m.input(1), m.Op("Shape", {m.input(1)})}));
+         },
+     .is_candidate =
+         [](const Node& node) { return FoldedScales(node.optional_input(2)).has_value(); }},
     {"a float16 input that has a default", "1.24 to 1.26", "Any()",
      [](const Match& m) { return m.opset() >= 5; }, ReshapeToItself,
      [](const Node& node) { return HalfDefaultReadBy(node) != nullptr; }},

@@ -79,7 +79,42 @@ uint64_t GuessFromInputs(const Node& node, const Facts& facts, const Analysis& a
   return Has(node, kReadsOnlyDims) ? 0 : largest;
 }
 
+// A score for each head, query and key. Sequences are [batch, length, ...] or, with four axes,
+// [batch, heads, length, size].
+uint64_t BytesOfScores(const Node& node, const Analysis& analysis) {
+  const auto length_of = [&](const Value* value) {
+    const Facts& facts = analysis.Of(value);
+    const bool is_a_sequence = facts.rank() >= 3 && !value->stored();
+    return is_a_sequence ? facts.size(facts.rank() == 4 ? 2 : 1).value_or(0) : 0;
+  };
+  int64_t keys = 0;
+  for (const auto& values : {node.inputs(), node.outputs()}) {
+    for (const Value* value : values) keys = std::max(keys, length_of(value));
+  }
+  const Facts& query = analysis.Of(node.optional_input(0));
+  const int64_t heads = query.rank() == 4 ? query.size(1).value_or(1)
+                                          : node.Int("num_heads", node.Int("q_num_heads", 1));
+  const Ints dims = {query.size(0).value_or(1), heads, length_of(node.optional_input(0)), keys};
+  return BytesAtRunTime(DataType::kFloat, ElementCount(dims).value_or(0));
+}
+
+uint64_t WorkingBytes(const Node& node, const Analysis& analysis, const Footprints& known) {
+  // It also brings its inputs into another layout.
+  if (Has(node, kAttends))
+    return BytesOfScores(node, analysis) + (2 * known.Of(node.optional_input(0)));
+  if (!Has(node, kRestoresWeight)) return 0;
+  return BytesAtRunTime(DataType::kFloat,
+                        ElementCount(Ints{node.Int("K", 0), node.Int("N", 0)}).value_or(0));
+}
+
 }  // namespace
+
+void Footprints::Include(Footprints other) {
+  for (const auto& [value, size] : other.bytes) bytes[value] = std::max(bytes[value], size);
+  for (const auto& [node, size] : other.working) working[node] = std::max(working[node], size);
+  containers.merge(other.containers);
+  multiply_adds.merge(other.multiply_adds);
+}
 
 absl::StatusOr<Footprints> EstimateFootprints(const Model& model, const Feeds& feeds,
                                               uint64_t budget) {
@@ -113,6 +148,8 @@ absl::StatusOr<Footprints> EstimateFootprints(const Model& model, const Feeds& f
     for (const Value* output : node->outputs()) {
       if (output != nullptr) add(*output);
     }
+    if (const uint64_t bytes = WorkingBytes(*node, analysis, footprints))
+      footprints.working[node] = bytes;
     if (!Has(*node, kAppliesWeights)) continue;
     if (const auto count = MultiplyAddsOf(*node, analysis)) footprints.multiply_adds[node] = *count;
   }

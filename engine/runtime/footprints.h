@@ -18,6 +18,16 @@ struct Footprints {
   // Of the nodes that multiply matrices, where their sizes are known.
   absl::flat_hash_map<const Node*, uint64_t> multiply_adds;
 
+  // What a node holds while it runs, beside its inputs and outputs.
+  absl::flat_hash_map<const Node*, uint64_t> working;
+
+  // Takes the larger of each size.
+  void Include(Footprints other);
+
+  uint64_t WorkingOf(const Node& node) const {
+    const auto found = working.find(&node);
+    return found == working.end() ? 0 : found->second;
+  }
   uint64_t Of(const Value* value) const {
     const auto found = bytes.find(value);
     return found == bytes.end() ? 0 : found->second;

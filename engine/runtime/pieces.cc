@@ -15,13 +15,17 @@ constexpr uint64_t kNodeBytes = 8 * kKiB;
 // The time that it takes to load a graph grows faster than the graph.
 constexpr size_t kMostSteps = 2000;
 
+// What a cut through a value costs that should not be cut at all.
+constexpr uint64_t kBadPlace = uint64_t{1} << 48;
+
 // A node of the main graph, with its subgraphs.
 struct PieceStep {
   const Node* node;
   std::vector<const Value*> reads;  // Of the main graph, each once.
   std::vector<const Value*> makes;
-  uint64_t held = 0;     // For as long as its piece is loaded.
-  uint64_t working = 0;  // While it runs, beside its inputs and outputs.
+  uint64_t held = 0;      // For as long as its piece is loaded.
+  uint64_t observed = 0;  // The observer's part of that.
+  uint64_t working = 0;   // While it runs, beside its inputs and outputs.
 };
 
 // Whether a cut through this value would keep the runtime from fusing integer arithmetic.
@@ -61,6 +65,7 @@ class Cutter {
     ValueSet seen;
     ValueSet made;
     uint64_t held = 0;
+    uint64_t shared = 0;  // The part of that which serves any number of runs at once.
     uint64_t live = 0;
     uint64_t peak = 0;
 
@@ -69,20 +74,19 @@ class Cutter {
   };
 
   PieceStep StepOf(const Node& node) const {
-    PieceStep step = {.node = &node, .held = kNodeBytes};
-    if (costs_.observer_bytes) step.held += costs_.observer_bytes(node);
+    PieceStep step = {.node = &node, .held = kNodeBytes, .working = footprints_.WorkingOf(node)};
+    if (costs_.observer_bytes) step.observed = costs_.observer_bytes(node);
     std::vector<Value*> reads = ReadBy(node);
     for (Graph* subgraph : node.subgraphs()) {
       std::ranges::copy(subgraph->outputs(), std::back_inserter(reads));
       for (const Node* inner : subgraph->NodesInOrder()) {
-        step.held += kNodeBytes + (costs_.observer_bytes ? costs_.observer_bytes(*inner) : 0);
-        step.working = std::max(step.working, 3 * footprints_.Of(inner->optional_output(0)));
+        step.held += kNodeBytes;
+        if (costs_.observer_bytes) step.observed += costs_.observer_bytes(*inner);
+        step.working = std::max(step.working, (3 * footprints_.Of(inner->optional_output(0))) +
+                                                  footprints_.WorkingOf(*inner));
       }
     }
-    if (Has(node, kRestoresWeight)) {
-      step.working +=
-          sizeof(float) * ElementCount(Ints{node.Int("K", 0), node.Int("N", 0)}).value_or(0);
-    }
+    step.held += step.observed;
     ValueSet seen;
     std::ranges::copy_if(reads, std::back_inserter(step.reads), [&](const Value* value) {
       return value != nullptr && &value->graph() == &graph_ && seen.insert(value).second;
@@ -115,7 +119,6 @@ class Cutter {
 
   // The price of a cut before each step is the bytes that cross it, unless it is a bad place.
   void PriceCuts() {
-    constexpr uint64_t kBadPlace = uint64_t{1} << 48;
     prices_.resize(steps_.size() + 1);
     for (size_t i = 0; i < steps_.size(); ++i) {
       for (const Value* value : steps_[i].makes) {
@@ -137,7 +140,9 @@ class Cutter {
       if (!value->is_defined() || !open.seen.insert(value).second) continue;
       const auto found = derived_.find(value->producer());
       const bool is_weight = found != derived_.end() || value->is_initializer();
-      open.held += footprints_.Of(value) * (is_weight ? costs_.weight_copies : 1);
+      const uint64_t bytes = footprints_.Of(value) * (is_weight ? costs_.weight_copies : 1);
+      open.held += bytes;
+      if (value->is_initializer()) open.shared += bytes;
       if (found != derived_.end()) {
         const PieceStep& step = found->second.first;
         open.piece.nodes.push_back(step.node);
@@ -155,6 +160,7 @@ class Cutter {
     for (const Value* value : step.reads) Require(value, open);
     open.piece.nodes.push_back(step.node);
     open.held += step.held;
+    open.shared += step.observed;
     for (const Value* value : step.makes) {
       open.seen.insert(value);
       open.made.insert(value);
@@ -169,7 +175,8 @@ class Cutter {
     }
   }
 
-  // The cheapest cut in the second half of what would fit.
+  // The cheapest cut in the second half of what would fit. An earlier one is taken if it is far
+  // cheaper, as the one before an attention is.
   size_t ChooseEnd(size_t begin) const {
     OpenPiece open;
     size_t most = begin;
@@ -180,6 +187,12 @@ class Cutter {
     size_t best = most;
     for (size_t end = most; most < steps_.size() && 2 * (end - begin) > most - begin; --end) {
       if (prices_[end] < prices_[best]) best = end;
+    }
+    const bool is_dear = most < steps_.size() && prices_[best] % kBadPlace > costs_.budget / 16;
+    const uint64_t usual = prices_[best];
+    for (size_t end = best; is_dear && end > begin; --end) {
+      // Of about equal ones, the last.
+      if (2 * prices_[end] < usual && prices_[end] + (prices_[end] / 2) < prices_[best]) best = end;
     }
     return best;
   }
@@ -193,6 +206,7 @@ class Cutter {
           [&](const Value* value) { return value->is_output() || last_reader_.at(value) >= end; });
     }
     open.piece.bytes = open.bytes();
+    open.piece.bytes_of_a_run = open.bytes() - open.shared;
     if (begin == 0) AddInterface(open);
     Piece piece = std::move(open.piece);
     std::ranges::sort(piece.nodes, {}, [&](const Node* node) { return order_.at(node); });

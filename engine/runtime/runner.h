@@ -2,60 +2,36 @@
 //
 //   samples -> piece 1 -> live values -> piece 2 -> ... -> outputs
 //
-// A piece is loaded once, all samples go through it, and it is dropped. The values between two
-// pieces wait in scratch space. A model that fits the budget is one piece.
+// A piece is loaded, the samples go through it, and it is dropped. The values between two pieces
+// wait in scratch space. A model that fits the budget is one piece.
 
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <optional>
-#include <span>
+#include <string>
 #include <vector>
 
-#include "engine/runtime/pieces.h"
+#include "engine/ir/model.h"
+#include "engine/runtime/run_options.h"  // IWYU pragma: export
+#include "engine/runtime/selection.h"    // IWYU pragma: export
 #include "engine/runtime/settings.h"
 #include "engine/tensor/spill.h"
 
 namespace onnxmill {
 
-// Some samples, for one run. There is at least one, and it may stand more than once.
-struct Selection {
-  std::vector<size_t> indices;
-  size_t largest;  // One of them.
-  std::function<absl::StatusOr<Feeds>(size_t index)> read;
-};
-
-struct RunOptions {
-  bool optimize = false;    // With ONNX Runtime's default optimizations.
-  bool exact_sums = false;  // See SessionSettings.
-  // Whether to find out which kernels run for the first sample.
-  bool lists_kernels = false;
-  // Whether a sample that the loaded model refuses is a BAD_SAMPLE error.
-  bool blames_samples = false;
-  // Gets each piece after its first sample. With it, the model has one thread and half the budget.
-  Repeater time;
-  // For the model's Probe nodes. Each sees the samples in order.
-  Observer observer;
-  std::function<uint64_t(const Node&)> observer_bytes;
-  // Gets each sample's outputs as the pieces make them, with the sample's place in the selection.
-  std::function<absl::Status(size_t, const NamedValue&)> on_output;
-  // Called once all samples have been through these nodes.
-  std::function<absl::Status(std::span<const Node* const>)> after_piece;
-};
-
-struct RunSummary {
-  size_t pieces = 0;
-  std::vector<std::string> kernels;
-
-  void serialize(auto& archive) { archive(pieces, kernels); }
-};
-
-// What it takes to run one sample.
+// What it takes to run some samples.
 struct RunNeeds {
-  uint64_t least_memory = 0;
-  const Node* heaviest = nullptr;  // The node that needs that much, if it is over the budget.
-  uint64_t scratch_bytes = 0;      // For its outputs, and for the values between pieces.
+  uint64_t least_memory = 0;  // 0 if every node is within the budget.
+  std::string heaviest;       // The node that needs that much.
+  // Scratch space: for one sample's outputs and its values between pieces, and for those values of
+  // all the samples.
+  uint64_t scratch_of_a_sample = 0;
+  uint64_t scratch_of_all = 0;
+
+  // Makes it enough for another run too.
+  void Include(const RunNeeds& other);
+  // LIMIT_EXCEEDED unless the heaviest node fits. The error asks for `margin` times what it needs.
+  absl::Status CheckFits(const RunBudget& budget, uint64_t margin = 1) const;
 };
 
 // Which decoder follows an encoder.
@@ -68,9 +44,8 @@ class Runner {
 
   const Model& model() const { return model_; }
 
-  absl::StatusOr<RunNeeds> Needs(const Feeds& feeds, const RunOptions& options = {}) const;
-  // LIMIT_EXCEEDED unless the heaviest node fits. The error asks for `margin` times what it needs.
-  absl::Status CheckFits(const RunNeeds& needs, uint64_t margin = 1) const;
+  // It runs nothing, and of most samples it reads only the sizes.
+  absl::StatusOr<RunNeeds> Needs(const Selection& samples, const RunOptions& options = {}) const;
 
   // Skips feeds that the model has no input for, and casts floats, int32 and int64 to the input's
   // own type. What ONNX Runtime refuses is CANNOT_CONVERT. If the samples have feeds for a

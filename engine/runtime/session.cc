@@ -126,10 +126,12 @@ absl::StatusOr<std::vector<Ort::Value>> ReadWeights(const SessionSettings& setti
   }
   std::vector<Ort::Value> values;
   if (settings.memory == nullptr) return values;
-  const std::span<char> block = settings.memory->Resize(offsets.back());
-  ABSL_RETURN_IF_ERROR(ParallelFor(settings.threads, weights.size(), [&](size_t i) {
-    return weights[i]->payload()->Read(0, block.subspan(offsets[i], weights[i]->byte_size()));
-  }));
+  const std::span<char> block =
+      settings.has_weights ? settings.memory->block() : settings.memory->Resize(offsets.back());
+  ABSL_RETURN_IF_ERROR(ParallelFor(
+      settings.reading_threads, settings.has_weights ? 0 : weights.size(), [&](size_t i) {
+        return weights[i]->payload()->Read(0, block.subspan(offsets[i], weights[i]->byte_size()));
+      }));
   const auto cpu = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault);
   for (size_t i = 0; const Tensor* weight : weights) {
     values.push_back(Ort::Value::CreateTensor(
@@ -154,11 +156,12 @@ Ort::SessionOptions OptionsFor(const SessionSettings& settings, size_t model_byt
       .AddConfigEntry("session.load_model_format", "ONNX");
   if (!settings.profile_prefix.empty()) options.EnableProfiling(settings.profile_prefix.c_str());
   if (settings.exact_sums) options.AddConfigEntry("session.disable_quant_qdq", "1");
+  // An arena grows by doubling, and keeps the memory of every value until the last result is
+  // dropped.
+  if (!settings.is_timed) options.DisableCpuMemArena();
   if (settings.optimize) return options;
   options
       .SetGraphOptimizationLevel(ORT_DISABLE_ALL)
-      // An arena would keep the memory of every value until the last result is dropped.
-      .DisableCpuMemArena()
       // Packed weights are a second copy, and sum in another order than the rest.
       .AddConfigEntry("session.disable_prepacking", "1")
       // Other workers need the cores.
@@ -236,7 +239,8 @@ struct RuntimeSession::State {
       std::vector<Ort::Value> owned;
       absl::flat_hash_set<std::string_view> given;
       for (const NamedValue& input : inputs) {
-        const ONNXType kind = input_kinds[input.name];
+        const auto known = input_kinds.find(input.name);
+        const ONNXType kind = known != input_kinds.end() ? known->second : ONNX_TYPE_UNKNOWN;
         if (input.parts.empty() && kind != ONNX_TYPE_SEQUENCE) continue;
         ABSL_ASSIGN_OR_RETURN(owned.emplace_back(nullptr), ToRuntime(input, kind));
         names.push_back(input.name.c_str());

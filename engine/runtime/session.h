@@ -31,6 +31,7 @@ struct Observed {
   size_t id;  // The node's attribute of that name.
   std::span<const int64_t> dims;
   std::span<float> values;  // Never empty. The observer may change them.
+  size_t place = 0;         // Of the sample, among those of its run.
 };
 using Observer = std::function<void(const Observed&)>;
 
@@ -39,8 +40,11 @@ using Repeater = std::function<void(absl::FunctionRef<void()>)>;
 
 struct SessionSettings {
   int threads = 1;
+  int reading_threads = 1;  // For its weights.
   // As users run a model. Otherwise each node computes what its definition says.
   bool optimize = false;
+  // It keeps the memory of one run for the next, as it does for users, however much that is.
+  bool is_timed = false;
   // Keeps quantized pairs out of the integer kernels, which on AVX2 saturate on weights past 64.
   bool exact_sums = false;
   Observer observer;
@@ -48,8 +52,10 @@ struct SessionSettings {
   std::vector<NamedValue> fed_weights;
   // The contents of the initializers that the model marks as external.
   std::vector<NamedValue> initializers;
-  // Holds both. It has to outlive the session, and to serve no other meanwhile.
+  // Holds both. It has to outlive the session, and to serve no other piece meanwhile.
   WeightMemory* memory = nullptr;
+  // Whether they are in there already, from a session that was loaded alike.
+  bool has_weights = false;
   // If set, the session lists what it runs, in a file whose path begins so, until TakeKernels.
   std::string profile_prefix;
 };

@@ -60,6 +60,10 @@ struct TrialSettings {
   uint64_t seed = 0;
   size_t least_draws = 1;  // Of made-up inputs.
   int threads = 1;
+  // Whether what is computed may end up in a model, and so must not depend on the threads.
+  bool is_repeatable = false;
+  // Whether the job will verify its result.
+  bool is_verified = false;
   RunBudget budget;
   std::shared_ptr<RunMeter> meter = std::make_shared<RunMeter>();
 };

@@ -16,6 +16,7 @@ class WeightMemory {
 
   // What it gave before is gone. It fails as operator new does.
   std::span<char> Resize(size_t bytes);
+  std::span<char> block() const { return block_; }
 
  private:
   std::span<char> block_;

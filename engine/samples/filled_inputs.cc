@@ -88,4 +88,15 @@ std::optional<Tensor> FillIn(const ModelInput& input, std::span<const ModelInput
   return WithNumberType(Tensor::OfInts(values, dims), input.type);
 }
 
+const ModelInput* FillInTheRest(std::span<const ModelInput> inputs, Feeds& feeds) {
+  const Feeds given = feeds;
+  for (const ModelInput& input : inputs) {
+    if (input.has_default || std::ranges::count(given, input.name, &NamedValue::name) > 0) continue;
+    std::optional<Tensor> filled = FillIn(input, inputs, given);
+    if (!filled) return &input;
+    feeds.push_back({input.name, {*std::move(filled)}});
+  }
+  return nullptr;
+}
+
 }  // namespace onnxmill

@@ -15,4 +15,8 @@ namespace onnxmill {
 std::optional<Tensor> FillIn(const ModelInput& input, std::span<const ModelInput> inputs,
                              const Feeds& given);
 
+// Adds what FillIn gives for each input that needs a value and has none. Returns the first of those
+// that does not follow from the feeds, or null.
+const ModelInput* FillInTheRest(std::span<const ModelInput> inputs, Feeds& feeds);
+
 }  // namespace onnxmill

@@ -357,21 +357,12 @@ absl::StatusOr<Feeds> SampleReader::Read(const SampleSet& set, int64_t sample) c
     ABSL_ASSIGN_OR_RETURN(Tensor fitted, FeedFor(array.rows.Of(array.tensor, sample), array));
     feeds.push_back({array.input->name, {std::move(fitted)}});
   }
-  const Feeds own = feeds;
-  for (const ModelInput& input : inputs_) {
-    if (input.has_default || std::ranges::count(set.arrays, &input, &SampleSet::Array::input) > 0) {
-      continue;
-    }
-    std::optional<Tensor> filled = FillIn(input, inputs_, own);
-    if (!filled) {
-      return Error(Reason::kBadSample, "the sample ", Quote(set.name),
-                   " has no file for the input ", Quote(input.name),
-                   set.unused.empty() ? "" : ", and no input takes " + QuoteList(set.unused, 3),
-                   ".", Expected(inputs_));
-    }
-    feeds.push_back({input.name, {*std::move(filled)}});
-  }
-  return feeds;
+  const ModelInput* lacking = FillInTheRest(inputs_, feeds);
+  if (lacking == nullptr) return feeds;
+  return Error(Reason::kBadSample, "the sample ", Quote(set.name), " has no file for the input ",
+               Quote(lacking->name),
+               set.unused.empty() ? "" : ", and no input takes " + QuoteList(set.unused, 3), ".",
+               Expected(inputs_));
 }
 
 }  // namespace onnxmill

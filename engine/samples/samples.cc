@@ -45,19 +45,21 @@ constexpr auto kGuesses = std::to_array<SizeGuess>({
 
 }  // namespace
 
-uint64_t BytesOfFeeds(const Feeds& feeds) {
-  uint64_t bytes = 0;
-  for (const NamedValue& feed : feeds) {
-    for (const Tensor& part : feed.parts) bytes += part.byte_size();
-  }
-  return bytes;
-}
-
 Samples::Samples(const MadeUpInputs& made_up) : dims_(made_up.dims) {
   for (const Feeds& feeds : made_up.sets) {
     entries_.push_back(
-        {absl::StrCat("made-up ", size() + 1), [feeds] { return feeds; }, BytesOfFeeds(feeds)});
+        {absl::StrCat("made-up ", size() + 1), [feeds] { return feeds; }, FeedSizes(feeds)});
   }
+}
+
+Samples Samples::OfOwnText(const std::vector<Feeds>& texts) {
+  Samples samples;
+  samples.are_own_text_ = true;
+  for (const Feeds& feeds : texts) {
+    samples.entries_.push_back({absl::StrCat("own text ", samples.size() + 1),
+                                [feeds] { return feeds; }, FeedSizes(feeds)});
+  }
+  return samples;
 }
 
 absl::StatusOr<Samples> Samples::OfFiles(std::vector<ModelInput> inputs,
@@ -91,7 +93,7 @@ absl::Status Samples::AddFiles(const TrialSettings& settings, std::optional<Batc
         ABSL_ASSIGN_OR_RETURN(const SampleSet again, reader->Open(files, Batches::kStay));
         return reader->Read(again, 0);
       };
-      entries_.push_back({set->name, read, BytesOfFeeds(first)});
+      entries_.push_back({set->name, read, FeedSizes(first)});
       continue;
     }
     if (size() + set->samples > kMostSamples) {
@@ -101,7 +103,7 @@ absl::Status Samples::AddFiles(const TrialSettings& settings, std::optional<Batc
     for (int64_t i = 0; i < set->samples; ++i) {
       const auto read = [reader = reader_, set, i] { return reader->Read(*set, i); };
       ABSL_ASSIGN_OR_RETURN(const Feeds feeds, read());
-      entries_.push_back({absl::StrCat(set->name, "[", i, "]"), read, BytesOfFeeds(feeds), i > 0});
+      entries_.push_back({absl::StrCat(set->name, "[", i, "]"), read, FeedSizes(feeds), i > 0});
     }
   }
   if (!filled_.empty()) {
@@ -126,10 +128,16 @@ absl::Status Samples::AddRecording(const Recording& recording) {
       return feeds;
     };
     ABSL_ASSIGN_OR_RETURN(const Feeds feeds, read());
-    entries_.push_back({step.name, read, BytesOfFeeds(feeds)});
+    entries_.push_back({step.name, read, FeedSizes(feeds)});
   }
   warnings_ = recording.warnings;
   return absl::OkStatus();
+}
+
+Samples Samples::With(const Samples& more) const {
+  Samples both = *this;
+  both.entries_.insert(both.entries_.end(), more.entries_.begin(), more.entries_.end());
+  return both;
 }
 
 Samples Samples::Some(size_t first, size_t step, size_t end) const {
@@ -146,9 +154,9 @@ Samples Samples::Those(absl::FunctionRef<bool(size_t)> is_taken) const {
 }
 
 Selection Samples::Select(std::vector<size_t> indices) const {
-  const size_t largest =
-      std::ranges::max(indices, {}, [&](size_t it) { return entries_[it].bytes; });
-  return {std::move(indices), largest, [this](size_t index) { return Read(index); }};
+  std::vector<size_t> largest =
+      LargestOf(indices, [&](size_t it) -> const FeedSizes& { return entries_[it].sizes; });
+  return {std::move(indices), std::move(largest), [this](size_t index) { return Read(index); }};
 }
 
 Selection Samples::Range(size_t begin, size_t end) const {

@@ -30,14 +30,19 @@ class Samples {
                                          const TrialSettings& settings, Spill& spill,
                                          std::optional<Batches> batches = {});
   explicit Samples(const MadeUpInputs& made_up);
+  // Texts that the model has written itself.
+  static Samples OfOwnText(const std::vector<Feeds>& texts);
 
   size_t size() const { return entries_.size(); }
-  bool are_made_up() const { return reader_ == nullptr; }
+  bool are_made_up() const { return reader_ == nullptr && !are_own_text_; }
+  bool are_own_text() const { return are_own_text_; }
   const std::string& name(size_t index) const { return entries_[index].name; }
   absl::StatusOr<Feeds> Read(size_t index) const { return entries_[index].read(); }
   // Whether it follows another in one stack.
   bool continues_a_stack(size_t index) const { return entries_[index].continues_a_stack; }
 
+  // These, and then `more`.
+  Samples With(const Samples& more) const;
   // Every `step`th one, from `first` up to `end`.
   Samples Some(size_t first, size_t step, size_t end = SIZE_MAX) const;
 
@@ -59,7 +64,7 @@ class Samples {
   struct Entry {
     std::string name;
     std::function<absl::StatusOr<Feeds>()> read;
-    uint64_t bytes = 0;
+    FeedSizes sizes;
     bool continues_a_stack = false;
   };
 
@@ -69,12 +74,11 @@ class Samples {
 
   std::shared_ptr<const SampleReader> reader_;
   std::vector<Entry> entries_;
+  bool are_own_text_ = false;
   std::map<std::string, int64_t> dims_;
   std::set<std::string> filled_;
   std::vector<std::string> warnings_;
 };
-
-uint64_t BytesOfFeeds(const Feeds& feeds);
 
 // Calls `run` with the user's samples. Without any, it makes inputs up, and tries other sizes for
 // as long as `run` fails with CANNOT_CONVERT or LIMIT_EXCEEDED. Returns the samples that worked.

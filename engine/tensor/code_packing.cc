@@ -5,8 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "engine/tensor/float_cast.h"
 #include "engine/tensor/permuted_payload.h"
 #include "engine/tensor/rounding_kernels.h"
+#include "engine/tensor/scale_bytes.h"
 
 namespace onnxmill {
 namespace {
@@ -49,6 +51,17 @@ void AppendCodes(std::span<uint8_t> codes, int bits, bool are_signed, std::strin
   PackNibbles(codes, reinterpret_cast<uint8_t*>(&bytes[start]));
 }
 
+std::pair<std::string, std::string> StoredScales(const QuantizeJob& job,
+                                                 std::span<const float> scales,
+                                                 std::span<const float> steps) {
+  const auto stored = [&](std::span<const float> values) {
+    std::string bytes(RawSize(job.type, values.size()), '\0');
+    if (!values.empty()) FloatFormat::Of(job.type)->store(values, bytes.data());
+    return bytes;
+  };
+  return {job.has_byte_scales ? BytesOfScales(scales, steps) : stored(scales), stored(steps)};
+}
+
 absl::StatusOr<QuantizedMatrix> PackCodes(const QuantizeJob& job, LineCodes lines, Spill& spill) {
   const uint64_t groups = job.groups_in_line();
   Runs codes = {job.line_length(), groups * job.group_size};
@@ -71,6 +84,7 @@ absl::StatusOr<QuantizedMatrix> PackCodes(const QuantizeJob& job, LineCodes line
   QuantizedMatrix matrix = {.zero_points = MemoryPayload("")};
   ABSL_ASSIGN_OR_RETURN(matrix.codes, PackRuns(*lines.codes, codes, job.bits, spill));
   ABSL_ASSIGN_OR_RETURN(matrix.scales, spill.Copy(*lines.scales));
+  ABSL_ASSIGN_OR_RETURN(matrix.steps, spill.Copy(*lines.steps));
   if (!job.symmetric) {
     ABSL_ASSIGN_OR_RETURN(matrix.zero_points, PackRuns(*lines.zeros, zeros, job.bits, spill));
   }

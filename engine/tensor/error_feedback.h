@@ -8,30 +8,18 @@
 #include <functional>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
+#include "engine/tensor/hessian.h"
+
 namespace onnxmill {
-
-// The sum of the products of each two input channels.
-class Hessian {
- public:
-  explicit Hessian(size_t channels) : channels_(channels), sums_(channels * channels) {}
-
-  // Rows of one value for each channel.
-  void Add(std::span<const float> rows);
-
- private:
-  friend class ErrorFeedback;
-
-  size_t channels_;
-  std::vector<float> sums_;  // The lower triangle, column by column.
-};
 
 // Threads may share it.
 class ErrorFeedback {
  public:
   // `damping` is added to the diagonal, as a share of its mean. Empty if that is still singular.
-  static std::optional<ErrorFeedback> Of(const Hessian& hessian, float damping);
+  static std::optional<ErrorFeedback> Of(Hessian hessian, float damping, int threads = 1);
 
   // Rounds `targets`, which are for input channel `channel`, and writes what the codes stand for.
   using RoundChannel =
@@ -42,9 +30,11 @@ class ErrorFeedback {
   void Round(std::span<const float> weights, size_t outputs, const RoundChannel& round) const;
 
  private:
+  ErrorFeedback(std::vector<size_t> order, Hessian factor)
+      : order_(std::move(order)), factor_(std::move(factor)) {}
+
   std::vector<size_t> order_;  // The channels, from the least active.
-  std::vector<float>
-      factor_;  // In that order. Lower triangular, with each column divided by its diagonal.
+  Hessian factor_;             // In that order.
 };
 
 }  // namespace onnxmill

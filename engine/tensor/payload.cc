@@ -75,10 +75,60 @@ class Excerpt final : public Payload {
   absl::Status Read(uint64_t offset, std::span<char> out) const override {
     return whole_->Read(start_ + offset, out);
   }
+  bool prefers_order() const override { return whole_->prefers_order(); }
 
  private:
   PayloadPtr whole_;
   uint64_t start_;
+};
+
+// Each row is made of a stretch of that row of each of some matrices.
+class Rows final : public Payload {
+ public:
+  struct Stretch {
+    PayloadPtr matrix;
+    uint64_t row_bytes;
+    uint64_t offset;
+    uint64_t width;
+  };
+
+  Rows(std::vector<Stretch> stretches, uint64_t rows, uint64_t width)
+      : Payload(rows * width), stretches_(std::move(stretches)), width_(width) {}
+
+  absl::Status Read(uint64_t offset, std::span<char> out) const override {
+    while (!out.empty()) {
+      uint64_t column = offset % width_;
+      auto it = stretches_.begin();
+      for (; column >= it->width; ++it) column -= it->width;
+      const std::span<char> piece = out.first(std::min(out.size(), it->width - column));
+      ABSL_RETURN_IF_ERROR(
+          it->matrix->Read((offset / width_ * it->row_bytes) + it->offset + column, piece));
+      offset += piece.size();
+      out = out.subspan(piece.size());
+    }
+    return absl::OkStatus();
+  }
+  bool prefers_order() const override {
+    return std::ranges::any_of(stretches_,
+                               [](const auto& it) { return it.matrix->prefers_order(); });
+  }
+
+ private:
+  std::vector<Stretch> stretches_;
+  uint64_t width_;
+};
+
+class Borrowed final : public Payload {
+ public:
+  explicit Borrowed(std::span<const std::byte> bytes) : Payload(bytes.size()), bytes_(bytes) {}
+
+  absl::Status Read(uint64_t offset, std::span<char> out) const override {
+    std::ranges::copy(bytes_.subspan(offset, out.size()), std::as_writable_bytes(out).begin());
+    return absl::OkStatus();
+  }
+
+ private:
+  std::span<const std::byte> bytes_;
 };
 
 }  // namespace
@@ -109,6 +159,28 @@ PayloadPtr MissingPayload(uint64_t size, absl::Status error) {
 
 PayloadPtr PartOfPayload(PayloadPtr whole, uint64_t offset, uint64_t size) {
   return std::make_shared<Excerpt>(std::move(whole), offset, size);
+}
+
+PayloadPtr ColumnsOfPayload(PayloadPtr matrix, uint64_t row_bytes, uint64_t offset,
+                            uint64_t width) {
+  const uint64_t rows = matrix->size() / row_bytes;
+  return std::make_shared<Rows>(
+      std::vector<Rows::Stretch>{{std::move(matrix), row_bytes, offset, width}}, rows, width);
+}
+
+PayloadPtr SideBySidePayload(std::vector<PayloadPtr> matrices, uint64_t rows) {
+  std::vector<Rows::Stretch> stretches;
+  uint64_t total = 0;
+  for (PayloadPtr& matrix : matrices) {
+    const uint64_t width = rows > 0 ? matrix->size() / rows : 0;
+    stretches.push_back({std::move(matrix), width, 0, width});
+    total += width;
+  }
+  return std::make_shared<Rows>(std::move(stretches), rows, total);
+}
+
+PayloadPtr BorrowedPayload(std::span<const std::byte> bytes) {
+  return std::make_shared<Borrowed>(bytes);
 }
 
 absl::Status ForEachBlock(const Payload& payload,

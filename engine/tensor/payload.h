@@ -57,6 +57,14 @@ PayloadPtr MissingPayload(uint64_t size, absl::Status error);
 // A range that lies within `whole`.
 PayloadPtr PartOfPayload(PayloadPtr whole, uint64_t offset, uint64_t size);
 
+// Of a matrix whose rows have `row_bytes`: the same `width` bytes of each row, from `offset` on.
+PayloadPtr ColumnsOfPayload(PayloadPtr matrix, uint64_t row_bytes, uint64_t offset, uint64_t width);
+// The reverse, for matrices that each have `rows` rows.
+PayloadPtr SideBySidePayload(std::vector<PayloadPtr> matrices, uint64_t rows);
+
+// Memory that has to outlive the result.
+PayloadPtr BorrowedPayload(std::span<const std::byte> bytes);
+
 // Reads all of it, in order.
 absl::Status ForEachBlock(const Payload& payload,
                           absl::FunctionRef<absl::Status(std::string_view)> visit);

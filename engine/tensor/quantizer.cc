@@ -14,6 +14,7 @@
 #include "engine/tensor/grid_search.h"
 #include "engine/tensor/kernels.h"
 #include "engine/tensor/rounding_kernels.h"
+#include "engine/tensor/scale_bytes.h"
 #include "engine/tensor/transposed.h"
 
 namespace onnxmill {
@@ -61,6 +62,7 @@ struct TileResult {
   std::vector<PayloadPtr> codes;
   std::vector<PayloadPtr> scales;
   std::vector<PayloadPtr> zero_points;
+  std::vector<PayloadPtr> steps;
   Loss loss;
   bool is_in_range = true;
 };
@@ -116,7 +118,14 @@ class TileQuantizer {
     for (size_t i = 0; i < low.size(); ++i) scales_.push_back(rules_.ScaleFor(low[i], high[i]));
     const std::span<float> added = std::span(scales_).subspan(first);
     format_.Round(added);
+    if (job_.has_byte_scales && job_.groups_along_rows) {
+      steps_.push_back(StepFor(std::bit_cast<float>(MaxMagnitudeBits(added)), job_.symmetric));
+    }
     for (size_t i = 0; i < low.size(); ++i) {
+      if (job_.has_byte_scales) {
+        const float step = job_.groups_along_rows ? steps_.back() : steps_[i];
+        added[i] = OnItsStep(added[i], step, job_.symmetric);
+      }
       if (added[i] == 0) added[i] = LeastScale(job_.type);
       zeros_.push_back(rules_.ZeroFor(low[i], added[i]));
     }
@@ -163,32 +172,53 @@ class TileQuantizer {
     return absl::OkStatus();
   }
 
+  // Those of the band of one group's height that begins at `top`.
+  absl::Status ForEachRow(uint64_t top, absl::FunctionRef<void(std::span<const float>)> visit) {
+    const uint64_t end = std::min(top + job_.group_size, tile_.rows);
+    for (uint64_t at = top; at < end; at += chunk_rows()) {
+      const uint64_t rows = std::min(chunk_rows(), end - at);
+      ABSL_RETURN_IF_ERROR(Load(at, rows));
+      for (uint64_t row = 0; row < rows; ++row) visit(Row(row));
+      if (!is_lines() && codes_.size() > kTileValues) {
+        ABSL_RETURN_IF_ERROR(StoreCodes(codes_.size() / 2 * 2));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status FindRanges(uint64_t top, std::vector<float>& low, std::vector<float>& high) {
+    low.assign(tile_.columns, 0);
+    high.assign(tile_.columns, 0);
+    return ForEachRow(top, [&](auto row) { WidenRanges(row, low.data(), high.data()); });
+  }
+
+  // A column's step follows from all its groups, so this reads the tile once more.
+  absl::Status FindSteps() {
+    std::vector<float> low;
+    std::vector<float> high;
+    steps_.resize(tile_.columns);
+    for (uint64_t top = 0; top < tile_.rows; top += job_.group_size) {
+      ABSL_RETURN_IF_ERROR(FindRanges(top, low, high));
+      for (size_t i = 0; i < steps_.size(); ++i) {
+        steps_[i] = std::max(steps_[i], std::abs(rules_.ScaleFor(low[i], high[i])));
+      }
+    }
+    for (float& step : steps_) step = StepFor(step, job_.symmetric);
+    return absl::OkStatus();
+  }
+
   // Reads each band of rows for its ranges, and again if it was too large to keep.
   absl::Status RunDownColumns() {
+    if (job_.has_byte_scales) ABSL_RETURN_IF_ERROR(FindSteps());
     std::vector<float> low;
     std::vector<float> high;
     for (uint64_t top = 0; top < tile_.rows; top += job_.group_size) {
-      const uint64_t end = std::min(top + job_.group_size, tile_.rows);
-      const auto for_each_row = [&](auto visit) -> absl::Status {
-        for (uint64_t at = top; at < end; at += chunk_rows()) {
-          const uint64_t rows = std::min(chunk_rows(), end - at);
-          ABSL_RETURN_IF_ERROR(Load(at, rows));
-          for (uint64_t row = 0; row < rows; ++row) visit(Row(row));
-          if (!is_lines() && codes_.size() > kTileValues) {
-            ABSL_RETURN_IF_ERROR(StoreCodes(codes_.size() / 2 * 2));
-          }
-        }
-        return absl::OkStatus();
-      };
-      low.assign(tile_.columns, 0);
-      high.assign(tile_.columns, 0);
-      ABSL_RETURN_IF_ERROR(
-          for_each_row([&](auto row) { WidenRanges(row, low.data(), high.data()); }));
+      ABSL_RETURN_IF_ERROR(FindRanges(top, low, high));
       if (!result_.is_in_range) break;
       AddGrids(low, high);
       const size_t grids = scales_.size() - tile_.columns;
       ABSL_RETURN_IF_ERROR(
-          for_each_row([&](auto row) { Encode(row, &scales_[grids], &zeros_[grids]); }));
+          ForEachRow(top, [&](auto row) { Encode(row, &scales_[grids], &zeros_[grids]); }));
     }
     if (!is_lines() || !result_.is_in_range) return absl::OkStatus();
     codes_.resize(job_.groups_in_line() * job_.group_size * tile_.columns, middle());
@@ -217,9 +247,9 @@ class TileQuantizer {
   }
 
   absl::Status StoreGrids() {
-    std::string bytes(scales_.size() * format_.bytes, '\0');
-    format_.store(scales_, bytes.data());
+    auto [bytes, steps] = StoredScales(job_, scales_, steps_);
     ABSL_ASSIGN_OR_RETURN(result_.scales.emplace_back(), store_(bytes));
+    ABSL_ASSIGN_OR_RETURN(result_.steps.emplace_back(), store_(steps));
     if (job_.symmetric) return absl::OkStatus();
 
     std::vector<uint8_t> zeros(zeros_.begin(), zeros_.end());
@@ -243,6 +273,7 @@ class TileQuantizer {
   std::vector<uint8_t> codes_;
   std::vector<float> scales_;
   std::vector<float> zeros_;
+  std::vector<float> steps_;  // Of each line, for scales that are bytes.
   TileResult result_;
 };
 
@@ -277,7 +308,8 @@ absl::StatusOr<std::vector<std::optional<QuantizedMatrix>>> QuantizeMatrices(
   std::vector<TileResult> wholes(jobs.size());
   for (size_t i = 0; i < tiles.size(); ++i) {
     TileResult& whole = wholes[tiles[i].job];
-    for (const auto list : {&TileResult::codes, &TileResult::scales, &TileResult::zero_points}) {
+    for (const auto list :
+         {&TileResult::codes, &TileResult::scales, &TileResult::zero_points, &TileResult::steps}) {
       std::ranges::move(parts[i].*list, std::back_inserter(whole.*list));
     }
     whole.loss += parts[i].loss;
@@ -288,7 +320,8 @@ absl::StatusOr<std::vector<std::optional<QuantizedMatrix>>> QuantizeMatrices(
     std::optional<QuantizedMatrix>& result = results.emplace_back();
     if (!whole.is_in_range) continue;
     result = {JoinedPayload(std::move(whole.codes)), JoinedPayload(std::move(whole.scales)),
-              JoinedPayload(std::move(whole.zero_points)), whole.loss};
+              JoinedPayload(std::move(whole.zero_points)), JoinedPayload(std::move(whole.steps)),
+              whole.loss};
   }
   return results;
 }

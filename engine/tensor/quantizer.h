@@ -40,6 +40,8 @@ struct QuantizeJob {
   int bits;
   bool symmetric;
   CodeLayout layout;
+  // Each scale is a byte times a step that its line has. It is for float32 and CodeLayout::kLines.
+  bool has_byte_scales = false;
 
   bool has_signed_codes() const { return symmetric && layout == CodeLayout::kPlain; }
   uint64_t lines() const { return groups_along_rows ? rows : columns; }
@@ -49,11 +51,17 @@ struct QuantizeJob {
 
 struct QuantizedMatrix {
   PayloadPtr codes;
-  PayloadPtr scales;
-  PayloadPtr zero_points;  // Empty if symmetric: zero is then the middle code.
+  PayloadPtr scales;                     // If they are bytes, they are signed for a symmetric job.
+  PayloadPtr zero_points;                // Empty if symmetric: zero is then the middle code.
+  PayloadPtr steps = MemoryPayload("");  // For scales that are bytes: a float32 for each line.
   Loss loss;
+  // If not null: what the layers have to multiply each input channel by, in the job's type.
+  PayloadPtr input_factors;
 
-  void serialize(auto& archive) { archive(codes, scales, zero_points, loss); }
+  uint64_t size() const {
+    return codes->size() + scales->size() + zero_points->size() + steps->size();
+  }
+  void serialize(auto& archive) { archive(codes, scales, zero_points, steps, loss); }
 };
 
 // One result for each job, in `spill`; none for a matrix with a value that is not finite, or so

@@ -12,6 +12,11 @@ class Spill::Pool {
   explicit Pool(File file) : file_(std::move(file)) {}
 
   const File& file() const { return file_; }
+  uint64_t free_bytes() const {
+    uint64_t bytes = 0;
+    for (const auto& [offset, size] : by_offset_) bytes += size;
+    return bytes;
+  }
 
   // Returns the offset of the smallest free range that will do, or else of new space.
   absl::StatusOr<uint64_t> Take(uint64_t size, const ReserveSpace& reserve) {
@@ -93,6 +98,26 @@ class Spill::Loan final : public Payload {
   uint64_t offset_;
 };
 
+absl::Status Spill::Reserve(uint64_t bytes) {
+  const uint64_t drawn = std::min(bytes, granted_);
+  granted_ -= drawn;
+  return reserve_(bytes - drawn);
+}
+
+absl::Status Spill::Expect(uint64_t bytes) {
+  const uint64_t more = bytes - std::min(bytes, pool_ != nullptr ? pool_->free_bytes() : 0);
+  std::error_code error;
+  const uint64_t available = std::filesystem::space(path_.parent_path(), error).available;
+  if (!error && more > available) {
+    return Error(Reason::kDiskFull, "the job needs ", FormatSize(more),
+                 " of scratch space, and its disk has ", FormatSize(available),
+                 ".\nFree some, or give fewer or shorter samples.");
+  }
+  ABSL_RETURN_IF_ERROR(reserve_(more - std::min(more, granted_)));
+  granted_ = std::max(granted_, more);
+  return absl::OkStatus();
+}
+
 absl::StatusOr<PayloadPtr> Spill::Store(absl::FunctionRef<absl::Status(Append)> produce) {
   if (source_ == nullptr) {
     ABSL_ASSIGN_OR_RETURN(File file, File::CreateUnlinked(path_, "the scratch file"));
@@ -101,7 +126,7 @@ absl::StatusOr<PayloadPtr> Spill::Store(absl::FunctionRef<absl::Status(Append)> 
   const uint64_t start = size_;
   ABSL_RETURN_IF_ERROR(source_->Use([&](const File& file) {
     return produce([&](std::string_view bytes) -> absl::Status {
-      ABSL_RETURN_IF_ERROR(reserve_(bytes.size()));
+      ABSL_RETURN_IF_ERROR(Reserve(bytes.size()));
       return file.Write(std::exchange(size_, size_ + bytes.size()), bytes);
     });
   }));
@@ -121,7 +146,8 @@ absl::Status Spill::OpenPool() {
 
 absl::StatusOr<ByteRange> Spill::CopyToPool(const Payload& payload) {
   ABSL_RETURN_IF_ERROR(OpenPool());
-  ABSL_ASSIGN_OR_RETURN(const uint64_t start, pool_->Take(payload.size(), reserve_));
+  ABSL_ASSIGN_OR_RETURN(const uint64_t start,
+                        pool_->Take(payload.size(), std::bind_front(&Spill::Reserve, this)));
   uint64_t offset = start;
   ABSL_RETURN_IF_ERROR(ForEachBlock(payload, [&](std::string_view block) {
     return pool_->file().Write(std::exchange(offset, offset + block.size()), block);
@@ -146,7 +172,9 @@ absl::StatusOr<ByteRange> Spill::Leave(const Payload& payload) {
   return loan != nullptr ? loan->range() : CopyToPool(payload);
 }
 
-absl::Status Spill::AfterChild() { return pool_->TakeInGrowth(reserve_); }
+absl::Status Spill::AfterChild() {
+  return pool_->TakeInGrowth(std::bind_front(&Spill::Reserve, this));
+}
 
 absl::StatusOr<PayloadPtr> Spill::Claim(ByteRange range) {
   if (range.size == 0) return MemoryPayload("");

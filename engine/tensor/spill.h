@@ -29,6 +29,9 @@ class Spill {
 
   const std::filesystem::path& path() const { return path_; }
 
+  // Fails now unless there will be room for so many bytes. What is stored later draws on them.
+  absl::Status Expect(uint64_t bytes);
+
   // The payload of all that `produce` appends.
   absl::StatusOr<PayloadPtr> Store(absl::FunctionRef<absl::Status(Append)> produce);
   absl::StatusOr<PayloadPtr> Copy(const Payload& payload);
@@ -51,11 +54,13 @@ class Spill {
   class Pool;
   class Loan;
 
+  absl::Status Reserve(uint64_t bytes);
   absl::Status OpenPool();
   absl::StatusOr<ByteRange> CopyToPool(const Payload& payload);
 
   std::filesystem::path path_;
   ReserveSpace reserve_;
+  uint64_t granted_ = 0;  // And not used yet.
   std::shared_ptr<const Source> source_;
   uint64_t size_ = 0;
   std::shared_ptr<Pool> pool_;

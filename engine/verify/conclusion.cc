@@ -63,6 +63,12 @@ std::string Advice(const v1::OutputComparison& output, const Criteria& criteria)
   });
   std::vector<std::string> ways;
   if (criteria.inputs_are_made_up) ways.emplace_back("judge it on real inputs with `samples`");
+  if (origin.is_chain && origin.is_a_language_model && criteria.rounding == Rounding::kInt8) {
+    ways.emplace_back("round only its weights, with the recipe @int8-weights or @int4-gptq");
+  } else if (origin.is_chain && origin.is_a_language_model &&
+             criteria.rounding == Rounding::kInt4) {
+    ways.emplace_back("use the recipe @int4-gptq, which errs least in 4 bits, or @int8-weights");
+  }
   if (origin.is_chain) ways.emplace_back("let `optimize` find a form that keeps the task");
   if (!origin.keeping_pass.empty()) {
     ways.push_back("leave such nodes alone with keep_node in " + origin.keeping_pass);

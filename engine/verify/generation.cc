@@ -72,18 +72,11 @@ absl::StatusOr<Feeds> FeedsOf(const Text& text, size_t first, const Stepper& dec
       feeds.push_back({input.name, text.encoded.back().parts});
     }
   }
-  const Feeds given = feeds;
-  for (const ModelInput& input : decoder.inputs()) {
-    if (input.has_default || std::ranges::count(given, input.name, &NamedValue::name) > 0) continue;
-    std::optional<Tensor> filled = FillIn(input, decoder.inputs(), given);
-    if (!filled) {
-      return Error(Reason::kBadSample, "the decoder's input ", Quote(input.name),
-                   " follows from no sample.\nConvert that model by itself, with samples of its "
-                   "own inputs.");
-    }
-    feeds.push_back({input.name, {*std::move(filled)}});
-  }
-  return feeds;
+  const ModelInput* lacking = FillInTheRest(decoder.inputs(), feeds);
+  if (lacking == nullptr) return feeds;
+  return Error(
+      Reason::kBadSample, "the decoder's input ", Quote(lacking->name),
+      " follows from no sample.\nConvert that model by itself, with samples of its own inputs.");
 }
 
 class Generator {
@@ -104,10 +97,11 @@ class Generator {
     }
     cached_ = InputFor(v1::ROLE_CACHE, *decoder_) != nullptr ? decoder_ : nullptr;
     if (parts_.contains(v1::PART_CACHED_DECODER)) cached_ = Find(v1::PART_CACHED_DECODER);
-    for (const Value* output : decoder_->model().graph().outputs()) {
-      if (own() != decoder_ || cached_ == nullptr || cached_ == decoder_) break;
-      const std::string input = RoleOf(*output, cached_->inputs()).fed_to;
-      if (!input.empty()) recording_.caches[output->name()] = input;
+    if (own() == decoder_ && cached_ != nullptr && cached_ != decoder_) {
+      for (const Value* output : decoder_->model().graph().outputs()) {
+        const std::string input = RoleOf(*output, cached_->inputs()).fed_to;
+        if (!input.empty()) recording_.caches[output->name()] = input;
+      }
     }
     ABSL_RETURN_IF_ERROR(ReadSamples());
     ABSL_RETURN_IF_ERROR(encoder_ != nullptr ? Encode() : TakeOwnTokens());

@@ -54,25 +54,25 @@ absl::StatusOr<Candidate> Referee::Prepare(Model model, Pairing pairing, Criteri
 absl::Status Referee::UseSamples(Samples samples, std::span<const Candidate> candidates) {
   samples_ = std::move(samples);
   const Selection all = samples_->All();
-  ABSL_ASSIGN_OR_RETURN(const Feeds feeds, all.read(all.largest));
-  ABSL_ASSIGN_OR_RETURN(RunNeeds most, original_.Needs(feeds));
+  ABSL_ASSIGN_OR_RETURN(RunNeeds most, original_.Needs(all));
   round_size_ =
-      std::clamp<uint64_t>(kRoundScratchBytes / (most.scratch_bytes + 1), 1, kMostInARound);
+      std::clamp<uint64_t>(kRoundScratchBytes / (most.scratch_of_a_sample + 1), 1, kMostInARound);
   // A refusal names a size that does for every run.
+  const Reference none;
   for (const Candidate& it : candidates) {
-    ABSL_ASSIGN_OR_RETURN(const Feeds own,
-                          Reference().InputsFor(it.blank.pairing, all).read(all.largest));
+    const Selection own = none.InputsFor(it.blank.pairing, all);
     for (const Runner* runner : {&it.runner, it.emulated ? &*it.emulated : nullptr}) {
       ABSL_ASSIGN_OR_RETURN(const RunNeeds needs,
                             runner != nullptr ? runner->Needs(own) : RunNeeds());
-      if (needs.least_memory > most.least_memory) most = needs;
+      most.Include(needs);
     }
   }
-  ABSL_RETURN_IF_ERROR(original_.CheckFits(most));
+  ABSL_RETURN_IF_ERROR(most.CheckFits(trials_.budget));
   round_.reset();
   ABSL_RETURN_IF_ERROR(EnterRound(0));
 
   facts_.set_samples(samples_->size());
+  facts_.set_is_on_own_text(samples_->are_own_text());
   facts_.set_pieces(reference_.pieces());
   facts_.clear_dims();
   for (const auto& [name, size] : samples_->dims()) {

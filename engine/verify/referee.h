@@ -42,6 +42,8 @@ class Referee {
   Referee(Model original, const TrialSettings& trials, Spill& spill)
       : original_(std::move(original), trials, spill), trials_(trials), spill_(spill) {}
 
+  const Model& original() const { return original_.model(); }
+
   absl::StatusOr<Candidate> Prepare(Model model, Pairing pairing, Criteria criteria) const;
 
   // From now on, a sample that the original refuses is a BAD_SAMPLE error.

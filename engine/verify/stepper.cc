@@ -1,7 +1,6 @@
 #include "engine/verify/stepper.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "base/text.h"
@@ -13,11 +12,7 @@
 namespace onnxmill {
 
 absl::StatusOr<std::vector<Feeds>> Stepper::Run(const std::vector<Feeds>& all) const {
-  Selection selection = {.indices = std::vector<size_t>(all.size()),
-                         .read = [&](size_t index) { return all[index]; }};
-  std::iota(selection.indices.begin(), selection.indices.end(), 0);
-  selection.largest =
-      std::ranges::max(selection.indices, {}, [&](size_t it) { return BytesOfFeeds(all[it]); });
+  const Selection selection = SelectionOf(all);
   Reference reference;
   const auto run = [&]() -> absl::Status {
     ABSL_ASSIGN_OR_RETURN(reference, Reference::Of(runner_, selection, spill_));

@@ -16,6 +16,7 @@ struct Provenance {
   std::string keeping_pass;
   bool is_our_float16 = false;
   bool is_for_an_accelerator = false;
+  bool is_a_language_model = false;
 };
 
 // What a candidate is held to.

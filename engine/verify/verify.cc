@@ -7,6 +7,7 @@
 #include "absl/strings/str_replace.h"
 #include "base/text.h"
 #include "engine/runtime/library.h"
+#include "engine/verify/own_text.h"
 #include "engine/verify/referee.h"
 
 namespace onnxmill {
@@ -53,6 +54,26 @@ void DescribeInputs(const Pairing& pairing, v1::Verification& facts) {
   }
 }
 
+// Without samples, the accuracy of a language model is judged on its own text.
+absl::StatusOr<std::optional<Samples>> TextFor(Group& group, const TrialSettings& trials,
+                                               Spill& spill) {
+  const Pairing& pairing = group.candidates.front().blank.pairing;
+  const auto is_lossy = [](const Candidate& it) { return it.criteria.rounding != Rounding::kNone; };
+  if (!trials.samples.empty() || !trials.dims.empty() || pairing.rows > 1 ||
+      std::ranges::none_of(group.candidates, is_lossy)) {
+    return std::nullopt;
+  }
+  ABSL_ASSIGN_OR_RETURN(const std::optional<OwnText> own,
+                        OwnText::Of(group.referee.original(), pairing.original_inputs,
+                                    TextUse::kToVerify, trials, spill));
+  ABSL_ASSIGN_OR_RETURN(std::optional<Samples> text, own ? own->Write() : std::nullopt);
+  for (Candidate& it : group.candidates) {
+    it.criteria.inputs_are_made_up = !text;
+    it.criteria.origin.is_a_language_model = text.has_value();
+  }
+  return text;
+}
+
 absl::StatusOr<std::vector<Score>> ScoresOf(Group& group, Occasion occasion,
                                             const TrialSettings& trials, Spill& spill) {
   if (occasion == Occasion::kByDefault && !trials.samples.empty()) group.referee.BlameSamples();
@@ -62,9 +83,12 @@ absl::StatusOr<std::vector<Score>> ScoresOf(Group& group, Occasion occasion,
     trials.meter->Expect((samples.size() * runs) + 1);
     return group.referee.UseSamples(samples, group.candidates);
   };
+  ABSL_ASSIGN_OR_RETURN(const std::optional<Samples> text, TextFor(group, trials, spill));
   const absl::Status status =
-      RunOnSamples(group.candidates.front().blank.pairing.original_inputs, trials, spill, use)
-          .status();
+      text
+          ? use(*text)
+          : RunOnSamples(group.candidates.front().blank.pairing.original_inputs, trials, spill, use)
+                .status();
   if (HasReason(status, Reason::kCannotConvert)) {
     return std::vector(group.candidates.size(),
                        Score{.original_failure = std::string(status.message())});
@@ -82,7 +106,7 @@ absl::StatusOr<std::vector<Score>> ScoresOf(Group& group, Occasion occasion,
   // One or two values may be near 0, or at a threshold, by chance.
   constexpr uint64_t kFewValues = 64;
   constexpr size_t kMoreDraws = 16;
-  const bool may_be_chance = trials.samples.empty() && trials.least_draws == 1 &&
+  const bool may_be_chance = trials.samples.empty() && !text && trials.least_draws == 1 &&
                              group.referee.output_values() < kFewValues;
   for (size_t i = 0; may_be_chance && i < scores.size(); ++i) {
     const Criteria& criteria = group.candidates[i].criteria;

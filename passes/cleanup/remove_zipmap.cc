@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_join.h"
 #include "base/text.h"
+#include "engine/edit/builder.h"
 #include "engine/onnx/records.h"
-#include "engine/rewrite/builder.h"
 #include "google/protobuf/json/json.h"
 #include "google/protobuf/struct.pb.h"
 #include "passes/pass.h"

@@ -9,10 +9,10 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "engine/edit/builder.h"
 #include "engine/ir/types.h"
 #include "engine/ir/value_index.h"
 #include "engine/operators/traits.h"
-#include "engine/rewrite/builder.h"
 #include "engine/tensor/float_cast.h"
 #include "passes/pass.h"
 

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "engine/rewrite/builder.h"
+#include "engine/edit/builder.h"
 #include "engine/rewrite/edit_context.h"
 
 namespace onnxmill {

@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/text.h"
+#include "engine/edit/name_clashes.h"
 #include "engine/operators/traits.h"
 #include "engine/rewrite/repairs.h"
 #include "passes/fitting/fitting.h"

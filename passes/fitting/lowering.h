@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "engine/rewrite/builder.h"
+#include "engine/edit/builder.h"
 #include "engine/rewrite/edit_context.h"
 #include "engine/runtime/constant_evaluator.h"
 

@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "base/text.h"
+#include "engine/edit/builder.h"
 #include "engine/operators/runtime_gaps.h"
 #include "engine/operators/traits.h"
-#include "engine/rewrite/builder.h"
 #include "engine/rewrite/retype.h"
 #include "passes/fitting/outside_values.h"
 #include "passes/fitting/wide_values.h"

@@ -176,11 +176,16 @@ absl::Status TakeLossySteps(Model& model, Chain& chain, const Wish& wish, PassCo
   ABSL_ASSIGN_OR_RETURN(const uint64_t size, wish.max_size ? SizeOf(model) : UINT64_MAX);
   if (!found.remark().empty() || size <= wish.max_size) return absl::OkStatus();
   const bool is_for_a_gpu = found.goal() == "gpu";
-  if (context.has_samples()) {
-    const absl::Status status = is_for_a_gpu ? ForAGpu(model, chain, &wish.limits, wish, context)
-                                             : TradeAccuracy(model, chain, wish, context);
-    ABSL_RETURN_IF_ERROR(AsARemark(status, found));
-    if (!HasReason(status, Reason::kBadSample)) return absl::OkStatus();
+  std::optional<absl::Status> status;
+  if (context.has_samples() || MayWriteText(model)) {
+    status = is_for_a_gpu ? ForAGpu(model, chain, &wish.limits, wish, context)
+                          : TradeAccuracy(model, chain, wish, context);
+    // It is no language model after all.
+    if (!context.has_samples() && HasReason(*status, Reason::kBadUsage)) status.reset();
+  }
+  if (status) {
+    ABSL_RETURN_IF_ERROR(AsARemark(*status, found));
+    if (!HasReason(*status, Reason::kBadSample)) return absl::OkStatus();
   } else {
     found.set_remark(
         "no samples were given, so only the steps were taken that are safe without them." +
@@ -200,7 +205,8 @@ absl::Status Optimize(Model& model, PassContext& context) {
   // Opset 20 has Gelu and LayerNormalization, 13 static int8, and 21 blocks of 4 bits.
   const int64_t opset = wish.is_for_size ? 21 : 20;
   int64_t needed = 0;
-  if (context.has_samples() && found.goal() != "gpu") needed = wish.is_for_size ? 21 : 13;
+  if ((context.has_samples() || MayWriteText(model)) && found.goal() != "gpu")
+    needed = wish.is_for_size ? 21 : 13;
   ABSL_ASSIGN_OR_RETURN(Chain chain, Streamline(model, opset, needed, context));
   ABSL_RETURN_IF_ERROR(TakeLossySteps(model, chain, wish, context));
   if (found.candidates().empty()) {
@@ -230,9 +236,9 @@ PassDescriptor OptimizePass() {
           "It raises the opset where that helps, simplifies, and chooses a form for each layer: "
           "float, static or dynamic int8, with or without moving outliers, or a weight in 8 or 4 "
           "bits. It calibrates on some of the samples, and judges on the others. With no limit, "
-          "the result keeps about 99% of its task's score. Without samples, it takes only the "
-          "steps "
-          "that are safe without them. The report has the plan as a chain.",
+          "the result keeps about 99% of its task's score. Without samples, a language model "
+          "writes its own text, and for any other it takes only the "
+          "steps that are safe without them. The report has the plan as a chain.",
       .options = WithLimitOptions(
           {{.key = "for",
             .type = OptionType::kString,

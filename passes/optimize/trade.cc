@@ -41,8 +41,8 @@ class Trade {
     // Fewer bits save time only where reading the weights takes most of it.
     if (!times_->is_for_a_token()) std::erase(forms, "int4");
     if (wish_.is_for_size) forms = {"int8", "int4"};
-    ABSL_ASSIGN_OR_RETURN(
-        menu_, MakeMenu(quantizer_, forms, MethodFor(wish_), &samples_.calibration, context_));
+    ABSL_ASSIGN_OR_RETURN(menu_,
+                          MakeMenu(quantizer_, forms, MethodFor(wish_), &samples_, context_));
     const Offers offers = wish_.is_for_size ? OffersBySize(quantizer_, menu_)
                                             : OffersByTime(quantizer_, menu_, *times_);
     ABSL_RETURN_IF_ERROR(CheckSizeIsInReach(offers.Cheapest()));
@@ -208,13 +208,6 @@ class Trade {
 
 absl::Status TradeAccuracy(Model& model, const Chain& chain, const Wish& wish,
                            PassContext& context) {
-  ABSL_ASSIGN_OR_RETURN(const SplitSamples samples,
-                        ReadSamples(model, SampleUseFor(Trade::MethodFor(wish)), context));
-  // The ranking, and then the tries and the confirmation.
-  context.UseTrials().meter->Expect(RunsForRanking(samples) + (8 * samples.held_out->size()));
-  ABSL_ASSIGN_OR_RETURN(
-      AccuracyLimit limit,
-      AccuracyLimit::Of(model, *samples.held_out, wish.limits, Rounding::kInt8, context));
   Model base = model.Clone();
   Chain to_base = chain;
   PassContext unreported = context.Aside();
@@ -223,6 +216,14 @@ absl::Status TradeAccuracy(Model& model, const Chain& chain, const Wish& wish,
   }
   ABSL_RETURN_IF_ERROR(PrepareForAMenu(base, unreported));
   ABSL_RETURN_IF_ERROR(unreported.reader().status());
+  // Own text has to come from the model that quantize_layers would write it with.
+  ABSL_ASSIGN_OR_RETURN(const SplitSamples samples,
+                        ReadSamples(base, SampleUseFor(Trade::MethodFor(wish)), context));
+  // The ranking, and then the tries and the confirmation.
+  context.UseTrials().meter->Expect(RunsForRanking(samples) + (8 * samples.held_out->size()));
+  ABSL_ASSIGN_OR_RETURN(
+      AccuracyLimit limit,
+      AccuracyLimit::Of(model, *samples.held_out, wish.limits, Rounding::kInt8, context));
 
   Trade trade(model, base, std::move(to_base), wish, samples, limit, context);
   ABSL_RETURN_IF_ERROR(trade.Rank());

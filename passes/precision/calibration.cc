@@ -78,7 +78,7 @@ absl::Status KeepWhatOverflows(const Model& model, const Analysis& analysis, con
       KeepAround(*mask, "a clamped mask would not outweigh the scores", change);
     }
   }
-  if (trials.samples.empty()) {
+  if (samples != nullptr ? samples->are_made_up() : trials.samples.empty()) {
     context.Warn(
         "calibrated on made-up inputs. Real ones, given with `samples`, may reach further.");
   }

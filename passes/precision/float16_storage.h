@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "absl/container/flat_hash_map.h"
-#include "engine/rewrite/builder.h"
+#include "engine/edit/builder.h"
 #include "engine/rewrite/rounded_tensors.h"
 #include "passes/pass.h"
 #include "passes/precision/precision.h"

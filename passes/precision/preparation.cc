@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/analysis/analysis.h"
+#include "engine/edit/byte_scales.h"
 #include "passes/versions/versions.h"
 
 namespace onnxmill {
@@ -24,6 +25,8 @@ absl::Status PrepareToRetype(Model& model, DataType from, DataType to, PassConte
                  ".\nPut convert_opset(version=", std::max<int64_t>(needed, 7), ") first.");
   }
   if (half == DataType::kBfloat16) RaiseIrVersion(model, InfoOf(half).ir_version, context);
+  // 16 bits are for GPUs, where such scales have not run, and they would not hold the steps.
+  if (from == DataType::kFloat) context.Count("byte_scales_folded", FoldByteScales(model));
   return InlineFunctions(model, context);
 }
 

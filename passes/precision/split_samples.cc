@@ -2,14 +2,17 @@
 
 #include <absl/container/flat_hash_set.h>
 #include <absl/hash/hash.h>
+#include <absl/strings/str_replace.h>
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 #include <vector>
 
 #include "base/text.h"
 #include "engine/runtime/isolation.h"
+#include "engine/verify/own_text.h"
 #include "engine/verify/reals.h"
 #include "passes/precision/limit_options.h"
 
@@ -72,7 +75,7 @@ absl::StatusOr<Samples> WithoutCopies(const Samples& samples) {
 }
 
 // Every so many samples, one is calibrated on.
-size_t CalibrationStep(size_t samples, SampleUse use) {
+size_t CalibrationStep(size_t samples, const SampleUse& use) {
   constexpr size_t kMostForRanges = 64;
   if (use.fits_weights || samples < 16) return 2;
   return std::max<size_t>(4, (samples + kMostForRanges - 1) / kMostForRanges);
@@ -89,42 +92,114 @@ absl::StatusOr<Samples> MakeUpSamples(const Model& model, std::vector<ModelInput
   });
 }
 
-}  // namespace
-
-absl::StatusOr<SplitSamples> ReadSamples(const Model& model, SampleUse use, PassContext& context) {
-  ABSL_ASSIGN_OR_RETURN(const std::vector<ModelInput> inputs, InputsOf(model));
-  if (context.UseTrials().samples.empty()) {
-    if (use.takes_ranges) {
-      return Error(Reason::kBadUsage,
-                   "a limit is judged on real inputs.\nGive some with `samples`.");
-    }
-    ABSL_ASSIGN_OR_RETURN(const Samples made_up, MakeUpSamples(model, inputs, context));
-    return SplitSamples{made_up, made_up};
+absl::StatusOr<SplitSamples> Split(const Samples& samples, const SampleUse& use,
+                                   PassContext& context) {
+  if (!use.holds_out && !HasLimit(context.options())) return SplitSamples{samples};
+  ABSL_ASSIGN_OR_RETURN(const Samples distinct, WithoutCopies(samples));
+  context.Note("repeated_samples", std::ssize(samples) - std::ssize(distinct));
+  if (distinct.size() < kLeastSamplesForALimit) {
+    return Error(Reason::kBadSample,
+                 "a limit is judged on samples that are not calibrated on, so it takes at least ",
+                 kLeastSamplesForALimit, " that differ.\nGive more.");
   }
-  ABSL_ASSIGN_OR_RETURN(const Samples samples,
-                        Samples::OfFiles(inputs, context.UseTrials(), context.spill()));
-  ABSL_RETURN_IF_ERROR(CheckValues(samples, inputs, use.takes_ranges));
-  for (const std::string& warning : samples.warnings()) context.Warn(warning);
-  SplitSamples split = {samples};
-  if (use.holds_out || HasLimit(context.options())) {
-    ABSL_ASSIGN_OR_RETURN(const Samples distinct, WithoutCopies(samples));
-    context.Note("repeated_samples", std::ssize(samples) - std::ssize(distinct));
-    if (distinct.size() < kLeastSamplesForALimit) {
-      return Error(Reason::kBadSample,
-                   "a limit is judged on samples that are not calibrated on, so it takes at least ",
-                   kLeastSamplesForALimit, " that differ.\nGive more.");
-    }
-    const size_t step = CalibrationStep(distinct.size(), use);
-    split = {distinct.Some(0, step), distinct.Those([&](size_t i) { return i % step != 0; })};
-    context.Note("held_out_samples", std::ssize(*split.held_out));
-  }
+  const size_t step = CalibrationStep(distinct.size(), use);
+  SplitSamples split = {distinct.Some(0, step),
+                        distinct.Those([&](size_t i) { return i % step != 0; })};
+  context.Note("held_out_samples", std::ssize(*split.held_out));
   // A search runs each sample about this often.
   constexpr size_t kRunsOfASearch = 9;
   if (HasLimit(context.options())) {
     context.UseTrials().meter->Expect(kRunsOfASearch * samples.size());
   }
-  context.Note("calibration_samples", std::ssize(split.calibration));
   return split;
+}
+
+// Refuses a job that would not fit, with a size that does for all of it. The user's samples are
+// enough, so own text that does not fit beside them is dropped.
+absl::Status CheckNeeds(const Samples* given, std::optional<OwnText>& own, const SampleUse& use,
+                        PassContext& context) {
+  const RunBudget& budget = context.UseTrials().budget;
+  ABSL_ASSIGN_OR_RETURN(RunNeeds least,
+                        given != nullptr && use.needs ? use.needs(*given) : RunNeeds());
+  ABSL_ASSIGN_OR_RETURN(RunNeeds all, own ? own->Needs() : RunNeeds());
+  ABSL_ASSIGN_OR_RETURN(const RunNeeds on_text,
+                        own&& use.needs ? use.needs(own->Blank()) : RunNeeds());
+  all.Include(on_text);
+  all.Include(least);
+  absl::Status status = all.CheckFits(budget);
+  if (status.ok()) status = context.spill().Expect(all.scratch_of_all);
+  if (status.ok() || given == nullptr || !own || !least.CheckFits(budget).ok()) return status;
+  context.Warn(absl::StrCat("calibrated on the samples alone, without the model's own text: ",
+                            absl::StrReplaceAll(status.message(), {{"\n", " "}})));
+  own.reset();
+  return context.spill().Expect(least.scratch_of_all);
+}
+
+// Some of `text` is for the weights, with or without the user's samples.
+absl::Status FitToOwnText(const Samples& text, const Decoder& decoder, SplitSamples& split) {
+  const Samples fitted = text.Some(0, 1, text.size() - (text.size() / 9));
+  split.unseen_text = text.Some(fitted.size(), 1);
+  if (split.calibration.are_own_text()) split.calibration = fitted;
+  ABSL_ASSIGN_OR_RETURN(split.token_counts, decoder.CountTokens(split.calibration));
+  if (split.calibration.are_own_text()) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(const std::vector<uint64_t> own, decoder.CountTokens(fitted));
+  const auto total = [](const auto& it) {
+    return static_cast<float>(std::reduce(it.begin(), it.end()));
+  };
+  split.own_text = fitted;
+  split.weight_of_own_text = std::max(total(split.token_counts), 1.0F) / total(own);
+  std::ranges::transform(own, split.token_counts, split.token_counts.begin(), std::plus());
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status NeedsRealInputs() {
+  return Error(Reason::kBadUsage,
+               "it has to see the model run on real inputs, which only a language model can write "
+               "itself.\nGive some with `samples`.");
+}
+
+bool MayWriteText(const Model& model) {
+  absl::StatusOr<std::vector<ModelInput>> inputs = InputsOf(model);
+  return inputs.ok() && Decoder::Of(model, *std::move(inputs));
+}
+
+absl::StatusOr<SplitSamples> ReadSamples(const Model& model, const SampleUse& use,
+                                         PassContext& context) {
+  const TrialSettings& trials = context.UseTrials();
+  ABSL_ASSIGN_OR_RETURN(const std::vector<ModelInput> inputs, InputsOf(model));
+  std::optional<Samples> given;
+  if (!trials.samples.empty()) {
+    ABSL_ASSIGN_OR_RETURN(given, Samples::OfFiles(inputs, trials, context.spill()));
+    ABSL_RETURN_IF_ERROR(CheckValues(*given, inputs, use.takes_ranges));
+    for (const std::string& warning : given->warnings()) context.Warn(warning);
+  }
+  std::optional<SplitSamples> split;
+  if (given) {
+    ABSL_ASSIGN_OR_RETURN(split, Split(*given, use, context));
+  }
+  std::optional<OwnText> own;
+  if (use.fits_weights || (!given && (use.takes_ranges || trials.dims.empty()))) {
+    const TextUse text_use = use.fits_weights ? TextUse::kToFitWeights : TextUse::kToSearch;
+    ABSL_ASSIGN_OR_RETURN(own, OwnText::Of(model, inputs, text_use, trials, context.spill()));
+  }
+  ABSL_RETURN_IF_ERROR(CheckNeeds(given ? &*given : nullptr, own, use, context));
+  ABSL_ASSIGN_OR_RETURN(const std::optional<Samples> text, own ? own->Write() : std::nullopt);
+  if (!given && !text) {
+    if (use.takes_ranges) return NeedsRealInputs();
+    ABSL_ASSIGN_OR_RETURN(const Samples made_up, MakeUpSamples(model, inputs, context));
+    return SplitSamples{made_up, made_up};
+  }
+  if (!given) {
+    ABSL_ASSIGN_OR_RETURN(split, Split(*text, use, context));
+  }
+  if (text && use.fits_weights && (given || !split->held_out)) {
+    ABSL_RETURN_IF_ERROR(FitToOwnText(*text, own->decoder(), *split));
+  }
+  context.Note("own_texts", text ? std::ssize(*text) : 0);
+  context.Note("calibration_samples", std::ssize(split->calibration));
+  return *std::move(split);
 }
 
 absl::Status OnSamples(const absl::Status& status) {

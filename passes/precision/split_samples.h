@@ -2,7 +2,9 @@
 
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <vector>
 
 #include "engine/samples/samples.h"
 #include "passes/pass.h"
@@ -13,6 +15,13 @@ struct SplitSamples {
   Samples calibration;
   // Those that only an accuracy limit sees.
   std::optional<Samples> held_out;
+  // For a language model whose weights are fitted. Beside the user's samples there is its own text,
+  // of which each token has this weight, so that both count the same.
+  std::optional<Samples> own_text;
+  float weight_of_own_text = 1;
+  // Own text that nothing is fitted to, and how often each token is in all the rest.
+  std::optional<Samples> unseen_text;
+  std::vector<uint64_t> token_counts;
 };
 
 struct SampleUse {
@@ -22,10 +31,20 @@ struct SampleUse {
   bool fits_weights = false;
   // Some are held out, as they are for a pass that has a limit.
   bool holds_out = false;
+  // What all that is to come will take on such samples. With it, that is checked before any run.
+  std::function<absl::StatusOr<RunNeeds>(const Samples&)> needs;
 };
 
-// Refuses samples that are all empty, and too few to hold some out. Without any, it makes some up.
-absl::StatusOr<SplitSamples> ReadSamples(const Model& model, SampleUse use, PassContext& context);
+// Refuses samples that are all empty, and too few to hold some out. Without any, a language model
+// writes its own. For another model it makes some up, or fails with BAD_USAGE if `use` takes
+// ranges.
+absl::StatusOr<SplitSamples> ReadSamples(const Model& model, const SampleUse& use,
+                                         PassContext& context);
+
+absl::Status NeedsRealInputs();
+
+// Whether it may turn out to be a language model, which needs no samples.
+bool MayWriteText(const Model& model);
 
 // How many runs of one sample a search may spend on finding what does harm.
 inline size_t RunsForRanking(const SplitSamples& samples) {

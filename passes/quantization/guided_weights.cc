@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
 #include <string>
 #include <tuple>
 #include <utility>
@@ -10,7 +11,7 @@
 #include "engine/operators/signatures.h"
 #include "engine/rewrite/probes.h"
 #include "engine/runtime/isolation.h"
-#include "engine/tensor/channel_statistics.h"
+#include "engine/tensor/channel_factors.h"
 #include "engine/tensor/guided_quantizer.h"
 #include "passes/precision/precision.h"
 
@@ -23,12 +24,6 @@ constexpr float kLeastImportance = 0.01F;
 constexpr float kImportanceToALookup = 0.25F;
 // With the usual 1%, GPTQ fits the topic of its samples, and loses most of its gain on other text.
 constexpr float kDamping = 0.3F;
-
-bool IsLookedUp(const SharedWeight& weight) {
-  return std::ranges::any_of(weight.holders, [](const PlannedWeight& it) {
-    return std::ranges::any_of(it.layers, &Layer::is_table);
-  });
-}
 
 // The values whose last axis runs along the weight's lines. None if it has a reader of another
 // kind.
@@ -53,33 +48,43 @@ using Matrices = std::vector<std::optional<QuantizedMatrix>>;
 
 class Guide {
  public:
-  Guide(std::span<const SharedWeight> weights, bool feeds_errors_back, PassContext& context)
+  Guide(std::span<const SharedWeight> weights, PassContext& context)
       : weights_(weights),
-        feeds_errors_back_(feeds_errors_back),
+        feeds_errors_back_(!weights.empty() && weights.front().method() == Form::Method::kGptq),
         context_(context),
-        matrices_(weights.size()) {}
-
-  absl::StatusOr<Matrices> Run(const Model& model, const Samples& samples) && {
+        trials_(context.UseTrials()),
+        matrices_(weights.size()) {
     Group();
-    const TrialSettings& trials = context_.UseTrials();
+  }
+
+  absl::StatusOr<RunNeeds> Needs(const Model& model, const Samples& samples) {
     ABSL_ASSIGN_OR_RETURN(ProbedModel probed, WithProbes(model, values_, context_.spill()));
-    const Runner runner(std::move(probed.model), trials, context_.spill());
+    return Runner(std::move(probed.model), trials_, context_.spill())
+        .Needs(samples.All(), Options());
+  }
+
+  absl::StatusOr<Matrices> Run(const Model& model, const SplitSamples& split) && {
+    const Samples samples =
+        split.own_text ? split.calibration.With(*split.own_text) : split.calibration;
+    emphasis_.assign(split.calibration.size(), 1);
+    emphasis_.resize(samples.size(), split.weight_of_own_text);
+    ABSL_ASSIGN_OR_RETURN(ProbedModel probed, WithProbes(model, values_, context_.spill()));
+    const Runner runner(std::move(probed.model), trials_, context_.spill());
     // Rounding all the weights takes about as long as running the samples.
-    trials.meter->Expect(2 * samples.size());
+    trials_.meter->Expect(2 * samples.size());
     double bytes = 0;
     for (const SharedWeight& it : weights_) bytes += static_cast<double>(it.job().matrix->size());
     units_a_byte_ = static_cast<double>(samples.size()) / std::max(bytes, 1.0);
+    factors_.resize(groups_.size());
     const auto run = [&]() -> absl::Status {
-      const RunOptions options = {.observer = std::bind_front(&Guide::See, this),
-                                  .observer_bytes = std::bind_front(&Guide::BytesFor, this),
-                                  .after_piece = std::bind_front(&Guide::FinishPiece, this)};
-      ABSL_RETURN_IF_ERROR(runner.Run(samples.All(), options).status());
-      for (Readers& group : groups_) ABSL_RETURN_IF_ERROR(Finish(group));
+      if (!values_.empty()) ABSL_RETURN_IF_ERROR(runner.Run(samples.All(), Options()).status());
+      for (size_t i = 0; i < groups_.size(); ++i) ABSL_RETURN_IF_ERROR(Finish(i));
       return absl::OkStatus();
     };
-    ABSL_RETURN_IF_ERROR(
-        OnSamples(RunIsolated(*trials.meter, context_.spill(), run, matrices_, counters_)));
+    ABSL_RETURN_IF_ERROR(OnSamples(
+        RunIsolated(*trials_.meter, context_.spill(), run, matrices_, factors_, counters_)));
     for (const auto& [counter, count] : counters_) context_.Note(counter, count);
+    for (size_t i = 0; i < groups_.size(); ++i) HandOutFactors(groups_[i], std::move(factors_[i]));
     return std::move(matrices_);
   }
 
@@ -89,8 +94,10 @@ class Guide {
     size_t channels;
     std::vector<size_t> weights;
     size_t unseen_inputs = 0;
-    ChannelStatistics statistics;
+    std::vector<double> squares;  // The sum of each channel's.
     std::optional<Hessian> hessian;
+    bool is_in_memory = false;  // That, or its factor.
+    bool is_finished = false;
   };
 
   void Group() {
@@ -100,7 +107,7 @@ class Guide {
       const std::vector<const Value*> inputs = InputsOfWeight(weights_[i]);
       const size_t channels = weights_[i].job().line_length();
       const auto [entry, is_new] =
-          known.try_emplace({inputs, channels, IsLookedUp(weights_[i])}, groups_.size());
+          known.try_emplace({inputs, channels, weights_[i].is_looked_up()}, groups_.size());
       if (is_new) groups_.push_back({.channels = channels, .unseen_inputs = inputs.size()});
       groups_[entry->second].weights.push_back(i);
       for (size_t k = 0; is_new && k < inputs.size(); ++k) {
@@ -114,87 +121,141 @@ class Guide {
     }
   }
 
+  RunOptions Options() {
+    return {.observer = std::bind_front(&Guide::See, this),
+            .observes_in_one_order = std::ranges::any_of(
+                groups_, [](const Readers& it) { return it.unseen_inputs > 1; }),
+            .observer_bytes = std::bind_front(&Guide::BytesFor, this),
+            .after_piece = std::bind_front(&Guide::FinishPiece, this)};
+  }
+
   void See(const Observed& seen) {
+    const float emphasis = emphasis_[seen.place];
     for (const size_t index : groups_by_id_[seen.id]) {
       Readers& group = groups_[index];
       if (seen.dims.empty() || std::cmp_not_equal(seen.dims.back(), group.channels)) continue;
-      group.statistics.Add(seen.values, group.channels, 1);
+      group.squares.resize(group.channels);
+      for (size_t at = 0; at < seen.values.size(); at += group.channels) {
+        for (size_t i = 0; i < group.channels; ++i) {
+          group.squares[i] += double{emphasis} * seen.values[at + i] * seen.values[at + i];
+        }
+      }
       if (!feeds_errors_back_) continue;
-      (group.hessian ? *group.hessian : group.hessian.emplace(group.channels)).Add(seen.values);
+      Hessian& hessian = group.hessian ? *group.hessian : group.hessian.emplace(group.channels);
+      status_.Update(hessian.TakeBack());
+      hessian.Add(seen.values, emphasis, trials_.threads);
+      group.is_in_memory = true;
     }
   }
 
-  // A Hessian, and then its factor.
   uint64_t BytesFor(const Node& node) const {
     if (!feeds_errors_back_ || node.domain() != kProbeDomain) return 0;
     uint64_t bytes = 0;
     for (const size_t index : groups_by_id_[node.Int("id", 0)]) {
-      bytes += 2 * sizeof(float) * groups_[index].channels * groups_[index].channels;
+      bytes += Hessian::BytesFor(groups_[index].channels);
     }
     return bytes;
   }
 
-  absl::Status FinishPiece(std::span<const Node* const> piece) {
-    std::vector<const Node*> nodes(piece.begin(), piece.end());
-    for (const Node* node : piece) {
-      for (Graph* subgraph : node->subgraphs()) {
-        std::ranges::copy(subgraph->NodesInOrder(), std::back_inserter(nodes));
-      }
+  // The next piece has no room for a Hessian that is not finished.
+  absl::Status FinishPiece(std::span<const size_t> probes) {
+    ABSL_RETURN_IF_ERROR(status_);
+    std::vector<size_t> finished;
+    for (const size_t id : probes) {
+      std::ranges::copy_if(std::exchange(groups_by_id_[id], {}), std::back_inserter(finished),
+                           [&](size_t it) { return --groups_[it].unseen_inputs == 0; });
     }
-    for (const Node* node : nodes) {
-      if (node->domain() != kProbeDomain) continue;
-      for (const size_t index : std::exchange(groups_by_id_[node->Int("id", 0)], {})) {
-        if (--groups_[index].unseen_inputs == 0) ABSL_RETURN_IF_ERROR(Finish(groups_[index]));
-      }
+    for (Readers& group : groups_) {
+      if (group.unseen_inputs == 0 || !std::exchange(group.is_in_memory, false)) continue;
+      ABSL_RETURN_IF_ERROR(group.hessian->SetAside(context_.spill()));
     }
+    // Those in memory make room for those that are not.
+    std::ranges::stable_partition(finished, [&](size_t it) { return groups_[it].is_in_memory; });
+    for (const size_t index : finished) ABSL_RETURN_IF_ERROR(Finish(index));
     return absl::OkStatus();
   }
 
   // With a mean of 1, before `least` is added. Empty if the samples say nothing.
-  Floats ImportanceOf(const ChannelStatistics& statistics, float least) {
-    double mean = 0;
-    for (size_t i = 0; i < statistics.size(); ++i) {
-      mean += statistics.mean_square(i) / static_cast<double>(statistics.size());
-    }
-    Floats importance(std::isnormal(mean) ? statistics.size() : 0);
+  Floats ImportanceOf(std::span<const double> squares, float least) {
+    const double mean =
+        std::reduce(squares.begin(), squares.end()) / static_cast<double>(squares.size());
+    Floats importance(std::isnormal(mean) ? squares.size() : 0);
     for (size_t i = 0; i < importance.size(); ++i) {
-      importance[i] = static_cast<float>(statistics.mean_square(i) / mean) + least;
-      if (statistics.mean_square(i) == 0) ++counters_["dead_channels"];
+      importance[i] = static_cast<float>(squares[i] / mean) + least;
+      if (squares[i] == 0) ++counters_["dead_channels"];
     }
     return importance;
   }
 
-  absl::Status Finish(Readers& group) {
-    if (group.weights.empty()) return absl::OkStatus();
+  // As many as have room beside the Hessians.
+  int ThreadsFor(const QuantizeJob& job) const {
+    uint64_t room = trials_.budget.bytes;
+    for (const Readers& it : groups_) {
+      if (it.is_in_memory) room -= std::min(room, Hessian::BytesFor(it.channels));
+    }
+    return static_cast<int>(std::min<uint64_t>(trials_.threads, 1 + (room / BytesOfAThread(job))));
+  }
+
+  absl::StatusOr<Floats> FactorsFor(const Readers& group, const Floats& importance) const {
+    std::vector<QuantizeJob> jobs;
+    for (const size_t i : group.weights) {
+      if (weights_[i].scales_channels()) jobs.push_back(weights_[i].job());
+    }
+    return jobs.empty() ? Floats() : ChannelFactorsFor(jobs, importance);
+  }
+
+  absl::Status Finish(size_t index) {
+    Readers& group = groups_[index];
+    if (std::exchange(group.is_finished, true)) return absl::OkStatus();
     const auto count = std::ssize(group.weights);
     const float least =
-        IsLookedUp(weights_[group.weights.front()]) ? kImportanceToALookup : kLeastImportance;
-    Floats importance = ImportanceOf(group.statistics, least);
+        weights_[group.weights.front()].is_looked_up() ? kImportanceToALookup : kLeastImportance;
+    Floats importance = ImportanceOf(group.squares, least);
     std::optional<ErrorFeedback> feedback;
     if (importance.empty()) {
       counters_["searched_without_samples"] += count;
       importance.assign(group.channels, 1);
-    } else if (group.hessian) {
-      feedback = ErrorFeedback::Of(*group.hessian, least + kDamping);
+    } else {
+      ABSL_ASSIGN_OR_RETURN(factors_[index], FactorsFor(group, importance));
+    }
+    if (group.hessian) {
+      ABSL_RETURN_IF_ERROR(group.hessian->TakeBack());
+      group.is_in_memory = true;
+      feedback =
+          ErrorFeedback::Of(*std::exchange(group.hessian, {}), least + kDamping, trials_.threads);
       if (!feedback) counters_["singular_hessians"] += count;
     }
-    group.hessian.reset();
-    for (const size_t i : std::exchange(group.weights, {})) {
+    for (const size_t i : group.weights) {
       const SharedWeight& weight = weights_[i];
-      context_.UseTrials().meter->EnterWeight(
-          weight.holders.front().value->name(),
-          units_a_byte_ * static_cast<double>(weight.job().matrix->size()));
-      ABSL_ASSIGN_OR_RETURN(
-          matrices_[i], QuantizeGuided(weight.job(), {importance, feedback ? &*feedback : nullptr},
-                                       context_.spill(), context_.execution().threads));
+      trials_.meter->EnterWeight(weight.holders.front().value->name(),
+                                 units_a_byte_ * static_cast<double>(weight.job().matrix->size()));
+      Guidance guidance = {importance, feedback ? &*feedback : nullptr};
+      if (weight.scales_channels()) guidance.factors = factors_[index];
+      ABSL_ASSIGN_OR_RETURN(matrices_[i], QuantizeGuided(weight.job(), guidance, context_.spill(),
+                                                         ThreadsFor(weight.job())));
     }
+    group.is_in_memory = false;
     return absl::OkStatus();
+  }
+
+  // The layers undo the factors of their weights. They all get one payload, and so share one Mul.
+  void HandOutFactors(const Readers& group, Floats factors) {
+    if (factors.empty()) return;
+    for (float& it : factors) it = 1 / it;
+    const PayloadPtr inverses = Tensor::FloatList(factors).payload();
+    for (const size_t i : group.weights) {
+      if (matrices_[i] && weights_[i].scales_channels()) matrices_[i]->input_factors = inverses;
+    }
   }
 
   std::span<const SharedWeight> weights_;
   bool feeds_errors_back_;
   PassContext& context_;
+  const TrialSettings& trials_;
+  std::vector<float> emphasis_;  // How much each sample counts.
+  absl::Status status_;          // Of what was done inside a run.
   Matrices matrices_;
+  std::vector<Floats> factors_;  // Of each group that scales its channels.
   std::map<std::string, int64_t> counters_;
   std::vector<Readers> groups_;
   std::vector<const Value*> values_;
@@ -205,9 +266,13 @@ class Guide {
 }  // namespace
 
 absl::StatusOr<Matrices> RoundOnSamples(const Model& model, std::span<const SharedWeight> weights,
-                                        const Samples& samples, bool feeds_errors_back,
-                                        PassContext& context) {
-  return Guide(weights, feeds_errors_back, context).Run(model, samples);
+                                        const SplitSamples& samples, PassContext& context) {
+  return Guide(weights, context).Run(model, samples);
+}
+
+absl::StatusOr<RunNeeds> NeedsOfRounding(const Model& model, std::span<const SharedWeight> weights,
+                                         const Samples& samples, PassContext& context) {
+  return Guide(weights, context).Needs(model, samples);
 }
 
 }  // namespace onnxmill

@@ -5,7 +5,7 @@
 #include <span>
 #include <tuple>
 
-#include "engine/rewrite/builder.h"
+#include "engine/edit/builder.h"
 #include "passes/quantization/integer_layers.h"
 
 namespace onnxmill {

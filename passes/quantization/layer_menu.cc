@@ -26,8 +26,10 @@ Form IntegerFormCalled(std::string_view name) {
 // The first that a weight can have applies.
 std::vector<Form> WeightFormsCalled(std::string_view name, Form::Method method) {
   if (name == "int8") return {{.format = Form::Format::kCast}};
-  Form blocks = {
-      .format = Form::Format::kMatMulNBits, .block_size = kMenuBlockSize, .accuracy_level = 4};
+  Form blocks = {.format = Form::Format::kMatMulNBits,
+                 .block_size = kMenuBlockSize,
+                 .accuracy_level = 4,
+                 .has_byte_scales = true};
   if (name == "int8_blocks") return {blocks};
   blocks.bits = 4;
   blocks.method = method;
@@ -82,7 +84,8 @@ absl::Status PrepareForAMenu(Model& model, PassContext& context) {
 }
 
 absl::StatusOr<Menu> MakeMenu(Quantizer& quantizer, std::span<const std::string_view> names,
-                              Form::Method method, const Samples* samples, PassContext& context) {
+                              Form::Method method, const SplitSamples* samples,
+                              PassContext& context) {
   const Model& model = quantizer.model();
   Menu menu;
   KeepDelicateLayers(model, menu.kept);
@@ -97,9 +100,11 @@ absl::StatusOr<Menu> MakeMenu(Quantizer& quantizer, std::span<const std::string_
       integer_forms.emplace_back(form, delicate);
     }
   }
-  ABSL_ASSIGN_OR_RETURN(Calibration calibration,
-                        CalibrateLayers(model, Analysis::OfModel(model, context.reader()),
-                                        quantizer.weights(), integer_forms, samples, context));
+  ABSL_ASSIGN_OR_RETURN(
+      Calibration calibration,
+      CalibrateLayers(model, Analysis::OfModel(model, context.reader()), quantizer.weights(),
+                      integer_forms, samples != nullptr ? &samples->calibration : nullptr,
+                      context));
   for (FormToCalibrate& it : integer_forms) {
     if (it.form.input == Form::Input::kStatic) menu.kept.merge(it.kept);
   }

@@ -40,7 +40,8 @@ absl::Status PrepareForAMenu(Model& model, PassContext& context);
 // Calibrates `quantizer` for the forms of these names. `method` rounds to 4 bits. `samples` have to
 // outlive the quantizer, and may be null for the weights' forms with the nearest code.
 absl::StatusOr<Menu> MakeMenu(Quantizer& quantizer, std::span<const std::string_view> names,
-                              Form::Method method, const Samples* samples, PassContext& context);
+                              Form::Method method, const SplitSamples* samples,
+                              PassContext& context);
 
 // What a chain calls each weight. No two are equal.
 std::vector<std::string> NamesOf(std::span<const Weight> weights);

@@ -23,7 +23,10 @@ struct Form {
   uint64_t block_size = 0;  // 0 means a scale for each channel.
   bool symmetric = false;
   Method method = Method::kNearest;
-  int accuracy_level = 0;  // Of MatMulNBits.
+  // For MatMulNBits:
+  int accuracy_level = 0;
+  bool has_byte_scales = false;
+  bool scales_channels = false;  // With a method that calibrates.
 
   // With a rounded input, the weight has signed 8 bits and a scale for each channel:
   int max_code = 127;

@@ -23,15 +23,14 @@ QuantizedMatrix BlankMatrix(const QuantizeJob& job) {
   const uint64_t groups = job.groups_in_line();
   return {
       blank(packed(job.layout == CodeLayout::kLines ? groups * job.group_size : job.line_length())),
-      blank(RawSize(job.type, job.lines() * groups)), blank(job.symmetric ? 0 : packed(groups))};
+      blank(RawSize(job.has_byte_scales ? DataType::kUint8 : job.type, job.lines() * groups)),
+      blank(job.symmetric ? 0 : packed(groups)),
+      blank(job.has_byte_scales ? RawSize(job.type, job.lines()) : 0)};
 }
 
 }  // namespace
 
-uint64_t BytesOf(const QuantizeJob& job) {
-  const QuantizedMatrix matrix = BlankMatrix(job);
-  return matrix.codes->size() + matrix.scales->size() + matrix.zero_points->size();
-}
+uint64_t BytesOf(const QuantizeJob& job) { return BlankMatrix(job).size(); }
 
 absl::StatusOr<uint64_t> SizeOf(const Model& model) {
   uint64_t most = 0;
@@ -45,10 +44,19 @@ absl::StatusOr<uint64_t> SizeOf(const Model& model) {
   return most;
 }
 
-absl::StatusOr<uint64_t> SizeWith(Quantizer& quantizer, const Plan& plan) {
+absl::StatusOr<Model> BlankModel(Quantizer& quantizer, const Plan& plan) {
   std::vector<SharedWeight> weights = StoredWeightsOf(quantizer.weights(), plan);
-  for (SharedWeight& weight : weights) weight.matrix = BlankMatrix(weight.job());
-  ABSL_ASSIGN_OR_RETURN(const Model copy, quantizer.Try(plan, std::move(weights)));
+  for (SharedWeight& weight : weights) {
+    weight.matrix = BlankMatrix(weight.job());
+    if (!weight.scales_channels()) continue;
+    weight.matrix->input_factors =
+        MemoryPayload(std::string(RawSize(weight.job().type, weight.job().line_length()), '\0'));
+  }
+  return quantizer.Try(plan, std::move(weights));
+}
+
+absl::StatusOr<uint64_t> SizeWith(Quantizer& quantizer, const Plan& plan) {
+  ABSL_ASSIGN_OR_RETURN(const Model copy, BlankModel(quantizer, plan));
   return SizeOf(copy);
 }
 

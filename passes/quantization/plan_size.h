@@ -15,4 +15,7 @@ uint64_t BytesOf(const QuantizeJob& job);
 absl::StatusOr<uint64_t> SizeOf(const Model& model);
 absl::StatusOr<uint64_t> SizeWith(Quantizer& quantizer, const Plan& plan);
 
+// The model that a plan describes, with weights of the right sizes that cannot be read.
+absl::StatusOr<Model> BlankModel(Quantizer& quantizer, const Plan& plan);
+
 }  // namespace onnxmill

@@ -63,8 +63,7 @@ absl::Status QuantizeAsNamed(Model& model, PassContext& context) {
   ABSL_ASSIGN_OR_RETURN(const SplitSamples samples,
                         ReadSamples(model, SampleUseFor(method), context));
   Quantizer quantizer(model, context);
-  ABSL_ASSIGN_OR_RETURN(const Menu menu,
-                        MakeMenu(quantizer, forms, method, &samples.calibration, context));
+  ABSL_ASSIGN_OR_RETURN(const Menu menu, MakeMenu(quantizer, forms, method, &samples, context));
   ABSL_ASSIGN_OR_RETURN(const Picks picks, PicksOf(quantizer.weights(), menu, options));
   ABSL_ASSIGN_OR_RETURN(model, ApplyPicks(quantizer, menu, picks, context));
   return absl::OkStatus();
@@ -133,7 +132,7 @@ PassDescriptor QuantizeLayersPass() {
           "optimize would, which is a quarter of them or, for gptq, half.",
       .options = std::move(options),
       .reads_weights = true,
-      .needs_samples = true,
+      .takes_samples = true,
       .is_lossy = true,
       .run = QuantizeAsNamed,
   };

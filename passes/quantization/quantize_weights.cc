@@ -11,6 +11,7 @@
 #include "passes/quantization/delicate_layers.h"
 #include "passes/quantization/hidden_layers.h"
 #include "passes/quantization/weight_search.h"
+#include "passes/quantization/wide_ranges.h"
 #include "passes/versions/versions.h"
 
 namespace onnxmill {
@@ -46,8 +47,16 @@ absl::StatusOr<Form> ReadForm(const PassOptions& options) {
     return Error(Reason::kBadOption,
                  "accuracy_level is an attribute of MatMulNBits.\nAdd format=matmul_nbits.");
   }
-  if (bits == 8 && options.Has("max_size")) {
-    return Error(Reason::kBadOption, "max_size chooses between 4 bits and 8.\nAdd bits=4.");
+  for (const char* key : {"byte_scales", "mixed", "scale_channels"}) {
+    if (for_runtime || !options.Bool(key)) continue;
+    return Error(Reason::kBadOption, key, " is for MatMulNBits.\nAdd format=matmul_nbits.");
+  }
+  if (bits == 8 && (options.Has("max_size") || options.Bool("mixed"))) {
+    return Error(Reason::kBadOption, options.Bool("mixed") ? "mixed" : "max_size",
+                 " chooses between 4 bits and 8.\nAdd bits=4.");
+  }
+  if (options.Bool("scale_channels") && options.String("method") == "nearest") {
+    return Error(Reason::kBadOption, "scale_channels follows from calibration.\nAdd method=gptq.");
   }
   Form form = {.bits = static_cast<int>(bits),
                .block_size = static_cast<uint64_t>(block),
@@ -58,6 +67,7 @@ absl::StatusOr<Form> ReadForm(const PassOptions& options) {
     form.format = Form::Format::kMatMulNBits;
     form.accuracy_level =
         options.Has("accuracy_level") ? static_cast<int>(options.Int("accuracy_level")) : 4;
+    form.has_byte_scales = options.Bool("byte_scales");
   }
   if (options.String("method") == "importance") form.method = Form::Method::kImportance;
   if (options.String("method") == "gptq") form.method = Form::Method::kGptq;
@@ -89,11 +99,10 @@ void ReportWeights(std::span<const SharedWeight> weights, const Form& form, cons
       }
       continue;
     }
-    const auto& [codes, scales, zero_points, loss] = *weight.matrix;
     context.Count("quantized", weight.holders.size());
     if (weight.job().bits != form.bits) context.Note("kept_at_8_bits", std::ssize(weight.holders));
-    context.Note("bytes_saved", static_cast<int64_t>(weight.job().matrix->size() - codes->size() -
-                                                     scales->size() - zero_points->size()));
+    context.Note("bytes_saved",
+                 static_cast<int64_t>(weight.job().matrix->size() - weight.matrix->size()));
     const auto harm = harms.find(weight.holders.front().value);
     NoteLossOf(weight, harm != harms.end() ? std::optional(harm->second) : std::nullopt, context);
   }
@@ -113,18 +122,19 @@ void WarnOfWhatIsLeft(const Model& model, PassContext& context) {
   }
 }
 
-absl::Status QuantizeWeights(Model& model, PassContext& context) {
+// The nodes that stay float, and those that get 8 bits.
+struct Exceptions {
+  KeptNodes kept;
+  KeptNodes wide;
+};
+
+absl::StatusOr<Exceptions> PrepareLayers(Model& model, const Form& form, PassContext& context) {
   const PassOptions& options = context.options();
-  ABSL_ASSIGN_OR_RETURN(const Form form, ReadForm(options));
-  const bool has_size = options.Has("max_size");
-  const bool is_guided = form.method != Form::Method::kNearest;
-  const bool runs_model = is_guided || has_size || HasLimit(options);
-  if (runs_model) ABSL_RETURN_IF_ERROR(InlineFunctions(model, context));
   ABSL_ASSIGN_OR_RETURN(const KeptNodes named, NodesToKeep(model, options));
   const bool has_kernels = form.format == Form::Format::kMatMulNBits;
   ABSL_RETURN_IF_ERROR(ExposeLayers(
       model, named, has_kernels ? Exposure::kForKernels : Exposure::kForStorage, context));
-  ABSL_ASSIGN_OR_RETURN(const KeptNodes wide, NodesNamed(model, options, "wide_node"));
+  ABSL_ASSIGN_OR_RETURN(KeptNodes wide, NodesNamed(model, options, "wide_node"));
   ABSL_ASSIGN_OR_RETURN(KeptNodes kept, NodesToKeep(model, options));
   KeepDelicateLayers(model, kept);
   if (form.format == Form::Format::kTensorRt) {
@@ -134,20 +144,74 @@ absl::Status QuantizeWeights(Model& model, PassContext& context) {
     }
   }
   context.Count("tables_untied", UntieKeptTables(model, kept));
-  Quantizer quantizer(model, context);
-  Plan plan = PlanWeights(model, quantizer.weights(), form, std::move(kept), wide, context);
-  ABSL_RETURN_IF_ERROR(CheckOpset(model, StoredWeightsOf(quantizer.weights(), plan), form));
-  if (has_size) ABSL_RETURN_IF_ERROR(CheckSizeIsInReach(quantizer, plan, options.Size("max_size")));
+  return Exceptions{std::move(kept), std::move(wide)};
+}
 
+SearchScope ScopeOf(const PassOptions& options) {
+  return {options.Has("max_size") || HasLimit(options), options.Bool("scale_channels")};
+}
+
+bool RunsTheModel(const Form& form, const PassOptions& options) {
+  return form.method != Form::Method::kNearest || ScopeOf(options).widens;
+}
+
+// All that can be refused is, before the first run. Then it reads the samples, if the options take
+// any, and splits the weights that are to have ranges of 8 bits.
+absl::StatusOr<std::optional<SplitSamples>> Survey(Model& model, const Form& form,
+                                                   Exceptions& exceptions, PassContext& context) {
+  const PassOptions& options = context.options();
+  PassContext unreported = context.Aside();
+  Quantizer quantizer(model, unreported);
+  const Plan plan =
+      PlanWeights(model, quantizer.weights(), form, exceptions.kept, exceptions.wide, unreported);
+  const std::vector<SharedWeight> weights = StoredWeightsOf(quantizer.weights(), plan);
+  ABSL_RETURN_IF_ERROR(CheckOpset(model, weights, form));
+  const bool has_size = options.Has("max_size");
+  if (has_size) ABSL_RETURN_IF_ERROR(CheckSizeIsInReach(quantizer, plan, options.Size("max_size")));
   std::optional<SplitSamples> samples;
-  Harms harms;
-  if (runs_model) {
+  if (RunsTheModel(form, options)) {
+    const bool is_guided = form.method != Form::Method::kNearest;
+    const auto needs = [&](const Samples& it) {
+      return NeedsOfThePlan(quantizer, plan, ScopeOf(options), it, unreported);
+    };
     ABSL_ASSIGN_OR_RETURN(
         samples,
-        ReadSamples(model, {.takes_ranges = is_guided, .fits_weights = is_guided}, context));
-    quantizer.UseSamples(samples->calibration);
+        ReadSamples(model, {.takes_ranges = is_guided, .fits_weights = is_guided, .needs = needs},
+                    context));
+    if (samples->calibration.are_made_up()) return NeedsRealInputs();
   }
+  if (!options.Bool("mixed")) return samples;
+  KeptNodes ranges = SplitOffWideRanges(
+      model, weights, samples ? samples->token_counts : std::vector<uint64_t>(), context);
+  // For a size, their measured harm decides.
+  if (!has_size) exceptions.wide.merge(ranges);
+  return samples;
+}
+
+absl::Status QuantizeWeights(Model& model, PassContext& context) {
+  const PassOptions& options = context.options();
+  ABSL_ASSIGN_OR_RETURN(const Form form, ReadForm(options));
+  if (RunsTheModel(form, options)) ABSL_RETURN_IF_ERROR(InlineFunctions(model, context));
+  ABSL_ASSIGN_OR_RETURN(Exceptions exceptions, PrepareLayers(model, form, context));
+  ABSL_ASSIGN_OR_RETURN(const std::optional<SplitSamples> samples,
+                        Survey(model, form, exceptions, context));
+
+  Quantizer quantizer(model, context);
+  Plan plan = PlanWeights(model, quantizer.weights(), form, std::move(exceptions.kept),
+                          exceptions.wide, context);
+  SearchScope scope = ScopeOf(options);
+  scope.scales_channels &= samples && samples->unseen_text;
+  if (samples) quantizer.UseSamples(*samples);
+  if (form.method != Form::Method::kNearest)
+    ABSL_RETURN_IF_ERROR(RoundForTheSearch(quantizer, plan, scope));
+  if (scope.scales_channels) {
+    ABSL_RETURN_IF_ERROR(ScaleChannelsIfThatHelps(quantizer, plan, *samples->unseen_text, context));
+  }
+  const bool has_size = options.Has("max_size");
+  Harms harms;
   if (has_size) {
+    // Parts and channel scales have added nodes.
+    ABSL_RETURN_IF_ERROR(CheckSizeIsInReach(quantizer, plan, options.Size("max_size")));
     ABSL_ASSIGN_OR_RETURN(harms, WidenToSize(quantizer, plan, options.Size("max_size"),
                                              samples->calibration, context));
   }
@@ -187,7 +251,9 @@ PassDescriptor QuantizeWeightsPass() {
           "A weight with several readers is stored once. One under 1 KiB, or that other operators "
           "read too, is left alone. A table that is kept stays float, and a head that shares it is "
           "quantized all the same. "
-          "The methods that use samples write the same formats, and inline functions. They know "
+          "The methods that calibrate, and max_size, need samples unless the model is a language "
+          "model, which writes its own text. Those methods write the same formats, and inline "
+          "functions. They know "
           "the inputs of MatMul and Gemm; for other weights, and those that no sample reaches, "
           "they search the grids with all errors alike.",
       .options = WithLimitOptions(
@@ -228,12 +294,26 @@ PassDescriptor QuantizeWeightsPass() {
                 "inputs are. gptq also lets each weight make up for the errors of others.",
             .default_value = "nearest",
             .choices = {"nearest", "importance", "gptq"},
-            .needs_samples = true},
+            .runs_model = true},
+           {"byte_scales", OptionType::kBool,
+            "For matmul_nbits: store each scale of a float32 weight in one byte. ONNX Runtime "
+            "restores them on loading, so only the file shrinks. It has only run on a CPU.",
+            "false"},
+           {"mixed", OptionType::kBool,
+            "For matmul_nbits in 4 bits: spend what byte scales save on 8 bits for a transformer's "
+            "keys and values, its frequent tokens and its outer feed-forward layers. With "
+            "max_size, those ranges compete by their harm.",
+            "false"},
+           {"scale_channels", OptionType::kBool,
+            "For matmul_nbits with a method that calibrates: try finer steps for the active input "
+            "channels of a language model, and keep them if its KL divergence on its own text "
+            "falls.",
+            "false"},
            {.key = "max_size",
             .type = OptionType::kSize,
             .summary = "With bits=4: the most that the model's files may take. What is left of it "
                        "goes to 8 bits for the weights that do the most harm at 4.",
-            .needs_samples = true},
+            .runs_model = true},
            {.key = "wide_node",
             .type = OptionType::kString,
             .summary = "Give the weight of this node 8 bits; * stands for any text.",
@@ -241,6 +321,7 @@ PassDescriptor QuantizeWeightsPass() {
            KeepOpOption(),
            KeepNodeOption()}),
       .reads_weights = true,
+      .plans_the_job = true,
       .is_lossy = true,
       .run = QuantizeWeights,
   };

@@ -1,6 +1,7 @@
 #include "passes/quantization/quantizer.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "engine/rewrite/runtime_traps.h"
@@ -44,22 +45,30 @@ size_t TieTables(IntegerLayers layers, std::vector<SharedWeight>& weights, Int8W
 
 }  // namespace
 
-absl::StatusOr<std::vector<SharedWeight>> Quantizer::Round(const Plan& plan) {
-  std::vector<SharedWeight> weights = StoredWeightsOf(weights_, plan);
+absl::Status Quantizer::RoundAhead(std::span<const Plan> plans) {
   std::map<Form::Method, std::vector<SharedWeight>> new_ones;
-  for (const SharedWeight& it : weights) {
-    if (!matrices_.contains(it.key())) new_ones[it.method()].push_back(it);
+  std::set<SharedWeight::Key> seen;
+  for (const Plan& plan : plans) {
+    for (const SharedWeight& it : StoredWeightsOf(weights_, plan)) {
+      if (!matrices_.contains(it.key()) && seen.insert(it.key()).second)
+        new_ones[it.method()].push_back(it);
+    }
   }
   for (const auto& [method, some] : new_ones) {
     std::vector<QuantizeJob> jobs(some.size());
     std::ranges::transform(some, jobs.begin(), &SharedWeight::job);
-    ABSL_ASSIGN_OR_RETURN(
-        auto matrices,
-        method == Form::Method::kNearest
-            ? QuantizeMatrices(std::move(jobs), context_.spill(), context_.execution())
-            : RoundOnSamples(model_, some, *samples_, method == Form::Method::kGptq, context_));
+    ABSL_ASSIGN_OR_RETURN(auto matrices, method == Form::Method::kNearest
+                                             ? QuantizeMatrices(std::move(jobs), context_.spill(),
+                                                                context_.execution())
+                                             : RoundOnSamples(model_, some, *samples_, context_));
     for (size_t i = 0; i < some.size(); ++i) matrices_[some[i].key()] = std::move(matrices[i]);
   }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<SharedWeight>> Quantizer::Round(const Plan& plan) {
+  ABSL_RETURN_IF_ERROR(RoundAhead({&plan, 1}));
+  std::vector<SharedWeight> weights = StoredWeightsOf(weights_, plan);
   for (SharedWeight& weight : weights) weight.matrix = matrices_.at(weight.key());
   return weights;
 }

@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "passes/precision/precision.h"
 #include "passes/quantization/layer_calibrator.h"
 #include "passes/quantization/weight_plan.h"
 
@@ -35,8 +36,10 @@ class Quantizer {
   void UseCalibration(Calibration calibration) { calibration_ = std::move(calibration); }
   const Calibration& calibration() const { return calibration_; }
   // For plans with another method than the nearest code. They have to outlive this.
-  void UseSamples(const Samples& samples) { samples_ = &samples; }
+  void UseSamples(const SplitSamples& samples) { samples_ = &samples; }
 
+  // Rounds what any of the plans stores, so that all of them take one calibration.
+  absl::Status RoundAhead(std::span<const Plan> plans);
   // The weights that the plan stores, each with its matrix.
   absl::StatusOr<std::vector<SharedWeight>> Round(const Plan& plan);
   absl::StatusOr<QuantizedModel> Apply(const Plan& plan);
@@ -51,7 +54,7 @@ class Quantizer {
   PassContext& context_;
   std::vector<Weight> weights_;
   Calibration calibration_;
-  const Samples* samples_ = nullptr;
+  const SplitSamples* samples_ = nullptr;
   std::map<SharedWeight::Key, std::optional<QuantizedMatrix>> matrices_;
 };
 

@@ -59,7 +59,7 @@ bool IsStatic(const Form* form) { return form != nullptr && form->input == Form:
 absl::StatusOr<TimeModel> TimeModel::Of(const Model& model, std::span<const Weight> weights,
                                         const Samples& samples, EditContext& context) {
   TimeModel it(model);
-  ABSL_ASSIGN_OR_RETURN(const Feeds feeds, samples.Read(samples.All().largest));
+  ABSL_ASSIGN_OR_RETURN(const Feeds feeds, samples.Read(samples.All().largest.front()));
   ABSL_ASSIGN_OR_RETURN(it.footprints_, EstimateFootprints(model, feeds, 4 * kGiB));
   ABSL_ASSIGN_OR_RETURN(const std::vector<ModelInput> inputs, InputsOf(model));
   const std::optional<double> tokens = TokensIn(feeds, inputs);

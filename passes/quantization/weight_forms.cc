@@ -20,7 +20,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "engine/rewrite/builder.h"
+#include "engine/edit/builder.h"
+#include "engine/edit/byte_scales.h"
 
 namespace onnxmill {
 namespace {
@@ -76,11 +77,12 @@ class FormWriter {
     const auto reads_as = [&](WeightUse use) {
       return std::ranges::count(weight_.layers, use, &Layer::use) > 0;
     };
-    Store(DataType::kUint8,
-          reads_as(WeightUse::kTable) ? Ints{lines(), groups() * group_bytes} : blocks,
+    // byte_scales.h says why those need codes that are not constant.
+    const bool is_matrix = reads_as(WeightUse::kTable) || job_.has_byte_scales;
+    Store(DataType::kUint8, is_matrix ? Ints{lines(), groups() * group_bytes} : blocks,
           {lines(), groups()}, {lines(), ((groups() * job_.bits) + 7) / 8});
     Value* blocked = codes_;
-    if (reads_as(WeightUse::kTable) && reads_as(WeightUse::kMatrix)) {
+    if (is_matrix && reads_as(WeightUse::kMatrix)) {
       blocked = builder_.NamedOp(name("_blocks"), "Reshape",
                                  {codes_, builder_.Constant("shape", blocks)});
     }
@@ -97,7 +99,7 @@ class FormWriter {
       // A Gemm's bias may have any shape that broadcasts, which MatMulNBits's may not.
       if (Value* bias = b.input(2)) b.Then("product", "Add", {bias});
       b.Become(
-          "com.microsoft.MatMulNBits", {b.input(0), blocked, scales_, zeros_},
+          "com.microsoft.MatMulNBits", {ScaledInput(*b.input(0)), blocked, scales_, zeros_},
           {{"K", length()}, {"N", lines()}, {"bits", job_.bits}, {"block_size", block_size()}});
       if (weight_.form.accuracy_level != 0) {
         layer.node->SetInt("accuracy_level", weight_.form.accuracy_level);
@@ -119,9 +121,27 @@ class FormWriter {
   void Store(DataType type, const Ints& code_dims, const Ints& scale_dims, const Ints& zero_dims) {
     codes_ = &builder_.graph().Displace(*weight_.value, name("_quantized"),
                                         Tensor(type, code_dims, matrix_.codes));
-    scales_ = builder_.Constant("scales", Tensor(job_.type, scale_dims, matrix_.scales));
+    const DataType byte = job_.symmetric ? DataType::kInt8 : DataType::kUint8;
+    scales_ = job_.has_byte_scales
+                  ? AddByteScales(builder_, Tensor(byte, scale_dims, matrix_.scales), matrix_.steps)
+                  : builder_.Constant("scales", Tensor(job_.type, scale_dims, matrix_.scales));
     if (job_.symmetric) return;
     zeros_ = builder_.Constant("zero_points", Tensor(type, zero_dims, matrix_.zero_points));
+  }
+
+  // Layers that read one value with the same factors share the product.
+  Value* ScaledInput(Value& input) {
+    if (matrix_.input_factors == nullptr) return &input;
+    for (const Use& use : input.uses()) {
+      const Value* other = use.node->is("Mul") ? use.node->optional_input(1) : nullptr;
+      if (other != nullptr && other->is_constant() &&
+          other->constant()->payload() == matrix_.input_factors) {
+        return use.node->output();
+      }
+    }
+    Builder after = Builder::After(builder_.analysis(), input, input.graph().first_node());
+    const Tensor factors(job_.type, Ints{length()}, matrix_.input_factors);
+    return after.Op("Mul", {&input, after.Constant("factors", factors)});
   }
 
   // Where they are left out, the CPU takes the middle code and CUDA takes 0.
@@ -213,6 +233,15 @@ bool FitsMatMulNBits(const Weight& weight, const QuantizeJob& job) {
 
 }  // namespace
 
+uint64_t BytesThatByteScalesSave(const QuantizeJob& job) {
+  constexpr uint64_t kBytesOfTheirNodes = kKiB;
+  if (job.type != DataType::kFloat || job.layout != CodeLayout::kLines) return 0;
+  const uint64_t plain = job.lines() * job.groups_in_line() * sizeof(float);
+  const uint64_t bytes =
+      (job.lines() * (job.groups_in_line() + sizeof(float))) + kBytesOfTheirNodes;
+  return plain - std::min(plain, bytes);
+}
+
 PlannedWeight InForm(Weight weight, const Form& form) {
   const auto lookup = std::ranges::find_if(weight.layers, &Layer::is_table);
   const bool is_table = lookup != weight.layers.end();
@@ -238,6 +267,7 @@ PlannedWeight InForm(Weight weight, const Form& form) {
         form.accuracy_level == 4 && std::ranges::any_of(weight.layers, [&](const Layer& it) {
           return !it.is_table() && &it.node->graph() != &weight.value->graph();
         });
+    job.has_byte_scales = form.has_byte_scales && BytesThatByteScalesSave(job) > 0;
     return {std::move(weight), form, job};
   }
   // TensorRT takes blocks only in a matrix of 4 bits, and only blocks that divide it.

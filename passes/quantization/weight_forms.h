@@ -14,6 +14,9 @@ struct PlannedWeight : Weight {
   bool is_per_channel = false;
 };
 
+// 0 where they would save nothing, and for float16, which is for GPUs.
+uint64_t BytesThatByteScalesSave(const QuantizeJob& job);
+
 // How the weight is cut into groups and laid out for `form`. It has layers.
 PlannedWeight InForm(Weight weight, const Form& form);
 

@@ -46,10 +46,21 @@ std::string_view WhyNoWeight(const Weight& weight) {
 
 }  // namespace
 
+bool SharedWeight::is_looked_up() const {
+  return std::ranges::any_of(holders, [](const PlannedWeight& it) {
+    return std::ranges::any_of(it.layers, &Layer::is_table);
+  });
+}
+
+bool SharedWeight::scales_channels() const {
+  return holders.front().form.scales_channels && job().layout == CodeLayout::kLines &&
+         job().type == DataType::kFloat && !is_looked_up();
+}
+
 SharedWeight::Key SharedWeight::key() const {
   const QuantizeJob& it = job();
-  return {it.matrix.get(), it.type,   it.rows, it.groups_along_rows, it.group_size, it.bits,
-          it.symmetric,    it.layout, method()};
+  return {it.matrix.get(), it.type,   it.rows,  it.groups_along_rows, it.group_size,    it.bits,
+          it.symmetric,    it.layout, method(), it.has_byte_scales,   scales_channels()};
 }
 
 std::vector<LayerId> SharedWeight::layers() const {

@@ -15,7 +15,7 @@ namespace onnxmill {
 // Weights that have the same bytes and are rounded alike. They go on sharing their bytes.
 struct SharedWeight {
   using Key = std::tuple<const Payload*, DataType, uint64_t, bool, uint64_t, int, bool, CodeLayout,
-                         Form::Method>;
+                         Form::Method, bool, bool>;
 
   std::vector<PlannedWeight> holders;
   // Empty before it is rounded, and if its values are out of range.
@@ -23,6 +23,9 @@ struct SharedWeight {
 
   const QuantizeJob& job() const { return holders.front().job; }
   Form::Method method() const { return holders.front().form.method; }
+  // Whether its form asks for that, and it can: a table's rows are also read as they are.
+  bool scales_channels() const;
+  bool is_looked_up() const;
   // Equal for weights that give the same matrix.
   Key key() const;
   std::vector<LayerId> layers() const;

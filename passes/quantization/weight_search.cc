@@ -9,6 +9,7 @@
 #include "base/size.h"
 #include "engine/rewrite/probes.h"
 #include "files/onnx_fields.h"
+#include "passes/quantization/guided_weights.h"
 #include "passes/quantization/plan_size.h"
 
 namespace onnxmill {
@@ -20,12 +21,17 @@ uint64_t BytesAt(int bits, const SharedWeight& weight) {
   return BytesOf(InForm(weight.holders.front(), form).job);
 }
 
-// At 8 bits, the nearest code errs a hundred times less than any method does at 4.
 void Widen(const SharedWeight& weight, Plan& plan) {
-  for (const LayerId& layer : weight.layers()) {
-    plan.forms.at(layer).bits = 8;
-    plan.forms.at(layer).method = Form::Method::kNearest;
-  }
+  for (const LayerId& layer : weight.layers()) plan.forms.at(layer).bits = 8;
+}
+
+Plan Edited(Plan plan, absl::FunctionRef<void(Form&)> edit) {
+  for (auto& [layer, form] : plan.forms) edit(form);
+  return plan;
+}
+
+Plan WithScaledChannels(const Plan& plan) {
+  return Edited(plan, [](Form& it) { it.scales_channels = true; });
 }
 
 Part PartOf(const SharedWeight& weight) {
@@ -94,6 +100,60 @@ Plan After(std::span<const Widening> steps, Plan plan) {
 }
 
 }  // namespace
+
+absl::Status RoundForTheSearch(Quantizer& quantizer, const Plan& plan, SearchScope scope) {
+  std::vector<Plan> plans = {plan};
+  if (scope.widens) plans.push_back(Edited(plan, [](Form& it) { it.bits = 8; }));
+  for (size_t i = plans.size(); scope.scales_channels && i > 0; --i) {
+    plans.push_back(WithScaledChannels(plans[i - 1]));
+  }
+  return quantizer.RoundAhead(plans);
+}
+
+absl::Status ScaleChannelsIfThatHelps(Quantizer& quantizer, Plan& plan, const Samples& unseen,
+                                      PassContext& context) {
+  // Less may be chance, and is not worth a Mul before each layer.
+  constexpr double kLeastGain = 0.03;
+  Referee referee(quantizer.model().Clone(), context.UseTrials(), context.spill());
+  ABSL_RETURN_IF_ERROR(OnSamples(referee.UseSamples(unseen)));
+  const auto harm_of = [&](const Plan& it) -> absl::StatusOr<double> {
+    ABSL_ASSIGN_OR_RETURN(Model candidate, quantizer.Try(it));
+    // A plain run gives the same figure however the model is cut.
+    ABSL_ASSIGN_OR_RETURN(
+        const Score score,
+        referee.Run(std::move(candidate), {.rounding = Rounding::kInt4}, {.plain = true}));
+    return Harm(score);
+  };
+  ABSL_ASSIGN_OR_RETURN(const double plain, harm_of(plan));
+  ABSL_ASSIGN_OR_RETURN(const double scaled, harm_of(WithScaledChannels(plan)));
+  const bool helps = scaled < (1 - kLeastGain) * plain;
+  context.Note(helps ? "channel_scales_kept" : "channel_scales_dropped");
+  if (helps) plan = WithScaledChannels(plan);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<RunNeeds> NeedsOfThePlan(Quantizer& quantizer, const Plan& plan, SearchScope scope,
+                                        const Samples& samples, PassContext& context) {
+  const TrialSettings& trials = context.UseTrials();
+  const std::vector<SharedWeight> weights = StoredWeightsOf(quantizer.weights(), plan);
+  RunNeeds needs;
+  if (!weights.empty() && weights.front().method() != Form::Method::kNearest) {
+    ABSL_ASSIGN_OR_RETURN(needs, NeedsOfRounding(quantizer.model(), weights, samples, context));
+  }
+  for (const SharedWeight& weight : weights) needs.scratch_of_all += BytesOf(weight.job());
+  if (!trials.is_verified && !scope.widens && !scope.scales_channels) return needs;
+  // Any weight may yet get 8 bits.
+  ABSL_ASSIGN_OR_RETURN(Model result,
+                        BlankModel(quantizer, Edited(plan, [](Form& it) { it.bits = 8; })));
+  Model original = quantizer.model().Clone();
+  for (Model* model : {&original, &result}) {
+    ABSL_ASSIGN_OR_RETURN(RunNeeds own,
+                          Runner(std::move(*model), trials, context.spill()).Needs(samples.All()));
+    own.scratch_of_all = own.scratch_of_a_sample;  // They are judged in rounds.
+    needs.Include(own);
+  }
+  return needs;
+}
 
 absl::Status CheckSizeIsInReach(Quantizer& quantizer, const Plan& plan, uint64_t max_size) {
   ABSL_ASSIGN_OR_RETURN(const uint64_t least, SizeWith(quantizer, plan));

@@ -1,4 +1,5 @@
-// Edits a plan of stored weights until it fits a size, or meets an accuracy limit.
+// Edits a plan of stored weights by what runs of the model show: until it fits a size, or meets an
+// accuracy limit.
 
 #pragma once
 
@@ -9,6 +10,23 @@ namespace onnxmill {
 
 // The Harm of weights in their planned forms, by the value of the first holder.
 using Harms = absl::flat_hash_map<const Value*, double>;
+
+// The edits that may be tried.
+struct SearchScope {
+  bool widens = false;
+  bool scales_channels = false;
+};
+
+// What calibrating, searching and verifying will take on such samples. It runs nothing.
+absl::StatusOr<RunNeeds> NeedsOfThePlan(Quantizer& quantizer, const Plan& plan, SearchScope scope,
+                                        const Samples& samples, PassContext& context);
+
+// Rounds each weight in every form that it may get, in one calibration.
+absl::Status RoundForTheSearch(Quantizer& quantizer, const Plan& plan, SearchScope scope);
+
+// Takes channel scales if they lessen the harm on `unseen`, to which no weight was fitted.
+absl::Status ScaleChannelsIfThatHelps(Quantizer& quantizer, Plan& plan, const Samples& unseen,
+                                      PassContext& context);
 
 // Refuses a size that the weights pass as they are planned. It reads none of them.
 absl::Status CheckSizeIsInReach(Quantizer& quantizer, const Plan& plan, uint64_t max_size);

@@ -2,7 +2,7 @@
 //
 //   y = If(true) <then: { t = Relu(x) }, else: ...>  ->  y = Relu(x)
 
-#include "engine/rewrite/branches.h"
+#include "engine/edit/branches.h"
 #include "passes/simplify/rule_sets.h"
 
 namespace onnxmill {

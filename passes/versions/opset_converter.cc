@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "base/text.h"
+#include "engine/edit/name_clashes.h"
 #include "engine/onnx/schemas.h"
 #include "engine/rewrite/repairs.h"
 #include "passes/versions/opset_rules.h"

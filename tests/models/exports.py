@@ -22,6 +22,7 @@ EXPORTS = {
     "mobilenet-v3": ("timm/mobilenetv3_small_100.lamb_in1k", "image-classification"),
     "detr": ("facebook/detr-resnet-50", "object-detection"),
     "distilgpt2": ("distilbert/distilgpt2", "text-generation-with-past"),
+    "pythia-410m": ("EleutherAI/pythia-410m", "text-generation-with-past"),
     "whisper-tiny": ("openai/whisper-tiny", "automatic-speech-recognition"),
     "flan-t5-small": ("google/flan-t5-small", "text2text-generation"),
     # These have a plain, a cached and a merged decoder.

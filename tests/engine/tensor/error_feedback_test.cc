@@ -46,7 +46,7 @@ TEST(ErrorFeedback, RoundsAsTheDefinitionOfGptqDoes) {
   constexpr float kDamping = 0.1F;
   constexpr size_t kOutputs = 3;
   // The larger ones have more channels than are rounded at a time.
-  for (const size_t channels : {1, 5, 33, 70}) {
+  for (const size_t channels : {1, 5, 70, 96, 200}) {
     std::mt19937 random(channels);
     const auto draw = [&] { return (static_cast<float>(random() % 2001) / 250) - 4; };
     Hessian hessian(channels);

@@ -1,4 +1,4 @@
-#include "engine/rewrite/branches.h"
+#include "engine/edit/branches.h"
 
 #include <algorithm>
 

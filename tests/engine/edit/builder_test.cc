@@ -1,4 +1,4 @@
-#include "engine/rewrite/builder.h"
+#include "engine/edit/builder.h"
 
 #include "gmock/gmock.h"
 #include "tests/support/models.h"

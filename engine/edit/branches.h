@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "engine/rewrite/builder.h"
+#include "engine/edit/builder.h"
 
 namespace onnxmill {
 

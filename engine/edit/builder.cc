@@ -1,4 +1,4 @@
-#include "engine/rewrite/builder.h"
+#include "engine/edit/builder.h"
 
 #include <algorithm>
 #include <iterator>

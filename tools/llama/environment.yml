@@ -1,0 +1,4 @@
+# The peer for language models in 4 bits.
+channels: [conda-forge, nodefaults]
+dependencies:
+  - llama.cpp=9222=cpu*
