@@ -100,6 +100,7 @@ class Passage {
         .reading_threads = settings_.threads,
         .optimize = Optimizes(piece),
         .is_timed = options_.time != nullptr,
+        .runs_often = route_.places.size() > 2 || options_.goes_on || piece.bytes > 64 * kMiB,
         .exact_sums = options_.exact_sums,
         .memory = &memory_,
         .has_weights = lane > 0,
@@ -211,6 +212,9 @@ class Passage {
 
   // From the values themselves, so that a cut can be anywhere.
   CutTypes TypesOfCut(const Piece& piece, size_t begin, size_t end) const {
+    // ONNX's inference of an Attention takes a width that it does not know for 0.
+    const bool attends =
+        std::ranges::any_of(piece.nodes, [](const Node* it) { return it->is("Attention"); });
     CutTypes types;
     for (int named = 0; const Value* input : piece.inputs) {
       if (input->producer() == nullptr) continue;
@@ -225,6 +229,13 @@ class Passage {
         // names.
         for (DeclaredDim& dim : *MutableShape(type)->mutable_dim()) {
           dim.set_dim_param(absl::StrCat("onnxmill.cut.", named++));
+        }
+        const auto is_as_wide = [&](const NamedValue& it) {
+          return it.parts.size() == 1 && it.parts.front().rank() == 3 &&
+                 it.parts.front().dims()[2] == first.dims()[2];
+        };
+        if (attends && first.rank() == 3 && std::ranges::all_of(values, is_as_wide)) {
+          MutableShape(type)->mutable_dim(2)->set_dim_value(first.dims()[2]);
         }
         const auto has_other_rank = [&](const NamedValue& it) {
           return it.parts.size() != 1 || it.parts.front().rank() != first.rank();

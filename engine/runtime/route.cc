@@ -64,8 +64,8 @@ absl::StatusOr<std::optional<bool>> SwitchIn(const Feeds& feeds, const std::stri
 class RoutePlanner {
  public:
   RoutePlanner(const Model& model, const Selection& samples, const RunOptions& options,
-               const RunBudget& budget)
-      : model_(model), samples_(samples), options_(options), budget_(budget) {}
+               const RunBudget& budget, Spill* spill)
+      : model_(model), samples_(samples), options_(options), budget_(budget), spill_(spill) {}
 
   absl::StatusOr<Route> Whole() const {
     std::vector<size_t> places(samples_.indices.size());
@@ -103,9 +103,11 @@ class RoutePlanner {
   absl::StatusOr<Route> Through(std::optional<bool> branch, std::vector<size_t> places,
                                 std::span<const size_t> largest) const {
     Route route = {.model = &model_, .places = std::move(places)};
-    // The optimizer folds scales itself, as it will for the model's users.
-    if (std::optional<RunForm> form =
-            FormToRun(model_, {branch, !options_.optimize, options_.observer_bytes != nullptr})) {
+    const bool repeats = !options_.optimize && (route.places.size() > 2 || options_.goes_on);
+    ABSL_ASSIGN_OR_RETURN(std::optional<RunForm> form,
+                          FormToRun(model_, {branch, !options_.optimize, repeats ? spill_ : nullptr,
+                                             options_.observer_bytes != nullptr}));
+    if (form) {
       route.form = std::make_shared<const RunForm>(*std::move(form));
       route.model = &route.form->model;
     }
@@ -127,6 +129,7 @@ class RoutePlanner {
   const Selection& samples_;
   const RunOptions& options_;
   const RunBudget& budget_;
+  Spill* spill_;
 };
 
 }  // namespace
@@ -161,8 +164,9 @@ std::vector<size_t> ProbesOf(std::span<const Route> routes) {
 }
 
 absl::StatusOr<std::vector<Route>> PlanRoutes(const Model& model, const Selection& samples,
-                                              const RunOptions& options, const RunBudget& budget) {
-  const RoutePlanner planner(model, samples, options, budget);
+                                              const RunOptions& options, const RunBudget& budget,
+                                              Spill* spill) {
+  const RoutePlanner planner(model, samples, options, budget, spill);
   std::vector<Route> whole;
   ABSL_ASSIGN_OR_RETURN(whole.emplace_back(), planner.Whole());
   const Value* input = SwitchOf(model);

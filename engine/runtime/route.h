@@ -41,8 +41,9 @@ std::vector<size_t> ProbesOf(std::span<const Route> routes);
 
 // One route, or one for each branch of a model's switch that a sample takes. Branches are taken
 // apart where the whole does not fit, and always for an observer, whose sums would else depend on
-// the budget. `model` has to outlive them.
+// the budget. `model` has to outlive them. Without `spill`, they only show what a run would take.
 absl::StatusOr<std::vector<Route>> PlanRoutes(const Model& model, const Selection& samples,
-                                              const RunOptions& options, const RunBudget& budget);
+                                              const RunOptions& options, const RunBudget& budget,
+                                              Spill* spill);
 
 }  // namespace onnxmill

@@ -9,6 +9,7 @@
 #include "engine/edit/output_ranges.h"
 #include "engine/operators/signatures.h"
 #include "engine/operators/traits.h"
+#include "engine/tensor/permuted_payload.h"
 
 namespace onnxmill {
 namespace {
@@ -158,6 +159,34 @@ void CutIntoTiles(RunForm& form, ConstantReader& reader) {
   }
 }
 
+// As between a head and the table that it shares.
+bool TransposesAWeight(const Node& node) {
+  const Value* input = node.is("Transpose") ? node.optional_input(0) : nullptr;
+  const std::optional<Tensor> weight = input != nullptr ? input->constant() : std::nullopt;
+  return weight && weight->rank() == 2 && weight->byte_size() >= kMiB &&
+         InfoOf(weight->type()).bits >= 8 && node.Ints("perm") != Ints{0, 1} &&
+         node.optional_output(0) != nullptr && !node.output()->is_output();
+}
+
+absl::Status FoldTransposes(Model& model, Spill& spill) {
+  ConstantReader reader;
+  Analysis analysis(model, reader);
+  const Permuter permuter;
+  for (Node& node : model.graph().nodes()) {
+    if (!TransposesAWeight(node)) continue;
+    const Tensor weight = *node.inputs().front()->constant();
+    ABSL_ASSIGN_OR_RETURN(PayloadPtr turned,
+                          permuter.Permute(weight.payload(), RawSize(weight.type(), 1),
+                                           weight.dims(), Ints{1, 0}, spill));
+    Builder builder(analysis, model.graph(), nullptr);
+    builder.MakeConstant(
+        *node.output(),
+        Tensor(weight.type(), Ints{weight.dims()[1], weight.dims()[0]}, std::move(turned)));
+    builder.Remove(node);
+  }
+  return absl::OkStatus();
+}
+
 bool HasTiles(const Model& model) {
   return std::ranges::any_of(model.graph().node_list(), [](const Node& it) {
     // Its scales may have to be folded first.
@@ -181,9 +210,12 @@ std::vector<size_t> ProbesIn(std::span<const Node* const> nodes) {
   return ids;
 }
 
-std::optional<RunForm> FormToRun(const Model& model, const RunEdits& edits) {
+absl::StatusOr<std::optional<RunForm>> FormToRun(const Model& model, const RunEdits& edits) {
   const bool folds = edits.folds_scales && BytesAddedByFolding(model) > 0;
-  if (!edits.branch && !edits.keeps_only_probes && !folds && !HasTiles(model)) return std::nullopt;
+  const bool transposes = edits.transposes_in != nullptr &&
+                          std::ranges::any_of(model.graph().node_list(), TransposesAWeight);
+  if (!edits.branch && !edits.keeps_only_probes && !folds && !transposes && !HasTiles(model))
+    return std::nullopt;
   RunForm form = {model.Clone()};
   ConstantReader reader;  // What it cannot read stays as it is, and fails when it is loaded.
   Analysis analysis(form.model, reader);
@@ -192,6 +224,8 @@ std::optional<RunForm> FormToRun(const Model& model, const RunEdits& edits) {
   const bool has_tiles = HasTiles(form.model);
   if (folds || has_tiles) FoldByteScales(form.model);
   if (has_tiles) CutIntoTiles(form, reader);
+  if (edits.transposes_in != nullptr)
+    ABSL_RETURN_IF_ERROR(FoldTransposes(form.model, *edits.transposes_in));
   return form;
 }
 

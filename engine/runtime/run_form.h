@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/ir/model.h"
+#include "engine/tensor/spill.h"
 
 namespace onnxmill {
 
@@ -20,7 +21,11 @@ std::vector<size_t> ProbesIn(std::span<const Node* const> nodes);
 struct RunEdits {
   // The value of the switch. Its branch takes the place of the If, so that it can be cut.
   std::optional<bool> branch;
+  // For a run without the optimizer, which would do that.
   bool folds_scales = false;
+  // For such a run of several samples: where Transposes of weights are worked out once. Null leaves
+  // them, which takes the same memory.
+  Spill* transposes_in = nullptr;
   bool keeps_only_probes = false;
 };
 
@@ -32,6 +37,6 @@ struct RunForm {
 
 // With those edits, and with each layer or table that is very large cut into tiles. Which those are
 // does not depend on the budget. Empty if there is nothing to do.
-std::optional<RunForm> FormToRun(const Model& model, const RunEdits& edits);
+absl::StatusOr<std::optional<RunForm>> FormToRun(const Model& model, const RunEdits& edits);
 
 }  // namespace onnxmill

@@ -60,7 +60,7 @@ Runner::Runner(Model model, const TrialSettings& settings, Spill& spill, Side si
 
 absl::StatusOr<RunNeeds> Runner::Needs(const Selection& samples, const RunOptions& options) const {
   ABSL_ASSIGN_OR_RETURN(const std::vector<Route> routes,
-                        PlanRoutes(model_, samples, options, settings_.budget));
+                        PlanRoutes(model_, samples, options, settings_.budget, nullptr));
   return NeedsOf(routes, settings_.budget.bytes);
 }
 
@@ -114,7 +114,7 @@ absl::StatusOr<RunSummary> Runner::RunAlone(const Selection& samples,
   RunBudget budget = settings_.budget;
   if (options.time) budget.bytes /= 2;
   ABSL_ASSIGN_OR_RETURN(const std::vector<Route> routes,
-                        PlanRoutes(model_, samples, options, budget));
+                        PlanRoutes(model_, samples, options, budget, &spill_));
   if (!options.optimize) ABSL_RETURN_IF_ERROR(NeedsOf(routes, budget.bytes).CheckFits(budget));
   if (options.after_piece)
     ABSL_RETURN_IF_ERROR(options.after_piece(ProbesOffTheRoutes(model_, routes)));

@@ -166,9 +166,10 @@ Ort::SessionOptions OptionsFor(const SessionSettings& settings, size_t model_byt
       .AddConfigEntry("session.disable_prepacking", "1")
       // Other workers need the cores.
       .AddConfigEntry("session.intra_op.allow_spinning", "0");
-  if (model_bytes > kLargeGraphBytes) {
+  if (model_bytes > kLargeGraphBytes && !settings.runs_often) {
     // The nodes still run one by one, but ONNX Runtime skips its search for buffers to reuse,
-    // which is quadratic in values of unknown shape.
+    // which is quadratic in values of unknown shape. The caller then spins while another thread
+    // works.
     options.SetExecutionMode(ORT_PARALLEL)
         .SetInterOpNumThreads(2)
         .AddConfigEntry("session.inter_op.allow_spinning", "0");

@@ -45,6 +45,8 @@ struct SessionSettings {
   bool optimize = false;
   // It keeps the memory of one run for the next, as it does for users, however much that is.
   bool is_timed = false;
+  // Whether its runs will take longer than loading it does.
+  bool runs_often = false;
   // Keeps quantized pairs out of the integer kernels, which on AVX2 saturate on weights past 64.
   bool exact_sums = false;
   Observer observer;

@@ -25,7 +25,7 @@ struct LineCodes {
   PayloadPtr codes;
   PayloadPtr scales;
   PayloadPtr zeros;
-  PayloadPtr steps;
+  PayloadPtr steps = MemoryPayload("");
 };
 
 // The result is in `spill`, and has no loss yet.

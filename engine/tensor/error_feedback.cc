@@ -9,6 +9,7 @@
 namespace onnxmill {
 
 std::optional<ErrorFeedback> ErrorFeedback::Of(Hessian hessian, float damping, int threads) {
+  hessian.Flush(threads);
   std::vector<size_t> order(hessian.channels());
   std::iota(order.begin(), order.end(), 0);
   double mean = 0;

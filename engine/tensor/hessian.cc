@@ -34,25 +34,30 @@ uint64_t Hessian::BytesFor(size_t channels) {
   return sizeof(float) * (StartOf(panels) + (panels * kPanel * kRowsInOneSum));
 }
 
+float* Hessian::WaitingIn(size_t panel) {
+  return &sums_[StartOf(panels_) + (panel * kRowsInOneSum * kPanel)];
+}
+
 void Hessian::Add(std::span<const float> rows, float weight, int threads) {
-  const size_t count = rows.size() / channels_;
-  const size_t stride = std::min(count, kRowsInOneSum) * kPanel;
-  std::vector<float> cut(panels_ * stride);  // The rows, in panels.
-  for (size_t top = 0; top < count; top += kRowsInOneSum) {
-    const size_t depth = std::min(kRowsInOneSum, count - top);
-    for (size_t row = 0; row < depth; ++row) {
-      for (size_t left = 0; left < channels_; left += kPanel) {
-        std::copy_n(&rows[((top + row) * channels_) + left], std::min(kPanel, channels_ - left),
-                    &cut[(left / kPanel * stride) + (row * kPanel)]);
-      }
+  const float root = std::sqrt(weight);
+  for (; !rows.empty(); rows = rows.subspan(channels_)) {
+    for (size_t left = 0; left < channels_; left += kPanel) {
+      std::ranges::transform(rows.subspan(left, std::min(kPanel, channels_ - left)),
+                             WaitingIn(left / kPanel) + (waiting_ * kPanel),
+                             [&](float it) { return root * it; });
     }
-    ForEachPanel(0, panels_, threads, [&](size_t panel) {
-      for (size_t band = 0; band <= panel; ++band) {
-        AddToPanel(weight, &cut[band * stride], &cut[panel * stride], depth,
-                   &at(band * kPanel, panel * kPanel), kPanel);
-      }
-    });
+    if (++waiting_ == kRowsInOneSum) Flush(threads);
   }
+}
+
+void Hessian::Flush(int threads) {
+  const size_t depth = std::exchange(waiting_, 0);
+  ForEachPanel(0, panels_, threads, [&](size_t panel) {
+    for (size_t band = 0; band <= panel; ++band) {
+      AddToPanel(1, WaitingIn(band), WaitingIn(panel), depth, &at(band * kPanel, panel * kPanel),
+                 kPanel);
+    }
+  });
 }
 
 void Hessian::Swap(size_t first, size_t second) {
@@ -113,7 +118,7 @@ absl::Status Hessian::SetAside(Spill& spill) {
 
 absl::Status Hessian::TakeBack() {
   if (aside_ == nullptr) return absl::OkStatus();
-  sums_.resize(StartOf(panels_));
+  sums_.resize(aside_->size() / sizeof(float));
   const PayloadPtr aside = std::exchange(aside_, nullptr);
   return aside->Read(0, {reinterpret_cast<char*>(sums_.data()), aside->size()});
 }

@@ -19,11 +19,13 @@ class Hessian {
  public:
   static constexpr size_t kPanel = 96;
 
-  // With what Add needs beside it.
+  // With the rows that wait to be added.
   static uint64_t BytesFor(size_t channels);
 
   explicit Hessian(size_t channels)
-      : channels_(channels), panels_((channels + kPanel - 1) / kPanel), sums_(StartOf(panels_)) {}
+      : channels_(channels),
+        panels_((channels + kPanel - 1) / kPanel),
+        sums_(BytesFor(channels) / sizeof(float)) {}
 
   size_t channels() const { return channels_; }
   size_t panels() const { return panels_; }
@@ -31,8 +33,10 @@ class Hessian {
   float& at(size_t row, size_t column) { return sums_[PlaceOf(row, column)]; }
   const float& at(size_t row, size_t column) const { return sums_[PlaceOf(row, column)]; }
 
-  // Rows of one value for each channel. Their products count `weight` times.
+  // Rows of one value for each channel. Their products count `weight` times. A few rows would each
+  // take a pass over all the sums, so they wait for more, or for Flush.
   void Add(std::span<const float> rows, float weight = 1, int threads = 1);
+  void Flush(int threads);
 
   // Puts the channel `order[i]` into place i.
   void Reorder(std::span<const size_t> order);
@@ -49,12 +53,14 @@ class Hessian {
     return StartOf(column / kPanel) + (row * kPanel) + (column % kPanel);
   }
 
+  float* WaitingIn(size_t panel);
   void Swap(size_t first, size_t second);
   bool FactorTile(size_t band, size_t panel);
 
   size_t channels_;
   size_t panels_;
-  std::vector<float> sums_;
+  std::vector<float> sums_;  // And then the rows that wait, in panels too.
+  size_t waiting_ = 0;
   PayloadPtr aside_;
 };
 

@@ -34,7 +34,13 @@ double DropOf(const OutputTally& tally) {
     drop = std::max(drop, kDropAtTheDefaultLimits * strain);
   };
   count(it.mismatch() / limits.max_mismatch());
-  if (limits.has_max_rms_error()) count(std::pow(it.rms_error() / limits.max_rms_error(), 2));
+  if (limits.has_max_rms_error()) {
+    // What reads features is not seen here, and a speech decoder forgives them little. So an
+    // estimate does not count on their leeway.
+    const bool has_leeway = tally.kind() == ScoreKind::kFeatures &&
+                            !(tally.purpose() && tally.purpose()->holds_confidences);
+    count(std::pow(it.rms_error() * (has_leeway ? kFeatureLeeway : 1) / limits.max_rms_error(), 2));
+  }
   if (limits.has_min_confident_agreement()) {
     count((1 - it.confident_agreement()) / (1 - limits.min_confident_agreement()));
   }

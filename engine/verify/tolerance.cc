@@ -16,8 +16,6 @@ namespace {
 constexpr double kMinConfidentAgreement = 0.94;
 constexpr double kMaxKl = 0.6;
 constexpr double kGrossKl = 3;
-// The noise of 8 and 4 bits is spread over many features, and mostly cancels in what uses them.
-constexpr double kFeatureLeeway = 1.5;
 // A mask has a large error as soon as its edges move by a pixel.
 constexpr double kMaxMaskError = 0.55;
 // Two confidences that are nearer than this mean the same, however small they are.

@@ -9,6 +9,10 @@
 
 namespace onnxmill {
 
+// The noise of 8 and 4 bits is spread over many features, and mostly cancels in what uses them. So
+// their error may be this much larger than that of other outputs.
+inline constexpr double kFeatureLeeway = 1.5;
+
 // Where the converted model comes from, so that advice fits.
 struct Provenance {
   bool is_chain = false;

@@ -1,8 +1,6 @@
 """What each method of 4-bit rounding costs, on inputs of another source than it calibrated on."""
 
 import shutil
-import subprocess
-import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -63,44 +61,12 @@ def rows(bench: Bench, task: Task, commands: Mapping[str, Command]) -> Iterator[
         ]
 
 
-def token_share(task: Task, model: Path) -> float:
-    """The best time of one token on one thread, in turns with float32."""
-    sessions = [tasks.session_for(it, threads=1) for it in (model, task.model)]
-    feeds = tasks.feeds_for(sessions[0], task.tests()[0])
-    feeds = {name: it[:, :1] if it.ndim == 2 else it for name, it in feeds.items()}
-    best = [np.inf] * 2
-    for turn in range(60):
-        start = time.perf_counter()
-        sessions[turn // 3 % 2].run(None, feeds)
-        best[turn // 3 % 2] = min(best[turn // 3 % 2], time.perf_counter() - start)
-    return best[0] / best[1]
-
-
-def generated(task: Task, model: Path) -> str:
-    for file in task.model.parent.glob("*.json"):
-        shutil.copy(file, model.parent)
-    command: Command = [peer_python(), PEER_SCRIPT, "generate", model.parent]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
-
-
 def four_bits(bench: Bench) -> None:
-    task = tasks.smollm2()
-    commands = {f"`{it}`": ours(bench, task, it) for it in (*METHODS, "gptq, max_size=106MiB")}
-    print_table(
-        f"{HEADER} | a token, x float32 | onnxruntime-genai goes on",
-        (
-            [*row, f"{token_share(task, bench.output):.2f}", generated(task, bench.output)]
-            for row in rows(bench, task, commands)
-        ),
-    )
-
-
-def four_bits_elsewhere(bench: Bench) -> None:
     print_table(
         HEADER,
         (
             row
-            for task in (tasks.distilgpt2(), tasks.whisper_decoder(), tasks.minilm())
+            for task in (tasks.whisper_decoder(), tasks.minilm())
             for row in rows(bench, task, {f"`{it}`": ours(bench, task, it) for it in METHODS})
         ),
     )

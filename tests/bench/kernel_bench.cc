@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "benchmark/benchmark.h"
+#include "engine/tensor/hessian.h"
 #include "engine/tensor/kernels.h"
 #include "engine/tensor/payload.h"
 #include "hwy/targets.h"
@@ -32,7 +33,19 @@ void Register(const std::string& name, int64_t target, const Kernel& kernel) {
   })->MinTime(0.2);
 }
 
+// Its items are multiply-adds.
+void AddToAHessian(benchmark::State& state) {
+  constexpr size_t kChannels = 4096;
+  hwy::SetSupportedTargetsForTest(0);
+  const std::vector<float> rows(512 * kChannels, 0.5F);
+  Hessian hessian(kChannels);
+  while (state.KeepRunning()) hessian.Add(rows);
+  state.SetItemsProcessed(state.iterations() *
+                          static_cast<int64_t>(rows.size() * (kChannels + 1) / 2));
+}
+
 void RegisterAll() {
+  benchmark::RegisterBenchmark("Hessian", AddToAHessian);
   Register("memcpy", 0,
            [](auto values, char* out) { std::memcpy(out, values.data(), values.size_bytes()); });
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {

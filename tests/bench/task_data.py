@@ -230,6 +230,20 @@ def digits(folder: Path, kind: str) -> Split:
     return batches[:4], batches[4:]
 
 
+def two_kinds_of_text(folder: Path, export: Path, news: Path) -> Split:
+    """The first three tests are other parts of the manual that is calibrated on, the rest news."""
+    encode = tokenizer(str(export))
+
+    def chunks(texts: list[str], count: int) -> Iterator[Sample]:
+        ids = [token for text in texts for token in encode(text + "\n")]
+        for chunk in np.reshape(ids[: count * 512], (count, 1, 512)):
+            yield {"input_ids": chunk}, None
+
+    (folder / "calibration.txt").write_text("\n".join(manual()[:60]))
+    articles = news.read_text(errors="replace").splitlines()[:200]
+    return chunks(manual()[:60], 4), [*chunks(manual()[60:], 3), *chunks(articles, 3)]
+
+
 def main() -> None:
     name, (folder, *sources) = sys.argv[1], map(Path, sys.argv[2:])
     makers: dict[str, Callable[[], Split]] = {
@@ -248,7 +262,9 @@ def main() -> None:
         "forest": partial(digits, folder, "forest"),
         "boosting": partial(digits, folder, "boosting"),
     }
-    for part, samples in zip(("calibration", "test"), makers[name](), strict=True):
+    is_prose = name.endswith("-prose")
+    split = two_kinds_of_text(folder, *sources) if is_prose else makers[name]()
+    for part, samples in zip(("calibration", "test"), split, strict=True):
         (folder / part).mkdir()
         truth = []
         for number, (feeds, answer) in enumerate(samples):

@@ -16,7 +16,7 @@ import onnx
 import onnxruntime as ort
 
 from tests.models import exports, real_models
-from tests.models.peer_environment import peer_python, timit
+from tests.models.peer_environment import news, peer_python, timit
 from tests.models.real_models import Feeds
 from tests.models.runtime import Array
 
@@ -271,6 +271,11 @@ def distilgpt2() -> Task:
 
 def smollm2() -> Task:
     return Task("SmolLM2", exports.smollm2().path, data("smollm2-text"), next_token)
+
+
+def prose(name: str, model: Path) -> Task:
+    """It has no task of its own."""
+    return Task(name, model, data(f"{name}-prose", model.parent, news()), lambda *_: 1)
 
 
 def trees(kind: str) -> Task:

@@ -1,4 +1,4 @@
-"""The environments of tools/peers/ and tools/speech/. Too heavy for CI, they come on first use."""
+"""The environments of tools/peers/, speech/ and llama/. Too heavy for CI, they come on first use."""
 
 import subprocess
 from pathlib import Path
@@ -19,13 +19,23 @@ def peer_python() -> Path:
     return python
 
 
+def installed(name: str, part: str) -> Path:
+    prefix = SOURCE / ".deps" / name
+    if not (prefix / part).exists():
+        create = SOURCE / "tools" / "create-environment"
+        subprocess.run([create, SOURCE / "tools" / name / "environment.yml", prefix], check=True)
+    return prefix / part
+
+
 def timit() -> Path:
     """A folder for each speaker, with a .wav and a .txt file for each sentence."""
-    prefix = SOURCE / ".deps" / "speech"
-    folder = prefix / "lib" / "nltk_data" / "corpora" / "timit"
-    if not folder.exists():
-        create = SOURCE / "tools" / "create-environment"
-        subprocess.run(
-            [create, SOURCE / "tools" / "speech" / "environment.yml", prefix], check=True
-        )
-    return folder
+    return installed("speech", "lib/nltk_data/corpora/timit")
+
+
+def news() -> Path:
+    """Rural news of the Australian Broadcasting Commission, from 2006."""
+    return installed("speech", "lib/nltk_data/corpora/abc/rural.txt")
+
+
+def llama_programs() -> Path:
+    return installed("llama", "bin")

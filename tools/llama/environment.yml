@@ -1,4 +1,7 @@
 # The peer for language models in 4 bits.
-channels: [conda-forge, nodefaults]
+name: onnxmill-llama
+channels:
+  - conda-forge
+  - nodefaults
 dependencies:
   - llama.cpp=9222=cpu*

@@ -4,8 +4,11 @@
 #include <random>
 
 #include "engine/io/reader.h"
+#include "engine/rewrite/probes.h"
 #include "engine/runtime/isolation.h"
+#include "engine/runtime/route.h"
 #include "engine/samples/samples.h"
+#include "tests/support/models.h"
 #include "tests/support/random_graph.h"
 #include "tests/support/verifying.h"
 
@@ -48,7 +51,8 @@ TEST_F(RunnerTest, GivesTheSameBytesHoweverAModelIsCut) {
         model.graph().node(), [](const auto& it) { return it.op_type() != "Constant"; });
     for (const uint64_t budget : {uint64_t{1}, 50 * kKiB}) {
       const Outcome cut = RunWithin(budget, model);
-      if (budget == 1) EXPECT_EQ(cut.pieces, steps) << seed;
+      // The branch of a switch is cut too.
+      if (budget == 1 && SwitchOf(ModelOf(model)) == nullptr) EXPECT_EQ(cut.pieces, steps) << seed;
       EXPECT_TRUE(cut.outputs == whole.outputs) << seed;
     }
   }
@@ -98,6 +102,73 @@ TEST_F(RunnerTest, GuessesThatCompoundGetNoModelRefused) {
   onnx::ModelProto model = ParseModel(text + " }");
   *model.mutable_graph()->add_initializer() = NoiseTensor("w", {1, 64});
   EXPECT_THAT(Must(Compare(model, model)), Passes());
+}
+
+TEST_F(RunnerTest, EachProbeSeesTheSamplesInOrderOnAnyThreads) {
+  Spill spill(sandbox_ / "spill");
+  const Model model = ModelOf(R"(g (float[n] x, float[1] side) => (float[n] y) <float zero = {0}> {
+      a = Neg(x)  on = Greater(side, zero)
+      b = If(on) <then_branch = t () => (float[n] p) { p = Abs(a) },
+                  else_branch = e () => (float[n] q) { q = Relu(a) }>
+      y = Exp(b) })");
+  std::mt19937 random(1);
+  std::vector<Feeds> all;
+  for (int i = 0; i < 200; ++i) {
+    const Floats side = {random() % 2 == 0 ? 1.0F : -1.0F};
+    all.push_back({{"x", {Tensor::FloatList(Floats(1 + (random() % 20'000)))}},
+                   {"side", {Tensor::FloatList(side)}}});
+  }
+  const TrialSettings settings = {.threads = 5, .is_repeatable = true};
+  const Runner runner(Must(WithProbes(model, {DataType::kFloat}, spill)).model, settings, spill);
+  std::map<size_t, std::vector<size_t>> places;
+  const auto see = [&](const Observed& seen) {
+    EXPECT_EQ(seen.values.size(), all[seen.place][0].parts[0].dims()[0]);
+    places[seen.id].push_back(seen.place);
+  };
+  Must(runner.Run(SelectionOf(all), {.observer = see}));
+  EXPECT_EQ(places.size(), 5);
+  EXPECT_EQ(places[0].size(), all.size());
+  for (const auto& [probe, seen] : places) EXPECT_TRUE(std::ranges::is_sorted(seen)) << probe;
+}
+
+TEST(Route, TheLongestSampleCountsThoughAnotherHasMoreBytes) {
+  const Model model = ModelOf(R"(<ir_version: 11, opset_import: ["" : 23]>
+      g (float[b,n,8] x) => (float[b,n,8] y) { y = Attention <q_num_heads = 2, kv_num_heads = 2> (x, x, x) })");
+  std::vector<Feeds> all;
+  for (const Ints& dims : {Ints{16, 128, 8}, Ints{1, 2000, 8}, Ints{1, 4, 8}}) {
+    all.push_back({{"x", {Tensor::OfFloats(Floats(*ElementCount(dims)), dims)}}});
+  }
+  const std::vector<Route> routes = Must(PlanRoutes(model, SelectionOf(all), {}, {}, nullptr));
+  EXPECT_GT(routes.at(0).heaviest()->bytes, sizeof(float) * 2 * 2000 * 2000);
+}
+
+TEST(Route, ScoresThatCrossACutDoNotWaitForAllSamples) {
+  const Model model = ModelOf(R"(g (float[4096,8] x) => (float[4096,8] y) {
+      t = Transpose(x)  s = MatMul(x, t)  p = Softmax(s)  a = MatMul(p, x)
+      u = Transpose(a)  r = MatMul(a, u)  q = Softmax(r)  y = MatMul(q, a) })");
+  const auto scratch_for = [&](size_t count) {
+    const std::vector<Feeds> all(count, {{"x", {Tensor::OfFloats(Floats(32'768), Ints{4096, 8})}}});
+    return Must(PlanRoutes(model, SelectionOf(all), {}, {.bytes = 140 * kMiB}, nullptr))
+        .at(0)
+        .ScratchOfAll();
+  };
+  EXPECT_GT(scratch_for(2), 128 * kMiB - 1);
+  EXPECT_LE(scratch_for(500), kGiB);
+}
+
+TEST(Spill, RefusesAtOnceWhatWillNotFitAndDrawsOnWhatWasGranted) {
+  const Sandbox sandbox;
+  uint64_t reserved = 0;
+  Spill spill(sandbox / "spill", [&](uint64_t bytes) {
+    reserved += bytes;
+    return absl::OkStatus();
+  });
+  EXPECT_THAT(spill.Expect(uint64_t{1} << 60), Fails(Reason::kDiskFull, "scratch space"));
+  Must(spill.Expect(1000));
+  const PayloadPtr first = Must(spill.Lend(*MemoryPayload(std::string(600, 'x'))));
+  EXPECT_EQ(reserved, 1000);
+  const PayloadPtr second = Must(spill.Copy(*first));
+  EXPECT_EQ(reserved, 1200);
 }
 
 TEST(RunBudget, IsHalfOfTheMemoryAndNoMoreThanThereIs) {

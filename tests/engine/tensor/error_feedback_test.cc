@@ -5,7 +5,9 @@
 #include <numeric>
 #include <random>
 
-#include "gtest/gtest.h"
+#include "tests/support/protos.h"
+#include "tests/support/sandbox.h"
+#include "tests/support/status.h"
 
 namespace onnxmill {
 namespace {
@@ -97,6 +99,34 @@ TEST(ErrorFeedback, HasNoneForInputsThatSayNothing) {
   hessian.Add(std::vector<float>{1, 1});
   EXPECT_FALSE(ErrorFeedback::Of(hessian, 0).has_value());
   EXPECT_TRUE(ErrorFeedback::Of(hessian, 0.1F).has_value());
+}
+
+TEST(Hessian, HasTheSameBitsHoweverItsRowsArriveOnAnyThreads) {
+  constexpr size_t kChannels = 201;
+  const std::vector<float> rows = Noise(700 * kChannels);
+  Hessian whole(kChannels);
+  whole.Add(rows, 0.25F, 1);
+  whole.Flush(1);
+  double expected = 0;
+  for (size_t at = 0; at < rows.size(); at += kChannels)
+    expected += 0.25 * rows[at + 3] * rows[at + 200];
+  EXPECT_NEAR(whole.at(3, 200), expected, 1e-5 * whole.at(3, 3));
+
+  const Sandbox sandbox;
+  Spill spill(sandbox / "spill");
+  Hessian parts(kChannels);
+  for (size_t at = 0; at < rows.size(); at += 100 * kChannels) {
+    parts.Add(std::span(rows).subspan(at, 100 * kChannels), 0.25F, 3);
+    Must(parts.SetAside(spill));
+    Must(parts.TakeBack());
+  }
+  parts.Flush(3);
+  ASSERT_TRUE(whole.Factor(1));
+  ASSERT_TRUE(parts.Factor(3));
+  for (size_t column = 0; column < kChannels; ++column) {
+    for (size_t row = 0; row <= column; ++row)
+      ASSERT_EQ(whole.at(row, column), parts.at(row, column));
+  }
 }
 
 }  // namespace

@@ -17,7 +17,8 @@ class Decoder {
       : job_(job),
         codes_(Must(matrix.codes->ReadAll())),
         scales_(Must(matrix.scales->ReadAll())),
-        zeros_(Must(matrix.zero_points->ReadAll())) {}
+        zeros_(Must(matrix.zero_points->ReadAll())),
+        steps_(Must(matrix.steps->ReadAll())) {}
 
   // The value, and the step of its group.
   std::pair<float, float> At(uint64_t row, uint64_t column) const {
@@ -35,7 +36,12 @@ class Decoder {
     const uint64_t zero_at =
         is_lines && job_.bits == 4 ? (line * (groups + (groups % 2))) + group : grid;
     float scale = 0;
-    std::memcpy(&scale, &scales_.at(4 * grid), 4);
+    std::memcpy(&scale, job_.has_byte_scales ? &steps_.at(4 * line) : &scales_.at(4 * grid), 4);
+    if (job_.has_byte_scales) {
+      const char byte = scales_.at(grid);
+      scale *= static_cast<float>(job_.symmetric ? static_cast<int8_t>(byte)
+                                                 : static_cast<uint8_t>(byte));
+    }
     return {static_cast<float>(code - (job_.symmetric ? middle : Code(zeros_, zero_at))) * scale,
             std::abs(scale)};
   }
@@ -50,6 +56,7 @@ class Decoder {
   std::string codes_;
   std::string scales_;
   std::string zeros_;
+  std::string steps_;
 };
 
 TEST(Quantizer, AMatrixOfSeveralTilesIsRightInEachLayoutOnAnyThreads) {
@@ -67,6 +74,8 @@ TEST(Quantizer, AMatrixOfSeveralTilesIsRightInEachLayoutOnAnyThreads) {
                     !along_rows, CodeLayout::kPlain});
     jobs.push_back(
         {matrix, DataType::kFloat, kRows, kColumns, along_rows, 32, 4, false, CodeLayout::kLines});
+    jobs.push_back({matrix, DataType::kFloat, kRows, kColumns, along_rows, 32, along_rows ? 8 : 4,
+                    along_rows, CodeLayout::kLines, /*has_byte_scales=*/true});
   }
   const Sandbox sandbox;
   Spill spill(sandbox / "spill");

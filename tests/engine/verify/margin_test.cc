@@ -5,6 +5,8 @@
 #include <random>
 
 #include "engine/verify/drop.h"
+#include "tests/support/protos.h"
+#include "tests/support/status.h"
 
 namespace onnxmill {
 namespace {
@@ -97,6 +99,21 @@ TEST(Margin, ThePositionsOfOneSampleProveNoMoreThanOneDoes) {
   const std::array labels = {Tensor::OfInts(Ints(256, 1), Ints{256})};
   for (int i = 0; i < 30; ++i) EXPECT_TRUE(tally.Add(i, labels, labels).ok());
   EXPECT_NEAR(AgreementMargin(tally, 0.99).assurance.bound(), 0.905, 0.001);
+}
+
+TEST(Drop, HiddenStatesWithAnErrorOfAnEighthLoseMoreThanAPercent) {
+  const auto drop_at = [](float error) {
+    const std::vector<float> exact = Noise(4096, 1);
+    std::vector<float> noisy = Noise(4096, 2);
+    for (size_t i = 0; i < exact.size(); ++i) noisy[i] = exact[i] + (error * noisy[i]);
+    OutputTally tally(ScoreKind::kFeatures, Purpose{v1::ROLE_FEATURES});
+    const Tensor expected = Tensor::OfFloats(exact, Ints{1, 64, 64});
+    const Tensor actual = Tensor::OfFloats(noisy, Ints{1, 64, 64});
+    Must(tally.Add(0, {&expected, 1}, {&actual, 1}, {}));
+    return DropOf(tally);
+  };
+  EXPECT_GT(drop_at(0.125F), 0.01);
+  EXPECT_LT(drop_at(0.08F), 0.01);
 }
 
 }  // namespace

@@ -167,7 +167,7 @@ TEST_F(AccuracyLimitTest, ScoresACandidateAsItWillBeWritten) {
 TEST_F(AccuracyLimitTest, ACrashOfTheRuntimeIsTheModelsFaultInEveryPassThatRunsIt) {
   const onnx::ModelProto model = WithWeights(R"(<ir_version: 10, opset_import: ["" : 21]>
     g (float[n,64] x) => (float[n,64] y, int64[1] z) <int64[1] a = {-9223372036854775808}, int64[1] b = {-1}> {
-      h = Relu(x)  y = MatMul(h, w)  z = Div(a, b) })",
+      z = Div(a, b)  f = Cast <to = 1> (z)  h = Add(x, f)  y = MatMul(h, w) })",
                                              {{"w", {64, 64}}});
   for (const char* chain :
        {"quantize_static", "quantize_dynamic(calibrate)", "quantize_weights(method=gptq)",
