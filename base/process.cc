@@ -60,7 +60,10 @@ uint64_t KillsForLackOfMemory() {
     for (const char* name : {"memory.events", "memory.oom_control"}) {
       std::ifstream file(group / name);
       std::string key;
-      for (uint64_t count = 0; file >> key >> count;) kills += key == "oom_kill" ? count : 0;
+      for (uint64_t count = 0; file >> key >> count;) {
+        // The innermost group comes last.
+        if (key == "oom_kill") kills = count;
+      }
     }
   }
   return kills;

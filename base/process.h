@@ -16,7 +16,7 @@ inline constexpr int kOutOfMemoryExit = 12;
 uint64_t UsableMemory();
 // Empty if that sets no limit below the machine's own.
 std::optional<uint64_t> MemoryOfControlGroup();
-// It rises when the kernel kills a process of this one's control groups for that.
+// It rises when the kernel kills a process of this one's control group for that.
 uint64_t KillsForLackOfMemory();
 
 // How many processors it can keep busy, by its CPU mask and its control groups' quotas.

@@ -43,8 +43,8 @@ std::optional<OutputSplitter::Size> PackedSizeOf(const Node& layer) {
     const Value* value = layer.optional_input(index);
     if (value == nullptr && index == 3) continue;
     const std::optional<Tensor> rows = value != nullptr ? PackedRowsOf(value) : std::nullopt;
-    if (!rows || rows->rank() == 0 || count.value_or(0) == 0 || layer.Int("block_size", 0) < 1 ||
-        rows->dims().front() % outputs != 0) {
+    if (!rows || rows->rank() == 0 || rows->byte_size() == 0 || count.value_or(0) == 0 ||
+        layer.Int("block_size", 0) < 1 || rows->dims().front() % outputs != 0) {
       return std::nullopt;
     }
   }
@@ -80,6 +80,9 @@ std::optional<OutputSplitter::Size> OutputSplitter::SizeOf(const Node& layer) {
       InfoOf(weight->type()).bits < 16 || weight->byte_size() == 0) {
     return std::nullopt;
   }
+  // No runtime has a Where for it.
+  if (is_a_table && weight->type() == DataType::kBfloat16 && layer.inputs().front()->is_constant())
+    return std::nullopt;
   return Size{weight->dims()[slot->channel_axis ^ (is_swapped ? 1 : 0)],
               sizeof(float) * *ElementCount(weight->dims())};
 }

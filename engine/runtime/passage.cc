@@ -271,9 +271,9 @@ class Passage {
   const RunOptions& options_;
   const TrialSettings& settings_;
   Spill& spill_;
-  const bool may_overlap_ =
-      !options_.time && !options_.lists_kernels && !options_.observes_in_one_order &&
-      !(options_.optimize && options_.observer) && !DependsOnOrder(*route_.model);
+  const bool may_overlap_ = !options_.time && !options_.lists_kernels &&
+                            !(options_.optimize && options_.observer) &&
+                            !DependsOnOrder(*route_.model);
   // What later pieces read, for each sample.
   absl::flat_hash_map<const Value*, std::vector<NamedValue>> waiting_;
   absl::flat_hash_map<std::string, std::string> wholes_;  // By the name of a part.

@@ -161,6 +161,7 @@ class Cutter {
     open.piece.nodes.push_back(step.node);
     open.held += step.held;
     open.shared += step.observed;
+    open.piece.observed_bytes += step.observed;
     for (const Value* value : step.makes) {
       open.seen.insert(value);
       open.made.insert(value);

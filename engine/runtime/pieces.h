@@ -20,6 +20,7 @@ struct Piece {
   std::vector<const Value*> outputs;    // The model's, and what later pieces read.
   std::vector<const Value*> last_read;  // Those of `inputs` that no later piece needs.
   uint64_t bytes = 0;
+  uint64_t observed_bytes = 0;  // The observer's part of those.
   uint64_t bytes_of_a_run = 0;  // What each further sample adds that runs at the same time.
 };
 

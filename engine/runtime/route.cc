@@ -12,7 +12,7 @@ namespace {
 // Ours, the runtime's, and what it folds that into and then packs.
 constexpr uint64_t kOptimizedCopies = 4;
 // For the values inside a stage, unless one sample has more.
-constexpr uint64_t kStageScratchBytes = kGiB;
+constexpr uint64_t kStageScratchBytes = 256 * kMiB;
 
 std::vector<uint64_t> WaitingAfterEachPiece(const Route& route) {
   ValueSet read_later;
@@ -144,11 +144,17 @@ uint64_t Route::ScratchOfASample() const {
   return bytes;
 }
 
-uint64_t Route::ScratchOfAll() const {
+uint64_t Route::ScratchOfAll(bool is_last) const {
   uint64_t most = 0;
+  uint64_t aside = 0;
   for (const Stage& stage : stages) {
     const auto own = std::span(waiting).subspan(stage.begin, stage.end - stage.begin);
-    most = std::max({most, own.back() * places.size(), std::ranges::max(own) * stage.round});
+    if (is_last) aside = 0;
+    for (size_t i = stage.begin; i < stage.end && (!is_last || stage.round < places.size()); ++i) {
+      aside += pieces[i].observed_bytes;
+    }
+    most = std::max(
+        most, aside + std::max(own.back() * places.size(), std::ranges::max(own) * stage.round));
   }
   return most;
 }

@@ -34,7 +34,8 @@ struct Route {
 
   const Piece* heaviest() const;
   uint64_t ScratchOfASample() const;
-  uint64_t ScratchOfAll() const;
+  // With what an observer sets aside between rounds, or for a later route.
+  uint64_t ScratchOfAll(bool is_last) const;
 };
 
 std::vector<size_t> ProbesOf(std::span<const Route> routes);

@@ -104,7 +104,9 @@ class OutputParter {
       return {value};
     }
     const std::vector<Value*> parts = PartsOf(node->inputs().front(), depth + 1);
-    const auto has_width = [&](const Value* it) { return analysis_.Of(it).size(-1).has_value(); };
+    const auto has_width = [&](const Value* it) {
+      return it->producer() != nullptr && analysis_.Of(it).size(-1).has_value();
+    };
     return parts.size() > 1 && std::ranges::all_of(parts, has_width) ? Apply(*node, parts)
                                                                      : std::vector{value};
   }
@@ -118,7 +120,7 @@ class OutputParter {
       std::vector<Value*> inputs = {part};
       for (const Value* input : node.inputs().subspan(1)) {
         Tensor row = *input->constant();
-        if (ElementCount(row.dims()) != 1) {
+        if (ElementCount(row.dims()) != 1 && !Has(node, kCasts)) {
           const uint64_t unit = RawSize(row.type(), 1);
           row = {row.type(), Ints{width}, PartOfPayload(row.payload(), unit * begin, unit * width)};
         }

@@ -23,8 +23,6 @@ struct RunOptions {
   // For the model's Probe nodes. It has one call at a time, and each probe sees the samples in the
   // same order on any number of threads.
   Observer observer;
-  // Whether the calls of different probes have to keep one order too.
-  bool observes_in_one_order = false;
   // What it keeps for a node until its piece is done. With this, the model is run only as far as
   // its probes need.
   std::function<uint64_t(const Node&)> observer_bytes;

@@ -19,8 +19,8 @@ RunNeeds NeedsOf(std::span<const Route> routes, uint64_t budget) {
     if (const Piece* piece = route.heaviest(); piece->bytes > budget) {
       needs.Include({piece->bytes, piece->nodes.back()->Describe()});
     }
-    needs.Include(
-        {.scratch_of_a_sample = route.ScratchOfASample(), .scratch_of_all = route.ScratchOfAll()});
+    needs.Include({.scratch_of_a_sample = route.ScratchOfASample(),
+                   .scratch_of_all = route.ScratchOfAll(&route == &routes.back())});
   }
   return needs;
 }

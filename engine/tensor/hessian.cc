@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/parallel.h"
+#include "engine/tensor/float_cast.h"
 #include "engine/tensor/product_kernels.h"
 
 namespace onnxmill {
@@ -58,6 +59,17 @@ void Hessian::Flush(int threads) {
                  kPanel);
     }
   });
+}
+
+absl::Status Hessian::Add(const Hessian& other) {
+  const PayloadPtr sums =
+      other.is_in_memory() ? BorrowedPayload(std::as_bytes(std::span(other.sums_))) : other.aside_;
+  std::vector<float> tile(kPanel * kPanel);
+  for (size_t at = 0; at < StartOf(panels_); at += tile.size()) {
+    ABSL_RETURN_IF_ERROR(FloatFormat::Of(DataType::kFloat)->Read(*sums, at, tile));
+    std::ranges::transform(tile, std::span(sums_).subspan(at), &sums_[at], std::plus());
+  }
+  return absl::OkStatus();
 }
 
 void Hessian::Swap(size_t first, size_t second) {

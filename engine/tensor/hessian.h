@@ -38,6 +38,10 @@ class Hessian {
   void Add(std::span<const float> rows, float weight = 1, int threads = 1);
   void Flush(int threads);
 
+  // Both are flushed, and `other` may be set aside.
+  absl::Status Add(const Hessian& other);
+  bool is_in_memory() const { return aside_ == nullptr; }
+
   // Puts the channel `order[i]` into place i.
   void Reorder(std::span<const size_t> order);
   // Replaces H with the upper triangle U for which U'U = H. False if there is none.

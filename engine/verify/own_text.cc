@@ -74,6 +74,13 @@ class OwnText::Writer {
     if (status.ok() && Advance()) status = runner.Run(all, options).status();
     if (!HasReason(status, Reason::kCannotConvert)) ABSL_RETURN_IF_ERROR(status);
     for (Ints& text : texts_) text.pop_back();
+    if (texts_.front().size() < kLeastTextLength)
+      return Error(Reason::kCannotConvert, "it writes too little.");
+    // It may have been traced for one token at a time, whatever it declares.
+    caches_.clear();
+    const std::vector<Feeds> whole = {
+        decoder_.FeedsFor(std::span(texts_.front()).first(kLeastTextLength), 1)};
+    ABSL_RETURN_IF_ERROR(runner.Run(SelectionOf(whole), {}).status());
     return std::move(texts_);
   }
 
@@ -225,7 +232,7 @@ absl::StatusOr<std::optional<Samples>> OwnText::Write() const {
   const absl::Status status = RunIsolated(*trials_.meter, *spill_, write, texts);
   if (HasReason(status, Reason::kCannotConvert)) return std::nullopt;
   ABSL_RETURN_IF_ERROR(status);
-  return texts.front().size() < kLeastTextLength ? std::nullopt : std::optional(AsSamples(texts));
+  return AsSamples(texts);
 }
 
 }  // namespace onnxmill

@@ -180,8 +180,10 @@ absl::Status TakeLossySteps(Model& model, Chain& chain, const Wish& wish, PassCo
   if (context.has_samples() || MayWriteText(model)) {
     status = is_for_a_gpu ? ForAGpu(model, chain, &wish.limits, wish, context)
                           : TradeAccuracy(model, chain, wish, context);
-    // It is no language model after all.
-    if (!context.has_samples() && HasReason(*status, Reason::kBadUsage)) status.reset();
+    // It is no language model after all, or its text is of no use.
+    if (!context.has_samples() &&
+        (HasReason(*status, Reason::kBadUsage) || HasReason(*status, Reason::kCannotConvert)))
+      status.reset();
   }
   if (status) {
     ABSL_RETURN_IF_ERROR(AsARemark(*status, found));

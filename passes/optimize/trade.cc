@@ -218,7 +218,7 @@ absl::Status TradeAccuracy(Model& model, const Chain& chain, const Wish& wish,
   ABSL_RETURN_IF_ERROR(unreported.reader().status());
   // Own text has to come from the model that quantize_layers would write it with.
   ABSL_ASSIGN_OR_RETURN(const SplitSamples samples,
-                        ReadSamples(base, SampleUseFor(Trade::MethodFor(wish)), context));
+                        SamplesForAMenu(base, Trade::MethodFor(wish), context));
   // The ranking, and then the tries and the confirmation.
   context.UseTrials().meter->Expect(RunsForRanking(samples) + (8 * samples.held_out->size()));
   ABSL_ASSIGN_OR_RETURN(

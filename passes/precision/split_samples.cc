@@ -114,6 +114,11 @@ absl::StatusOr<SplitSamples> Split(const Samples& samples, const SampleUse& use,
   return split;
 }
 
+void WarnOfNoText(const absl::Status& why, PassContext& context) {
+  context.Warn(absl::StrCat("calibrated on the samples alone, without the model's own text: ",
+                            absl::StrReplaceAll(why.message(), {{"\n", " "}})));
+}
+
 // Refuses a job that would not fit, with a size that does for all of it. The user's samples are
 // enough, so own text that does not fit beside them is dropped.
 absl::Status CheckNeeds(const Samples* given, std::optional<OwnText>& own, const SampleUse& use,
@@ -126,11 +131,11 @@ absl::Status CheckNeeds(const Samples* given, std::optional<OwnText>& own, const
                         own&& use.needs ? use.needs(own->Blank()) : RunNeeds());
   all.Include(on_text);
   all.Include(least);
+  all.scratch_of_all = std::max(all.scratch_of_all, least.scratch_of_all + on_text.scratch_of_all);
   absl::Status status = all.CheckFits(budget);
   if (status.ok()) status = context.spill().Expect(all.scratch_of_all);
   if (status.ok() || given == nullptr || !own || !least.CheckFits(budget).ok()) return status;
-  context.Warn(absl::StrCat("calibrated on the samples alone, without the model's own text: ",
-                            absl::StrReplaceAll(status.message(), {{"\n", " "}})));
+  WarnOfNoText(status, context);
   own.reset();
   return context.spill().Expect(least.scratch_of_all);
 }
@@ -185,7 +190,11 @@ absl::StatusOr<SplitSamples> ReadSamples(const Model& model, const SampleUse& us
     ABSL_ASSIGN_OR_RETURN(own, OwnText::Of(model, inputs, text_use, trials, context.spill()));
   }
   ABSL_RETURN_IF_ERROR(CheckNeeds(given ? &*given : nullptr, own, use, context));
-  ABSL_ASSIGN_OR_RETURN(const std::optional<Samples> text, own ? own->Write() : std::nullopt);
+  absl::StatusOr<std::optional<Samples>> written = own ? own->Write() : std::nullopt;
+  if (given && HasReason(written.status(), Reason::kLimitExceeded)) {
+    WarnOfNoText(std::exchange(written, std::nullopt).status(), context);
+  }
+  ABSL_ASSIGN_OR_RETURN(const std::optional<Samples> text, std::move(written));
   if (!given && !text) {
     if (use.takes_ranges) return NeedsRealInputs();
     ABSL_ASSIGN_OR_RETURN(const Samples made_up, MakeUpSamples(model, inputs, context));

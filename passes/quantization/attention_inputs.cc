@@ -73,12 +73,14 @@ AttentionInputs FindAttentionInputs(const Model& model, const Analysis& analysis
     if (Has(*node, kAttends) && node->optional_input(1) != nullptr) {
       trace(node->optional_input(1), {}, &KeysAndValues::keys);
       trace(node->optional_input(2), {}, &KeysAndValues::values);
-    } else if (Has(*node, kAttends) && node->Int("kv_num_heads", 0) > 0 &&
-               node->Int("num_heads", 0) > 0) {
+    } else if (Has(*node, kAttends) && node->attribute("kv_num_heads") != nullptr) {
       // Its first input has the queries, the keys and the values.
-      const int64_t groups = node->Int("kv_num_heads", 0);
+      const auto count = [&](std::string_view name) {
+        return std::clamp<int64_t>(node->Int(name, 1), 1, INT32_MAX);
+      };
+      const int64_t groups = count("kv_num_heads");
       const int64_t whole = analysis.Of(node->optional_input(0)).size(-1).value_or(0);
-      const int64_t size = whole / (node->Int("num_heads", 0) + (2 * groups)) * groups;
+      const int64_t size = whole / (count("num_heads") + (2 * groups)) * groups;
       trace(node->optional_input(0), ChannelPart{{whole - (2 * size), whole - size}, whole},
             &KeysAndValues::keys);
       trace(node->optional_input(0), ChannelPart{{whole - size, whole}, whole},

@@ -89,14 +89,20 @@ class Guide {
   }
 
  private:
-  // Weights that read the same values, and so share their statistics.
+  struct Sums {
+    std::vector<double> squares;  // Of each channel.
+    std::optional<Hessian> hessian;
+  };
+
+  // Weights that read the same values, and so share their statistics. Each value has sums of its
+  // own until all samples are through, so that their order does not depend on where the model is
+  // cut.
   struct Readers {
     size_t channels;
     std::vector<size_t> weights;
     size_t unseen_inputs = 0;
-    std::vector<double> squares;  // The sum of each channel's.
-    std::optional<Hessian> hessian;
-    bool is_in_memory = false;  // That, or its factor.
+    std::map<size_t, Sums> by_input;
+    Sums total;
     bool is_finished = false;
   };
 
@@ -123,8 +129,6 @@ class Guide {
 
   RunOptions Options() {
     return {.observer = std::bind_front(&Guide::See, this),
-            .observes_in_one_order = std::ranges::any_of(
-                groups_, [](const Readers& it) { return it.unseen_inputs > 1; }),
             .observer_bytes = std::bind_front(&Guide::BytesFor, this),
             .after_piece = std::bind_front(&Guide::FinishPiece, this)};
   }
@@ -132,20 +136,45 @@ class Guide {
   void See(const Observed& seen) {
     const float emphasis = emphasis_[seen.place];
     for (const size_t index : groups_by_id_[seen.id]) {
-      Readers& group = groups_[index];
-      if (seen.dims.empty() || std::cmp_not_equal(seen.dims.back(), group.channels)) continue;
-      group.squares.resize(group.channels);
-      for (size_t at = 0; at < seen.values.size(); at += group.channels) {
-        for (size_t i = 0; i < group.channels; ++i) {
-          group.squares[i] += double{emphasis} * seen.values[at + i] * seen.values[at + i];
+      const size_t channels = groups_[index].channels;
+      if (seen.dims.empty() || std::cmp_not_equal(seen.dims.back(), channels)) continue;
+      auto& [squares, hessian] = groups_[index].by_input[seen.id];
+      squares.resize(channels);
+      for (size_t at = 0; at < seen.values.size(); at += channels) {
+        for (size_t i = 0; i < channels; ++i) {
+          squares[i] += double{emphasis} * seen.values[at + i] * seen.values[at + i];
         }
       }
       if (!feeds_errors_back_) continue;
-      Hessian& hessian = group.hessian ? *group.hessian : group.hessian.emplace(group.channels);
-      status_.Update(hessian.TakeBack());
-      hessian.Add(seen.values, emphasis, trials_.threads);
-      group.is_in_memory = true;
+      status_.Update((hessian ? *hessian : hessian.emplace(channels)).TakeBack());
+      hessian->Add(seen.values, emphasis, trials_.threads);
     }
+  }
+
+  std::vector<Hessian*> HessiansInMemory(bool of_finished_groups_too) {
+    std::vector<Hessian*> all;
+    const auto add = [&](Sums& it) {
+      if (it.hessian && it.hessian->is_in_memory()) all.push_back(&*it.hessian);
+    };
+    for (Readers& group : groups_) {
+      if (group.unseen_inputs > 0 || of_finished_groups_too) add(group.total);
+      for (auto& [id, sums] : group.by_input) add(sums);
+    }
+    return all;
+  }
+
+  absl::Status AddToTheTotal(Readers& group, size_t id) const {
+    const auto entry = group.by_input.extract(id);
+    if (!entry) return absl::OkStatus();
+    Sums& own = entry.mapped();
+    std::ranges::transform(group.total.squares, own.squares, own.squares.begin(), std::plus());
+    if (own.hessian) {
+      ABSL_RETURN_IF_ERROR(own.hessian->TakeBack());
+      own.hessian->Flush(trials_.threads);
+      if (group.total.hessian) ABSL_RETURN_IF_ERROR(own.hessian->Add(*group.total.hessian));
+    }
+    group.total = std::move(own);
+    return absl::OkStatus();
   }
 
   uint64_t BytesFor(const Node& node) const {
@@ -162,15 +191,14 @@ class Guide {
     ABSL_RETURN_IF_ERROR(status_);
     std::vector<size_t> finished;
     for (const size_t id : probes) {
-      std::ranges::copy_if(std::exchange(groups_by_id_[id], {}), std::back_inserter(finished),
-                           [&](size_t it) { return --groups_[it].unseen_inputs == 0; });
+      for (const size_t index : std::exchange(groups_by_id_[id], {})) {
+        ABSL_RETURN_IF_ERROR(AddToTheTotal(groups_[index], id));
+        if (--groups_[index].unseen_inputs == 0) finished.push_back(index);
+      }
     }
-    for (Readers& group : groups_) {
-      if (group.unseen_inputs == 0 || !std::exchange(group.is_in_memory, false)) continue;
-      ABSL_RETURN_IF_ERROR(group.hessian->SetAside(context_.spill()));
+    for (Hessian* it : HessiansInMemory(/*of_finished_groups_too=*/false)) {
+      ABSL_RETURN_IF_ERROR(it->SetAside(context_.spill()));
     }
-    // Those in memory make room for those that are not.
-    std::ranges::stable_partition(finished, [&](size_t it) { return groups_[it].is_in_memory; });
     for (const size_t index : finished) ABSL_RETURN_IF_ERROR(Finish(index));
     return absl::OkStatus();
   }
@@ -187,12 +215,12 @@ class Guide {
     return importance;
   }
 
-  // As many as have room beside the Hessians.
-  int ThreadsFor(const QuantizeJob& job) const {
-    uint64_t room = trials_.budget.bytes;
-    for (const Readers& it : groups_) {
-      if (it.is_in_memory) room -= std::min(room, Hessian::BytesFor(it.channels));
-    }
+  // As many as have room beside the job's factor and the Hessians that wait.
+  int ThreadsFor(const QuantizeJob& job) {
+    uint64_t held = feeds_errors_back_ ? Hessian::BytesFor(job.line_length()) : 0;
+    for (const Hessian* it : HessiansInMemory(/*of_finished_groups_too=*/true))
+      held += Hessian::BytesFor(it->channels());
+    const uint64_t room = trials_.budget.bytes - std::min(trials_.budget.bytes, held);
     return static_cast<int>(std::min<uint64_t>(trials_.threads, 1 + (room / BytesOfAThread(job))));
   }
 
@@ -210,7 +238,7 @@ class Guide {
     const auto count = std::ssize(group.weights);
     const float least =
         weights_[group.weights.front()].is_looked_up() ? kImportanceToALookup : kLeastImportance;
-    Floats importance = ImportanceOf(group.squares, least);
+    Floats importance = ImportanceOf(group.total.squares, least);
     std::optional<ErrorFeedback> feedback;
     if (importance.empty()) {
       counters_["searched_without_samples"] += count;
@@ -218,11 +246,9 @@ class Guide {
     } else {
       ABSL_ASSIGN_OR_RETURN(factors_[index], FactorsFor(group, importance));
     }
-    if (group.hessian) {
-      ABSL_RETURN_IF_ERROR(group.hessian->TakeBack());
-      group.is_in_memory = true;
-      feedback =
-          ErrorFeedback::Of(*std::exchange(group.hessian, {}), least + kDamping, trials_.threads);
+    if (std::optional<Hessian> hessian = std::exchange(group.total, {}).hessian) {
+      ABSL_RETURN_IF_ERROR(hessian->TakeBack());
+      feedback = ErrorFeedback::Of(*std::move(hessian), least + kDamping, trials_.threads);
       if (!feedback) counters_["singular_hessians"] += count;
     }
     for (const size_t i : group.weights) {
@@ -234,7 +260,6 @@ class Guide {
       ABSL_ASSIGN_OR_RETURN(matrices_[i], QuantizeGuided(weight.job(), guidance, context_.spill(),
                                                          ThreadsFor(weight.job())));
     }
-    group.is_in_memory = false;
     return absl::OkStatus();
   }
 

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "passes/quantization/weight_search.h"
 
 namespace onnxmill {
 namespace {
@@ -60,8 +61,7 @@ absl::Status QuantizeAsNamed(Model& model, PassContext& context) {
     return options.Has(it) || options.String("rest") == it;
   });
   ABSL_RETURN_IF_ERROR(PrepareForAMenu(model, context));
-  ABSL_ASSIGN_OR_RETURN(const SplitSamples samples,
-                        ReadSamples(model, SampleUseFor(method), context));
+  ABSL_ASSIGN_OR_RETURN(const SplitSamples samples, SamplesForAMenu(model, method, context));
   Quantizer quantizer(model, context);
   ABSL_ASSIGN_OR_RETURN(const Menu menu, MakeMenu(quantizer, forms, method, &samples, context));
   ABSL_ASSIGN_OR_RETURN(const Picks picks, PicksOf(quantizer.weights(), menu, options));
@@ -71,8 +71,20 @@ absl::Status QuantizeAsNamed(Model& model, PassContext& context) {
 
 }  // namespace
 
-SampleUse SampleUseFor(Form::Method method) {
-  return {.takes_ranges = true, .fits_weights = method == Form::Method::kGptq, .holds_out = true};
+absl::StatusOr<SplitSamples> SamplesForAMenu(const Model& model, Form::Method method,
+                                             PassContext& context) {
+  SampleUse use = {
+      .takes_ranges = true, .fits_weights = method == Form::Method::kGptq, .holds_out = true};
+  if (!use.fits_weights) return ReadSamples(model, use, context);
+  PassContext unreported = context.Aside();
+  Quantizer quantizer(model, unreported);
+  ABSL_ASSIGN_OR_RETURN(const Menu menu, MakeMenu(quantizer, std::span(kFormNames).last(1), method,
+                                                  nullptr, unreported));
+  use.needs = [&](const Samples& samples) {
+    return NeedsOfThePlan(quantizer, menu.entries.front().plan, {.widens = true}, samples,
+                          unreported);
+  };
+  return ReadSamples(model, use, context);
 }
 
 v1::Pass PassFor(std::span<const Weight> weights, const Menu& menu, const Picks& picks,

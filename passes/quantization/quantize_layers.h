@@ -12,6 +12,7 @@ v1::Pass PassFor(std::span<const Weight> weights, const Menu& menu, const Picks&
                  Form::Method method);
 
 // How the pass takes its samples. A search has to take them so too.
-SampleUse SampleUseFor(Form::Method method);
+absl::StatusOr<SplitSamples> SamplesForAMenu(const Model& model, Form::Method method,
+                                             PassContext& context);
 
 }  // namespace onnxmill

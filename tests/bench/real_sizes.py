@@ -94,7 +94,8 @@ def gptq_wide_layer(bench: Bench) -> None:
     weight = numpy_helper.from_array(models.noise(14336, 1024), "w0")
     models.save(bench.model, models.layers(1), [weight], (14336, 1024))
     np.savez(sample := bench.folder / "x.npz", h0=models.noise(512, 14336), flag=True)
-    row = in_a_small_worker(bench, "14,336 x 1,024", "@int4-gptq", "--samples", str(sample))
+    flags = ["--samples", str(sample), "--no-verify"]
+    row = in_a_small_worker(bench, "14,336 x 1,024, unchecked", "@int4-gptq", *flags)
     print_table("in 1,383 MiB | time | peak memory | disk", [row])
 
 

@@ -150,10 +150,10 @@ TEST(Route, ScoresThatCrossACutDoNotWaitForAllSamples) {
     const std::vector<Feeds> all(count, {{"x", {Tensor::OfFloats(Floats(32'768), Ints{4096, 8})}}});
     return Must(PlanRoutes(model, SelectionOf(all), {}, {.bytes = 140 * kMiB}, nullptr))
         .at(0)
-        .ScratchOfAll();
+        .ScratchOfAll(true);
   };
   EXPECT_GT(scratch_for(2), 128 * kMiB - 1);
-  EXPECT_LE(scratch_for(500), kGiB);
+  EXPECT_LE(scratch_for(500), 256 * kMiB);
 }
 
 TEST(Spill, RefusesAtOnceWhatWillNotFitAndDrawsOnWhatWasGranted) {

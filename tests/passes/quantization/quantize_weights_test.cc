@@ -327,5 +327,20 @@ TEST_F(CalibratedWeights, FallBackWhereTheSamplesSayNothing) {
               Fails(Reason::kBadUsage, "`samples`"));
 }
 
+using SharedLayerTest = Int8Test;
+
+TEST_F(SharedLayerTest, GptqGivesTheSameBytesHoweverItsReadersAreCut) {
+  const onnx::ModelProto model = WithWeights(R"(g (float[n,300] x) => (float[n,300] y) {
+      a = MatMul(x, w)  b = Tanh(a)  c = MatMul(b, w)  d = Tanh(c)  y = MatMul(d, w) })",
+                                             {{"w", {300, 300}}});
+  AddNoise(6, {100, 300});
+  limits().set_max_rms_error(10);
+  Quantize("quantize_weights(bits=4, method=gptq)", model);
+  const std::string whole = ReadBytes(output());
+  more_.mutable_start()->mutable_trials()->set_run_memory_bytes(2 * kMiB);
+  Quantize("quantize_weights(bits=4, method=gptq)", model);
+  EXPECT_TRUE(ReadBytes(output()) == whole);
+}
+
 }  // namespace
 }  // namespace onnxmill
