@@ -118,6 +118,14 @@ void Analysis::Infer(const Node& node) {
     if (node.outputs()[i] != nullptr) facts_[node.outputs()[i]] = std::move(outputs[i]);
   }
   BindTypes(node);
+  if (shared_->hints == Hints::kShapes && !IsSound(node)) {
+    std::vector<Facts> guessed(node.outputs().size());
+    GuessRuntimeDims({node, *this, guessed});
+    for (size_t i = 0; const Value* output : node.outputs()) {
+      std::optional<Dims>& dims = guessed[i++].dims;
+      if (dims && Of(output).type) facts_[output].dims = std::move(dims);
+    }
+  }
   // ONNX has no inference for ONNX Runtime's operators, nor for a few of its own.
   if (const Value* output = node.optional_output(0);
       output != nullptr && !Of(output).dims && Of(output).type && SignatureOf(node) != nullptr) {
@@ -168,7 +176,6 @@ std::vector<Facts> Analysis::InferOutputs(const Node& node) {
     RefineDims(site);
     FollowContent(site);
   }
-  if (shared_->hints == Hints::kShapes && !IsSound(node)) GuessRuntimeDims({node, *this, *outputs});
   // Where no rule of ours watches over libonnx, its shapes are no better than a record.
   for (Facts& output : *outputs) {
     if (shared_->hints != Hints::kShapes && (!has_rules || output.container)) output.ForgetShape();

@@ -142,6 +142,20 @@ TEST(Route, TheLongestSampleCountsThoughAnotherHasMoreBytes) {
   EXPECT_GT(routes.at(0).heaviest()->bytes, sizeof(float) * 2 * 2000 * 2000);
 }
 
+TEST(Route, SizesAreFollowedThroughTheRuntimesOwnOperators) {
+  const Model model = ModelOf(R"(<ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]>
+      g (int64[b,n] ids, uint8[9,32] table, float[9,2] s, uint8[48,2,16] w, float[48,2] t) => (float[b,?,?] y) {
+      rows = com.microsoft.GatherBlockQuantized <block_size = 32> (table, ids, s)
+      all = com.microsoft.MatMulNBits <K = 64, N = 48, block_size = 32> (rows, w, t)
+      y = com.microsoft.GroupQueryAttention <num_heads = 4, kv_num_heads = 1> (all) })");
+  const Footprints found =
+      Must(EstimateFootprints(model, {{"ids", {Tensor::OfInts(Ints(200), Ints{2, 100})}}}, kGiB));
+  for (const auto& [name, width] :
+       std::map<std::string, uint64_t>{{"rows", 64}, {"all", 48}, {"y", 32}}) {
+    EXPECT_EQ(found.Of(&ValueNamed(model, name)), sizeof(float) * 200 * width) << name;
+  }
+}
+
 TEST(Route, ScoresThatCrossACutDoNotWaitForAllSamples) {
   const Model model = ModelOf(R"(g (float[4096,8] x) => (float[4096,8] y) {
       t = Transpose(x)  s = MatMul(x, t)  p = Softmax(s)  a = MatMul(p, x)

@@ -335,10 +335,10 @@ TEST_F(SharedLayerTest, GptqGivesTheSameBytesHoweverItsReadersAreCut) {
                                              {{"w", {300, 300}}});
   AddNoise(6, {100, 300});
   limits().set_max_rms_error(10);
-  Quantize("quantize_weights(bits=4, method=gptq)", model);
+  Quantize("quantize_weights(bits=4, format=matmul_nbits, method=gptq)", model);
   const std::string whole = ReadBytes(output());
   more_.mutable_start()->mutable_trials()->set_run_memory_bytes(2 * kMiB);
-  Quantize("quantize_weights(bits=4, method=gptq)", model);
+  Quantize("quantize_weights(bits=4, format=matmul_nbits, method=gptq)", model);
   EXPECT_TRUE(ReadBytes(output()) == whole);
 }
 
