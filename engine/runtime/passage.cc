@@ -177,8 +177,9 @@ class Passage {
   absl::Status PassOn(const Piece& piece, std::span<const NamedValue> outputs, size_t sample) {
     for (size_t i = 0; i < outputs.size(); ++i) {
       const Value* value = piece.outputs[i];
-      if (value->is_output() && options_.on_output)
+      if (value->is_output() && options_.on_output) {
         ABSL_RETURN_IF_ERROR(Deliver(outputs[i], sample));
+      }
       if (const auto later = waiting_.find(value); later != waiting_.end()) {
         ABSL_ASSIGN_OR_RETURN(later->second[sample], SetAside(outputs[i], spill_));
       }

@@ -218,8 +218,9 @@ class Guide {
   // As many as have room beside the job's factor and the Hessians that wait.
   int ThreadsFor(const QuantizeJob& job) {
     uint64_t held = feeds_errors_back_ ? Hessian::BytesFor(job.line_length()) : 0;
-    for (const Hessian* it : HessiansInMemory(/*of_finished_groups_too=*/true))
+    for (const Hessian* it : HessiansInMemory(/*of_finished_groups_too=*/true)) {
       held += Hessian::BytesFor(it->channels());
+    }
     const uint64_t room = trials_.budget.bytes - std::min(trials_.budget.bytes, held);
     return static_cast<int>(std::min<uint64_t>(trials_.threads, 1 + (room / BytesOfAThread(job))));
   }

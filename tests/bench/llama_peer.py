@@ -3,7 +3,7 @@
 python llama_peer.py PROGRAMS MODEL DATA FOLDER PRESET...
 
 It quantizes the hub's MODEL with an importance matrix from DATA/calibration.txt. For each preset,
-FOLDER gets PRESET.json, with the bytes of the tensors, and PRESET.npy, with the logits of DATA/test.
+FOLDER gets PRESET.json, with the tensors' bytes, and PRESET.npy, with the logits of DATA/test.
 Those are of the restored weights in float32, so they lack llama.cpp's rounding of activations.
 """
 

@@ -1,4 +1,4 @@
-"""The environments of tools/peers/, speech/ and llama/. Too heavy for CI, they come on first use."""
+"""The environments of tools/peers, speech and llama. Too heavy for CI, they come on first use."""
 
 import subprocess
 from pathlib import Path

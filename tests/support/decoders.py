@@ -92,7 +92,7 @@ class Writer:
 
     def fused(self, query: str, key: str, value: str, past: list[str]) -> list[str]:
         heads = {"q_num_heads": self.shape.heads, "kv_num_heads": self.shape.groups}
-        inputs = [query, key, value, *([""] + past if past else [])]
+        inputs = [query, key, value, *(["", *past] if past else [])]
         mixed = self.op("Attention", *inputs, outputs=1 + len(past), is_causal=1, **heads)
         return [mixed, mixed + "_", mixed + "__"]
 
