@@ -286,8 +286,9 @@ std::vector<std::string> RunSentences(const v1::Verification& verification) {
                          verification.standard() != v1::STANDARD_GROSS_ERRORS;
   const std::map<std::string, int64_t> dims(verification.dims().begin(), verification.dims().end());
   std::string_view noun = verification.is_on_own_text() ? "text" : "sample";
-  if (verification.standard() == v1::STANDARD_GROSS_ERRORS || !dims.empty())
+  if (verification.standard() == v1::STANDARD_GROSS_ERRORS || !dims.empty()) {
     noun = "made-up sample";
+  }
   sentences.push_back(absl::StrCat(
       is_proven ? "Verified on " : "Ran on ", Plural(verification.samples(), noun),
       verification.is_on_own_text() ? " that the original wrote" : "",

@@ -81,8 +81,10 @@ std::optional<OutputSplitter::Size> OutputSplitter::SizeOf(const Node& layer) {
     return std::nullopt;
   }
   // No runtime has a Where for it.
-  if (is_a_table && weight->type() == DataType::kBfloat16 && layer.inputs().front()->is_constant())
+  if (is_a_table && weight->type() == DataType::kBfloat16 &&
+      layer.inputs().front()->is_constant()) {
     return std::nullopt;
+  }
   return Size{weight->dims()[slot->channel_axis ^ (is_swapped ? 1 : 0)],
               sizeof(float) * *ElementCount(weight->dims())};
 }

@@ -100,8 +100,9 @@ uint64_t BytesOfScores(const Node& node, const Analysis& analysis) {
 
 uint64_t WorkingBytes(const Node& node, const Analysis& analysis, const Footprints& known) {
   // It also brings its inputs into another layout.
-  if (Has(node, kAttends))
+  if (Has(node, kAttends)) {
     return BytesOfScores(node, analysis) + (2 * known.Of(node.optional_input(0)));
+  }
   if (!Has(node, kRestoresWeight)) return 0;
   return BytesAtRunTime(DataType::kFloat,
                         ElementCount(Ints{node.Int("K", 0), node.Int("N", 0)}).value_or(0));
@@ -148,8 +149,9 @@ absl::StatusOr<Footprints> EstimateFootprints(const Model& model, const Feeds& f
     for (const Value* output : node->outputs()) {
       if (output != nullptr) add(*output);
     }
-    if (const uint64_t bytes = WorkingBytes(*node, analysis, footprints))
+    if (const uint64_t bytes = WorkingBytes(*node, analysis, footprints)) {
       footprints.working[node] = bytes;
+    }
     if (!Has(*node, kAppliesWeights)) continue;
     if (const auto count = MultiplyAddsOf(*node, analysis)) footprints.multiply_adds[node] = *count;
   }

@@ -16,8 +16,9 @@ constexpr uint64_t kStageScratchBytes = 256 * kMiB;
 
 std::vector<uint64_t> WaitingAfterEachPiece(const Route& route) {
   ValueSet read_later;
-  for (const Piece& piece : route.pieces)
+  for (const Piece& piece : route.pieces) {
     read_later.insert(piece.inputs.begin(), piece.inputs.end());
+  }
   std::vector<uint64_t> waiting;
   waiting.reserve(route.pieces.size());
   for (uint64_t bytes = 0; const Piece& piece : route.pieces) {

@@ -35,8 +35,9 @@ Node* SwitchedIf(const Model& model) {
     const Value* condition = node.is("If") ? node.optional_input(0) : nullptr;
     if (condition == nullptr || !condition->is_input() || condition->is_initializer()) continue;
     const auto is_a_layer = [](const Node* it) { return Has(*it, kAppliesWeights); };
-    if (std::ranges::any_of(WithInnerNodes(std::array{&std::as_const(node)}), is_a_layer))
+    if (std::ranges::any_of(WithInnerNodes(std::array{&std::as_const(node)}), is_a_layer)) {
       return &node;
+    }
   }
   return nullptr;
 }
@@ -216,8 +217,9 @@ absl::StatusOr<std::optional<RunForm>> FormToRun(const Model& model, const RunEd
   const bool folds = edits.folds_scales && BytesAddedByFolding(model) > 0;
   const bool transposes = edits.transposes_in != nullptr &&
                           std::ranges::any_of(model.graph().node_list(), TransposesAWeight);
-  if (!edits.branch && !edits.keeps_only_probes && !folds && !transposes && !HasTiles(model))
+  if (!edits.branch && !edits.keeps_only_probes && !folds && !transposes && !HasTiles(model)) {
     return std::nullopt;
+  }
   RunForm form = {model.Clone()};
   ConstantReader reader;  // What it cannot read stays as it is, and fails when it is loaded.
   Analysis analysis(form.model, reader);
@@ -226,8 +228,9 @@ absl::StatusOr<std::optional<RunForm>> FormToRun(const Model& model, const RunEd
   const bool has_tiles = HasTiles(form.model);
   if (folds || has_tiles) FoldByteScales(form.model);
   if (has_tiles) CutIntoTiles(form, reader);
-  if (edits.transposes_in != nullptr)
+  if (edits.transposes_in != nullptr) {
     ABSL_RETURN_IF_ERROR(FoldTransposes(form.model, *edits.transposes_in));
+  }
   return form;
 }
 

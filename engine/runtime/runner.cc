@@ -116,8 +116,9 @@ absl::StatusOr<RunSummary> Runner::RunAlone(const Selection& samples,
   ABSL_ASSIGN_OR_RETURN(const std::vector<Route> routes,
                         PlanRoutes(model_, samples, options, budget, &spill_));
   if (!options.optimize) ABSL_RETURN_IF_ERROR(NeedsOf(routes, budget.bytes).CheckFits(budget));
-  if (options.after_piece)
+  if (options.after_piece) {
     ABSL_RETURN_IF_ERROR(options.after_piece(ProbesOffTheRoutes(model_, routes)));
+  }
   ABSL_ASSIGN_OR_RETURN(RunSummary summary, Travel(routes, samples, options, settings_, spill_));
   // The next run may want its memory in blocks of other sizes.
   malloc_trim(0);

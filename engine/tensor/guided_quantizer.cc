@@ -116,8 +116,9 @@ class Strip {
   void PutScalesOnSteps() {
     steps_.resize(lines_);
     for (size_t at = 0; at < scales_.size(); at += lines_) {
-      for (size_t i = 0; i < lines_; ++i)
+      for (size_t i = 0; i < lines_; ++i) {
         steps_[i] = std::max(steps_[i], std::abs(scales_[at + i]));
+      }
     }
     for (float& step : steps_) step = StepFor(step, job_.symmetric);
     for (size_t at = 0; at < scales_.size(); at += lines_) {

@@ -74,8 +74,9 @@ class OwnText::Writer {
     if (status.ok() && Advance()) status = runner.Run(all, options).status();
     if (!HasReason(status, Reason::kCannotConvert)) ABSL_RETURN_IF_ERROR(status);
     for (Ints& text : texts_) text.pop_back();
-    if (texts_.front().size() < kLeastTextLength)
+    if (texts_.front().size() < kLeastTextLength) {
       return Error(Reason::kCannotConvert, "it writes too little.");
+    }
     // It may have been traced for one token at a time, whatever it declares.
     caches_.clear();
     const std::vector<Feeds> whole = {
@@ -187,8 +188,9 @@ absl::StatusOr<std::optional<OwnText>> OwnText::Of(const Model& model,
 }
 
 Feeds OwnText::LargestFeeds() const {
-  if (decoder_.caches.empty())
+  if (decoder_.caches.empty()) {
     return decoder_.FeedsFor(Ints(size_.rows * size_.length), size_.rows);
+  }
   const Ints ids(size_.rows);
   Feeds caches;
   for (const auto& [name, parts] : decoder_.FeedsFor(ids, size_.rows)) {

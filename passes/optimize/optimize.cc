@@ -182,8 +182,9 @@ absl::Status TakeLossySteps(Model& model, Chain& chain, const Wish& wish, PassCo
                           : TradeAccuracy(model, chain, wish, context);
     // It is no language model after all, or its text is of no use.
     if (!context.has_samples() &&
-        (HasReason(*status, Reason::kBadUsage) || HasReason(*status, Reason::kCannotConvert)))
+        (HasReason(*status, Reason::kBadUsage) || HasReason(*status, Reason::kCannotConvert))) {
       status.reset();
+    }
   }
   if (status) {
     ABSL_RETURN_IF_ERROR(AsARemark(*status, found));
@@ -207,8 +208,9 @@ absl::Status Optimize(Model& model, PassContext& context) {
   // Opset 20 has Gelu and LayerNormalization, 13 static int8, and 21 blocks of 4 bits.
   const int64_t opset = wish.is_for_size ? 21 : 20;
   int64_t needed = 0;
-  if ((context.has_samples() || MayWriteText(model)) && found.goal() != "gpu")
+  if ((context.has_samples() || MayWriteText(model)) && found.goal() != "gpu") {
     needed = wish.is_for_size ? 21 : 13;
+  }
   ABSL_ASSIGN_OR_RETURN(Chain chain, Streamline(model, opset, needed, context));
   ABSL_RETURN_IF_ERROR(TakeLossySteps(model, chain, wish, context));
   if (found.candidates().empty()) {

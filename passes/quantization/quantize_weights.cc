@@ -202,8 +202,9 @@ absl::Status QuantizeWeights(Model& model, PassContext& context) {
   SearchScope scope = ScopeOf(options);
   scope.scales_channels &= samples && samples->unseen_text;
   if (samples) quantizer.UseSamples(*samples);
-  if (form.method != Form::Method::kNearest)
+  if (form.method != Form::Method::kNearest) {
     ABSL_RETURN_IF_ERROR(RoundForTheSearch(quantizer, plan, scope));
+  }
   if (scope.scales_channels) {
     ABSL_RETURN_IF_ERROR(ScaleChannelsIfThatHelps(quantizer, plan, *samples->unseen_text, context));
   }

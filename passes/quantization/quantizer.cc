@@ -50,8 +50,9 @@ absl::Status Quantizer::RoundAhead(std::span<const Plan> plans) {
   std::set<SharedWeight::Key> seen;
   for (const Plan& plan : plans) {
     for (const SharedWeight& it : StoredWeightsOf(weights_, plan)) {
-      if (!matrices_.contains(it.key()) && seen.insert(it.key()).second)
+      if (!matrices_.contains(it.key()) && seen.insert(it.key()).second) {
         new_ones[it.method()].push_back(it);
+      }
     }
   }
   for (const auto& [method, some] : new_ones) {

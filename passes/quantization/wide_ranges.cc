@@ -40,8 +40,9 @@ ChannelRange MostFrequent(std::span<const uint64_t> counts, int64_t size) {
   int64_t best = 0;
   for (int64_t begin = 0; begin + size < std::ssize(before); begin += kStep) {
     // A range in the middle takes one layer more, so it has to be clearly better.
-    if (10 * (before[begin + size] - before[begin]) > 11 * (before[best + size] - before[best]))
+    if (10 * (before[begin + size] - before[begin]) > 11 * (before[best + size] - before[best])) {
       best = begin;
+    }
   }
   return {best, best + size};
 }
@@ -49,8 +50,9 @@ ChannelRange MostFrequent(std::span<const uint64_t> counts, int64_t size) {
 // The first, the last, the second, and so on.
 std::vector<WideRange> FromBothEnds(const std::vector<WideRange>& ranges) {
   std::vector<WideRange> sorted(ranges.size());
-  for (size_t i = 0; i < ranges.size(); ++i)
+  for (size_t i = 0; i < ranges.size(); ++i) {
     sorted[i] = ranges[i % 2 == 0 ? i / 2 : ranges.size() - 1 - (i / 2)];
+  }
   return sorted;
 }
 

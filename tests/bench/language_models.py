@@ -3,7 +3,6 @@
 import json
 import shutil
 import subprocess
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from tests.bench.harness import Bench, print_table
 from tests.bench.measuring import Samples, measure_run
 from tests.bench.models import MIB
 from tests.bench.tasks import Task
+from tests.bench.timing import best_times
 from tests.models import exports
 from tests.models.peer_environment import llama_programs, peer_python
 from tests.models.runtime import Array
@@ -44,16 +44,10 @@ class Scorer:
 
 
 def token_share(task: Task, model: Path, plain: Path) -> float:
-    """The best time of one token on one thread, in turns."""
-    sessions = [tasks.session_for(it, threads=1) for it in (model, plain)]
-    feeds = tasks.feeds_for(sessions[0], task.tests()[0])
+    feeds = tasks.feeds_for(tasks.session_for(plain), task.tests()[0])
     feeds = {name: it[:, :1] if it.ndim == 2 else it for name, it in feeds.items()}
-    best = [np.inf] * 2
-    for turn in range(60):
-        start = time.perf_counter()
-        sessions[turn // 3 % 2].run(None, feeds)
-        best[turn // 3 % 2] = min(best[turn // 3 % 2], time.perf_counter() - start)
-    return best[0] / best[1]
+    ours, theirs = best_times([model, plain], feeds, plain.parent)
+    return ours / theirs
 
 
 def generated(task: Task, model: Path) -> str:

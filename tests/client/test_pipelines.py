@@ -176,9 +176,7 @@ def test_a_recipe_makes_a_smaller_model_that_is_verified(source, target, tmp_pat
     draw = np.random.default_rng(1)
     for index in range(8):
         np.savez(tmp_path / f"{index}.npz", h0=draw.standard_normal((1, 512), "f"), flag=True)
-    samples = (
-        ["--samples", *tmp_path.glob("*.npz")] if "It needs --samples" in recipe.read_text() else []
-    )
+    samples = ["--samples", *tmp_path.glob("*.npz")] if "--samples" in recipe.read_text() else []
     report = cli_report(source, target, "-p", f"@{recipe.stem.upper()}", *samples)
     assert report["ok"], report["error"]
     assert report["output"]["bytes"] < 0.51 * report["input"]["bytes"]

@@ -108,8 +108,9 @@ TEST(Hessian, HasTheSameBitsHoweverItsRowsArriveOnAnyThreads) {
   whole.Add(rows, 0.25F, 1);
   whole.Flush(1);
   double expected = 0;
-  for (size_t at = 0; at < rows.size(); at += kChannels)
+  for (size_t at = 0; at < rows.size(); at += kChannels) {
     expected += 0.25 * rows[at + 3] * rows[at + 200];
+  }
   EXPECT_NEAR(whole.at(3, 200), expected, 1e-5 * whole.at(3, 3));
 
   const Sandbox sandbox;
@@ -124,8 +125,9 @@ TEST(Hessian, HasTheSameBitsHoweverItsRowsArriveOnAnyThreads) {
   ASSERT_TRUE(whole.Factor(1));
   ASSERT_TRUE(parts.Factor(3));
   for (size_t column = 0; column < kChannels; ++column) {
-    for (size_t row = 0; row <= column; ++row)
+    for (size_t row = 0; row <= column; ++row) {
       ASSERT_EQ(whole.at(row, column), parts.at(row, column));
+    }
   }
 }
 
