@@ -128,7 +128,7 @@ absl::Status CheckNeeds(const Samples* given, std::optional<OwnText>& own, const
                         given != nullptr && use.needs ? use.needs(*given) : RunNeeds());
   ABSL_ASSIGN_OR_RETURN(RunNeeds all, own ? own->Needs() : RunNeeds());
   ABSL_ASSIGN_OR_RETURN(const RunNeeds on_text,
-                        own&& use.needs ? use.needs(own->Blank()) : RunNeeds());
+                        own.has_value() && use.needs ? use.needs(own->Blank()) : RunNeeds());
   all.Include(on_text);
   all.Include(least);
   all.scratch_of_all = std::max(all.scratch_of_all, least.scratch_of_all + on_text.scratch_of_all);
