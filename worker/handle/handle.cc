@@ -51,7 +51,7 @@ std::vector<char*> WorkerEnvironment() {
   // mimalloc's first arena of 1 GiB would count against the memory limit, used or not.
   static char small_arenas[] = "MIMALLOC_ARENA_RESERVE=32MiB";
   // So would the freed tensors in its arenas, which it never unmaps.
-  static char only_small_objects[] = "MIMALLOC_ARENA_MAX_OBJECT_SIZE=16MiB";
+  static char only_small_objects[] = "MIMALLOC_ARENA_MAX_OBJECT_SIZE=24MiB";
   std::vector<char*> kept = {small_arenas, only_small_objects};
   for (char* const* entry = environ; *entry != nullptr; ++entry) {
     const std::string_view name = std::string_view(*entry).substr(0, std::strcspn(*entry, "="));
