@@ -158,10 +158,12 @@ class Passage {
     for (const Value* input : piece.last_read) {
       std::ranges::fill(std::span(waiting_.at(input)).subspan(begin, end - begin), NamedValue());
     }
-    if (route_.pieces.size() > 1 || options_.after_piece) sessions_.clear();
+    if (route_.pieces.size() == 1 && !options_.after_piece) return absl::OkStatus();
+    sessions_.clear();
+    // The allocator would hold this piece's values beside those of the next.
+    malloc_trim(0);
     if (!options_.after_piece) return absl::OkStatus();
     memory_.Resize(0);
-    malloc_trim(0);
     std::vector<size_t> done;
     if (end == route_.places.size()) done = ProbesIn(piece.nodes);
     std::erase_if(done, [&](size_t it) { return later_probes_.contains(it); });
