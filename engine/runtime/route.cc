@@ -174,14 +174,18 @@ absl::StatusOr<std::vector<Route>> PlanRoutes(const Model& model, const Selectio
                                               const RunOptions& options, const RunBudget& budget,
                                               Spill* spill) {
   const RoutePlanner planner(model, samples, options, budget, spill);
-  std::vector<Route> whole;
-  ABSL_ASSIGN_OR_RETURN(whole.emplace_back(), planner.Whole());
   const Value* input = SwitchOf(model);
-  if (input == nullptr || (!options.observer && whole.front().heaviest()->bytes <= budget.bytes)) {
-    return whole;
+  std::vector<Route> routes;
+  if (input != nullptr && options.observer) {
+    ABSL_ASSIGN_OR_RETURN(routes, planner.ByBranch(input->name()));
+    if (!routes.empty()) return routes;
   }
-  ABSL_ASSIGN_OR_RETURN(std::vector<Route> routes, planner.ByBranch(input->name()));
-  return routes.empty() ? std::move(whole) : std::move(routes);
+  ABSL_ASSIGN_OR_RETURN(Route whole, planner.Whole());
+  if (input != nullptr && !options.observer && whole.heaviest()->bytes > budget.bytes) {
+    ABSL_ASSIGN_OR_RETURN(routes, planner.ByBranch(input->name()));
+  }
+  if (routes.empty()) routes.push_back(std::move(whole));
+  return routes;
 }
 
 }  // namespace onnxmill
