@@ -1,3 +1,3 @@
 onnxmill_library(passes COLD
-  FOLDERS . cleanup fitting optimize precision quantization shapes simplify targets versions
+  FOLDERS . attention cleanup fitting optimize precision quantization shapes simplify targets versions
   USES onnxmill::messages onnxmill::verify)

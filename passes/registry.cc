@@ -25,6 +25,7 @@
   PASS(ToInt32Pass)                        \
   PASS(MakeBatchDynamicPass)               \
   PASS(AddPreprocessingPass)               \
+  PASS(FuseAttentionPass)                  \
   PASS(SimplifyPass)                       \
   ONNXMILL_RULE_SETS(PASS)                 \
   PASS(EliminateDeadNodesPass)             \

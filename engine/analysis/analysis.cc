@@ -118,7 +118,7 @@ void Analysis::Infer(const Node& node) {
     if (node.outputs()[i] != nullptr) facts_[node.outputs()[i]] = std::move(outputs[i]);
   }
   BindTypes(node);
-  if (shared_->hints == Hints::kShapes && !IsSound(node)) {
+  if (shared_->hints >= Hints::kLayouts && !IsSound(node)) {
     std::vector<Facts> guessed(node.outputs().size());
     GuessRuntimeDims({node, *this, guessed});
     for (size_t i = 0; const Value* output : node.outputs()) {

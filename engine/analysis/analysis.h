@@ -31,6 +31,9 @@ enum class Hints : uint8_t {
   // Also that axes of the inputs which have one name have one size. Runtimes do not hold them to
   // it.
   kNames,
+  // For following axes through layers: also that no Reshape is asked for a size of 0, and the sizes
+  // that ONNX Runtime's own operators give.
+  kLayouts,
   // For a pass that would otherwise have to refuse: also any rank or size that is not known.
   kShapes,
 };

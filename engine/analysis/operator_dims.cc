@@ -137,7 +137,8 @@ void Reshape(Site site) {
       dim = algebra.Unknown();
     } else if (can_copy && entry == 0) {
       dim = (*from)[i];
-    } else if (can_copy && !entry.is_number() && !algebra.Quotient(count, entry)) {
+    } else if (can_copy && !entry.is_number() && !algebra.Quotient(count, entry) &&
+               site.analysis.hints() != Hints::kLayouts) {
       // It may be 0, and so stand for the input's size, although the input has elements.
       dim = algebra.Apply("or", {entry, (*from)[i]}, true);
     }
@@ -283,6 +284,18 @@ void ConvTranspose(Site site) {
   }
 }
 
+// A cache grows by the new keys.
+void Attention(Site site) {
+  const std::optional<Dims>& keys = site.input(1).dims;
+  if (!keys || keys->size() < 3 || site.input(4).rank() != 4) return;
+  for (size_t i = 1; i < std::min<size_t>(site.outputs.size(), 3); ++i) {
+    std::optional<Dims> cache = site.input(3 + i).dims;
+    if (!cache || cache->size() != 4) continue;
+    (*cache)[2] = site.algebra().Add((*cache)[2], keys->end()[-2]);
+    site.outputs[i].dims = std::move(cache);
+  }
+}
+
 void If(Site site) {
   const std::vector<Graph*> branches = site.node.subgraphs();
   if (branches.size() != 2) return;
@@ -306,6 +319,7 @@ using DimsRules = absl::flat_hash_map<std::string_view, void (*)(Site)>;
 
 DimsRules MakeDimsRules() {
   return {
+      {"Attention", Attention},
       {"AveragePool", Window},
       {"Concat", Concat},
       {"ConstantOfShape", ConstantOfShape},

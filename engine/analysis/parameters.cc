@@ -105,4 +105,27 @@ std::optional<Stretch> StretchOf(const SliceAxis& cut, Dim size) {
   return Stretch{first, 1 + ((span + (is_forward ? -1 : 1)) / cut.step)};
 }
 
+std::optional<int64_t> StartOnLastAxis(const Value& value, const Analysis& analysis) {
+  const Node* node = value.producer();
+  if (node == nullptr || !analysis.IsSound(*node)) return std::nullopt;
+  const Facts& whole = analysis.Of(node->optional_input(0));
+  if (!whole.size(-1) || !analysis.Of(&value).size(-1)) return std::nullopt;
+  const int64_t last = *whole.rank() - 1;
+  if (node->is("Split") && AxisOf(node->Int("axis", 0), whole.rank()) == last) {
+    int64_t start = 0;
+    for (const Value* earlier : node->outputs().first(value.output_index())) {
+      const std::optional<int64_t> size = analysis.Of(earlier).size(-1);
+      if (!size) return std::nullopt;
+      start += *size;
+    }
+    return start;
+  }
+  const auto cuts = node->is("Slice") ? CutsOf(*node, analysis) : std::nullopt;
+  if (!cuts || cuts->size() != 1 || cuts->front().axis != last || cuts->front().step != 1) {
+    return std::nullopt;
+  }
+  const std::optional<Stretch> stretch = StretchOf(cuts->front(), whole.dims->back());
+  return stretch ? std::optional(stretch->first) : std::nullopt;
+}
+
 }  // namespace onnxmill

@@ -46,4 +46,8 @@ struct Stretch {
 };
 std::optional<Stretch> StretchOf(const SliceAxis& cut, Dim size);
 
+// Where `value` begins in the first input of its node, if that is a Slice or a Split that takes a
+// range of the last axis and nothing else. Both sizes of that axis are then numbers.
+std::optional<int64_t> StartOnLastAxis(const Value& value, const Analysis& analysis);
+
 }  // namespace onnxmill

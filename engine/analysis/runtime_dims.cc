@@ -61,6 +61,8 @@ void GuessRuntimeDims(const OperatorFacts& site) {
     GroupedAttention(site);
   } else if (type == "MultiHeadAttention" && site.input(2).rank() == 3) {
     WithWidth(site, site.input(2).dims->back());
+  } else if (type == "MultiHeadAttention" && site.input(2).rank() == 4) {
+    WithWidth(site, site.algebra().Mul((*site.input(2).dims)[1], site.input(2).dims->back()));
   } else if (type == "SkipLayerNormalization" || type == "SkipSimplifiedLayerNormalization") {
     SetOutput(site, 3, site.input(0).dims);
   }

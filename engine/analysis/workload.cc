@@ -84,6 +84,16 @@ Tally EinsumCost(const CountedLayer& layer) {
   return layer.node.inputs().size() == 2 ? volume : std::nullopt;
 }
 
+// Each value of the queries and of the result meets each key once.
+Tally AttentionCost(const CountedLayer& layer) {
+  const bool is_multi_head = layer.node.op_type() == "MultiHeadAttention";
+  if (!is_multi_head && !IsDefaultDomain(layer.node.domain())) return std::nullopt;
+  const size_t past = is_multi_head ? 6 : 4;
+  Tally keys = layer.in(1).size(-2);
+  if (layer.node.optional_input(past) != nullptr) keys = Plus(keys, layer.in(past).size(-2));
+  return Times(Plus(layer.InputVolume(0), layer.OutputVolume()), keys);
+}
+
 struct CostRow {
   std::string_view op_types;
   Tally (*cost)(const CountedLayer&);
@@ -98,6 +108,7 @@ constexpr auto kCosts = std::to_array<CostRow>({
     {"ConvTranspose", TransposedConvolutionCost},
     {"DynamicQuantizeLSTM GRU LSTM RNN", RecurrenceCost},
     {"Einsum", EinsumCost},
+    {"Attention MultiHeadAttention", AttentionCost},
 });
 
 bool MultipliesMatrices(const Node& node) { return Has(node, kAppliesWeights | kIsIntegerLayer); }

@@ -47,6 +47,18 @@ Floats ScalesOf(const onnx::InferenceContext& node, int rank) {
   return all;
 }
 
+// For inputs in three axes, inference takes a width that it does not know for 0.
+bool ForgetWidthsOfZero(onnx::InferenceContext& node) {
+  bool has_zeros = false;
+  for (size_t i = 0; i < node.getNumOutputs(); ++i) {
+    onnx::TensorShapeProto* shape = MutableShape(*node.getOutputType(i));
+    if (DimOf(shape, -1) != 0) continue;
+    shape->mutable_dim()->rbegin()->Clear();
+    has_zeros = true;
+  }
+  return has_zeros;
+}
+
 }  // namespace
 
 const onnx::OpSchema* SchemaForNegativeAxes(const onnx::OpSchema& schema,
@@ -65,6 +77,7 @@ const onnx::OpSchema* SchemaForNegativeAxes(const onnx::OpSchema& schema,
 }
 
 bool ForgetDisputedSizes(const onnx::OpSchema& schema, onnx::InferenceContext& node) {
+  if (schema.Name() == "Attention") return ForgetWidthsOfZero(node);
   const bool resizes = schema.Name() == "Resize" || schema.Name() == "Upsample";
   if (!resizes && !schema.attributes().contains("ceil_mode")) return false;
   const onnx::TensorShapeProto* from = ShapeOf(node.getInputType(0));

@@ -1,4 +1,4 @@
-// ONNX Runtime's Attention, GroupQueryAttention and RotaryEmbedding.
+// ONNX Runtime's GroupQueryAttention and RotaryEmbedding.
 
 #include <array>
 #include <cmath>
@@ -239,81 +239,7 @@ class GroupQueryAttention {
   Value* growth_ = nullptr;   // The pads that bring a past to the length of the cache.
 };
 
-// Null for a mask of one axis that may have the starts of the sequences after their ends.
-// MultiHeadAttention does not take that, nor one value for all places.
-Value* MaskForHeads(NodeBuilder& b, Value* mask) {
-  const Facts facts = b.facts(mask);
-  const Node* maker = mask->producer();
-  if (maker != nullptr && maker->is("Cast") && maker->inputs().front() != nullptr) {
-    maker = maker->inputs().front()->producer();
-  }
-  if (maker != nullptr && maker->op_type() == "EmbedLayerNormalization") return mask;
-  if (facts.rank() == 1) {
-    const std::optional<Dims>& input = b.facts(b.input(0)).dims;
-    const bool has_ends = (maker != nullptr && maker->is("ReduceSum")) ||
-                          (input && !input->empty() && input->front() == facts.dims->front());
-    return has_ends ? mask : nullptr;
-  }
-  if (facts.rank() != 2) return facts.rank() == 3 ? mask : nullptr;
-  Value* shape = Sliced(b, b.Op("Shape", {b.input(0)}), 0, 0, 2);
-  if (b.input(4) != nullptr) {
-    Value* past = Sliced(b, b.Op("Shape", {b.input(4)}), 0, 3, 4);
-    shape = b.Op("Add", {shape, b.Op("Mul", {past, b.Constant("length", Ints{0, 1})})});
-  }
-  return b.Op("Expand", {mask, shape});
-}
-
-//   MultiHeadAttention(the three parts of x * w + bias)
-absl::Status AttentionWithWeights(NodeBuilder& b) {
-  const Node& node = b.node();
-  if (b.opset() < 10) return NoRule("it takes opset 10, so put convert_opset(version=13) first");
-  for (const char* name : {"do_rotary", "past_present_share_buffer"}) {
-    if (node.Int(name, 0) != 0) return NoRule("it sets ", Quote(name));
-  }
-  const int64_t width = b.facts(b.input(1)).size(1).value_or(0);
-  Ints sizes = node.Ints("qkv_hidden_sizes");
-  if (sizes.empty()) sizes.assign(3, width / 3);
-  if (width == 0 || sizes.size() != 3) return NoRule("the size of its weight is not known");
-  Value* mask = b.input(3) != nullptr ? MaskForHeads(b, b.input(3)) : nullptr;
-  if (b.input(3) != nullptr && mask == nullptr) {
-    return NoRule("the form of its mask is not known, or is its own");
-  }
-  const bool has_past = b.input(4) != nullptr;
-  if (!has_past && b.liveness().IsNeeded(node.optional_output(1))) {
-    return NoRule("it gives a cache, and takes none");
-  }
-
-  Value* all = b.Op("MatMul", {b.input(0), b.input(1)});
-  if (b.input(2) != nullptr) all = b.Op("Add", {all, b.input(2)});
-  std::vector<Value*> inputs;
-  for (int64_t start = 0; const int64_t size : sizes) {
-    inputs.push_back(Sliced(b, all, 2, start, start + size));
-    start += size;
-  }
-  inputs.insert(inputs.end(), {nullptr, mask, b.input(5)});
-  for (int64_t i = 0; has_past && i < 2; ++i) {
-    inputs.push_back(b.Op("Gather", {b.input(4), b.Constant("part", Tensor::OfInts(Ints{i}, {}))}));
-  }
-  while (inputs.back() == nullptr) inputs.pop_back();
-  Node& heads = b.Add("com.microsoft.MultiHeadAttention", inputs, has_past ? 3 : 1);
-  for (const char* name : {"num_heads", "scale", "mask_filter_value", "unidirectional"}) {
-    if (const Attribute* it = node.attribute(name)) heads.attributes().push_back({it->proto});
-  }
-  if (has_past) {
-    GiveOutput(b, 1,
-               b.Op("Concat",
-                    {b.OnAxis("Unsqueeze", heads.outputs()[1], 0),
-                     b.OnAxis("Unsqueeze", heads.outputs()[2], 0)},
-                    {{"axis", 0}}));
-  }
-  return EndAs(b, heads.output());
-}
-
 constexpr auto kAttentionRows = std::to_array<Decomposition>({
-    {"com.microsoft.Attention", AttentionWithWeights,
-     "num_heads scale mask_filter_value unidirectional qkv_hidden_sizes do_rotary "
-     "past_present_share_buffer rotary_embedding_dim",
-     0b11},
     {"com.microsoft.GroupQueryAttention",
      [](NodeBuilder& b) { return GroupQueryAttention(b).Write(); },
      "num_heads kv_num_heads scale softcap do_rotary rotary_interleaved local_window_size "

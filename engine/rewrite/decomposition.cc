@@ -20,9 +20,9 @@ using DecompositionIndex = absl::flat_hash_map<std::string_view, const Decomposi
 
 DecompositionIndex IndexDecompositions() {
   DecompositionIndex index;
-  for (const auto rows :
-       {ActivationDecompositions(), AttentionDecompositions(), EinsumDecompositions(),
-        LayerDecompositions(), NormalizationDecompositions(), PackedWeightDecompositions()}) {
+  for (const auto rows : {ActivationDecompositions(), AttentionDecompositions(),
+                          EinsumDecompositions(), LayerDecompositions(), MultiHeadDecompositions(),
+                          NormalizationDecompositions(), PackedWeightDecompositions()}) {
     for (const Decomposition& row : rows) {
       for (const std::string_view op_type : absl::StrSplit(row.op_types, ' ')) {
         index[op_type] = &row;
@@ -77,6 +77,10 @@ Value* Sliced(NodeBuilder& b, Value* value, int64_t axis, int64_t start, int64_t
   return b.Op("Slice", {value, b.Constant("start", Ints{start}), b.Constant("end", Ints{end}),
                         b.Constant("axis", Ints{axis}),
                         step != 1 ? b.Constant("step", Ints{step}) : nullptr});
+}
+
+Value* SizeOnAxis(Builder& b, Value* value, int64_t axis) {
+  return b.Op("Gather", {b.Op("Shape", {value}), b.Constant("axis", Ints{axis})});
 }
 
 bool HasDecomposition(const Node& node) {

@@ -22,6 +22,7 @@ std::span<const Decomposition> ActivationDecompositions();
 std::span<const Decomposition> AttentionDecompositions();
 std::span<const Decomposition> EinsumDecompositions();
 std::span<const Decomposition> LayerDecompositions();
+std::span<const Decomposition> MultiHeadDecompositions();
 std::span<const Decomposition> NormalizationDecompositions();
 std::span<const Decomposition> PackedWeightDecompositions();
 
@@ -44,6 +45,9 @@ std::string_view FlawOfDefinition(const NodeBuilder& b);
 // Adds a Slice of one axis.
 Value* Sliced(NodeBuilder& b, Value* value, int64_t axis, int64_t start, int64_t end,
               int64_t step = 1);
+
+// Adds a list of the one size that `value` has on `axis`.
+Value* SizeOnAxis(Builder& b, Value* value, int64_t axis);
 
 template <typename... Pieces>
 absl::Status NoRule(const Pieces&... cause) {

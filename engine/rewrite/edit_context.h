@@ -16,6 +16,7 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "engine/analysis/constant_reader.h"
+#include "engine/ir/node.h"
 #include "engine/rewrite/operator_filter.h"
 #include "engine/runtime/settings.h"
 #include "engine/tensor/loss.h"
@@ -113,6 +114,10 @@ class EditContext {
   }
   void NoteLoss(std::shared_ptr<LossMeter> meter) { outcome_.losses.push_back(std::move(meter)); }
   void NoteKept(KeptNode node) { outcome_.kept.push_back(std::move(node)); }
+  void NoteNearMiss(std::string_view counter, std::string_view reason, const Node& node) {
+    NearMiss& miss = outcome_.near_misses[{std::string(counter), std::string(reason)}];
+    if (++miss.count == 1) miss.first_node = node.Describe();
+  }
   NearMisses& near_misses() { return outcome_.near_misses; }
   void NoteRename(std::string from, std::string to) {
     outcome_.renames.emplace_back(std::move(from), std::move(to));

@@ -88,10 +88,7 @@ bool Rewriter::ApplyARule(Node& node) {
     changed_ = true;
     return true;
   }
-  for (const auto& [counter, reason] : reasons) {
-    NearMiss& miss = context_.near_misses()[{std::string(counter), reason}];
-    if (++miss.count == 1) miss.first_node = node.Describe();
-  }
+  for (const auto& [counter, reason] : reasons) context_.NoteNearMiss(counter, reason, node);
   return false;
 }
 

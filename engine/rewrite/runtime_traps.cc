@@ -169,6 +169,44 @@ void InlineTheBranch(Match& m) {
   m.Release({condition});
 }
 
+// Whether ONNX's inference, which does not follow shape arithmetic, has the size of the last axis.
+bool HasAnEvidentWidth(const Value& value, const Analysis& analysis, int& steps) {
+  const Node* maker = value.producer();
+  if (maker == nullptr || value.is_constant() || Has(*maker, kAppliesWeights | kIsIntegerLayer)) {
+    return true;
+  }
+  if (--steps < 0) return false;
+  if (maker->is("Reshape") || (maker->is("Split") && maker->optional_input(1) != nullptr)) {
+    const Ints sizes = analysis.reader().IntsOf(maker->optional_input(1)).value_or(Ints());
+    return !sizes.empty() && sizes.back() > 0;
+  }
+  const auto is_evident = [&](const Value* it) {
+    return it != nullptr && analysis.Of(it).size(-1) > 1 && HasAnEvidentWidth(*it, analysis, steps);
+  };
+  if (Has(*maker, kElementwise)) return std::ranges::any_of(maker->inputs(), is_evident);
+  return (Has(*maker, kKeepsDims) || maker->is("Split")) && is_evident(maker->optional_input(0));
+}
+
+// Of an Attention's queries, keys and values.
+std::vector<size_t> RowsOfUnknownWidth(const Match& m) {
+  std::vector<size_t> found;
+  for (size_t i = 0; i < 3; ++i) {
+    int steps = 64;
+    if (m.facts(m.input(i)).rank() == 3 && m.facts(m.input(i)).size(2) > 0 &&
+        !HasAnEvidentWidth(*m.input(i), m.analysis(), steps)) {
+      found.push_back(i);
+    }
+  }
+  return found;
+}
+
+void StateTheWidths(Match& m) {
+  for (const size_t i : RowsOfUnknownWidth(m)) {
+    Value* shape = m.Constant("shape", Ints{0, 0, *m.facts(m.input(i)).size(2)});
+    m.node().set_input(i, m.Op("Reshape", {m.input(i), shape}));
+  }
+}
+
 struct Trap {
   std::string_view what;
   std::string_view versions;  // Those in which it was seen.
@@ -237,6 +275,9 @@ constexpr auto kTraps = std::to_array<Trap>({
          },
      .is_candidate =
          [](const Node& node) { return FoldedScales(node.optional_input(2)).has_value(); }},
+    {"an Attention whose width comes from shape arithmetic", "1.24 to 1.32", "Attention()",
+     [](const Match& m) { return !RowsOfUnknownWidth(m).empty(); }, StateTheWidths,
+     [](const Node& node) { return node.is("Attention"); }},
     {"a float16 input that has a default", "1.24 to 1.26", "Any()",
      [](const Match& m) { return m.opset() >= 5; }, ReshapeToItself,
      [](const Node& node) { return HalfDefaultReadBy(node) != nullptr; }},

@@ -178,9 +178,9 @@ PassDescriptor LowerOperatorsPass() {
           "definition where an operator has one, and has rules for Einsum, Gemm, Softmax, "
           "LogSoftmax and the normalizations. These operators of ONNX Runtime's become standard "
           "ONNX: Gelu, BiasGelu, FastGelu, QuickGelu, FusedConv, FusedGemm, FusedMatMul, the Skip "
-          "and Simplified normalizations, RotaryEmbedding and GroupQueryAttention; from opset 21, "
-          "MatMulNBits and "
-          "GatherBlockQuantized too. A later simplify in the chain does not fuse them again, and "
+          "and Simplified normalizations, RotaryEmbedding, Attention, MultiHeadAttention and "
+          "GroupQueryAttention; from opset 21, MatMulNBits and GatherBlockQuantized too. A later "
+          "simplify in the chain does not fuse them again, and "
           "the job fails if any other pass brings one back. Functions are inlined if they hold "
           "such a node. It refuses a result of more than 1,000,000 nodes, or on a server of more "
           "than its limit.",

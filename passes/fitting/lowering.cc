@@ -93,7 +93,10 @@ absl::StatusOr<std::vector<Node*>> Lowering::ByRule(Node& node) {
   parts.push_back(&node);
   for (Node* part : parts) {
     analysis_.Infer(*part);
-    if (analysis_.IsSound(*part) || !part->header().device_configurations().empty()) continue;
+    if (analysis_.IsSound(*part) || !IsDefaultDomain(part->domain()) ||
+        !part->header().device_configurations().empty()) {
+      continue;
+    }
     return Error(Reason::kCannotConvert, "it takes a ", part->op_type(), " that opset ",
                  builder.opset(), " lacks for its types; try convert_opset first");
   }

@@ -1,7 +1,6 @@
 // Finds the fastest or the smallest form of a model that still does its task.
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/str_format.h>
 #include <absl/strings/str_replace.h>
 
 #include <algorithm>
@@ -10,6 +9,7 @@
 #include "base/error.h"
 #include "base/size.h"
 #include "engine/verify/rounding.h"
+#include "passes/optimize/estimates.h"
 #include "passes/optimize/parts.h"
 #include "passes/optimize/trade.h"
 #include "passes/precision/precision.h"
@@ -66,31 +66,6 @@ absl::StatusOr<std::string> ObjectionToModel(const Model& model, std::string_vie
            "before optimize.";
   }
   return model.training().empty() ? "" : "the model has training graphs, which extract would drop.";
-}
-
-// What the cheapest forms would come to, as a sentence that begins with a space.
-absl::StatusOr<std::string> WhatSamplesMayGain(const Model& model, bool is_for_size,
-                                               PassContext unreported) {
-  Model base = model.Clone();
-  ABSL_RETURN_IF_ERROR(PrepareForAMenu(base, unreported));
-  Quantizer quantizer(base, unreported);
-  if (is_for_size) {
-    ABSL_ASSIGN_OR_RETURN(const Menu menu, MakeMenu(quantizer, std::span(kFormNames).last(3),
-                                                    Form::Method::kNearest, nullptr, unreported));
-    const Picks smallest = OffersBySize(quantizer, menu).Cheapest();
-    ABSL_ASSIGN_OR_RETURN(const uint64_t bytes,
-                          SizeWith(quantizer, menu.PlanOf(quantizer.weights(), smallest)));
-    return absl::StrCat(" With `samples`, it may get as small as ", FormatSize(bytes), ".");
-  }
-  ABSL_ASSIGN_OR_RETURN(const SplitSamples made_up, ReadSamples(base, {}, unreported));
-  ABSL_ASSIGN_OR_RETURN(const TimeModel times,
-                        TimeModel::Of(base, quantizer.weights(), made_up.calibration, unreported));
-  const double share = times.LeastTime() / times.TimeOf(Plan());
-  if (share > 1 - kErrorOfTheRates) {
-    return " At the sizes of made-up inputs, int8 would make it no faster on a CPU.";
-  }
-  return absl::StrFormat(" With `samples`, int8 may take as little as %.0f%% of the time.",
-                         100 * share);
 }
 
 void AddOption(v1::Pass& pass, std::string_view key, std::string_view value) {
@@ -212,6 +187,10 @@ absl::Status Optimize(Model& model, PassContext& context) {
     needed = wish.is_for_size ? 21 : 13;
   }
   ABSL_ASSIGN_OR_RETURN(Chain chain, Streamline(model, opset, needed, context));
+  if (found.goal() == "cpu") {
+    ABSL_ASSIGN_OR_RETURN(const bool gains, GainsByFusedAttention(model, context.Aside()));
+    if (gains) ABSL_RETURN_IF_ERROR(RunAndRecord("fuse_attention", model, chain, context));
+  }
   ABSL_RETURN_IF_ERROR(TakeLossySteps(model, chain, wish, context));
   if (found.candidates().empty()) {
     ABSL_ASSIGN_OR_RETURN(*found.add_candidates(), PointFor(model, chain, /*is_exact=*/true));
@@ -237,8 +216,9 @@ PassDescriptor OptimizePass() {
       .name = "optimize",
       .summary = "Find the fastest or the smallest form of a model that still does its task.",
       .details =
-          "It raises the opset where that helps, simplifies, and chooses a form for each layer: "
-          "float, static or dynamic int8, with or without moving outliers, or a weight in 8 or 4 "
+          "It simplifies, raises the opset and fuses attention where those help, and chooses a "
+          "form for each layer: float, static or dynamic int8, with or without moving outliers, or "
+          "a weight in 8 or 4 "
           "bits. It calibrates on some of the samples, and judges on the others. With no limit, "
           "the result keeps about 99% of its task's score. Without samples, a language model "
           "writes its own text, and for any other it takes only the "

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/analysis/parameters.h"
 #include "engine/operators/traits.h"
 
 namespace onnxmill {
@@ -20,22 +21,10 @@ struct ChannelPart {
 
 // If `value` is cut out of the last axis of its node's input.
 std::optional<ChannelPart> PartThatIs(const Value& value, const Analysis& analysis) {
-  const Node& node = *value.producer();
-  const Facts& input = analysis.Of(node.optional_input(0));
-  const std::optional<int64_t> size = analysis.Of(&value).size(-1);
-  if (!size || input.size(-1) <= size) return std::nullopt;
-  int64_t begin = 0;
-  if (node.is("Split")) {
-    for (const Value* earlier : node.outputs().first(value.output_index())) {
-      begin += analysis.Of(earlier).size(-1).value_or(0);
-    }
-  } else if (const auto starts = analysis.Of(node.optional_input(1)).ints();
-             node.is("Slice") && starts && starts->size() == 1) {
-    begin = starts->front() + (starts->front() < 0 ? *input.size(-1) : 0);
-  } else {
-    return std::nullopt;
-  }
-  return ChannelPart{{begin, begin + *size}, *input.size(-1)};
+  const std::optional<int64_t> begin = StartOnLastAxis(value, analysis);
+  if (!begin) return std::nullopt;
+  return ChannelPart{{*begin, *begin + *analysis.Of(&value).size(-1)},
+                     *analysis.Of(value.producer()->inputs().front()).size(-1)};
 }
 
 // Calls `visit` with each node that makes a part of `start`, back to the layers, and with the part

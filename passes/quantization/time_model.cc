@@ -110,7 +110,11 @@ double TimeModel::OperatorTime(const Node& node) const {
   const double out = Elements(node.optional_output(0));
   if (const auto work = footprints_.multiply_adds.find(&node);
       work != footprints_.multiply_adds.end()) {
-    return static_cast<double>(work->second) / tokens_ * kFloatMatrix.multiply_add;
+    // An attention also has a Softmax over what it holds.
+    const double scores = static_cast<double>(footprints_.WorkingOf(node)) / sizeof(float);
+    return ((static_cast<double>(work->second) * kFloatMatrix.multiply_add) +
+            (Has(node, kAttends) ? scores * kHeavyOperator : 0)) /
+           tokens_;
   }
   if (Has(node, kReshapes | kReadsOnlyDims) || node.is("Identity")) return 0;
   if (MovesValues(node)) return out * kPlainOperator;

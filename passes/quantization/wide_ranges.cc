@@ -91,6 +91,7 @@ class RangeChooser {
       Take(std::array{
           WideRange{head, MostFrequent(is_counted ? token_counts : token_counts.first(0), size)}});
     }
+    Take(FromBothEnds(interleaved_));
     const std::vector<WideRange> narrowing = FromBothEnds(narrowing_);
     Take(std::span(narrowing).first(2 * narrowing.size() / 5));
     Take(FromBothEnds(keys_));
@@ -103,8 +104,8 @@ class RangeChooser {
     const QuantizeJob& job = weight.job();
     if (const auto found = attention_.find(&layer); found != attention_.end()) {
       const auto& [keys, values] = found->second;
-      // Where keys and values take turns head by head, all of the weight is worth less.
-      if (values && values != keys) values_.push_back({&weight, *values});
+      // Where keys and values take turns head by head, no range has the values alone.
+      if (values) (values == keys ? interleaved_ : values_).push_back({&weight, *values});
       if (keys) keys_.push_back({&weight, *keys});
     } else if (job.lines() >= 2 * job.line_length() &&
                final_values_.contains(layer.optional_output(0))) {
@@ -153,6 +154,7 @@ class RangeChooser {
   uint64_t left_ = 0;
   // Each in the order of the model.
   std::vector<WideRange> values_;
+  std::vector<WideRange> interleaved_;
   std::vector<WideRange> keys_;
   std::vector<WideRange> narrowing_;
   std::vector<const SharedWeight*> heads_;

@@ -23,6 +23,7 @@ EXPORTS = {
     "detr": ("facebook/detr-resnet-50", "object-detection"),
     "distilgpt2": ("distilbert/distilgpt2", "text-generation-with-past"),
     "pythia-410m": ("EleutherAI/pythia-410m", "text-generation-with-past"),
+    "smollm2-optimum": ("HuggingFaceTB/SmolLM2-135M-Instruct", "text-generation-with-past"),
     "whisper-tiny": ("openai/whisper-tiny", "automatic-speech-recognition"),
     "flan-t5-small": ("google/flan-t5-small", "text2text-generation"),
     # These have a plain, a cached and a merged decoder.
@@ -30,6 +31,8 @@ EXPORTS = {
     "flan-t5-small-cached": ("google/flan-t5-small", "text2text-generation-with-past"),
     "minilm": ("sentence-transformers/all-MiniLM-L6-v2", "feature-extraction"),
 }
+
+TINY = ("bert", "distilbert", "vit", "dinov2", "gpt2", "llama", "t5", "clip", "detr", "whisper")
 
 
 def exported(name: str) -> Path:
@@ -59,6 +62,18 @@ def with_fixed_batch(name: str, exporter: str) -> Path:
         subprocess.run([peer_python(), "-P", script, name, exporter, staged], check=True)
         staged.rename(path)
     return path
+
+
+def tiny(name: str) -> tuple[list[Path], list[Feeds]]:
+    """Each way to export it, and inputs for them. See tiny_transformers.py."""
+    folder = CACHE / "tiny" / name
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            script, staged = Path(__file__).with_name("tiny_transformers.py"), Path(scratch, name)
+            subprocess.run([peer_python(), "-P", script, name, staged], check=True)
+            staged.rename(folder)
+    return sorted(folder.glob("*.onnx")), [dict(np.load(it)) for it in sorted(folder.glob("*.npz"))]
 
 
 def at_two_sizes(path: Path, feeds: Callable[[int, int], Feeds]) -> RealModel:

@@ -49,6 +49,18 @@ def answerer(folder: str) -> Run:
     )
 
 
+def continuer(folder: str) -> Run:
+    """It goes on with two texts at once, so that the shorter is padded on the left."""
+    model = loaded(optimum.ORTModelForCausalLM, folder)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, padding_side="left")
+
+    def run(text: str) -> Any:
+        prompts = tokenizer([text, "Once"], return_tensors="pt", padding=True)
+        return tokenizer.batch_decode(model.generate(**prompts, max_new_tokens=16, do_sample=False))
+
+    return run
+
+
 def embedder(folder: str) -> Run:
     model = loaded(optimum.ORTModelForFeatureExtraction, folder)
     tokens = tokenizer(folder)
@@ -71,7 +83,7 @@ def image_processor(folder: str) -> Run:
 
 def main(kind: str, folder: str, *inputs: str) -> None:
     torch.set_num_threads(1)
-    makers = (transcriber, answerer, embedder, tokenizer, image_processor)
+    makers = (transcriber, answerer, continuer, embedder, tokenizer, image_processor)
     run = {it.__name__: it for it in makers}[kind](folder)
     run(inputs[0])
     start = time.process_time()

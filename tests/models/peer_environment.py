@@ -1,4 +1,4 @@
-"""The environments of tools/peers, speech and llama. Too heavy for CI, they come on first use."""
+"""The environments of the folders in tools/. Too heavy for CI, they come on first use."""
 
 import subprocess
 from pathlib import Path
@@ -6,8 +6,8 @@ from pathlib import Path
 from tests.support.commands import SOURCE
 
 
-def peer_python() -> Path:
-    recipe, prefix = SOURCE / "tools" / "peers", SOURCE / ".deps" / "peers"
+def peer_python(name: str = "peers") -> Path:
+    recipe, prefix = SOURCE / "tools" / name, SOURCE / ".deps" / name
     python, ready = prefix / "bin" / "python", prefix / ".ready"
     wanted = b"".join(file.read_bytes() for file in sorted(recipe.iterdir()))
     if not ready.exists() or ready.read_bytes() != wanted:

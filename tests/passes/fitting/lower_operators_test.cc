@@ -3,6 +3,7 @@
 #include <random>
 
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/substitute.h"
 #include "tests/support/jobs.h"
@@ -143,6 +144,29 @@ TEST(LowerOperators, WritesOutTheRotaryEmbeddingOfOnnxRuntime) {
     *model.mutable_graph()->add_initializer() = NoiseTensor("cos", {9, 4}, 1);
     *model.mutable_graph()->add_initializer() = NoiseTensor("sin", {9, 4}, 2);
     ExpectStandard(model);
+  }
+}
+
+TEST(LowerOperators, WritesOutTheAttentionsOfOnnxRuntime) {
+  for (const std::string_view nodes : {
+           "y = MultiHeadAttention <num_heads = 2> (q, k, v)",
+           "y = MultiHeadAttention <num_heads = 2, scale = 0.3> (q, k, v, bias, lengths)",
+           "y = MultiHeadAttention <num_heads = 2, mask_filter_value = -2.0> (q, k, v, , seen)",
+           "y = MultiHeadAttention <num_heads = 2, unidirectional = 1> (q, q, q, , pairs, added)",
+           "y = MultiHeadAttention <num_heads = 2, unidirectional = 1> (q, k, v)",
+           "y = MultiHeadAttention <num_heads = 2> (q, pk, pv, bias)",
+           "m, ck, cv = MultiHeadAttention <num_heads = 2, unidirectional = 1> (q, q, q, bias, , , "
+           "pk, pv)  y = MultiHeadAttention <num_heads = 2> (m, ck, cv)",
+           "y = Attention <num_heads = 2> (q, w, bias, lengths)",
+       }) {
+    ExpectStandard(WithRuntimeDomain(absl::StrCat(
+        "g (float[2,3,8] q, float[2,5,8] k, float[2,5,8] v, float[24] bias, float[8,24] w,"
+        "   float[1,2,3,3] added, float[2,2,4,4] pk, float[2,2,4,4] pv) => (float[2,3,8] y)"
+        "  <int32[2] lengths = {3, 2}, int32[2,5] seen = {1, 1, 1, 0, 0, 0, 1, 1, 1, 1},"
+        "   int32[2,3,3] pairs = {1, 0, 1, 1, 1, 0, 0, 1, 1, 1, 1, 1, 0, 1, 0, 1, 0, 1}> {",
+        absl::StrReplaceAll(nodes,
+                            {{"y = ", "y = com.microsoft."}, {"cv = ", "cv = com.microsoft."}}),
+        "}")));
   }
 }
 

@@ -116,6 +116,25 @@ TEST_F(OptimizeTest, WithoutSamplesTakesOnlySafeStepsAndSaysWhatTheyWouldGain) {
   EXPECT_THAT(found().remark(), HasSubstr("as small as"));
 }
 
+TEST_F(OptimizeTest, FusesAttentionWhereThatSavesTimeOnACpu) {
+  const auto with_layers = [](int64_t width) {
+    return WithWeights(
+        R"(<ir_version: 10, opset_import: ["" : 21]> g (float[1,64,32] x) => (float[1,64,32] y)
+        <int64[4] split = {0, 0, 4, 8}, int64[3] join = {0, 0, 32}> {
+        r = Reshape(x, split)  q = Transpose <perm = [0, 2, 1, 3]> (r)  k = Transpose <perm = [0, 2, 3, 1]> (r)
+        s = MatMul(q, k)  p = Softmax(s)  m = MatMul(p, q)  t = Transpose <perm = [0, 2, 1, 3]> (m)
+        j = Reshape(t, join)  wide = MatMul(j, up)  act = Tanh(wide)  y = MatMul(act, down) })",
+        {{"up", {32, width}}, {"down", {width, 32}}});
+  };
+  Quantize("optimize(for=gpu)", with_layers(32));
+  EXPECT_THAT(found().chain(), ::testing::Not(HasSubstr("fuse_attention")));
+  Quantize("optimize", with_layers(32768));
+  EXPECT_EQ(found().chain(), "simplify");
+  Quantize("optimize", with_layers(32));
+  EXPECT_EQ(found().chain(), "simplify, fuse_attention");
+  ExpectTheChainToWriteTheSameBytes(with_layers(32));
+}
+
 TEST_F(OptimizeTest, SaysWhyItOnlySimplified) {
   const auto remark = [&](std::string_view chain, const onnx::ModelProto& model) {
     return Must(ConvertVerified(chain, model)).optimization().remark();

@@ -58,6 +58,31 @@ TEST_F(WideRangesTest, ALayerWithABiasIsSplitAtItsValues) {
   EXPECT_EQ(CountOf("MatMulNBits"), 3);
 }
 
+TEST_F(WideRangesTest, HeadsThatTakeTurnsComeBeforeTheLayersThatNarrow) {
+  // Its bytes suffice for one weight.
+  onnx::ModelProto model = WithWeights(R"(g (float[n,128] x) => (float[n,128] y)
+      <int64[3] heads = {0, 2, 192}, int64[3] sizes = {64, 64, 64}, int64[2] rows = {0, 128}> {
+      all = MatMul(x, turns)  r = Reshape(all, heads)  q, k, v = Split <axis = 2> (r, sizes)
+      t = Transpose <perm = [0, 2, 1]> (k)  s = MatMul(q, t)  p = Softmax(s)  m = MatMul(p, v)
+      h0 = Reshape(m, rows)  w0 = MatMul(h0, u0)  h1 = MatMul(w0, d0)  w1 = MatMul(h1, u1)
+      h2 = MatMul(w1, d1)  w2 = MatMul(h2, u2)  h3 = MatMul(w2, d2)  w3 = MatMul(h3, u3)
+      h4 = MatMul(w3, d3)  w4 = MatMul(h4, u4)  h5 = MatMul(w4, d4)  w5 = MatMul(h5, u5)
+      y = MatMul(w5, d5) })",
+                                       {{"turns", {128, 384}}});
+  for (const char* index : {"0", "1", "2", "3", "4", "5"}) {
+    *model.mutable_graph()->add_initializer() = NoiseTensor(absl::StrCat("u", index), {128, 384});
+    *model.mutable_graph()->add_initializer() = NoiseTensor(absl::StrCat("d", index), {384, 128});
+  }
+  Scale(model, "turns", 0, size_t{128} * 384, 0.05F);
+  Scale(model, "d5", 0, size_t{128} * 384, 1e-12F);
+  AddNoise(2, {3, 128});
+  Quantize(absl::StrCat(kMixed, ")"), model);
+  for (const v1::TensorLoss& it : report_.losses()) {
+    EXPECT_EQ(it.bits(), it.tensor() == "turns" ? 8 : 4) << it.tensor();
+  }
+  EXPECT_EQ(report_.losses_size(), 13);
+}
+
 TEST_F(WideRangesTest, ATiedTableStaysOneWeightInItsParts) {
   const onnx::ModelProto model = WithWeights(R"(g (int32[1,n] ids) => (float[1,n,1024] logits) {
       rows = Gather(w, ids)  t = Transpose(w)  logits = MatMul(rows, t) })",

@@ -124,5 +124,15 @@ TEST(InferShapes, GoesOnFromWhatIsDeclaredForAnUnknownOperator) {
   EXPECT_THAT(GraphText(run.model), HasSubstr("float[4,2] y"));
 }
 
+TEST(InferShapes, AnAttentionOfUnknownWidthDoesNotGetAWidthOfZero) {
+  const PassRun run = RunPass("infer_shapes", R"(<ir_version: 11, opset_import: ["" : 23]>
+    g (float[2,3,w] x) => (float[2,3,w] y) {
+      a = Attention <q_num_heads = 2, kv_num_heads = 2> (x, x, x)  y = Relu(a) })",
+                              {.valid = false, .same_outputs = false});
+  ASSERT_EQ(run.status, absl::OkStatus());
+  ASSERT_EQ(run.model.graph().value_info_size(), 1);
+  EXPECT_FALSE(run.model.graph().value_info(0).type().tensor_type().shape().dim(2).has_dim_value());
+}
+
 }  // namespace
 }  // namespace onnxmill
