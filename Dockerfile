@@ -1,5 +1,5 @@
 # docker build -t onnxmill .
-# docker run --read-only --cap-drop all -p 127.0.0.1:50051:50051 onnxmill
+# docker run --read-only --cap-drop all -p 127.0.0.1:50051:50051 onnxmill --insecure
 
 # Any image with apt, and with micromamba, mamba or conda on PATH.
 ARG BUILD_IMAGE=mambaorg/micromamba:2
@@ -30,6 +30,8 @@ RUN --mount=type=cache,id=onnxmill-ccache,target=/ccache \
 FROM ${RUNTIME_IMAGE}
 COPY --from=build /opt/onnxmill /opt/onnxmill
 COPY --from=build /empty /
+# The authorities that stores are trusted by.
+COPY --from=build /src/.deps/toolchain/ssl/cacert.pem /etc/ssl/certs/ca-certificates.crt
 ENV PATH=/opt/onnxmill/bin:/usr/local/bin:/usr/bin:/bin \
     ONNXMILL_LISTEN=0.0.0.0:50051 \
     ONNXMILL_SCRATCH_DIR=/scratch

@@ -6,6 +6,8 @@ TOOLCHAIN := .deps/toolchain
 RUNTIME := .deps/runtime
 TOOLS := .deps/tools
 DEPLOY := .deps/deploy
+STORES := .deps/stores
+NODE := .deps/node
 
 export PATH := $(CURDIR)/$(TOOLS)/bin:$(CURDIR)/$(TOOLCHAIN)/bin:$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
@@ -13,7 +15,7 @@ CMAKE := $(TOOLCHAIN)/bin/cmake
 PYTHON := $(TOOLS)/bin/python
 
 .PHONY: build configure demo install package wheel test test-sanitizers test-models test-models-quick \
-  test-python test-deploy test-deploy-quick fuzz bench lint lint-quick format docs clean
+  test-python test-stores test-stores-quick test-deploy test-deploy-quick fuzz bench lint lint-quick format docs clean
 
 build: configure
 	$(CMAKE) --build --preset $(PRESET) --target programs
@@ -57,8 +59,15 @@ test-models-quick: build $(TOOLS)/.ready
 test-python: wheel
 	$(PYTHON) -m pytest tests/client tests/tools
 
-# Needs root, and Debian's buildah, podman, runc and debootstrap. The quick part needs none of them.
-test-deploy: wheel $(TOOLS)/.ready $(DEPLOY)/.ready
+test-stores: wheel $(STORES)/.ready
+	$(PYTHON) -m pytest tests/stores
+
+# Without the examples for Argo, Airflow and MLflow.
+test-stores-quick: wheel $(STORES)/.ready
+	$(PYTHON) -m pytest tests/stores -m 'not orchestrators'
+
+# Needs root, cgroup v1, and Debian's buildah, podman, runc and debootstrap. The quick part needs none of them.
+test-deploy: wheel $(DEPLOY)/.ready $(STORES)/.ready $(NODE)/.ready
 	$(PYTHON) -m pytest tests/deploy
 
 test-deploy-quick: wheel $(TOOLS)/.ready $(DEPLOY)/.ready
@@ -67,7 +76,7 @@ test-deploy-quick: wheel $(TOOLS)/.ready $(DEPLOY)/.ready
 fuzz: $(TOOLCHAIN)/.ready $(RUNTIME)/.ready $(TOOLS)/.ready
 	tools/fuzz $(SECONDS_EACH)
 
-bench: wheel
+bench: wheel $(STORES)/.ready
 	$(CMAKE) --build --preset release --target programs benchmarks
 	build/tests/kernel-bench
 	$(PYTHON) -m tests.bench $(BENCH)
@@ -103,6 +112,17 @@ $(TOOLS)/.ready: tools/environment.yml tools/requirements.txt
 	$(PYTHON) -m pip install --quiet --root-user-action=ignore --requirement tools/requirements.txt
 	@touch $@
 
+$(STORES)/.ready: tests/stores/environment.yml
+	@tools/create-environment $< $(STORES)
+	@touch $@
+
 $(DEPLOY)/.ready: tests/deploy/environment.yml
 	@tools/create-environment $< $(DEPLOY)
+	@touch $@
+
+# Unpacked and not installed, so that no service starts on this machine.
+$(NODE)/.ready: tests/deploy/node-packages.txt
+	rm -rf $(NODE) && mkdir -p $(NODE)
+	cd $(NODE) && apt-get -qq download $$(grep -v '^#' $(CURDIR)/$<) && \
+	  for package in *.deb; do dpkg --extract $$package . && rm $$package; done
 	@touch $@

@@ -21,6 +21,7 @@ dependencies:
   - python=3.11
   - pip
   - openssl=3
+  - aws-crt-cpp=0.43
   - re2
   - simdutf=8.2
   - libutf8proc=2.11

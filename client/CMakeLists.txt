@@ -1,7 +1,7 @@
 onnxmill_library(client COLD FOLDERS . USES onnxmill::rpc absl::random_random)
 
 onnxmill_program(onnxmill COLD FOLDERS cli
-  USES onnxmill::client onnxmill::worker_handle absl::log_initialize CLI11::CLI11
+  USES onnxmill::stores onnxmill::worker_handle absl::log_initialize CLI11::CLI11
        indicators::indicators utf8proc::utf8proc)
 add_dependencies(onnxmill onnxmill-worker)
 

@@ -2,13 +2,16 @@
 
 #include <span>
 #include <stop_token>
+#include <string>
 
 #include "client/job_files.h"
 
 namespace onnxmill::client {
 
-// Puts the SHA-256 of each input, sample and staged output into the report of its result.
+// Puts the SHA-256 of each input, sample and output into the report of its result. Without
+// `output_sums`, it reads the staged outputs.
 absl::Status AddChecksums(const JobFiles& files, std::span<const v1::File> outputs,
-                          const std::stop_token& stop, v1::Report& report);
+                          std::span<const std::string> output_sums, const std::stop_token& stop,
+                          v1::Report& report);
 
 }  // namespace onnxmill::client

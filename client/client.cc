@@ -7,6 +7,8 @@
 #include "client/retry.h"
 #include "client/rpc.h"
 #include "client/withholding.h"
+#include "protocol/access.h"
+#include "protocol/transport.h"
 
 namespace onnxmill::client {
 namespace {
@@ -15,17 +17,21 @@ namespace {
 absl::Status WithRetries(const ClientOptions& options, const std::stop_token& stop,
                          std::optional<Clock::time_point> deadline,
                          absl::FunctionRef<absl::Status(Rpc&)> call) {
-  const Clock::time_point start = Clock::now();
-  RetryPolicy policy(options.retries, deadline ? *deadline - start : kDefaultBusyWait);
+  RetryPolicy policy(options.retries, deadline ? *deadline - Clock::now() : kDefaultBusyWait,
+                     !IsLoopback(options.address));
   absl::BitGen random;
   while (!stop.stop_requested()) {
     ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Rpc> rpc, Rpc::Open(options, stop, deadline));
+    if (policy.needs_a_free_worker()) rpc->context().AddMetadata(kFreeWorkerHeader, "1");
     absl::Status status = rpc->WithJobId(call(*rpc));
-    const auto delay = policy.DelayAfter(status, rpc->retry_hint(), Clock::now() - start, random);
-    // With no time left for another try, the last error says more than a timeout would.
-    if (!delay || (deadline && Clock::now() + *delay >= *deadline)) return status;
+    const auto delay = policy.DelayAfter(status, rpc->retry_hint(), random);
+    if (!delay) return status;
     rpc.reset();
-    options.on_retry(status, std::chrono::ceil<std::chrono::milliseconds>(*delay));
+    if (!HasReason(status, Reason::kNoFreeWorker)) {
+      // With no time left for another try, the last error says more than a timeout would.
+      if (deadline && Clock::now() + *delay >= *deadline) return status;
+      options.on_retry(status, std::chrono::ceil<std::chrono::milliseconds>(*delay));
+    }
     Sleep(*delay, stop);
   }
   return Cancelled();
@@ -37,8 +43,8 @@ absl::StatusOr<JobResult> Client::Run(const Job& job) {
   Transfer transfer;
   if (job.timeout) transfer.deadline = Clock::now() + *job.timeout;
   ABSL_ASSIGN_OR_RETURN(const JobFiles files, JobFiles::Open(job));
-  const bool is_run = job.start.has_verify() || (!job.samples.empty() && !job.start.no_verify());
-  if (!options_.send_all && !is_run && job.start.task() != v1::TASK_COMPARE) {
+  transfer.takes_copies = !options_.send_all && TakesCopies(job);
+  if (!options_.send_all && MayWithhold(job)) {
     ABSL_ASSIGN_OR_RETURN(transfer.withheld, RangesToWithhold(files.inputs()));
   }
   JobResult result;
@@ -64,7 +70,7 @@ absl::StatusOr<JobResult> Client::Run(const Job& job) {
 absl::StatusOr<v1::Capabilities> Client::GetCapabilities(std::stop_token stop) {
   v1::GetCapabilitiesResponse response;
   ABSL_RETURN_IF_ERROR(
-      WithRetries(options_, stop, Clock::now() + std::chrono::seconds(30), [&](Rpc& rpc) {
+      WithRetries(options_, stop, Clock::now() + std::chrono::seconds(90), [&](Rpc& rpc) {
         return rpc.Outcome(rpc.stub().GetCapabilities(&rpc.context(), {}, &response));
       }));
   return std::move(*response.mutable_capabilities());

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "client/folder_job.h"
+#include "files/store.h"
 
 namespace onnxmill::client {
 namespace {
@@ -26,14 +27,13 @@ Job JobOf(const auto& request, v1::Task task, const std::filesystem::path& input
 }  // namespace
 
 absl::StatusOr<JobResult> Converter::RunOnFileOrFolder(const Job& job) {
-  std::error_code ignored;
-  if (std::filesystem::is_directory(job.input, ignored)) return RunFolderJob(job, *this);
+  if (IsFolder(job.input)) return RunFolderJob(job, *this);
   if (job.only.empty()) return Run(job);
   return Error(Reason::kBadUsage, "`only` chooses among the models of a folder, and ",
                Quote(job.input.native()), " is none.");
 }
 
-absl::StatusOr<v1::Report> Converter::Convert(const Conversion& conversion) {
+Job JobOf(const Conversion& conversion) {
   Job job = JobOf(conversion, v1::TASK_UNSPECIFIED, conversion.input, conversion.output);
   *job.start.mutable_passes() = conversion.passes;
   *job.start.mutable_variants() = conversion.variants;
@@ -42,7 +42,12 @@ absl::StatusOr<v1::Report> Converter::Convert(const Conversion& conversion) {
   job.start.set_no_verify(conversion.no_verify);
   job.checksums = conversion.checksums;
   job.left_out = conversion.left_out;
-  ABSL_ASSIGN_OR_RETURN(JobResult result, RunOnFileOrFolder(job));
+  job.written = conversion.written;
+  return job;
+}
+
+absl::StatusOr<v1::Report> Converter::Convert(const Conversion& conversion) {
+  ABSL_ASSIGN_OR_RETURN(JobResult result, RunOnFileOrFolder(JobOf(conversion)));
   return std::move(result.report);
 }
 

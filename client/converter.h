@@ -21,6 +21,11 @@
 #include "protocol/variants.h"
 #include "protocol/verification.h"  // IWYU pragma: export
 
+namespace onnxmill {
+struct PendingOutput;
+struct WrittenFile;
+}  // namespace onnxmill
+
 namespace onnxmill::client {
 
 // A model to convert, in terms of the caller's own files.
@@ -59,6 +64,8 @@ struct Conversion {
   std::vector<std::string> only;
   // Files and folders in it that are not to be copied. Those of `samples` never are.
   std::vector<std::filesystem::path> left_out;
+  // If given, it gets the files of the output, as the job left them.
+  std::vector<WrittenFile>* written = nullptr;
 };
 
 // A model or a folder to describe, or two to compare. The fields mean what they do in Conversion.
@@ -93,7 +100,12 @@ struct Job {
   std::vector<std::filesystem::path> left_out;
   // The models of `start.generation`.
   std::map<v1::Part, std::filesystem::path> partners;
+  std::vector<WrittenFile>* written = nullptr;
+  // If given, an output in a store is added to it, for the caller to commit.
+  std::vector<PendingOutput>* pending = nullptr;
 };
+
+Job JobOf(const Conversion& conversion);
 
 struct JobResult {
   v1::Report report;

@@ -33,7 +33,7 @@ void Exchange::Add(std::span<const ModelFile> files, v1::FileRole first_role, v1
 
 absl::StatusOr<v1::Report> Exchange::Run(
     v1::Start start, absl::FunctionRef<absl::Status(const v1::ConvertResponse&)> receive) {
-  start.set_takes_copies(!rpc_.options().send_all);
+  start.set_takes_copies(transfer_.takes_copies);
   start.set_scratch_bytes(transfer_.scratch_bytes);
   stream_ = rpc_.stub().Convert(&rpc_.context());
   const absl::Status ours = Talk(start, receive);

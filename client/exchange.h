@@ -19,6 +19,7 @@ namespace onnxmill::client {
 struct Transfer {
   // What to offer to leave out of each input file; or nothing.
   std::vector<std::vector<ByteRange>> withheld;
+  bool takes_copies = false;
   std::optional<Clock::time_point> deadline;
   uint64_t sent_bytes = 0;
   uint64_t received_bytes = 0;

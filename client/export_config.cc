@@ -1,17 +1,13 @@
 #include "client/export_config.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <fstream>
-#include <iterator>
 #include <optional>
-#include <system_error>
 
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "base/size.h"
 #include "base/text.h"
-#include "files/file.h"
+#include "files/store.h"
 #include "google/protobuf/struct.pb.h"
 #include "google/protobuf/util/json_util.h"
 
@@ -32,9 +28,7 @@ absl::StatusOr<Json> ReadJson(const std::filesystem::path& path) {
     return Error(Reason::kLimitExceeded, Quote(path.native()), " has more than the ",
                  FormatSize(kMostConfigBytes), " that a configuration may.");
   }
-  std::ifstream file(path, std::ios::binary);
-  if (!file) return FileError(errno, "read", path.native());
-  std::string text(std::istreambuf_iterator<char>(file), {});
+  ABSL_ASSIGN_OR_RETURN(std::string text, ReadWhole(path));
   // Python writes these numbers, which JSON lacks.
   absl::StrReplaceAll({{" -Infinity", " null"}, {" Infinity", " null"}, {" NaN", " null"}}, &text);
   const absl::Status parsed =

@@ -2,15 +2,14 @@
 
 #include <algorithm>
 #include <optional>
-#include <system_error>
 #include <utility>
 
 #include "absl/strings/numbers.h"
 #include "base/duration.h"
 #include "base/text.h"
 #include "client/export_config.h"
+#include "client/folder_output.h"
 #include "client/folder_plan.h"
-#include "files/staged_folder.h"
 
 namespace onnxmill::client {
 namespace {
@@ -25,12 +24,6 @@ absl::Status OfModel(const absl::Status& error, const std::string& model) {
   v1::Report report = ReportOf(error).value_or(v1::Report());
   report.set_model(model);
   return WithReport(std::move(named), report);
-}
-
-bool HasPort(const v1::Inspection& model, const std::string& name) {
-  return std::ranges::count(model.inputs(), name, &v1::Port::name) +
-             std::ranges::count(model.outputs(), name, &v1::Port::name) >
-         0;
 }
 
 class FolderJob {
@@ -113,19 +106,13 @@ class FolderJob {
     return done;
   }
 
-  absl::StatusOr<v1::Inspection> Inspect(const std::filesystem::path& model,
-                                         const std::filesystem::path& path) const {
-    Job one = {.input = path, .stop = job_.stop};
-    one.start.set_task(v1::TASK_INSPECT);
-    *one.start.mutable_trials() = job_.start.trials();
-    ABSL_ASSIGN_OR_RETURN(JobResult done, RunAs(model, std::move(one)));
-    return std::move(done.inspection);
-  }
-
   absl::Status InspectAll() {
     for (const FolderPlan::Model& model : plan_.models) {
-      ABSL_ASSIGN_OR_RETURN(*result_.inspection.add_models(),
-                            Inspect(model.path, job_.input / model.path));
+      Job one = {.input = job_.input / model.path, .stop = job_.stop};
+      one.start.set_task(v1::TASK_INSPECT);
+      *one.start.mutable_trials() = job_.start.trials();
+      ABSL_ASSIGN_OR_RETURN(JobResult done, RunAs(model.path, std::move(one)));
+      *result_.inspection.add_models() = std::move(done.inspection);
     }
     return absl::OkStatus();
   }
@@ -188,28 +175,36 @@ class FolderJob {
     return tolerance;
   }
 
+  bool HasPairs() const {
+    const auto is_chosen = [&](const std::filesystem::path& it) { return IsChosen(it); };
+    return !job_.samples.empty() && !job_.start.no_verify() &&
+           std::ranges::any_of(plan_.models, [&](const FolderPlan::Model& it) {
+             return std::ranges::any_of(EnsembleOf(it.path, job_.input).decoders, is_chosen);
+           });
+  }
+
   absl::Status ConvertAll() {
-    ABSL_ASSIGN_OR_RETURN(const StagedFolder staged, StagedFolder::Create(job_.target));
+    ABSL_ASSIGN_OR_RETURN(FolderOutput output, FolderOutput::Create(job_, HasPairs()));
     // A fault of a configuration costs no work.
     for (const FolderPlan::Model& it : plan_.models) ABSL_RETURN_IF_ERROR(JobFor(it.path).status());
     for (const FolderPlan::Model& model : plan_.models) {
       ABSL_ASSIGN_OR_RETURN(Job one, JobFor(model.path));
-      ABSL_ASSIGN_OR_RETURN(one.target, staged.PlaceFor(model.path));
+      ABSL_RETURN_IF_ERROR(output.Direct(one, model.path));
       *one.start.mutable_output() = model.output;
-      ABSL_ASSIGN_OR_RETURN(JobResult done, RunAs(model.path, one));
-      ABSL_RETURN_IF_ERROR(CheckNamesStay(model.path, one));
+      ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> names, NamesInGenaiConfig(one.input));
+      one.start.mutable_configured_names()->Assign(names.begin(), names.end());
+      ABSL_ASSIGN_OR_RETURN(JobResult done, RunAs(model.path, std::move(one)));
       *result_.report.add_models() = std::move(done.report);
     }
-    if (!job_.start.no_verify()) ABSL_RETURN_IF_ERROR(CheckPairs(staged));
-    for (const FolderPlan::Carried& file : plan_.carried) ABSL_RETURN_IF_ERROR(Carry(file, staged));
-    if (job_.stop.stop_requested()) return Cancelled();
+    if (HasPairs()) ABSL_RETURN_IF_ERROR(CheckPairs(output));
+    for (const FolderPlan::Carried& file : plan_.carried) ABSL_RETURN_IF_ERROR(Carry(file, output));
     result_.report.set_ok(true);
-    return staged.Commit();
+    return output.Commit();
   }
 
-  absl::Status CheckPairs(const StagedFolder& staged) {
+  absl::Status CheckPairs(const FolderOutput& output) {
     const auto place = [&](const std::filesystem::path& it) {
-      return staged.PlaceFor(it).value_or("");
+      return output.PlaceFor(it).value_or("");
     };
     ABSL_RETURN_IF_ERROR(ComparePairs(place, ""));
     for (const v1::Variant& variant : job_.start.variants()) {
@@ -225,33 +220,16 @@ class FolderJob {
     return absl::OkStatus();
   }
 
-  absl::Status CheckNamesStay(const std::filesystem::path& model, const Job& one) const {
-    ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> names, NamesInGenaiConfig(one.input));
-    if (names.empty()) return absl::OkStatus();
-    ABSL_ASSIGN_OR_RETURN(const v1::Inspection before, Inspect(model, one.input));
-    ABSL_ASSIGN_OR_RETURN(const v1::Inspection after, Inspect(model, one.target));
-    for (const std::string& name : names) {
-      if (!HasPort(before, name) || HasPort(after, name)) continue;
-      return Error(Reason::kCannotConvert, "genai_config.json names ", Quote(name), ", which ",
-                   Quote(model.native()),
-                   " would no longer have.\nLeave out the pass that renames or removes it.");
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status Carry(const FolderPlan::Carried& carried, const StagedFolder& staged) const {
-    if (job_.stop.stop_requested()) return Cancelled();
+  static absl::Status Carry(const FolderPlan::Carried& carried, FolderOutput& output) {
     const ModelFile& file = carried.file;
-    ABSL_ASSIGN_OR_RETURN(const std::filesystem::path place, staged.PlaceFor(file.name));
-    std::error_code error;
-    if (exists(place, error)) {
+    if (output.Has(file.name)) {
       if (!carried.is_needed) return absl::OkStatus();
       return Error(
           Reason::kBadPath, "a result would replace ", Quote(file.name),
           ", which a model needs that is not converted.\nChoose that one with `only` too.");
     }
-    copy_file(file.path, place, error);
-    return error ? FileError(error.value(), "copy", file.path.native()) : CheckUnchanged(file);
+    ABSL_RETURN_IF_ERROR(output.Copy(file));
+    return CheckUnchanged(file);
   }
 
   void Summarize() {

@@ -5,10 +5,10 @@
 #include <map>
 #include <set>
 #include <span>
-#include <system_error>
 
 #include "base/text.h"
 #include "files/folder_files.h"
+#include "files/store.h"
 
 namespace onnxmill::client {
 namespace {
@@ -65,8 +65,7 @@ absl::StatusOr<std::map<std::filesystem::path, std::filesystem::path>> ResultsOf
 }
 
 absl::Status CheckOutputOfFolder(const Job& job) {
-  std::error_code ignored;
-  if (equivalent(job.input, job.target, ignored)) {
+  if (IsSameFolder(job.input, job.target)) {
     return Error(Reason::kBadPath,
                  "the output is the input's own folder, whose models it would replace.\nName "
                  "another folder.");
@@ -122,10 +121,7 @@ absl::StatusOr<FolderPlan> PlanFolder(const Job& job) {
   // Samples are often private, and the output is often served.
   std::set<std::filesystem::path> left_out;
   for (const Paths* paths : {&job.samples, &job.left_out}) {
-    for (const std::filesystem::path& path : *paths) {
-      std::error_code ignored;
-      if (!path.empty()) left_out.insert(relative(path, job.input, ignored));
-    }
+    for (const std::filesystem::path& path : *paths) left_out.insert(PathWithin(job.input, path));
   }
   const auto is_left_out = [&](std::filesystem::path path) {
     while (!path.empty() && !left_out.contains(path)) path = path.parent_path();

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "client/sample_files.h"
+#include "client/store_output.h"
 #include "files/location.h"
 #include "files/neighbours.h"
 #include "protocol/start.h"
@@ -19,7 +20,8 @@ absl::Status CheckNotOverwriting(const std::filesystem::path& target,
     return Error(Reason::kBadPath, "the file name ", Quote(target.filename().native()),
                  " is too long.\nGive the output a shorter name, or a shorter `data_name`.");
   }
-  const absl::StatusOr<FileStamp> stamp = StampOf(target);
+  const absl::StatusOr<FileStamp> stamp =
+      IsUrl(target) ? FileStamp{.url = target} : StampOf(target);
   if (!stamp.ok()) return absl::OkStatus();
   for (const ModelFile& input : inputs) {
     if (!stamp->IsSameFile(input.stamp)) continue;
@@ -52,8 +54,13 @@ absl::StatusOr<JobFiles> JobFiles::Open(const Job& job) {
 }
 
 absl::Status JobFiles::OpenOutput(const std::filesystem::path& target) {
-  ABSL_ASSIGN_OR_RETURN(StagedOutput output, StagedOutput::Create(target));
-  output_.emplace(std::move(output));
+  target_ = target;
+  if (IsUrl(target)) {
+    ABSL_RETURN_IF_ERROR(CheckStoreTakes(target));
+  } else {
+    ABSL_ASSIGN_OR_RETURN(StagedOutput output, StagedOutput::Create(target));
+    output_.emplace(std::move(output));
+  }
   start_.mutable_output()->set_base_name(target.filename().native());
   ABSL_ASSIGN_OR_RETURN(settings_, SettingsOfResults(start_.output(), start_.variants()));
   std::vector<OutputName> expected;
@@ -61,20 +68,24 @@ absl::Status JobFiles::OpenOutput(const std::filesystem::path& target) {
     expected.push_back({result.base_name(), true});
     // The job's own result may replace the model file: that is a conversion in place.
     const size_t replaceable = &result == &settings_.front() ? 1 : 0;
-    ABSL_RETURN_IF_ERROR(CheckNotOverwriting(output_->DataPath(result.base_name()),
-                                             std::span(inputs_).subspan(replaceable)));
+    ABSL_RETURN_IF_ERROR(
+        CheckNotOverwriting(PathOf(result.base_name()), std::span(inputs_).subspan(replaceable)));
     if (result.external_data() == v1::EXTERNAL_DATA_ALWAYS ||
         (result.external_data() == v1::EXTERNAL_DATA_AUTO && inputs_.size() > 1)) {
-      ABSL_RETURN_IF_ERROR(CheckNotOverwriting(output_->DataPath(result.data_name()), inputs_));
+      ABSL_RETURN_IF_ERROR(CheckNotOverwriting(PathOf(result.data_name()), inputs_));
       expected.push_back({result.data_name(), false});
     }
   }
-  return CheckSparesNeighbours(output_->target_folder(), expected);
+  return output_ ? CheckSparesNeighbours(output_->target_folder(), expected) : absl::OkStatus();
 }
 
 absl::Status JobFiles::CheckInputs() const {
-  for (const auto* files : {&inputs_, &other_, &samples_}) {
+  for (const auto* files : {&inputs_, &other_}) {
     for (const ModelFile& file : *files) ABSL_RETURN_IF_ERROR(CheckUnchanged(file));
+  }
+  // A sample stands by itself, so it is enough that a store gave all of one version.
+  for (const ModelFile& file : samples_) {
+    if (!IsUrl(file.path)) ABSL_RETURN_IF_ERROR(CheckUnchanged(file));
   }
   for (const auto& [part, files] : partners_) {
     for (const ModelFile& file : files) ABSL_RETURN_IF_ERROR(CheckUnchanged(file));
@@ -89,6 +100,7 @@ void JobFiles::AddWarnings(v1::Report& report) const {
 }
 
 absl::Status JobFiles::ClearStaging() const {
+  if (!output_) return absl::OkStatus();
   std::error_code error;
   for (size_t i = 0; std::filesystem::remove(NumberedFile(staging_folder(), i), error);) ++i;
   return error ? FileError(error.value(), "clear", staging_folder().native()) : absl::OkStatus();
@@ -118,12 +130,12 @@ absl::Status JobFiles::CheckOutputs(std::span<const v1::File> files) const {
                                                 : DataFileName(result->data_name(), index++))) {
       return unexpected(absl::StrCat("has ", Quote(file.name()), ", which was not asked for"));
     }
-    ABSL_RETURN_IF_ERROR(CheckNotOverwriting(output_->DataPath(file.name()), inputs_));
+    ABSL_RETURN_IF_ERROR(CheckNotOverwriting(PathOf(file.name()), inputs_));
   }
   return absl::OkStatus();
 }
 
-absl::Status JobFiles::Commit(std::span<const v1::File> files) const {
+absl::Status JobFiles::Commit(std::span<const v1::File> files, const Job& job) const {
   ABSL_RETURN_IF_ERROR(CheckOutputs(files));
   ABSL_RETURN_IF_ERROR(CheckInputs());
   std::vector<OutputName> names = {{settings_.front().base_name(), true}};
@@ -131,7 +143,21 @@ absl::Status JobFiles::Commit(std::span<const v1::File> files) const {
     names.push_back({file.name(), file.role() == v1::FILE_ROLE_MODEL});
   }
   ABSL_RETURN_IF_ERROR(CheckSparesNeighbours(output_->target_folder(), names));
-  return output_->Commit(names);
+  ABSL_ASSIGN_OR_RETURN(std::vector<WrittenFile> written, output_->Commit(names));
+  if (job.written != nullptr) *job.written = std::move(written);
+  return absl::OkStatus();
+}
+
+absl::Status JobFiles::Commit(std::vector<PendingOutput> files, const Job& job) const {
+  ABSL_RETURN_IF_ERROR(CheckInputs());
+  if (job.pending != nullptr) {
+    std::ranges::move(files, std::back_inserter(*job.pending));
+    return absl::OkStatus();
+  }
+  ABSL_ASSIGN_OR_RETURN(Stores * stores, StoresFor(target_));
+  ABSL_ASSIGN_OR_RETURN(std::vector<WrittenFile> written, stores->Commit(files));
+  if (job.written != nullptr) *job.written = std::move(written);
+  return absl::OkStatus();
 }
 
 }  // namespace onnxmill::client

@@ -22,7 +22,8 @@ class JobFiles {
 
   // The job's own, with the names of the output.
   const v1::Start& start() const { return start_; }
-  bool converts() const { return output_.has_value(); }
+  bool converts() const { return !settings_.empty(); }
+  bool goes_to_a_store() const { return converts() && IsUrl(target_); }
 
   // The model, then its data files.
   const std::vector<ModelFile>& inputs() const { return inputs_; }
@@ -38,7 +39,7 @@ class JobFiles {
 
   // The rest is for a conversion.
 
-  // Where the numbered output files go.
+  // Where the numbered files go, of an output on a disk.
   const std::filesystem::path& staging_folder() const { return output_->folder(); }
   // Forgets the output of an earlier try.
   absl::Status ClearStaging() const;
@@ -48,12 +49,17 @@ class JobFiles {
   absl::Status CheckOutputs(std::span<const v1::File> files) const;
 
   // Puts the staged files in place, unless an input has changed meanwhile.
-  absl::Status Commit(std::span<const v1::File> files) const;
+  absl::Status Commit(std::span<const v1::File> files, const Job& job) const;
+  absl::Status Commit(std::vector<PendingOutput> files, const Job& job) const;
 
  private:
   absl::Status OpenOutput(const std::filesystem::path& target);
+  std::filesystem::path PathOf(const std::string& name) const {
+    return target_.parent_path() / name;
+  }
 
   v1::Start start_;
+  std::filesystem::path target_;
   std::vector<ModelFile> inputs_;
   std::vector<ModelFile> other_;
   std::vector<ModelFile> samples_;

@@ -16,18 +16,22 @@ constexpr size_t kMaxCopies = 4'000'000;
 
 }  // namespace
 
-absl::Status LocalCopies::Add(const v1::Chunk& chunk) {
+absl::Status LocalCopies::Check(const v1::Chunk& chunk) const {
   const v1::Copy& copy = chunk.copy();
   if (copy.file() >= inputs_.size() || copy.offset() > inputs_[copy.file()].stamp.size ||
       copy.size() > inputs_[copy.file()].stamp.size - copy.offset()) {
     return Error(Reason::kProtocolMisuse, "a chunk says to copy what is not in the input.");
   }
   if (copies_.size() >= kMaxCopies) return Error(Reason::kProtocolMisuse, "its copies do not end.");
+  return absl::OkStatus();
+}
+
+void LocalCopies::Add(const v1::Chunk& chunk) {
+  const v1::Copy& copy = chunk.copy();
   for (const ByteRange piece : Cut({chunk.offset(), copy.size()}, kTaskBytes)) {
     copies_.push_back(
         {copy.file(), chunk.file(), copy.offset() + (piece.offset - chunk.offset()), piece});
   }
-  return absl::OkStatus();
 }
 
 absl::Status LocalCopies::Run(std::span<const v1::File> outputs,
@@ -39,13 +43,15 @@ absl::Status LocalCopies::Run(std::span<const v1::File> outputs,
     const Copy& copy = copies_[index];
     const ModelFile& input = inputs_[copy.input];
     // Opened for each task: a model may have more files than a process may have descriptors.
-    ABSL_ASSIGN_OR_RETURN(const File source, File::Open(input.path, input.name));
+    ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<const ByteSource> source,
+                          OpenSource(input.path, input.name));
     ABSL_ASSIGN_OR_RETURN(const File target, File::Reopen(NumberedFile(folder, copy.output),
                                                           outputs[copy.output].name()));
-    const auto buffer = std::make_unique_for_overwrite<char[]>(std::min(kBlockBytes, copy.to.size));
-    for (const ByteRange block : Cut(copy.to, kBlockBytes)) {
+    const uint64_t step = IsUrl(input.path) ? kTaskBytes : kBlockBytes;
+    const auto buffer = std::make_unique_for_overwrite<char[]>(std::min(step, copy.to.size));
+    for (const ByteRange block : Cut(copy.to, step)) {
       ABSL_RETURN_IF_ERROR(
-          source.Read(copy.from + (block.offset - copy.to.offset), {buffer.get(), block.size}));
+          source->Read(copy.from + (block.offset - copy.to.offset), {buffer.get(), block.size}));
       ABSL_RETURN_IF_ERROR(target.Write(block.offset, std::string_view(buffer.get(), block.size)));
     }
     ABSL_RETURN_IF_ERROR(target.FinishWriting());

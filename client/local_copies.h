@@ -22,7 +22,8 @@ class LocalCopies {
   explicit LocalCopies(std::span<const ModelFile> inputs) : inputs_(inputs) {}
 
   // Checks the source. The chunk's place in the output is the ChunkReceiver's to check.
-  absl::Status Add(const v1::Chunk& chunk);
+  absl::Status Check(const v1::Chunk& chunk) const;
+  void Add(const v1::Chunk& chunk);
 
   // Fills the numbered `outputs` in `folder`. `watch` is called on the caller's thread, with the
   // bytes copied so far; an error from it ends the copying.

@@ -6,8 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include "client/checksums.h"
+#include "client/delivery.h"
 #include "client/local_copies.h"
+#include "client/store_output.h"
 #include "files/onnx_fields.h"
 #include "protocol/chunks.h"
 #include "protocol/failed_report.h"
@@ -66,18 +67,13 @@ class RemoteJob {
       const absl::Status verdict = CheckVerdicts(report, job_.start.verify());
       if (!verdict.ok()) return WithReport(verdict, report);
     }
-    ABSL_RETURN_IF_ERROR(
-        copies_.Run(receiver_->files(), files_.staging_folder(), [&](uint64_t done) {
-          exchange_.Show(v1::STAGE_DOWNLOADING, receiver_->bytes_received() + done, output_bytes_);
-          if (job_.stop.stop_requested()) return Cancelled();
-          return transfer_.deadline && Clock::now() > *transfer_.deadline ? TimedOut()
-                                                                          : absl::OkStatus();
-        }));
-    if (job_.checksums) {
-      ABSL_RETURN_IF_ERROR(AddChecksums(files_, receiver_->files(), job_.stop, report));
-    }
-    if (job_.stop.stop_requested()) return Cancelled();
-    return files_.Commit(receiver_->files());
+    const auto watch = [&](uint64_t done) {
+      exchange_.Show(v1::STAGE_DOWNLOADING, receiver_->bytes_received() + done, output_bytes_);
+      if (job_.stop.stop_requested()) return Cancelled();
+      return transfer_.deadline && Clock::now() > *transfer_.deadline ? TimedOut()
+                                                                      : absl::OkStatus();
+    };
+    return Deliver(job_, files_, receiver_->files(), copies_, store_.get(), watch, report);
   }
 
   absl::Status Receive(const v1::ConvertResponse& response) {
@@ -90,10 +86,11 @@ class RemoteJob {
       if (!response.chunk().has_copy() && !response.chunk().has_crc32c()) {
         return OutOfTurn("a chunk has no checksum.");
       }
-      ABSL_RETURN_IF_ERROR(BlameServer(receiver_->Receive(response.chunk())));
       if (response.chunk().has_copy()) {
-        ABSL_RETURN_IF_ERROR(BlameServer(copies_.Add(response.chunk())));
+        ABSL_RETURN_IF_ERROR(BlameServer(copies_.Check(response.chunk())));
       }
+      ABSL_RETURN_IF_ERROR(BlameServer(receiver_->Receive(response.chunk())));
+      if (response.chunk().has_copy()) copies_.Add(response.chunk());
       transfer_.received_bytes += response.chunk().data().size();
       exchange_.Show(v1::STAGE_DOWNLOADING, receiver_->bytes_received(), output_bytes_);
     }
@@ -105,7 +102,12 @@ class RemoteJob {
     for (const v1::File& file : part.files()) ABSL_RETURN_IF_ERROR(AddOutput(file));
     if (part.more()) return absl::OkStatus();
     ABSL_RETURN_IF_ERROR(files_.CheckOutputs(outputs_));
-    receiver_.emplace(std::move(outputs_), files_.staging_folder());
+    if (files_.goes_to_a_store()) {
+      store_ = std::make_shared<StoreOutput>(job_.target, files_.inputs(), job_.checksums);
+      receiver_.emplace(std::move(outputs_), store_);
+    } else {
+      receiver_.emplace(std::move(outputs_), files_.staging_folder());
+    }
     return absl::OkStatus();
   }
 
@@ -140,6 +142,7 @@ class RemoteJob {
   std::vector<v1::File> outputs_;
   uint64_t output_bytes_ = 0;
   std::string inspection_;
+  std::shared_ptr<StoreOutput> store_;
   std::optional<ChunkReceiver> receiver_;
 };
 

@@ -1,8 +1,10 @@
 #include "client/rpc.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "base/text.h"
@@ -90,6 +92,11 @@ absl::StatusOr<std::unique_ptr<Rpc>> Rpc::Open(const ClientOptions& options,
       options, grpc::CreateCustomChannel(options.address, credentials, Arguments(options)), stop);
   if (!token.empty()) {
     rpc->context_.AddMetadata(kAuthorizationHeader, absl::StrCat(kBearerPrefix, token));
+  }
+  // OpenTelemetry's variable. gRPC would fail a call whose header is not plain text.
+  if (const char* trace = std::getenv("TRACEPARENT");
+      trace != nullptr && std::ranges::all_of(std::string_view(trace), absl::ascii_isgraph)) {
+    rpc->context_.AddMetadata(kTraceHeader, Shorten(trace, 128));
   }
   if (deadline) {
     rpc->context_.set_deadline(std::chrono::system_clock::now() + (*deadline - Clock::now()));

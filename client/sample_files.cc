@@ -9,11 +9,14 @@
 #include "absl/strings/match.h"
 #include "base/text.h"
 #include "files/folder_files.h"
+#include "files/store.h"
 
 namespace onnxmill::client {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr int kMostSampleDepth = 3;
 
 bool HasEnding(const fs::path& path, std::string_view ending) {
   return absl::EndsWithIgnoreCase(path.native(), ending);
@@ -33,17 +36,19 @@ bool IsRawFile(const fs::path& path) {
       [&](std::string_view ending) { return HasEnding(path, ending); });
 }
 
+// Hidden ones are left out. `visit` returns whether to go on, and so does this.
+bool ForEachFile(const fs::path& folder, int depth,
+                 absl::FunctionRef<bool(const fs::path&)> visit) {
+  return std::ranges::all_of(
+      ListFolder(folder).value_or(std::vector<fs::path>()), [&](const fs::path& entry) {
+        if (entry.filename().native().starts_with('.')) return true;
+        if (!IsFolder(entry)) return visit(entry);
+        return depth == kMostSampleDepth || ForEachFile(entry, depth + 1, visit);
+      });
+}
+
 bool HasAFile(const fs::path& folder, bool (*is_wanted)(const fs::path&)) {
-  std::error_code error;
-  for (fs::recursive_directory_iterator
-           it(folder, fs::directory_options::follow_directory_symlink, error),
-       end;
-       it != end; it.increment(error)) {
-    const bool is_hidden = it->path().filename().native().starts_with('.');
-    if (!is_hidden && is_wanted(it->path())) return true;
-    if (is_hidden || it.depth() == 3) it.disable_recursion_pending();
-  }
-  return false;
+  return !ForEachFile(folder, 0, [&](const fs::path& it) { return !is_wanted(it); });
 }
 
 bool IsPartOfASet(const fs::path& file) {
@@ -54,8 +59,7 @@ bool IsPartOfASet(const fs::path& file) {
 class SampleFinder {
  public:
   absl::Status Add(const fs::path& path) {
-    std::error_code error;
-    if (!fs::is_directory(path, error)) {
+    if (!IsFolder(path)) {
       ABSL_RETURN_IF_ERROR(StampOf(path).status());
       if (IsArrayFile(path)) return AddSet(path.filename(), {&path, 1});
       return Error(Reason::kBadSample, Quote(path.native()),
@@ -75,25 +79,24 @@ class SampleFinder {
 
  private:
   absl::Status AddFolder(const fs::path& folder, bool may_hold_folders) {
-    std::error_code error;
-    std::set<fs::path> entries;
-    for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-      // macOS leaves a hidden ._NAME.npy beside each file that it copies to another system.
-      if (!entry->path().filename().native().starts_with("._")) entries.insert(entry->path());
-    }
-    if (error) return FileError(error.value(), "list the samples in", folder.native());
+    ABSL_ASSIGN_OR_RETURN(std::vector<fs::path> entries, ListFolder(folder));
+    // macOS leaves a hidden ._NAME.npy beside each file that it copies to another system.
+    std::erase_if(entries, [](const auto& it) { return it.filename().native().starts_with("._"); });
     std::vector<fs::path> set;
     std::ranges::copy_if(entries, std::back_inserter(set), IsPartOfASet);
     if (!set.empty()) {
       std::ranges::copy_if(entries, std::back_inserter(left_out_),
                            [](const fs::path& it) { return HasEnding(it, ".npz"); });
-      return AddSet(fs::weakly_canonical(folder, error).filename(), set);
+      std::error_code ignored;
+      const fs::path named =
+          IsUrl(folder) ? set.front().parent_path() : weakly_canonical(folder, ignored);
+      return AddSet(named.filename(), set);
     }
     for (const fs::path& entry : entries) {
       if (HasEnding(entry, ".npz")) {
         ABSL_RETURN_IF_ERROR(AddSet(entry.filename(), {&entry, 1}));
       } else if (may_hold_folders && !entry.filename().native().starts_with('.') &&
-                 fs::is_directory(entry, error)) {
+                 IsFolder(entry)) {
         ABSL_RETURN_IF_ERROR(AddFolder(entry, /*may_hold_folders=*/false));
       }
     }
@@ -133,14 +136,22 @@ std::optional<std::string> WarningAboutSamples(std::span<const fs::path> paths) 
 }
 
 bool HoldsRawSamples(const fs::path& path) {
-  std::error_code error;
-  if (!fs::is_directory(path, error)) return IsRawFile(path) && fs::exists(path, error);
+  if (!IsFolder(path)) return IsRawFile(path) && StampOf(path).ok();
   return !FindSampleFiles({&path, 1}).ok() && HasAFile(path, IsRawFile);
 }
 
+std::vector<fs::path> FindRawFiles(const fs::path& path) {
+  if (!IsFolder(path)) return {path};
+  std::vector<fs::path> files;
+  ForEachFile(path, 0, [&](const fs::path& it) {
+    if (IsRawFile(it)) files.push_back(it);
+    return true;
+  });
+  return files;
+}
+
 bool IsSamplePath(const fs::path& path) {
-  std::error_code error;
-  if (!fs::is_directory(path, error)) return IsArrayFile(path) || IsRawFile(path);
+  if (IsUrl(path) || !IsFolder(path)) return IsArrayFile(path) || IsRawFile(path);
   // ONNX's own test data has a model beside its folders of inputs.
   return FindSampleFiles({&path, 1}).ok() || !HasAFile(path, IsModelName);
 }

@@ -24,6 +24,8 @@ std::optional<std::string> WarningAboutSamples(std::span<const std::filesystem::
 
 // Whether it is a photo, a text or a sound, or a folder that has those and no arrays.
 bool HoldsRawSamples(const std::filesystem::path& path);
+// The files of such a path.
+std::vector<std::filesystem::path> FindRawFiles(const std::filesystem::path& path);
 
 // Whether it has the form of either kind of sample, so that it is no model and no export.
 bool IsSamplePath(const std::filesystem::path& path);

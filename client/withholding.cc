@@ -8,6 +8,7 @@
 #include "base/size.h"
 #include "files/location.h"
 #include "files/scanner.h"
+#include "files/store.h"
 #include "protocol/message_parts.h"
 
 namespace onnxmill::client {
@@ -32,13 +33,21 @@ std::vector<ByteRange> AllButSmall(std::vector<ByteRange> tensors, uint64_t file
 
 }  // namespace
 
+bool MayWithhold(const Job& job) {
+  const bool is_run = job.start.has_verify() || (!job.samples.empty() && !job.start.no_verify());
+  return !is_run && job.start.task() != v1::TASK_COMPARE && TakesCopies(job);
+}
+
+bool TakesCopies(const Job& job) { return !(job.checksums && IsUrl(job.target)); }
+
 absl::StatusOr<std::vector<std::vector<ByteRange>>> RangesToWithhold(
     std::span<const ModelFile> files) {
   absl::flat_hash_map<std::string, size_t> indices;
   for (size_t i = 1; i < files.size(); ++i) indices[files[i].name] = i;
   std::vector<std::vector<ByteRange>> ranges(files.size());
-  ABSL_ASSIGN_OR_RETURN(const File model, File::Open(files.front().path, files.front().name));
-  ABSL_RETURN_IF_ERROR(ForEachTensorPlace(model, [&](const TensorPlace& place) {
+  ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<const ByteSource> model,
+                        OpenSource(files.front().path, files.front().name));
+  ABSL_RETURN_IF_ERROR(ForEachTensorPlace(*model, [&](const TensorPlace& place) {
     if (!place.location) return ranges.front().push_back(place.range);
     const auto found = indices.find(NormalizeLocation(*place.location).value_or(""));
     if (found != indices.end()) ranges[found->second].push_back(place.range);

@@ -8,7 +8,7 @@ onnxmill_library(onnx FOLDERS onnx USES onnxmill::io re2::re2)
 onnxmill_library(analysis FOLDERS analysis USES onnxmill::onnx)
 onnxmill_library(edit COLD FOLDERS edit USES onnxmill::analysis)
 onnxmill_library(runtime COLD FOLDERS runtime
-  USES onnxmill::edit runtime_headers cereal::cereal ${CMAKE_DL_LIBS})
+  USES onnxmill::edit runtime_headers cereal::cereal Crc32c::crc32c ${CMAKE_DL_LIBS})
 onnxmill_library(samples COLD FOLDERS samples USES onnxmill::runtime onnxmill::proto libzip::zip)
 onnxmill_library(rewrite COLD FOLDERS rewrite USES onnxmill::runtime onnxmill::proto)
 onnxmill_library(verify FOLDERS verify USES onnxmill::rewrite onnxmill::samples)

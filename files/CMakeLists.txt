@@ -1,1 +1,1 @@
-onnxmill_library(files FOLDERS . USES onnxmill::base absl::flat_hash_set)
+onnxmill_library(files FOLDERS . USES onnxmill::base absl::cord absl::flat_hash_set)

@@ -9,11 +9,13 @@
 #include <algorithm>
 #include <cerrno>
 #include <climits>
+#include <memory>
 #include <system_error>
 #include <vector>
 
 #include "base/size.h"
 #include "base/text.h"
+#include "files/store.h"
 
 namespace onnxmill {
 namespace {
@@ -59,9 +61,25 @@ absl::Status FileError(int error_number, std::string_view action, std::string_vi
 }
 
 absl::StatusOr<FileStamp> StampOf(const std::filesystem::path& path) {
+  if (IsUrl(path)) {
+    ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<const ByteSource> source, OpenSource(path, path));
+    return source->Stamp();
+  }
   struct stat info{};
   if (stat(path.c_str(), &info) != 0) return FileError(errno, "open", path.native());
   return ToStamp(info, path.native());
+}
+
+absl::Status ByteSource::Stream(ByteRange range, uint64_t piece_bytes,
+                                absl::FunctionRef<absl::Status(absl::Cord)> take) const {
+  for (uint64_t offset = range.offset; offset < range.end(); offset += piece_bytes) {
+    const size_t size = std::min(piece_bytes, range.end() - offset);
+    auto buffer = std::make_unique_for_overwrite<char[]>(size);
+    ABSL_RETURN_IF_ERROR(Read(offset, {buffer.get(), size}));
+    const std::string_view bytes(buffer.get(), size);
+    ABSL_RETURN_IF_ERROR(take(absl::MakeCordFromExternal(bytes, [owner = std::move(buffer)] {})));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<File> File::Open(const std::filesystem::path& path, std::string name) {
@@ -141,6 +159,18 @@ absl::Status File::Write(uint64_t offset, std::span<const std::string_view> piec
     }
   }
   return absl::OkStatus();
+}
+
+absl::Status File::Write(uint64_t offset, const absl::Cord& bytes) const {
+  return Write(offset, std::vector<std::string_view>(bytes.chunk_begin(), bytes.chunk_end()));
+}
+
+absl::Status File::WriteFrom(const ByteSource& source, ByteRange range,
+                             absl::FunctionRef<absl::Status(uint64_t)> on_piece) const {
+  return source.Stream(range, kTaskBytes, [&](const absl::Cord& piece) -> absl::Status {
+    ABSL_RETURN_IF_ERROR(Write(std::exchange(range.offset, range.offset + piece.size()), piece));
+    return on_piece(piece.size());
+  });
 }
 
 absl::Status File::Allocate(uint64_t size) const {

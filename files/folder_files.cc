@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "base/text.h"
 #include "files/file.h"
+#include "files/store.h"
 
 namespace onnxmill {
 namespace {
@@ -24,12 +25,9 @@ absl::Status AddFilesOf(const std::filesystem::path& root, const std::filesystem
   ABSL_ASSIGN_OR_RETURN(const std::vector<std::filesystem::path> entries,
                         ListFolder(root / within));
   for (const std::filesystem::path& entry : entries) {
-    std::error_code ignored;
-    if (entry.filename().native().starts_with('.') || equivalent(entry, skipped, ignored)) continue;
-    if (is_directory(entry, ignored)) {
-      // relative() follows links.
-      if (const std::filesystem::path way = relative(entry, root, ignored);
-          way.empty() || *way.begin() == "..") {
+    if (entry.filename().native().starts_with('.') || IsSameFolder(entry, skipped)) continue;
+    if (IsFolder(entry)) {
+      if (PathWithin(root, entry).empty()) {
         return Error(
             Reason::kBadLocation, Quote(entry.native()),
             " is a link to a folder elsewhere.\nRemove the link, or name that folder itself.");
@@ -48,7 +46,16 @@ bool IsModelName(const std::filesystem::path& path) {
   return absl::EndsWithIgnoreCase(path.native(), ".onnx");
 }
 
+bool IsSameFolder(const std::filesystem::path& a, const std::filesystem::path& b) {
+  std::error_code ignored;
+  return IsUrl(a) ? PathWithin(a, b) == "." : equivalent(a, b, ignored);
+}
+
 absl::StatusOr<std::vector<std::filesystem::path>> ListFolder(const std::filesystem::path& folder) {
+  if (IsUrl(folder)) {
+    ABSL_ASSIGN_OR_RETURN(Stores * stores, StoresFor(folder));
+    return stores->List(folder);
+  }
   std::error_code error;
   std::vector<std::filesystem::path> entries;
   for (std::filesystem::directory_iterator it(folder, error), end; it != end; it.increment(error)) {

@@ -12,6 +12,8 @@ namespace onnxmill {
 // By its ending, in any letter case.
 bool IsModelName(const std::filesystem::path& path);
 
+bool IsSameFolder(const std::filesystem::path& a, const std::filesystem::path& b);
+
 // In order.
 absl::StatusOr<std::vector<std::filesystem::path>> ListFolder(const std::filesystem::path& folder);
 

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "files/location.h"
 #include "files/scanner.h"
+#include "files/store.h"
 
 namespace onnxmill {
 namespace {
@@ -17,6 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 
 absl::StatusOr<fs::path> Resolve(const fs::path& path) {
+  if (IsUrl(path)) return path;  // A store has no links.
   std::error_code error;
   fs::path resolved = fs::canonical(path, error);
   if (error) return FileError(error.value(), "open", path.native());
@@ -44,6 +46,7 @@ absl::StatusOr<std::vector<fs::path>> PlacesForLinks(const fs::path& folder,
                                                      const fs::path& model) {
   ABSL_ASSIGN_OR_RETURN(const fs::path real_folder, Resolve(folder));
   ABSL_ASSIGN_OR_RETURN(const fs::path real_model, Resolve(model));
+  if (IsUrl(folder)) return std::vector{folder.has_filename() ? folder : folder.parent_path()};
   std::vector<fs::path> allowed = SharedCacheFolders(real_folder);
   allowed.insert(allowed.end(), {real_folder, real_model.parent_path()});
   return allowed;
@@ -65,12 +68,18 @@ std::string AdviceForMissing(const fs::path& folder, std::string name) {
   return "Copy or download the data file to there.";
 }
 
+bool IsMissing(const fs::path& path) {
+  if (IsUrl(path)) return HasReason(StampOf(path).status(), Reason::kBadPath);
+  std::error_code ignored;
+  return fs::status(path, ignored).type() == fs::file_type::not_found;
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<ModelFile>> FindModelFiles(const fs::path& model, MissingData missing) {
-  ABSL_ASSIGN_OR_RETURN(const File file, File::Open(model, model));
-  ABSL_ASSIGN_OR_RETURN(const FileStamp stamp, file.Stamp());
-  ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> locations, ListExternalLocations(file));
+  ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<const ByteSource> file, OpenSource(model, model));
+  ABSL_ASSIGN_OR_RETURN(const FileStamp stamp, file->Stamp());
+  ABSL_ASSIGN_OR_RETURN(const std::vector<std::string> locations, ListExternalLocations(*file));
   std::vector<ModelFile> files = {{Printable(model.filename().native()), model, stamp}};
   if (locations.empty()) return files;
 
@@ -82,8 +91,7 @@ absl::StatusOr<std::vector<ModelFile>> FindModelFiles(const fs::path& model, Mis
     if (!seen.insert(name).second) continue;
 
     const fs::path path = folder / name;
-    std::error_code ignored;
-    if (fs::status(path, ignored).type() == fs::file_type::not_found) {
+    if (IsMissing(path)) {
       if (missing == MissingData::kLeaveOut) continue;
       return Error(Reason::kMissingDataFile, "the model keeps tensors in ", Quote(name), ", but ",
                    Quote(path.native()), " does not exist.\n", AdviceForMissing(folder, name));
@@ -112,7 +120,9 @@ absl::Status CheckStaysInFolder(const fs::path& path, const fs::path& folder,
 }
 
 absl::Status CheckUnchanged(const ModelFile& file) {
-  const absl::StatusOr<FileStamp> now = StampOf(file.path);
+  const absl::StatusOr<FileStamp> now = CurrentStampOf(file.path);
+  if (IsUrl(file.path) && !HasReason(now.status(), Reason::kBadPath))
+    ABSL_RETURN_IF_ERROR(now.status());
   if (now.ok() && *now == file.stamp) return absl::OkStatus();
   return Error(Reason::kInputChanged, Quote(file.name),
                " changed during the conversion.\nTry again once nothing writes to it.");

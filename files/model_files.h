@@ -1,4 +1,4 @@
-// Finds the files that make up a model on the user's disk.
+// Finds the files that make up a model on the user's disk or in a store.
 
 #pragma once
 

@@ -26,6 +26,11 @@ std::vector<std::string> LocationsIn(const std::filesystem::path& path) {
 
 }  // namespace
 
+absl::Status WouldHarmNeighbour(std::string_view data_file, std::string_view model) {
+  return Error(Reason::kBadPath, "the output would overwrite ", Quote(data_file), ", which ",
+               Quote(model), " needs.\nWrite to another name or folder, or give `data_name`.");
+}
+
 absl::Status CheckSparesNeighbours(const std::filesystem::path& folder,
                                    std::span<const OutputName> outputs) {
   std::error_code error;
@@ -41,9 +46,7 @@ absl::Status CheckSparesNeighbours(const std::filesystem::path& folder,
     if (!it->is_regular_file(error) || IsAmong(it->path(), ours)) continue;
     for (const std::string& location : LocationsIn(it->path())) {
       if (!IsAmong(real / location, replaced_data)) continue;
-      return Error(Reason::kBadPath, "the output would overwrite ", Quote(location), ", which ",
-                   Quote((folder / it->path().filename()).native()),
-                   " needs.\nWrite to another name or folder, or give `data_name`.");
+      return WouldHarmNeighbour(location, (folder / it->path().filename()).native());
     }
   }
   return absl::OkStatus();

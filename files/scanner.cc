@@ -28,7 +28,7 @@ class Scanner {
   using Visit = std::function<void(const TensorPlace&)>;
 
   // Fills `model` and calls `visit`, where they are given.
-  Scanner(const File& file, uint64_t size, ScannedModel* model, Visit visit,
+  Scanner(const ByteSource& file, uint64_t size, ScannedModel* model, Visit visit,
           GraphLimits limits = {})
       : file_(file),
         reader_(file, size),
@@ -162,7 +162,7 @@ class Scanner {
     return reader_.Append(range, model_->skeleton);
   }
 
-  const File& file_;
+  const ByteSource& file_;
   WireReader reader_;
   ScannedModel* model_;
   Visit visit_;
@@ -181,20 +181,20 @@ absl::Status GraphLimits::CheckNodes(uint64_t nodes) const {
                ".\nConvert it locally, or have the server's --max-nodes raised.");
 }
 
-absl::StatusOr<ScannedModel> ScanModel(const File& file, GraphLimits limits) {
+absl::StatusOr<ScannedModel> ScanModel(const ByteSource& file, GraphLimits limits) {
   ABSL_ASSIGN_OR_RETURN(const FileStamp stamp, file.Stamp());
   ScannedModel model;
   ABSL_RETURN_IF_ERROR(Scanner(file, stamp.size, &model, nullptr, limits).Run());
   return model;
 }
 
-absl::Status ForEachTensorPlace(const File& file,
+absl::Status ForEachTensorPlace(const ByteSource& file,
                                 const std::function<void(const TensorPlace&)>& visit) {
   ABSL_ASSIGN_OR_RETURN(const FileStamp stamp, file.Stamp());
   return Scanner(file, stamp.size, nullptr, visit).Run();
 }
 
-absl::StatusOr<std::vector<std::string>> ListExternalLocations(const File& file) {
+absl::StatusOr<std::vector<std::string>> ListExternalLocations(const ByteSource& file) {
   std::vector<std::string> locations;
   absl::flat_hash_set<std::string> seen;
   ABSL_RETURN_IF_ERROR(ForEachTensorPlace(file, [&](const TensorPlace& place) {

@@ -31,7 +31,7 @@ struct ScannedModel {
 };
 
 // Fails on what is not an ONNX model, saying what it looks like instead.
-absl::StatusOr<ScannedModel> ScanModel(const File& file, GraphLimits limits = {});
+absl::StatusOr<ScannedModel> ScanModel(const ByteSource& file, GraphLimits limits = {});
 
 // Where the content of a tensor is, as far as the model says without its dims.
 struct TensorPlace {
@@ -41,10 +41,10 @@ struct TensorPlace {
 
 // Visits each tensor that is external, or whose content is one run of the bytes that raw_data would
 // have. Fails as ScanModel does, but keeps nothing of the graph in memory.
-absl::Status ForEachTensorPlace(const File& file,
+absl::Status ForEachTensorPlace(const ByteSource& file,
                                 const std::function<void(const TensorPlace&)>& visit);
 
 // The `location` of every external tensor, once each, in order of appearance.
-absl::StatusOr<std::vector<std::string>> ListExternalLocations(const File& file);
+absl::StatusOr<std::vector<std::string>> ListExternalLocations(const ByteSource& file);
 
 }  // namespace onnxmill

@@ -62,6 +62,20 @@ absl::StatusOr<std::filesystem::path> StagedFolder::PlaceFor(
   return place;
 }
 
+absl::StatusOr<std::vector<WrittenFile>> StagedFolder::Files() const {
+  const std::filesystem::path top = (tree() / rest_).lexically_normal();
+  std::vector<WrittenFile> files;
+  std::error_code error;
+  for (std::filesystem::recursive_directory_iterator it(top, error), end; it != end;
+       it.increment(error)) {
+    if (it->is_directory(error)) continue;
+    ABSL_ASSIGN_OR_RETURN(FileStamp stamp, StampOf(it->path()));
+    files.push_back({it->path().lexically_relative(top), std::move(stamp)});
+  }
+  if (error) return FileError(error.value(), "list the files in", top.native());
+  return files;
+}
+
 absl::Status StagedFolder::Commit() const {
   std::vector<Move> moves;
   ABSL_RETURN_IF_ERROR(ListMoves(tree(), base_, moves));

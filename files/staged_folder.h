@@ -2,8 +2,10 @@
 
 #include <filesystem>
 #include <utility>
+#include <vector>
 
 #include "base/error.h"
+#include "files/store.h"
 #include "files/temp_folder.h"
 
 namespace onnxmill {
@@ -15,6 +17,9 @@ class StagedFolder {
 
   // Where to write the file that is to have this path in the target. Its folder is made.
   absl::StatusOr<std::filesystem::path> PlaceFor(const std::filesystem::path& name) const;
+
+  // The files that have been written, each with its path in the target.
+  absl::StatusOr<std::vector<WrittenFile>> Files() const;
 
   // Other files of the target stay. After an error, all is as it was.
   absl::Status Commit() const;

@@ -71,7 +71,7 @@ absl::Status CheckTakesRenamesAndRandomWrites(const fs::path& staging) {
   return Error(
       Reason::kBadPath, status.message(),
       "\nThe output's file system has to rename files and write them out of order, which a "
-      "mounted object store does not. Write to a local folder, and copy the result.");
+      "mounted object store does not. Write to its s3:// URL, or to a local folder.");
 }
 
 // The file may have inherited an ACL that its predecessor lacks. Returns whether the two now agree.
@@ -145,17 +145,24 @@ absl::StatusOr<TempFolder> CreateStaging(const fs::path& folder) {
 
 fs::path StagedOutput::target_folder() const { return FolderOf(target_); }
 
-absl::Status StagedOutput::Commit(std::span<const OutputName> names) const {
+absl::StatusOr<std::vector<WrittenFile>> StagedOutput::Commit(
+    std::span<const OutputName> names) const {
   // Models come last, so that none ever stands beside the wrong weights. The main one comes last of
   // all, so that whoever waits for it finds its variants too.
   std::vector<Move> arrivals;
   for (const bool is_model : {false, true}) {
     for (size_t i = names.size(); i-- > 0;) {
       if (names[i].is_model != is_model) continue;
-      arrivals.push_back({NumberedFile(folder(), i), DataPath(names[i].name)});
+      arrivals.push_back({NumberedFile(folder(), i), target_.parent_path() / names[i].name});
     }
   }
-  return MoveIntoPlace(arrivals, FolderOf(target_), target_);
+  std::vector<WrittenFile> written;
+  for (const Move& arrival : arrivals) {
+    ABSL_ASSIGN_OR_RETURN(FileStamp stamp, StampOf(arrival.from));
+    written.push_back({arrival.to, std::move(stamp)});
+  }
+  ABSL_RETURN_IF_ERROR(MoveIntoPlace(arrivals, FolderOf(target_), target_));
+  return written;
 }
 
 absl::Status MoveIntoPlace(std::span<const Move> arrivals, const fs::path& folder,

@@ -4,8 +4,10 @@
 #include <span>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "base/error.h"
+#include "files/store.h"
 #include "files/temp_folder.h"
 
 namespace onnxmill {
@@ -41,17 +43,12 @@ class StagedOutput {
   // Where to write the numbered files.
   const std::filesystem::path& folder() const { return staging_.path(); }
 
-  // Where a data file of this name will end up.
-  std::filesystem::path DataPath(const std::string& name) const {
-    return target_.parent_path() / name;
-  }
-
   std::filesystem::path target_folder() const;
 
   // Gives file N the name N, beside the target. The first is the main model, which appears last. On
   // an error, what was there before is still there. Commits to one folder exclude each other, and a
   // file that is replaced passes on its mode, its ACL and its owner.
-  absl::Status Commit(std::span<const OutputName> names) const;
+  absl::StatusOr<std::vector<WrittenFile>> Commit(std::span<const OutputName> names) const;
 
  private:
   StagedOutput(std::filesystem::path target, TempFolder staging)

@@ -39,7 +39,7 @@ void AppendVarint(uint64_t value, std::string& out);
 class WireReader {
  public:
   // `file` and `bytes` must outlive the reader.
-  WireReader(const File& file, uint64_t size) : file_(&file), size_(size) {}
+  WireReader(const ByteSource& file, uint64_t size) : file_(&file), size_(size) {}
   explicit WireReader(std::string_view bytes) : size_(bytes.size()), window_(bytes) {}
   WireReader(const WireReader&) = delete;
   WireReader& operator=(const WireReader&) = delete;
@@ -71,7 +71,7 @@ class WireReader {
   absl::Status Overrun(uint64_t offset, uint64_t needed_end, uint64_t end) const;
   absl::Status Malformed(uint64_t offset, std::string_view what) const;
 
-  const File* file_ = nullptr;
+  const ByteSource* file_ = nullptr;
   uint64_t size_;
   std::string buffer_;
   std::string_view window_;

@@ -14,7 +14,7 @@ endfunction()
 
 generate_messages(message_sources
   v1/capabilities v1/inspection v1/job v1/optimization v1/report v1/service v1/transfer
-  v1/verification worker/v1/worker call/v1/call log/v1/log)
+  v1/verification worker/v1/worker call/v1/call log/v1/log receipt/v1/receipt)
 set(stub_source ${out}/onnxmill/v1/service.grpc.pb.cc)
 add_custom_command(
   OUTPUT ${stub_source} ${out}/onnxmill/v1/service.grpc.pb.h

@@ -24,18 +24,23 @@ std::unique_ptr<Object, void (*)(Object*)> ParsePem(const std::string& text,
   return {read(source.get(), nullptr, no_password, nullptr), free};
 }
 
+// Its cleanup would race with gRPC's threads, and now and then crash a job that has succeeded. gRPC
+// asks for this too, but only OpenSSL's first use counts.
+void KeepOpenSslAtExit(uint64_t further_options = 0) {
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT | further_options, nullptr);
+}
+
 }  // namespace
 
-void IgnoreBuiltInTlsPaths() {
-  if (std::getenv("OPENSSL_CONF") == nullptr) {
-    OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, nullptr);
-  }
+void SetUpTls() {
+  KeepOpenSslAtExit(std::getenv("OPENSSL_CONF") == nullptr ? OPENSSL_INIT_NO_LOAD_CONFIG : 0);
   // gRPC still tries the system's authorities after this.
   grpc_set_ssl_roots_override_callback(
       [](char** /*roots*/) { return GRPC_SSL_ROOTS_OVERRIDE_FAIL_PERMANENTLY; });
 }
 
 absl::StatusOr<std::string> ReadCertificates(const std::filesystem::path& path) {
+  KeepOpenSslAtExit();
   ABSL_ASSIGN_OR_RETURN(std::string text, ReadSecretFile(path));
   if (ParsePem(text, PEM_read_bio_X509, X509_free) != nullptr) return text;
   return Error(Reason::kBadUsage, Quote(path.native()),

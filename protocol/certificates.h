@@ -16,7 +16,7 @@ struct KeyPair {
 
 // For a program's main function. The OpenSSL and the gRPC that come with it would look for their
 // settings and authorities in the folder where they were installed for the build.
-void IgnoreBuiltInTlsPaths();
+void SetUpTls();
 
 absl::StatusOr<std::string> ReadCertificates(const std::filesystem::path& path);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <utility>
 
@@ -19,58 +20,90 @@ uint64_t SizeOf(const v1::Chunk& chunk) {
   return chunk.has_copy() ? chunk.copy().size() : chunk.data().size();
 }
 
-absl::Status SendRange(uint32_t index, const File& source, ByteRange range,
-                       absl::FunctionRef<absl::Status(v1::Chunk)> send) {
-  for (uint64_t offset = range.offset; offset < range.end(); offset += kChunkBytes) {
-    const size_t size = std::min(kChunkBytes, range.end() - offset);
-    auto buffer = std::make_unique_for_overwrite<char[]>(size);
-    ABSL_RETURN_IF_ERROR(source.Read(offset, {buffer.get(), size}));
-    const std::string_view data(buffer.get(), size);
+uint32_t Crc32cOf(const absl::Cord& data) {
+  uint32_t crc = 0;
+  for (const std::string_view piece : data.Chunks()) {
+    crc = crc32c::Extend(crc, reinterpret_cast<const uint8_t*>(piece.data()), piece.size());
+  }
+  return crc;
+}
 
+absl::Status SendRange(uint32_t index, const ByteSource& source, ByteRange range,
+                       absl::FunctionRef<absl::Status(v1::Chunk)> send) {
+  return source.Stream(range, kChunkBytes, [&](absl::Cord data) {
     v1::Chunk chunk;
     chunk.set_file(index);
-    chunk.set_offset(offset);
-    chunk.set_crc32c(crc32c::Crc32c(data));
-    chunk.set_data(absl::MakeCordFromExternal(data, [owner = std::move(buffer)] {}));
-    ABSL_RETURN_IF_ERROR(send(std::move(chunk)));
-  }
-  return absl::OkStatus();
+    chunk.set_offset(std::exchange(range.offset, range.offset + data.size()));
+    chunk.set_crc32c(Crc32cOf(data));
+    chunk.set_data(std::move(data));
+    return send(std::move(chunk));
+  });
 }
+
+class NumberedFiles final : public ChunkSink {
+ public:
+  explicit NumberedFiles(std::filesystem::path folder) : folder_(std::move(folder)) {}
+
+  absl::Status Open(size_t index, const v1::File& file) override {
+    ABSL_ASSIGN_OR_RETURN(open_, File::Create(NumberedFile(folder_, index), file.name()));
+    return file.withheld().empty() ? open_->Allocate(file.size()) : open_->Resize(file.size());
+  }
+  absl::Status Take(const v1::Chunk& chunk) override {
+    return open_->Write(chunk.offset(), chunk.data());
+  }
+  absl::Status Close() override { return std::exchange(open_, std::nullopt)->FinishWriting(); }
+
+ private:
+  std::filesystem::path folder_;
+  std::optional<File> open_;
+};
 
 }  // namespace
 
 absl::Status SendChunks(uint32_t index, const v1::File& file, const std::filesystem::path& path,
                         absl::FunctionRef<absl::Status(v1::Chunk)> send,
                         std::span<const v1::Chunk* const> copies) {
-  ABSL_ASSIGN_OR_RETURN(const File source, File::Open(path, file.name()));
+  ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<const ByteSource> source,
+                        OpenSource(path, file.name()));
   for (ByteRange range : Gaps(WithheldOf(file), file.size())) {
     for (const v1::Chunk* copy : std::exchange(copies, {})) {
       ABSL_RETURN_IF_ERROR(
-          SendRange(index, source, {range.offset, copy->offset() - range.offset}, send));
+          SendRange(index, *source, {range.offset, copy->offset() - range.offset}, send));
       ABSL_RETURN_IF_ERROR(send(*copy));
       const uint64_t end = copy->offset() + copy->copy().size();
       range = {end, range.end() - end};
     }
-    ABSL_RETURN_IF_ERROR(SendRange(index, source, range, send));
+    ABSL_RETURN_IF_ERROR(SendRange(index, *source, range, send));
   }
   return absl::OkStatus();
 }
 
+absl::Status SendFiles(std::span<const v1::File> files, const std::filesystem::path& folder,
+                       const google::protobuf::RepeatedPtrField<v1::Chunk>& copies,
+                       absl::FunctionRef<absl::Status(v1::Chunk)> send) {
+  std::span<const v1::Chunk* const> rest(copies.data(), copies.size());
+  for (uint32_t i = 0; i < files.size(); ++i) {
+    const size_t count = std::ranges::upper_bound(rest, i, {}, &v1::Chunk::file) - rest.begin();
+    ABSL_RETURN_IF_ERROR(SendChunks(i, files[i], NumberedFile(folder, i), send, rest.first(count)));
+    rest = rest.subspan(count);
+  }
+  return absl::OkStatus();
+}
+
+ChunkReceiver::ChunkReceiver(std::vector<v1::File> files, std::filesystem::path folder)
+    : ChunkReceiver(std::move(files), std::make_shared<NumberedFiles>(std::move(folder))) {}
+
 absl::Status ChunkReceiver::OpenNext() {
   for (; index_ < files_.size(); ++index_, offset_ = 0, next_withheld_ = 0) {
     const v1::File& file = files_[index_];
-    if (!open_) {
-      ABSL_ASSIGN_OR_RETURN(open_, File::Create(NumberedFile(folder_, index_), file.name()));
-      ABSL_RETURN_IF_ERROR(file.withheld().empty() ? open_->Allocate(file.size())
-                                                   : open_->Resize(file.size()));
-    }
+    if (!std::exchange(is_open_, true)) ABSL_RETURN_IF_ERROR(sink_->Open(index_, file));
     while (next_withheld_ < file.withheld_size() &&
            file.withheld(next_withheld_).offset() == offset_) {
       offset_ += file.withheld(next_withheld_++).size();
     }
     if (offset_ < file.size()) break;
-    ABSL_RETURN_IF_ERROR(open_->FinishWriting());
-    open_.reset();
+    ABSL_RETURN_IF_ERROR(sink_->Close());
+    is_open_ = false;
   }
   return absl::OkStatus();
 }
@@ -106,22 +139,14 @@ absl::Status ChunkReceiver::CheckPlace(const v1::Chunk& chunk) const {
 absl::Status ChunkReceiver::Receive(const v1::Chunk& chunk) {
   ABSL_RETURN_IF_ERROR(OpenNext());
   ABSL_RETURN_IF_ERROR(CheckPlace(chunk));
-  if (!open_) return absl::OkStatus();  // An empty chunk, after the last byte.
+  if (!is_open_) return absl::OkStatus();  // An empty chunk, after the last byte.
 
-  std::vector<std::string_view> pieces;
-  uint32_t crc = 0;
-  for (const std::string_view piece : chunk.data().Chunks()) {
-    pieces.push_back(piece);
-    if (chunk.has_crc32c()) {
-      crc = crc32c::Extend(crc, reinterpret_cast<const uint8_t*>(piece.data()), piece.size());
-    }
-  }
-  if (crc != chunk.crc32c()) {
+  if (chunk.has_crc32c() && Crc32cOf(chunk.data()) != chunk.crc32c()) {
     return Error(Reason::kChecksumMismatch, "the chunk at offset ", chunk.offset(), " of ",
                  Quote(files_[chunk.file()].name()),
                  " does not match its CRC32C checksum.\nIt was damaged on the way: try again.");
   }
-  ABSL_RETURN_IF_ERROR(open_->Write(offset_, pieces));
+  if (SizeOf(chunk) > 0) ABSL_RETURN_IF_ERROR(sink_->Take(chunk));
   offset_ += SizeOf(chunk);
   bytes_received_ += chunk.data().size();
   return absl::OkStatus();

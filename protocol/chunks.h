@@ -5,7 +5,7 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <optional>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -27,12 +27,28 @@ absl::Status SendChunks(uint32_t index, const v1::File& file, const std::filesys
                         absl::FunctionRef<absl::Status(v1::Chunk)> send,
                         std::span<const v1::Chunk* const> copies = {});
 
-// Writes a list of files into a folder, as numbered files, trusting nothing that a chunk says.
-// It has one file open at a time. What is withheld, and the range of a copy, stay zeros.
+// The same for the numbered files in `folder`, with the copies of them all in order.
+absl::Status SendFiles(std::span<const v1::File> files, const std::filesystem::path& folder,
+                       const google::protobuf::RepeatedPtrField<v1::Chunk>& copies,
+                       absl::FunctionRef<absl::Status(v1::Chunk)> send);
+
+// Takes the chunks of a list of files in order, with one file open at a time.
+class ChunkSink {
+ public:
+  virtual ~ChunkSink() = default;
+
+  virtual absl::Status Open(size_t index, const v1::File& file) = 0;
+  virtual absl::Status Take(const v1::Chunk& chunk) = 0;
+  virtual absl::Status Close() = 0;
+};
+
+// Hands a list of files to a sink, trusting nothing that a chunk says.
 class ChunkReceiver {
  public:
-  ChunkReceiver(std::vector<v1::File> files, std::filesystem::path folder)
-      : files_(std::move(files)), folder_(std::move(folder)) {}
+  ChunkReceiver(std::vector<v1::File> files, std::shared_ptr<ChunkSink> sink)
+      : files_(std::move(files)), sink_(std::move(sink)) {}
+  // Writes numbered files. What is withheld, and the range of a copy, stay zeros.
+  ChunkReceiver(std::vector<v1::File> files, std::filesystem::path folder);
 
   absl::Status Receive(const v1::Chunk& chunk);
   // Fails unless every file is complete.
@@ -47,11 +63,11 @@ class ChunkReceiver {
   absl::Status OpenNext();
 
   std::vector<v1::File> files_;
-  std::filesystem::path folder_;
+  std::shared_ptr<ChunkSink> sink_;
   size_t index_ = 0;
   uint64_t offset_ = 0;
-  int next_withheld_ = 0;     // Of file `index_`.
-  std::optional<File> open_;  // File `index_`.
+  int next_withheld_ = 0;  // Of file `index_`.
+  bool is_open_ = false;
   uint64_t bytes_received_ = 0;
 };
 

@@ -1,8 +1,13 @@
 #include "protocol/start.h"
 
+#include <algorithm>
 #include <cmath>
+#include <tuple>
 
 #include "base/text.h"
+#include "google/protobuf/io/coded_stream.h"
+#include "google/protobuf/io/zero_copy_stream_impl_lite.h"
+#include "protocol/chain_validation.h"
 #include "protocol/verification.h"
 
 namespace onnxmill {
@@ -42,6 +47,30 @@ absl::Status ValidateStart(const v1::Start& start, bool has_samples) {
                  "`max_data_file_bytes`.");
   }
   return ValidateTolerance(start.verify().tolerance());
+}
+
+std::string CanonicalBytesOf(const v1::Start& start) {
+  std::string bytes;
+  {
+    google::protobuf::io::StringOutputStream stream(&bytes);
+    google::protobuf::io::CodedOutputStream coded(&stream);
+    coded.SetSerializationDeterministic(true);
+    std::ignore = start.SerializeToCodedStream(&coded);  // A string has room.
+  }
+  return bytes;
+}
+
+bool CanSkipWeights(const v1::Start& start, const v1::Capabilities& capabilities) {
+  const auto reads_weights = [&](const Chain& chain) {
+    return std::ranges::any_of(chain, [&](const v1::Pass& pass) {
+      const absl::StatusOr<const v1::PassInfo*> info = FindPassInfo(pass.name(), capabilities);
+      return info.ok() && (*info)->reads_weights();
+    });
+  };
+  return start.task() != v1::TASK_COMPARE && !start.has_verify() &&
+         !reads_weights(start.passes()) &&
+         std::ranges::none_of(start.variants(),
+                              [&](const v1::Variant& it) { return reads_weights(it.passes()); });
 }
 
 }  // namespace onnxmill

@@ -1,7 +1,7 @@
 # What the server does without gRPC, so that ThreadSanitizer can test it.
 onnxmill_library(server_core COLD
-  SOURCES admission.cc job_request.cc line.cc lobby.cc option_checker.cc scratch.cc tokens.cc
-          watchdog.cc worker_pool.cc
+  SOURCES admission.cc exposure.cc job_request.cc line.cc lobby.cc option_checker.cc scratch.cc
+          time_limit.cc tokens.cc watchdog.cc worker_pool.cc
   USES onnxmill::worker_handle OpenSSL::Crypto)
 
 onnxmill_program(onnxmill-server COLD

@@ -69,6 +69,14 @@ absl::Status Admission::CheckBudget(uint64_t input, uint64_t allowance) const {
       FormatSize(budget), ".\nConvert it locally, or on a server with a larger --scratch-budget.");
 }
 
+// A slow transfer gives it up, as it does any place.
+bool Admission::IsQuickPlaceTaken(const Load& load, Clock::time_point now) const {
+  const bool all_slow_ones_fit = load.slow_transfers <= capacity_.slow_transfers;
+  return std::ranges::any_of(holdings_, [&](const Holding& it) {
+    return it.demand.is_quick && !(all_slow_ones_fit && it.IsSlowAt(now));
+  });
+}
+
 absl::Status Admission::CheckRoom(const Demand& demand, const Line::Place* head,
                                   Clock::time_point now) const {
   const Load load = LoadAt(now);
@@ -84,8 +92,7 @@ absl::Status Admission::CheckRoom(const Demand& demand, const Line::Place* head,
     return TooLittleSpace(demand.bytes(), free);
   }
 
-  const bool has_quick_job =
-      std::ranges::any_of(holdings_, [](const Holding& it) { return it.demand.is_quick; });
+  const bool has_quick_job = IsQuickPlaceTaken(load, now);
   const uint32_t places = capacity_.places + (has_quick_job && !demand.is_quick ? 1 : 0) +
                           std::min(load.slow_transfers, capacity_.slow_transfers);
   if ((demand.is_quick && !has_quick_job) || load.jobs + (head != nullptr ? 1 : 0) < places) {
@@ -117,6 +124,12 @@ absl::StatusOr<Admission::Ticket> Admission::Admit(Demand demand) {
     line_.Join(demand, /*is_firm=*/false, now);
     return refusal;
   }
+  // After BUSY, which ends the search: where servers are full, it would only add to their load.
+  if (const Load load = LoadAt(now); demand.needs_a_free_worker &&
+                                     load.jobs - load.slow_transfers >= capacity_.workers &&
+                                     (!demand.is_quick || IsQuickPlaceTaken(load, now))) {
+    return Error(Reason::kNoFreeWorker, "all of the server's workers are taken.");
+  }
   line_.Leave(demand.key);
   return Ticket(this, holdings_.insert(holdings_.end(), {std::move(demand), now}));
 }
@@ -135,7 +148,7 @@ Admission::Load Admission::LoadAt(Clock::time_point now) const {
   Load load = {.refused = static_cast<uint32_t>(line_.size())};
   for (const Holding& it : holdings_) {
     ++load.jobs;
-    load.slow_transfers += it.slow_at && *it.slow_at < now ? 1 : 0;
+    load.slow_transfers += it.IsSlowAt(now) ? 1 : 0;
     load.reserved_bytes += it.demand.bytes();
   }
   return load;

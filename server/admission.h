@@ -28,6 +28,8 @@ class Admission {
     Clock::time_point since;
     // During a transfer: when that counts as slow, unless more bytes move.
     std::optional<Clock::time_point> slow_at;
+
+    bool IsSlowAt(Clock::time_point now) const { return slow_at && *slow_at < now; }
   };
 
  public:
@@ -73,6 +75,7 @@ class Admission {
     uint64_t budget_bytes;
     // This many slow transfers take no place.
     uint32_t slow_transfers = 0;
+    uint32_t workers = 0;
   };
 
   struct Load {
@@ -85,7 +88,7 @@ class Admission {
   explicit Admission(Capacity capacity, std::function<Clock::time_point()> now = Clock::now)
       : capacity_(capacity), now_(std::move(now)) {}
 
-  // BUSY and DRAINING are worth another try; LIMIT_EXCEEDED can never fit.
+  // BUSY, NO_FREE_WORKER and DRAINING are worth another try; LIMIT_EXCEEDED can never fit.
   absl::StatusOr<Ticket> Admit(Demand demand);
 
   // Admits no more jobs.
@@ -97,6 +100,7 @@ class Admission {
 
  private:
   Load LoadAt(Clock::time_point now) const;
+  bool IsQuickPlaceTaken(const Load& load, Clock::time_point now) const;
   absl::Status CheckBudget(uint64_t input, uint64_t allowance) const;
   // `head` is null unless another job is at the head of the line.
   absl::Status CheckRoom(const Demand& demand, const Line::Place* head,

@@ -15,6 +15,7 @@
 #include "protocol/failed_report.h"
 #include "protocol/message_parts.h"
 #include "protocol/transport.h"
+#include "server/time_limit.h"
 
 namespace onnxmill {
 namespace {
@@ -27,6 +28,12 @@ std::string NewJobId() {
   return absl::StrFormat("%012x", absl::Uniform<uint64_t>(random) >> 16);
 }
 
+std::string HeaderAsText(const grpc::ServerContext& context, const char* name) {
+  const auto found = context.client_metadata().find(name);
+  if (found == context.client_metadata().end()) return "";
+  return Shorten(Printable({found->second.data(), found->second.size()}), 128);
+}
+
 }  // namespace
 
 ConvertCall::ConvertCall(ServerState& server, grpc::ServerContext& context,
@@ -37,6 +44,8 @@ ConvertCall::ConvertCall(ServerState& server, grpc::ServerContext& context,
       request_(server.capabilities) {
   entry_.set_job_id(NewJobId());
   entry_.set_peer(Printable(context.peer()));
+  entry_.set_traceparent(HeaderAsText(context, kTraceHeader));
+  entry_.set_request_id(HeaderAsText(context, "x-request-id"));
 }
 
 absl::Status ConvertCall::Run(const std::string& client) {
@@ -47,7 +56,8 @@ absl::Status ConvertCall::Run(const std::string& client) {
   for (const v1::Variant& variant : request_.variants()) {
     ABSL_RETURN_IF_ERROR(OfVariant(server_.option_checker.Check(variant.passes()), variant.name()));
   }
-  const Demand demand = request_.DemandOf(client, server_.settings.quick_worker_memory);
+  Demand demand = request_.DemandOf(client, server_.settings.quick_worker_memory);
+  demand.needs_a_free_worker = context_.client_metadata().contains(kFreeWorkerHeader);
   // In this order, the files are gone before their space is given to another job.
   ABSL_ASSIGN_OR_RETURN(Admission::Ticket ticket, server_.admission.Admit(demand));
   ABSL_ASSIGN_OR_RETURN(const JobFolder folder, server_.scratch.CreateJobFolder());
@@ -128,6 +138,7 @@ absl::StatusOr<worker::v1::JobResult> ConvertCall::Work(const JobFolder& folder,
 
   const Clock::time_point queued = Clock::now();
   std::optional<Clock::time_point> started;
+  TimeLimit limit(server_.limits().job_timeout_seconds());
   v1::ConvertResponse last;
   Clock::time_point last_sent;
   const auto watch = [&](const v1::Progress& progress) -> absl::Status {
@@ -138,11 +149,7 @@ absl::StatusOr<worker::v1::JobResult> ConvertCall::Work(const JobFolder& folder,
       started = Clock::now();
       server_.metrics.CountWait(entry_.queue_seconds());
     }
-    const double limit = server_.limits().job_timeout_seconds();
-    if (started && limit > 0 && SecondsSince(*started) > limit) {
-      return Error(Reason::kTimeout, "the job ran for the server's limit of ", FormatSeconds(limit),
-                   ".\nConvert it locally, or have the server's --job-timeout raised.");
-    }
+    if (started) ABSL_RETURN_IF_ERROR(limit.Check(progress, SecondsSince(*started)));
     const bool is_news = progress.SerializeAsString() != last.progress().SerializeAsString();
     if (!is_news && Clock::now() - last_sent < kHeartbeat) return absl::OkStatus();
     *last.mutable_progress() = progress;
@@ -170,13 +177,7 @@ absl::Status ConvertCall::SendOutputs(const JobFolder& folder, Admission::Ticket
     *response.mutable_chunk() = std::move(chunk);
     return stream_.Write(response);
   };
-  std::span<const v1::Chunk* const> copies(result.copies().data(), result.copies_size());
-  for (uint32_t i = 0; i < files.size(); ++i) {
-    const size_t count = std::ranges::upper_bound(copies, i, {}, &v1::Chunk::file) - copies.begin();
-    ABSL_RETURN_IF_ERROR(
-        SendChunks(i, files[i], NumberedFile(folder.outputs(), i), send, copies.first(count)));
-    copies = copies.subspan(count);
-  }
+  ABSL_RETURN_IF_ERROR(SendFiles(files, folder.outputs(), result.copies(), send));
   return SendReport(std::move(*result.mutable_report()));
 }
 

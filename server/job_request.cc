@@ -52,10 +52,7 @@ absl::Status JobRequest::Add(const v1::ConvertRequest& message) {
   start_.DiscardUnknownFields();
   ABSL_RETURN_IF_ERROR(TakeChains());
   takes_copies_ = start.takes_copies() && task() != v1::TASK_COMPARE;
-  skips_withheld_ = takes_copies_ && !start.has_verify() &&
-                    std::ranges::none_of(passes_, [&](const v1::Pass& pass) {
-                      return (*FindPassInfo(pass.name(), capabilities_))->reads_weights();
-                    });
+  skips_withheld_ = takes_copies_ && CanSkipWeights(start_, capabilities_);
   return AddFiles(start.files(), start.more_files());
 }
 

@@ -18,6 +18,7 @@ struct Demand {
   uint64_t key = 0;        // The same for each try of a job.
   std::string client;      // The name of its token.
   bool is_quick = false;   // Whether the quick worker may take it.
+  bool needs_a_free_worker = false;  // Otherwise it would rather ask another replica.
 
   uint64_t bytes() const { return input + allowance; }
 };

@@ -11,33 +11,19 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "base/version.h"
-#include "protocol/access.h"
 #include "protocol/certificates.h"
 #include "server/credentials.h"
+#include "server/exposure.h"
 #include "server/listener.h"
 #include "server/log.h"
 #include "server/service.h"
 #include "server/settings.h"
-#include "server/tokens.h"
 
 namespace onnxmill {
 namespace {
 
 // For calls that have ended to get their status out.
 constexpr std::chrono::seconds kFarewell{1};
-
-absl::Status CheckTokens(const Settings& settings) {
-  if (settings.token_file.empty()) return absl::OkStatus();
-  if (settings.tls.certificate.empty() && !IsLoopback(settings.listen) &&
-      !settings.allow_plaintext_token) {
-    return Error(Reason::kBadUsage, "tokens would reach ", Quote(settings.listen),
-                 " in plaintext.\nGive --tls-cert and --tls-key, or --allow-plaintext-token if "
-                 "something else encrypts the connection.");
-  }
-  ABSL_RETURN_IF_ERROR(StampOf(settings.token_file).status());  // A pipe can be read only once.
-  ABSL_ASSIGN_OR_RETURN(const TokenList list, ReadTokens(settings.token_file));
-  return list.bad_line;
-}
 
 Bounds BoundsFor(const Settings& settings, uint64_t descriptors) {
   // Calls that are refused, or that ask for the capabilities, need a thread for a moment.
@@ -49,18 +35,6 @@ Bounds BoundsFor(const Settings& settings, uint64_t descriptors) {
               static_cast<int>(std::min<uint64_t>(settings.max_connections, descriptors - others)),
           .threads = static_cast<int>(jobs + kLobbySeats + kSpareThreads),
           .idle_seconds = settings.limits.stall_timeout_seconds()};
-}
-
-// Empty if the sandbox is complete.
-std::string_view GapIn(const v1::Sandbox& sandbox) {
-  if (sandbox.landlock_abi() > 0) {
-    return sandbox.seccomp()
-               ? ""
-               : "the kernel has no seccomp, so workers can reach the network and other processes";
-  }
-  return sandbox.seccomp()
-             ? "the kernel has no Landlock, so workers can read what the server can"
-             : "the kernel has no Landlock and no seccomp, so workers are not confined";
 }
 
 v1::Capabilities Describe(const WorkerPool& pool, const Scratch& scratch,
@@ -82,7 +56,7 @@ absl::Status Serve(const Settings& settings) {
   });
 
   const Bounds bounds = BoundsFor(settings, RaiseDescriptorLimit());
-  ABSL_RETURN_IF_ERROR(CheckTokens(settings));
+  ABSL_RETURN_IF_ERROR(CheckAccessSettings(settings));
   ABSL_ASSIGN_OR_RETURN(const Credentials credentials, Credentials::Open(settings.tls));
   std::optional<Listener> probes;
   if (!settings.health_listen.empty()) {
@@ -93,10 +67,7 @@ absl::Status Serve(const Settings& settings) {
   ABSL_ASSIGN_OR_RETURN(const auto pool,
                         WorkerPool::Start(program, settings.workers, settings.quick_worker_memory));
   const std::string_view gap = GapIn(pool->capabilities().sandbox());
-  if (settings.require_sandbox && !gap.empty()) {
-    return Error(Reason::kBadUsage, gap,
-                 ".\nUse Linux 5.13 or later with both turned on, or drop --require-sandbox.");
-  }
+  ABSL_RETURN_IF_ERROR(CheckSandbox(pool->capabilities().sandbox(), settings));
   ServerState state(settings, Describe(*pool, scratch, settings), scratch, *pool);
   ConversionService service(state);
 
@@ -145,7 +116,7 @@ absl::Status Serve(const Settings& settings) {
 
 int main(int argc, char** argv) {
   onnxmill::SetUpProcess();
-  onnxmill::IgnoreBuiltInTlsPaths();
+  onnxmill::SetUpTls();
   const std::variant<onnxmill::Settings, int> parsed = onnxmill::ParseFlags(argc, argv);
   if (const int* exit_code = std::get_if<int>(&parsed)) return *exit_code;
   const auto& settings = std::get<onnxmill::Settings>(parsed);

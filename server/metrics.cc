@@ -77,6 +77,8 @@ Metrics::Metrics(const v1::Limits& limits, Admission& admission, const WorkerPoo
                [&admission] { return admission.load().slow_transfers; });
   all.AddGauge("workers", "The size of the pool.", [&pool] { return pool.size(); });
   all.AddGauge("workers_busy", "Workers that run a job.", [&pool] { return pool.load().busy; });
+  all.AddGauge("oldest_job_seconds", "How long the longest of the running jobs has had its worker.",
+               [&pool] { return static_cast<uint64_t>(pool.load().oldest_seconds); });
   all.AddGauge("scratch_reserved_bytes", "The scratch space that jobs hold.",
                [&admission] { return admission.load().reserved_bytes; });
   all.AddGauge("scratch_budget_bytes", "The scratch space that jobs may hold.",

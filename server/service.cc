@@ -13,6 +13,7 @@ namespace {
 
 // A place comes free whenever a job ends, and another replica may have one now. A full disk lasts.
 const char* RetryAfterMs(const absl::Status& status) {
+  if (HasReason(status, Reason::kNoFreeWorker)) return "0";
   return HasReason(status, Reason::kServerDiskFull) ? "1000" : "250";
 }
 
@@ -30,7 +31,7 @@ absl::Status AsSeenByClient(const absl::Status& status) {
 }
 
 Severity SeverityOf(const absl::Status& status) {
-  if (status.ok()) return Severity::kInfo;
+  if (status.ok() || HasReason(status, Reason::kNoFreeWorker)) return Severity::kInfo;
   return absl::IsInternal(status) ? Severity::kError : Severity::kWarning;
 }
 

@@ -45,7 +45,7 @@ class FlagGroup {
     return Finish(app_.add_option(name, value, help))->type_name(type)->check(refuse_empty);
   }
 
-  CLI::Option* AddSwitch(const std::string& name, bool& value, const char* help) {
+  CLI::Option* AddSwitch(const std::string& name, auto& value, const char* help) {
     return Finish(app_.add_flag(name, value, help));
   }
 
@@ -117,7 +117,8 @@ void DefineService(FlagGroup flags, Settings& settings) {
   flags.AddText("--runtime", "FILE", settings.runtime,
                 "Run models with this library of ONNX Runtime's, not the bundled one");
   flags.AddSwitch("--require-sandbox", settings.require_sandbox,
-                  "Refuse to start on a kernel that lacks Landlock or seccomp");
+                  "Refuse to start on a kernel that lacks Landlock or seccomp; on by default off "
+                  "loopback or with secrets, and =false turns it off");
 }
 
 void DefineCapacity(FlagGroup flags, Settings& settings, int& max_queue) {
@@ -185,6 +186,8 @@ void DefineAccess(FlagGroup flags, Settings& settings) {
                 "Require one of these bearer tokens; each line is TOKEN or NAME: TOKEN");
   flags.AddSwitch("--allow-plaintext-token", settings.allow_plaintext_token,
                   "Take tokens without TLS off loopback, as behind a mesh that encrypts");
+  flags.AddSwitch("--insecure", settings.insecure,
+                  "Serve off loopback without TLS, or without knowing the callers");
 }
 
 }  // namespace

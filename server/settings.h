@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <variant>
 
@@ -34,7 +35,8 @@ struct Settings {
   TlsFiles tls;
   std::filesystem::path token_file;
   bool allow_plaintext_token = false;
-  bool require_sandbox = false;
+  bool insecure = false;
+  std::optional<bool> require_sandbox;
 };
 
 // The settings, or an exit code after help or an error has been printed.

@@ -32,8 +32,8 @@ struct ServerState {
   WorkerPool& pool;
   OptionChecker option_checker{pool.program()};
   Lobby lobby{kLobbySeats, std::chrono::seconds(1)};
-  Admission admission{
-      {limits().max_jobs(), limits().scratch_budget_bytes(), settings.max_slow_transfers}};
+  Admission admission{{limits().max_jobs(), limits().scratch_budget_bytes(),
+                       settings.max_slow_transfers, static_cast<uint32_t>(pool.size())}};
   Metrics metrics{limits(), admission, pool};
   Watchdog watchdog;
   // The drain is over, and the jobs that are left have to end.

@@ -51,7 +51,10 @@ absl::StatusOr<worker::v1::JobResult> WorkerPool::Run(const worker::v1::Job& job
       ABSL_ASSIGN_OR_RETURN(turn.worker, Worker::Start(program_));
     }
     if (turn.lane == &idle_) return turn.worker->Run(job, watch, grant);
-    auto result = turn.worker->Run(WithAtMost(quick_memory_, job), watch, grant);
+    absl::Status watched;
+    const auto watch_and_note = [&](const v1::Progress& now) { return watched = watch(now); };
+    auto result = turn.worker->Run(WithAtMost(quick_memory_, job), watch_and_note, grant);
+    ABSL_RETURN_IF_ERROR(watched);
     const bool may_lack_memory =
         turn.worker->has_died() || HasReason(result.status(), Reason::kLimitExceeded);
     if (!may_lack_memory) return result;
@@ -74,6 +77,7 @@ absl::Status WorkerPool::Await(Turn& turn, absl::FunctionRef<absl::Status()> kee
 void WorkerPool::Finish(Turn& turn) {
   std::unique_lock lock(mutex_);
   if (queue_.remove(&turn) > 0) return;
+  running_since_.erase(turn.served_at);
   lock.unlock();
   turn.worker.reset();
   Slot fresh = Worker::Start(program_).value_or(nullptr);
@@ -97,6 +101,7 @@ void WorkerPool::HandOut() {
       Share& share = shares_[turn.claim.client];
       share = {share.workers + 1, ++served_};
       turn.lane = lane;
+      turn.served_at = running_since_.insert(running_since_.end(), Clock::now());
       turn.worker = std::move(lane->front());
       lane->pop_front();
       turn.served.notify_one();
@@ -106,7 +111,9 @@ void WorkerPool::HandOut() {
 
 WorkerPool::Load WorkerPool::load() const {
   const std::scoped_lock lock(mutex_);
-  return {.waiting = queue_.size(), .busy = size_ - idle_.size()};
+  return {.waiting = queue_.size(),
+          .busy = size_ - idle_.size(),
+          .oldest_seconds = running_since_.empty() ? 0 : SecondsSince(running_since_.front())};
 }
 
 }  // namespace onnxmill

@@ -11,6 +11,7 @@
 #include <string>
 #include <utility>
 
+#include "base/duration.h"
 #include "base/error.h"
 #include "worker/handle/handle.h"
 
@@ -34,7 +35,8 @@ class WorkerPool {
 
   struct Load {
     size_t waiting = 0;
-    size_t busy = 0;  // Without the quick worker, as is size().
+    size_t busy = 0;            // Without the quick worker, as is size().
+    double oldest_seconds = 0;  // How long the longest job has had its worker.
   };
   Load load() const;
   size_t size() const { return size_; }
@@ -61,6 +63,7 @@ class WorkerPool {
     Lane* lane = nullptr;  // Where `worker` came from, once it has one.
     Slot worker;
     std::condition_variable served;
+    std::list<Clock::time_point>::iterator served_at;
   };
 
   // Among clients, the least comes first.
@@ -85,6 +88,7 @@ class WorkerPool {
   Lane idle_;
   Lane idle_quick_;
   std::list<Turn*> queue_;
+  std::list<Clock::time_point> running_since_;  // Oldest first.
   std::map<std::string, Share> shares_;
   uint64_t served_ = 0;
 };

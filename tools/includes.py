@@ -33,13 +33,15 @@ LAYERS: dict[str, list[str]] = {
     "worker": ["passes", "worker/handle"],
     "server": ["worker/handle"],
     "client": ["protocol"],
-    "client/cli": ["client", "worker/handle"],
+    "stores": ["client"],
+    "client/cli": ["stores", "worker/handle"],
 }
 
 # Libraries that only some folders may include.
 LIBRARIES: dict[str, list[str]] = {
     r"onnx/(?!onnx_pb\.h)": ["engine/onnx"],
     r"onnxruntime": ["engine/runtime"],
+    r"aws/": ["stores"],
     r"grpc": ["protocol", "server", "client"],
 }
 

@@ -30,6 +30,7 @@ v1::OptionType ToProto(OptionType type) {
 v1::Capabilities DescribeCapabilities(std::span<const PassDescriptor> passes) {
   v1::Capabilities capabilities;
   capabilities.set_version(Version());
+  capabilities.set_commit(BuildCommit());
   capabilities.set_runtime_version(RuntimeVersion());
   const OnnxVersions known = KnownOnnxVersions();
   capabilities.set_min_opset(known.min_opset);

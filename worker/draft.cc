@@ -25,6 +25,18 @@ std::optional<std::string> UndefinedName(const Model& model) {
 
 }  // namespace
 
+namespace {
+
+absl::flat_hash_set<std::string> PortsOf(const Model& model) {
+  absl::flat_hash_set<std::string> names;
+  for (const auto& values : {model.graph().inputs(), model.graph().outputs()}) {
+    for (const Value* value : values) names.insert(value->name());
+  }
+  return names;
+}
+
+}  // namespace
+
 absl::StatusOr<Draft> Draft::OfInput(JobContext& job, Checks checks) {
   job.Enter(v1::STAGE_READING);
   const v1::Limits& limits = job.limits;
@@ -36,7 +48,22 @@ absl::StatusOr<Draft> Draft::OfInput(JobContext& job, Checks checks) {
   ABSL_RETURN_IF_ERROR(CheckCanVerify(loaded.model, job));
   Draft draft(job, std::move(loaded.model), checks);
   *draft.report().mutable_input() = std::move(summary);
+  const absl::flat_hash_set<std::string> ports = PortsOf(draft.model_);
+  std::ranges::copy_if(job.start.configured_names(),
+                       std::back_inserter(draft.state_.configured_names),
+                       [&](const std::string& it) { return ports.contains(it); });
   return draft;
+}
+
+absl::Status Draft::CheckConfiguredNames() const {
+  const absl::flat_hash_set<std::string> ports = PortsOf(model_);
+  for (const std::string& name : state_.configured_names) {
+    if (ports.contains(name)) continue;
+    return Error(Reason::kCannotConvert, "genai_config.json names ", Quote(name),
+                 ", which the model would no longer have.\nLeave out the pass that renames or "
+                 "removes it.");
+  }
+  return absl::OkStatus();
 }
 
 Draft Draft::Fork(Checks checks) const {

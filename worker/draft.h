@@ -36,6 +36,8 @@ class Draft {
   // Checks the result, and then runs `last`, a step that leaves ONNX, if there is one. False if a
   // pass may have added a fault: the chain then has to start over with Checks::kEachPass.
   absl::StatusOr<bool> Finish(const Step* last);
+  // Fails if it has lost one of Start.configured_names.
+  absl::Status CheckConfiguredNames() const;
   // Once the model is written: completes the report, and drops the model.
   void Close();
 
@@ -68,6 +70,7 @@ class Draft {
     std::optional<Findings> findings;      // Of the latest check.
     std::optional<std::string> undefined;  // A name that the input reads, and nothing defines.
     std::vector<OperatorFilter> filters;
+    std::vector<std::string> configured_names;  // Those that the input has.
     std::string_view broke_a_filter;  // The pass that has brought back what one of them rules out.
     bool repaired = false;
     bool was_corrected = false;

@@ -168,6 +168,7 @@ class JobRunner {
       ABSL_ASSIGN_OR_RETURN(const bool is_finished,
                             draft.Finish(result.last ? &*result.last : nullptr));
       if (!is_finished) continue;
+      if (result.variant.empty()) ABSL_RETURN_IF_ERROR(draft.CheckConfiguredNames());
       ABSL_RETURN_IF_ERROR(Write(draft.model(), result, draft.report()));
       draft.Close();
       result.report.MergeFrom(draft.report());

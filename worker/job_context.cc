@@ -10,8 +10,10 @@
 #include "base/text.h"
 #include "base/version.h"
 #include "engine/io/upload.h"
+#include "engine/runtime/checkpoint.h"
 #include "engine/runtime/library.h"
 #include "protocol/start.h"
+#include "worker/identity.h"
 
 namespace onnxmill {
 namespace {
@@ -59,7 +61,9 @@ absl::Status JobContext::OpenTrials() {
   const v1::Trials& asked = start.trials();
   const std::map<std::string, int64_t> dims(asked.dims().begin(), asked.dims().end());
   const uint64_t limit = limits.worker_memory_bytes();
-  const uint64_t usable = limit > 0 ? std::min(limit, UsableMemory()) : UsableMemory();
+  uint64_t usable = limit > 0 ? std::min(limit, UsableMemory()) : UsableMemory();
+  // A checkpoint is for one budget, and a machine's memory differs a little after each boot.
+  if (job_.has_checkpoint() && limit == 0 && usable > kGiB) usable -= usable % (256 * kMiB);
   trials = {.share_of_limits = 1 - start.generation().share_of_partners(),
             .outputs = {start.verify().outputs().begin(), start.verify().outputs().end()},
             .dims = {dims.begin(), dims.end()},
@@ -67,6 +71,10 @@ absl::Status JobContext::OpenTrials() {
             .threads = execution.threads,
             .budget = RunBudget::Of(asked.run_memory_bytes(), usable),
             .meter = std::make_shared<RunMeter>(std::bind_front(&JobContext::ShowRun, this))};
+  if (job_.has_checkpoint()) {
+    trials.checkpoint = std::make_shared<Checkpoint>(
+        job_.checkpoint().prefix(), std::bind_front(IdentityOf, std::cref(job_), trials.budget));
+  }
   ABSL_ASSIGN_OR_RETURN(std::vector<ModelFile> files, FindFiles(job_.samples()));
   std::map<std::string, size_t> sets;
   for (ModelFile& file : files) {
@@ -116,6 +124,7 @@ void JobContext::Sign(v1::Report& report) const {
   report.set_commit(BuildCommit());
   report.set_runtime_version(RuntimeVersion());
   report.set_seconds(SecondsSince(begun_));
+  if (trials.checkpoint != nullptr) report.set_runs_resumed(trials.checkpoint->runs_resumed());
 }
 
 }  // namespace onnxmill

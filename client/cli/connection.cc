@@ -12,9 +12,20 @@
 
 namespace onnxmill::cli {
 
+std::function<void(const absl::Status&, std::chrono::milliseconds)> WarnOfRetries() {
+  return [shown = std::optional<Clock::time_point>()](const absl::Status& error,
+                                                      std::chrono::milliseconds /*delay*/) mutable {
+    if (shown && SecondsSince(*shown) < 10) return;
+    shown = Clock::now();
+    PrintWarning(
+        absl::StrCat("trying again: ", error.message().substr(0, error.message().find('\n'))));
+  };
+}
+
 Connection ConnectTo(const ConnectionFlags& settings) {
   if (settings.server.address.empty()) {
-    return std::make_unique<LocalConverter>(settings.threads, settings.runtime);
+    return std::make_unique<LocalConverter>(settings.threads, settings.runtime,
+                                            settings.checkpoint);
   }
   return std::make_unique<client::Client>(settings.server);
 }
@@ -23,7 +34,8 @@ absl::StatusOr<Connection> Connect(const ConnectionFlags& flags) {
   client::ClientOptions options = flags.server;
   absl::StripAsciiWhitespace(&options.address);
   if (options.address.empty()) {
-    return ConnectTo({.threads = flags.threads, .runtime = flags.runtime});
+    return ConnectTo(
+        {.threads = flags.threads, .runtime = flags.runtime, .checkpoint = flags.checkpoint});
   }
   if (!flags.runtime.empty()) {
     return Error(Reason::kBadUsage,
@@ -38,13 +50,7 @@ absl::StatusOr<Connection> Connect(const ConnectionFlags& flags) {
   }
   // Not a flag, because other users can see a command line.
   if (const char* token = std::getenv("ONNXMILL_TOKEN")) options.token = token;
-  options.on_retry = [shown = std::optional<Clock::time_point>()](
-                         const absl::Status& error, std::chrono::milliseconds /*delay*/) mutable {
-    if (shown && SecondsSince(*shown) < 10) return;
-    shown = Clock::now();
-    PrintWarning(
-        absl::StrCat("trying again: ", error.message().substr(0, error.message().find('\n'))));
-  };
+  options.on_retry = WarnOfRetries();
   return ConnectTo({.server = std::move(options)});
 }
 

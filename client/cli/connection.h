@@ -1,8 +1,10 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "client/client.h"
+#include "onnxmill/worker/v1/worker.pb.h"
 
 namespace onnxmill::cli {
 
@@ -11,10 +13,14 @@ struct ConnectionFlags {
   client::ClientOptions server;  // Local, if it has no address.
   int threads = 0;
   std::filesystem::path runtime;
+  std::optional<worker::v1::Checkpoint> checkpoint;
 };
 
 // Where jobs run.
 using Connection = std::unique_ptr<client::Converter>;
+
+// It prints one every ten seconds at most.
+std::function<void(const absl::Status&, std::chrono::milliseconds)> WarnOfRetries();
 
 // Takes the settings as they are.
 Connection ConnectTo(const ConnectionFlags& settings);

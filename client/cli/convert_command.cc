@@ -12,9 +12,11 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "client/cli/chain_flags.h"
+#include "client/cli/checkpoint_folder.h"
 #include "client/cli/piping.h"
 #include "client/cli/progress_display.h"
 #include "client/cli/raw_samples.h"
+#include "client/cli/receipt.h"
 #include "client/cli/report_file.h"
 #include "client/cli/scoring.h"
 #include "client/cli/summary.h"
@@ -41,9 +43,13 @@ absl::StatusOr<v1::OutputSettings> ToLayout(const ConvertFlags& flags) {
   return layout;
 }
 
-absl::StatusOr<v1::Report> Convert(const ConvertFlags& flags, std::stop_token stop) {
-  Piping piping(stop);
-  client::Conversion conversion = {.stop = std::move(stop), .only = flags.only};
+// Its files are as the user has named them.
+absl::StatusOr<client::Conversion> ToConversion(const ConvertFlags& flags, std::stop_token stop) {
+  client::Conversion conversion = {.input = flags.input,
+                                   .output = flags.output,
+                                   .stop = std::move(stop),
+                                   .samples = flags.trials.samples,
+                                   .only = flags.only};
   ABSL_ASSIGN_OR_RETURN(conversion.variants, ToVariants(flags.variants));
   ABSL_ASSIGN_OR_RETURN(conversion.passes, ToChain(flags.passes, conversion.variants));
   const bool optimizes = !flags.optimize.name().empty();
@@ -67,10 +73,35 @@ absl::StatusOr<v1::Report> Convert(const ConvertFlags& flags, std::stop_token st
     conversion.timeout =
         std::chrono::ceil<std::chrono::milliseconds>(FromSeconds(flags.timeout_seconds));
   }
-  ABSL_ASSIGN_OR_RETURN(const Connection connection, Connect(flags.connection));
+  conversion.left_out = flags.trials.samples;
+  conversion.left_out.insert(conversion.left_out.end(),
+                             {flags.report, flags.html, flags.checkpoint_dir});
+  return conversion;
+}
+
+absl::StatusOr<Request> ToRequest(const ConvertFlags& flags, const client::Conversion& conversion) {
+  for (const std::filesystem::path& path : {flags.input, flags.output}) {
+    if (path != "-" && !IsStream(path)) continue;
+    return Error(Reason::kBadUsage,
+                 "--if-changed and --print-key go by the versions of files, and ",
+                 Quote(path.native()), " is a pipe.");
+  }
+  return Request{JobOf(conversion),
+                 flags.trials.preprocessor,
+                 flags.connection.runtime,
+                 {flags.trials.image_mean, flags.trials.image_std, flags.score}};
+}
+
+absl::StatusOr<v1::Report> CarryOut(const ConvertFlags& flags, client::Conversion conversion,
+                                    client::Converter& converter) {
+  Piping piping(conversion.stop);
   ABSL_ASSIGN_OR_RETURN(conversion.output, piping.Output(flags.output));
-  std::error_code ignored;
-  if (is_directory(flags.input, ignored) && (piping.has_stream_output() || !flags.score.empty())) {
+  if (IsUrl(flags.input) && !flags.score.empty()) {
+    return Error(Reason::kBadUsage,
+                 "--score runs on this machine, and takes the model from its disk.\nCopy it here "
+                 "first: onnxmill convert URL -o model.onnx");
+  }
+  if (IsFolder(flags.input) && (piping.has_stream_output() || !flags.score.empty())) {
     return Error(Reason::kBadUsage, flags.score.empty() ? "a pipe" : "--score",
                  " takes one model, and the input is a folder.\nName a model in it, and give the "
                  "folder as `preprocessor`.");
@@ -87,18 +118,59 @@ absl::StatusOr<v1::Report> Convert(const ConvertFlags& flags, std::stop_token st
   ABSL_ASSIGN_OR_RETURN(const PreparedSamples samples,
                         PrepareSamples(flags.trials, conversion.input, conversion.stop));
   conversion.samples = samples.paths;
-  conversion.left_out = flags.trials.samples;
-  conversion.left_out.insert(conversion.left_out.end(), {flags.report, flags.html});
 
-  ProgressDisplay display(optimizes ? "optimize" : "convert");
+  ProgressDisplay display(flags.optimize.name().empty() ? "convert" : "optimize");
   if (!flags.quiet) conversion.on_progress = [&](const v1::Progress& now) { display.Show(now); };
   ABSL_ASSIGN_OR_RETURN(v1::Report report,
-                        flags.score.empty()
-                            ? connection->Convert(conversion)
-                            : OptimizeByScore(*connection, conversion, flags.score));
+                        flags.score.empty() ? converter.Convert(conversion)
+                                            : OptimizeByScore(converter, conversion, flags.score));
   ABSL_RETURN_IF_ERROR(piping.Deliver());
   display.Complete();
   return report;
+}
+
+absl::StatusOr<v1::Report> ConvertThrough(const ConnectionFlags& where, const ConvertFlags& flags,
+                                          client::Conversion conversion) {
+  ABSL_ASSIGN_OR_RETURN(const Connection connection, Connect(where));
+  if (!flags.if_changed) return CarryOut(flags, std::move(conversion), *connection);
+  ABSL_ASSIGN_OR_RETURN(const Request request, ToRequest(flags, conversion));
+  return RunIfChanged(request, *connection, [&](std::vector<WrittenFile>& written) {
+    conversion.written = &written;
+    return CarryOut(flags, conversion, *connection);
+  });
+}
+
+absl::StatusOr<v1::Report> Convert(const ConvertFlags& flags, std::stop_token stop) {
+  ABSL_ASSIGN_OR_RETURN(client::Conversion conversion, ToConversion(flags, std::move(stop)));
+  ConnectionFlags where = flags.connection;
+  if (flags.checkpoint_dir.empty()) return ConvertThrough(where, flags, std::move(conversion));
+  if (!where.server.address.empty()) {
+    return Error(Reason::kBadUsage,
+                 "--checkpoint-dir is for a local job, and a server keeps nothing.\nDrop --server, "
+                 "or ONNXMILL_SERVER.");
+  }
+  ABSL_ASSIGN_OR_RETURN(const worker::v1::Checkpoint checkpoint,
+                        OpenCheckpoint(flags.checkpoint_dir, flags.output));
+  where.checkpoint = checkpoint;
+  absl::StatusOr<v1::Report> report = ConvertThrough(where, flags, std::move(conversion));
+  // After these, the same command would only come to the same end.
+  const bool is_over = report.ok() || HasReason(report.status(), Reason::kOutputsDiffer) ||
+                       HasReason(report.status(), Reason::kNotVerified) ||
+                       HasReason(report.status(), Reason::kCannotConvert);
+  const absl::Status removed = is_over ? RemoveCheckpoint(checkpoint) : absl::OkStatus();
+  if (report.ok() && !removed.ok()) report->add_warnings(removed.message());
+  return report;
+}
+
+absl::Status PrintKey(const ConvertFlags& flags, std::stop_token stop) {
+  ABSL_ASSIGN_OR_RETURN(const client::Conversion conversion, ToConversion(flags, std::move(stop)));
+  ABSL_ASSIGN_OR_RETURN(const Connection connection, Connect(flags.connection));
+  ABSL_ASSIGN_OR_RETURN(const Request request, ToRequest(flags, conversion));
+  ABSL_ASSIGN_OR_RETURN(const std::string key, KeyOf(request, *connection));
+  if (!key.empty()) return Print(key + "\n");
+  return Error(
+      Reason::kStoreRefused,
+      "the server of an input sends no ETag and no Last-Modified, so the request has no key.");
 }
 
 JobPaths PathsOf(const ConvertFlags& flags) {
@@ -139,6 +211,7 @@ JobPaths PathsOf(const ConvertFlags& flags) {
 }  // namespace
 
 absl::Status RunConvert(const ConvertFlags& flags, std::stop_token stop) {
+  if (flags.prints_key) return PrintKey(flags, std::move(stop));
   const auto start = Clock::now();
   if (std::ranges::count_if(std::array{flags.output, flags.report, flags.html}, IsStdout) > 1) {
     return Error(Reason::kBadUsage, "only one of the model, --report and --html can go to stdout.");

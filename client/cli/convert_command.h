@@ -30,6 +30,9 @@ struct ConvertFlags {
   bool verify = false;
   bool no_verify = false;
   bool checksums = false;
+  bool if_changed = false;
+  std::filesystem::path checkpoint_dir;
+  bool prints_key = false;
   TrialFlags trials;
   ConnectionFlags connection;
 };

@@ -27,6 +27,7 @@
 #include "client/cli/verify_command.h"
 #include "client/sample_files.h"
 #include "protocol/certificates.h"
+#include "stores/router.h"
 
 namespace onnxmill::cli {
 namespace {
@@ -64,7 +65,8 @@ CLI::App* DefineConvert(CLI::App& app, ConvertFlags& flags) {
       "  onnxmill convert model.onnx -o out.onnx -p simplify --variant fp16=to_float16\n"
       "  onnxmill convert model.onnx -o web.onnx --external-data always \\\n"
       "      --max-data-file 500MB\n"
-      "  onnxmill convert model.onnx -o out.onnx -p simplify --server mill:50051");
+      "  onnxmill convert model.onnx -o out.onnx -p simplify --server mill:50051\n"
+      "  onnxmill convert s3://models/v3/ -o s3://models/v3-q4/ -p @int4 --if-changed");
   return command;
 }
 
@@ -172,12 +174,30 @@ CLI::App* DefinePasses(CLI::App& app, PassesFlags& flags) {
   return command;
 }
 
+// Before anything else sees them, so that no message can repeat a signed query.
+std::vector<std::string> Admitted(std::span<char*> typed, stores::Router& router) {
+  std::vector<std::string> words;
+  for (const std::string_view word : typed) {
+    size_t value = 0;
+    if (word.starts_with('-'))
+      value = word.starts_with("--") ? word.find('=') + 1 : std::min<size_t>(2, word.size());
+    words.push_back(absl::StrCat(word.substr(0, value), router.Admit(word.substr(value))));
+  }
+  return words;
+}
+
+void SetUpStores(const ConnectionFlags& flags, double timeout_seconds, stores::Settings& settings) {
+  settings.retries = flags.server.retries;
+  settings.on_retry = WarnOfRetries();
+  if (timeout_seconds > 0) settings.deadline = Clock::now() + FromSeconds(timeout_seconds);
+}
+
 // A shell's * puts many paths after one --samples, and a model may follow them. Each sample gets a
 // flag of its own. CLI11 takes the result in reverse.
-std::vector<std::string> Arguments(std::span<char*> typed) {
+std::vector<std::string> Arguments(std::span<const std::string> typed) {
   std::vector<std::string> arguments;
   bool follows_a_sample = false;
-  for (const std::string argument : typed) {
+  for (const std::string& argument : typed) {
     const bool is_value = !arguments.empty() && arguments.back() == "--samples";
     const bool is_further =
         follows_a_sample && !argument.starts_with('-') && client::IsSamplePath(argument);
@@ -192,6 +212,10 @@ std::vector<std::string> Arguments(std::span<char*> typed) {
 absl::Status Run(int argc, char** argv) {
   std::stop_source interrupt;
   const SignalWatcher signals([&] { interrupt.request_stop(); });
+
+  stores::Router router(interrupt.get_token());
+  Mount(&router);
+  const std::vector<std::string> words = Admitted(std::span(argv, argc).subspan(1), router);
 
   CLI::App app("Converts ONNX models of any size, here or through a server.", "onnxmill");
   app.set_version_flag("--version", absl::StrCat("onnxmill ", Version(), " (", BuildCommit(), ")"));
@@ -219,7 +243,7 @@ absl::Status Run(int argc, char** argv) {
   CLI::App* call = app.add_subcommand("call")->group("");
   call->add_option("socket", socket)->required();
   try {
-    app.parse(Arguments(std::span(argv, argc).subspan(1)));
+    app.parse(Arguments(words));
   } catch (const CLI::Success& help) {
     std::ostringstream text;
     app.exit(help, text);
@@ -231,20 +255,22 @@ absl::Status Run(int argc, char** argv) {
       names.push_back(it->get_name());
     }
     const absl::Status error = Error(
-        Reason::kBadUsage, Printable(problem.what()),
-        UsageAdvice(std::vector<std::string>(argv + 1, argv + argc), names), "\nSee `onnxmill ",
+        Reason::kBadUsage, Printable(problem.what()), UsageAdvice(words, names), "\nSee `onnxmill ",
         commands.empty() ? "" : commands.front()->get_name() + " ", "--help`.");
     ReportFailure(convert_flags, error).IgnoreError();
     return error;
   }
 
   if (optimize->parsed() || convert->parsed() || mpsx->parsed()) {
+    SetUpStores(convert_flags.connection, convert_flags.timeout_seconds, router.settings());
     return RunConvert(convert_flags, interrupt.get_token());
   }
+  SetUpStores(inspect->parsed() ? inspect_flags.connection : verify_flags.connection, 0,
+              router.settings());
   if (inspect->parsed()) return RunInspect(inspect_flags, interrupt.get_token());
   if (verify->parsed()) return RunVerify(verify_flags, interrupt.get_token());
   if (passes->parsed()) return RunPasses(passes_flags, interrupt.get_token());
-  if (call->parsed()) return RunCall(socket, interrupt);
+  if (call->parsed()) return RunCall(socket, interrupt, router);
   std::cerr << app.help() << '\n';
   return Error(Reason::kBadUsage, "name a command.");
 }
@@ -254,7 +280,7 @@ absl::Status Run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   onnxmill::SetUpProcess();
-  onnxmill::IgnoreBuiltInTlsPaths();
+  onnxmill::SetUpTls();
   // What gRPC would print about a failed connection is in our own message.
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverity::kFatal);

@@ -14,6 +14,7 @@
 #include "client/converter.h"
 #include "files/onnx_fields.h"
 #include "files/scanner.h"
+#include "files/store.h"
 #include "files/streams.h"
 
 namespace onnxmill::cli {
@@ -42,19 +43,15 @@ bool IsStdout(const std::filesystem::path& path) {
                          ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino);
 }
 
-absl::Status CheckIsNoUrl(const std::filesystem::path& path) {
+absl::Status CheckSchemeIsKnown(const std::filesystem::path& path) {
   const std::string& text = path.native();
   std::error_code ignored;
-  if (!absl::StrContains(text, "://") || std::filesystem::exists(path.parent_path(), ignored)) {
+  if (IsUrl(path) || !absl::StrContains(text, "://") || exists(path.parent_path(), ignored)) {
     return absl::OkStatus();
   }
-  const char* fetch = absl::StartsWithIgnoreCase(text, "s3:")   ? "aws s3 cp URL -"
-                      : absl::StartsWithIgnoreCase(text, "gs:") ? "gcloud storage cat URL"
-                                                                : "curl -fL URL";
-  return Error(Reason::kBadPath, Quote(text),
-               " is a URL, and onnxmill reads and writes only files and pipes.\nFor a model of one "
-               "file, - is stdin or stdout: ",
-               fetch, " | onnxmill convert - -o out.onnx");
+  return Error(Reason::kBadPath, Quote(text.substr(0, text.find("://") + 3)),
+               " begins a URL of a kind that onnxmill does not take.\nUse s3://, gs://, hf:// or "
+               "https://. For a model of one file, - is stdin or stdout.");
 }
 
 absl::StatusOr<std::filesystem::path> Piping::Temporary(std::string_view name) {
@@ -88,7 +85,7 @@ absl::Status Piping::Pump(int from, int to, std::string_view stream, uint64_t mo
 }
 
 absl::StatusOr<std::filesystem::path> Piping::Input(const std::filesystem::path& path) {
-  ABSL_RETURN_IF_ERROR(CheckIsNoUrl(path));
+  ABSL_RETURN_IF_ERROR(CheckSchemeIsKnown(path));
   const std::optional<int> fd = path == "-" ? STDIN_FILENO : DescriptorNamedBy(path);
   if (!fd) return path;
   if (isatty(*fd) == 1) {
@@ -107,7 +104,7 @@ absl::StatusOr<std::filesystem::path> Piping::Input(const std::filesystem::path&
 }
 
 absl::StatusOr<std::filesystem::path> Piping::Output(const std::filesystem::path& path) {
-  ABSL_RETURN_IF_ERROR(CheckIsNoUrl(path));
+  ABSL_RETURN_IF_ERROR(CheckSchemeIsKnown(path));
   if (path != "-" && !IsStream(path)) return path;
   stream_ = path == "-" ? "/proc/self/fd/1" : path;
   if (const std::optional<int> fd = DescriptorNamedBy(stream_)) {

@@ -14,8 +14,8 @@ namespace onnxmill::cli {
 // Whether writing to it is writing to stdout.
 bool IsStdout(const std::filesystem::path& path);
 
-// Refuses a URL, with the pipe that does work.
-absl::Status CheckIsNoUrl(const std::filesystem::path& path);
+// Refuses a URL of another kind than the stores take.
+absl::Status CheckSchemeIsKnown(const std::filesystem::path& path);
 
 // A stop request cannot interrupt a read or a write that waits for the other end of a pipe, so then
 // it ends the process.

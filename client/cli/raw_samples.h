@@ -18,6 +18,18 @@ struct PreparedSamples {
   std::optional<TempFolder> folder;  // Holds the arrays that were made.
 };
 
+// The folder whose settings say how. Empty for a lone model without a `preprocessor`.
+std::filesystem::path PreparationFolder(const std::filesystem::path& model,
+                                        const std::filesystem::path& preprocessor);
+// Those of them that it has.
+absl::StatusOr<std::vector<std::filesystem::path>> FindPreparationSettings(
+    const std::filesystem::path& folder);
+
+// These copy from a store into `folder`, since Python reads only a disk.
+absl::Status FetchRawSamples(const std::filesystem::path& url, const std::filesystem::path& folder);
+absl::Status FetchPreparationSettings(const std::filesystem::path& url,
+                                      const std::filesystem::path& folder);
+
 // `model` is a model or a folder. Samples that are arrays stay as they are.
 absl::StatusOr<PreparedSamples> PrepareSamples(const TrialFlags& flags,
                                                const std::filesystem::path& model,

@@ -15,6 +15,7 @@
 #include "client/sample_files.h"
 #include "files/folder_files.h"
 #include "files/model_files.h"
+#include "files/store.h"
 
 namespace onnxmill::cli {
 namespace {
@@ -29,7 +30,10 @@ bool IsSamePlace(const fs::path& a, const fs::path& b) {
   return fs::equivalent(a, b, error) || (!resolved(a).empty() && resolved(a) == resolved(b));
 }
 
-std::vector<fs::path> FilesOfJob(const JobPaths& job, const fs::path& report) {
+std::vector<fs::path> FilesOfJob(JobPaths job, const fs::path& report) {
+  // What is in a store is not on the report's disk.
+  std::erase_if(job.models, IsUrl);
+  std::erase_if(job.samples, IsUrl);
   std::vector<fs::path> paths = job.others;
   std::ranges::copy(job.models, std::back_inserter(paths));
   // Only a file that exists can be one of the others, and finding those takes a scan.
@@ -59,6 +63,10 @@ absl::StatusOr<ReportFile> ReportFile::Open(std::string_view flag, const fs::pat
   ReportFile report;
   report.path_ = path;
   if (path.empty() || report.is_stdout()) return report;
+  if (IsUrl(path)) {
+    return Error(Reason::kBadUsage, flag,
+                 " takes a file on this machine, or - for stdout, and no URL.");
+  }
   if (std::ranges::any_of(FilesOfJob(job, path),
                           [&](const fs::path& file) { return IsSamePlace(file, path); })) {
     return Error(

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "client/cli/score_command.h"
+#include "client/store_output.h"
 #include "files/file.h"
 #include "files/temp_folder.h"
 
@@ -72,6 +73,7 @@ class Scoring {
     client::Conversion job = conversion_;
     job.passes = std::move(chain);
     job.output = folder_ / "model.onnx";
+    job.written = nullptr;
     job.no_verify = !job.verify->has_tolerance();
     if (job.no_verify) job.verify.reset();
     return job;
@@ -129,9 +131,11 @@ absl::StatusOr<v1::Report> OptimizeByScore(client::Converter& converter,
                                            const client::Conversion& conversion,
                                            std::string_view command) {
   ABSL_RETURN_IF_ERROR(StampOf(conversion.input).status());
-  if (const std::filesystem::path place =
-          std::filesystem::absolute(conversion.output).parent_path();
-      access(place.c_str(), W_OK) != 0) {
+  if (IsUrl(conversion.output)) {
+    ABSL_RETURN_IF_ERROR(client::CheckStoreTakes(conversion.output));
+  } else if (const std::filesystem::path place =
+                 std::filesystem::absolute(conversion.output).parent_path();
+             access(place.c_str(), W_OK) != 0) {
     return FileError(errno, "write to", place.native());
   }
   ABSL_ASSIGN_OR_RETURN(const TempFolder folder, TempFolder::CreateInTmp("onnxmill-candidates-"));

@@ -73,11 +73,15 @@ inline void DefineOnly(CLI::App& command, std::vector<std::string>& patterns) {
 }
 
 inline void DefineFiles(CLI::App& command, const std::string& input_name, ConvertFlags& flags) {
-  command.add_option(input_name, flags.input, "The model, a folder of models, or - for stdin")
+  command
+      .add_option(input_name, flags.input,
+                  "The model or a folder, also at s3://, hf:// or https://; - is stdin")
       ->type_name("PATH")
       ->required()
       ->trigger_on_parse();
-  command.add_option("-o,--output", flags.output, "The model or folder to write, or - for stdout")
+  command
+      .add_option("-o,--output", flags.output,
+                  "The model or folder to write, also at s3://; - is stdout")
       ->type_name("PATH")
       ->required()
       ->trigger_on_parse();
@@ -108,6 +112,14 @@ inline void DefineJob(CLI::App& command, ConvertFlags& flags) {
       ->type_name("FILE")
       ->trigger_on_parse();
   command.add_flag("--checksums", flags.checksums, "Put the SHA-256 of each file into that report");
+  command.add_flag("--if-changed", flags.if_changed,
+                   "Do nothing if this same request has written the output");
+  command.add_flag("--print-key", flags.prints_key, "Only print the hash of the request");
+  command
+      .add_option("--checkpoint-dir", flags.checkpoint_dir,
+                  "Save a local job's runs here, for the same command to take up after a kill")
+      ->type_name("DIR")
+      ->check([](const std::string& path) { return path.empty() ? "it is empty" : ""; });
   command.add_flag("-q,--quiet", flags.quiet, "Print only warnings and errors");
   command.add_flag("-v,--verbose", flags.verbose,
                    "Also print each pass's counters, and all figures");

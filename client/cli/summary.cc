@@ -171,6 +171,10 @@ std::string FormatSummary(const v1::Report& report, const std::filesystem::path&
     caveat = absl::StrCat(is_variant ? "Variant " + Quote(weakest.variant()) + ": " : "",
                           WithFlagNames(caveat), "\n");
   }
+  if (report.reused()) {
+    return absl::StrCat(text, "Nothing has changed since this request wrote ",
+                        Printable(output.native()), ".\n", caveat);
+  }
   return absl::StrFormat(
       "%s%sWrote %s%s in %.2f s%s.\n%s", text, FormatTransfer(report), written,
       data_files > 0 ? " and " + Plural(data_files, "data file") : "", seconds,

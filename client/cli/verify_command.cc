@@ -16,7 +16,7 @@ namespace onnxmill::cli {
 
 absl::StatusOr<v1::Trials> ToTrials(const TrialFlags& flags) {
   for (const std::filesystem::path& sample : flags.samples) {
-    ABSL_RETURN_IF_ERROR(CheckIsNoUrl(sample));
+    ABSL_RETURN_IF_ERROR(CheckSchemeIsKnown(sample));
   }
   v1::Trials trials;
   trials.set_seed(flags.seed);

@@ -9,12 +9,11 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
-#include <sstream>
 #include <utility>
 
 #include "absl/strings/str_split.h"
 #include "base/process.h"
-#include "engine/onnx/exceptions.h"
+#include "engine/runtime/checkpoint.h"
 #include "engine/runtime/session.h"
 #include "files/file.h"
 
@@ -23,28 +22,18 @@ namespace {
 
 // Past the exit codes that a sanitizer or a library might use. The status code is added to it.
 constexpr int kErrorExit = 100;
+constexpr std::string_view kRanOutPayload = "onnxmill/ran-out";
 
-// An archive that takes payloads too.
-template <typename Archive>
-struct WithScratch : Archive {
-  WithScratch(std::stringstream& stream, Spill& spill) : Archive(stream), spill(spill) {}
-
-  Spill& spill;
-  absl::Status status;  // The first error with a payload.
-};
-
-[[noreturn]] void RunChild(Spill& spill, absl::FunctionRef<absl::Status()> work,
-                           absl::FunctionRef<void(cereal::BinaryOutputArchive&)> send,
+[[noreturn]] void RunChild(Spill& spill, absl::FunctionRef<absl::Status()> work, Packer send,
                            const File& mailbox, pid_t parent) noexcept {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) std::_Exit(EXIT_FAILURE);
   spill.AfterFork();
-  std::stringstream stream;
-  WithScratch<cereal::BinaryOutputArchive> archive(stream, spill);
   absl::Status status = work();
-  if (status.ok()) send(archive);
-  status.Update(archive.status);
-  if (status.ok()) status = mailbox.Write(0, stream.view());
+  if (status.ok()) {
+    const auto mail = PackResults(send, [&](const Payload& it) { return spill.Leave(it); });
+    status = mail.ok() ? mailbox.Write(0, *mail) : mail.status();
+  }
   if (status.ok()) std::_Exit(EXIT_SUCCESS);
   mailbox.Resize(0).IgnoreError();
   mailbox.Write(0, absl::StrCat(ReasonName(status), " ", status.message())).IgnoreError();
@@ -58,9 +47,12 @@ absl::Status OutcomeOf(int wait_status, const std::string& mail) {
   const int code = WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 0;
   const int signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
   if (code == kOutOfMemoryExit || signal == SIGKILL) {
-    return Error(Reason::kLimitExceeded,
-                 "running the model takes more memory than the worker may use.\nGive a smaller "
-                 "`run_memory` or smaller samples, or have the server's --worker-memory raised.");
+    absl::Status error =
+        Error(Reason::kLimitExceeded,
+              "running the model takes more memory than the worker may use.\nGive a smaller "
+              "`run_memory` or smaller samples, or have the server's --worker-memory raised.");
+    error.SetPayload(kRanOutPayload, absl::Cord("yes"));
+    return error;
   }
   if (code > kErrorExit) {
     const std::pair<std::string, std::string> error = absl::StrSplit(mail, absl::MaxSplits(' ', 1));
@@ -74,27 +66,8 @@ absl::Status OutcomeOf(int wait_status, const std::string& mail) {
   return Error(Reason::kCancelled, "the process that ran the model was sent signal ", signal, ".");
 }
 
-}  // namespace
-
-void save(cereal::BinaryOutputArchive& archive, const PayloadPtr& payload) {
-  auto& own = static_cast<WithScratch<cereal::BinaryOutputArchive>&>(archive);
-  const absl::StatusOr<ByteRange> range = own.spill.Leave(*payload);
-  own.status.Update(range.status());
-  if (range.ok()) archive(range->offset, range->size);
-}
-
-void load(cereal::BinaryInputArchive& archive, PayloadPtr& payload) {
-  auto& own = static_cast<WithScratch<cereal::BinaryInputArchive>&>(archive);
-  ByteRange range;
-  archive(range.offset, range.size);
-  const absl::StatusOr<PayloadPtr> claimed = own.spill.Claim(range);
-  own.status.Update(claimed.status());
-  payload = claimed.value_or(nullptr);
-}
-
-absl::Status RunInChild(Spill& spill, absl::FunctionRef<absl::Status()> work,
-                        absl::FunctionRef<void(cereal::BinaryOutputArchive&)> send,
-                        absl::FunctionRef<void(cereal::BinaryInputArchive&)> receive) {
+absl::Status RunForked(Spill& spill, absl::FunctionRef<absl::Status()> work, Packer send,
+                       Unpacker receive) {
   ABSL_ASSIGN_OR_RETURN(const File mailbox, File::InMemory("the result of a run"));
   ABSL_RETURN_IF_ERROR(spill.BeforeFork());
   StartRuntime();
@@ -110,12 +83,17 @@ absl::Status RunInChild(Spill& spill, absl::FunctionRef<absl::Status()> work,
   std::string mail(stamp.size, '\0');
   ABSL_RETURN_IF_ERROR(mailbox.Read(0, mail));
   ABSL_RETURN_IF_ERROR(OutcomeOf(wait_status, mail));
-  std::stringstream stream(std::move(mail));
-  WithScratch<cereal::BinaryInputArchive> archive(stream, spill);
-  if (const auto thrown = ThrownBy([&] { receive(archive); })) {
-    return Error(Reason::kInternal, "the result of a run cannot be read: ", *thrown);
-  }
-  return archive.status;
+  return UnpackResults(std::move(mail), receive, [&](ByteRange it) { return spill.Claim(it); });
+}
+
+}  // namespace
+
+bool HasRunOut(const absl::Status& status) { return status.GetPayload(kRanOutPayload).has_value(); }
+
+absl::Status RunInChild(Checkpoint* checkpoint, Spill& spill,
+                        absl::FunctionRef<absl::Status()> work, Packer send, Unpacker receive) {
+  const auto run = [&] { return RunForked(spill, work, send, receive); };
+  return checkpoint != nullptr ? checkpoint->RunOnce(spill, run, send, receive) : run();
 }
 
 }  // namespace onnxmill

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "engine/ir/types.h"
 #include "engine/operators/traits.h"
+#include "engine/runtime/checkpoint.h"
 #include "engine/runtime/lanes.h"
 #include "engine/runtime/piece_session.h"
 #include "engine/runtime/sample_types.h"
@@ -66,9 +67,12 @@ class Passage {
     }
   }
 
-  absl::Status Through(RunSummary& summary) {
+  // `name` tells the route from the others of its run.
+  absl::Status Through(const std::string& name, RunSummary& summary) {
     const size_t count = route_.places.size();
+    ABSL_ASSIGN_OR_RETURN(const size_t first, Resume(name));
     for (const Stage& stage : route_.stages) {
+      if (stage.end <= first) continue;
       for (size_t begin = 0; begin < count; begin += stage.round) {
         for (size_t piece = stage.begin; piece < stage.end; ++piece) {
           const size_t end = std::min(begin + stage.round, count);
@@ -76,12 +80,40 @@ class Passage {
           ABSL_RETURN_IF_ERROR(EndPiece(route_.pieces[piece], begin, end));
         }
       }
+      ABSL_RETURN_IF_ERROR(Save(name, stage.end));
     }
     summary.pieces = std::max(summary.pieces, route_.pieces.size());
     return absl::OkStatus();
   }
 
  private:
+  using SavedValues = std::map<std::string, std::vector<NamedValue>>;
+
+  bool IsSettledUpTo(size_t piece) const {
+    return settings_.checkpoint != nullptr && options_.is_settled &&
+           std::ranges::all_of(std::span(route_.pieces).first(piece), [&](const Piece& it) {
+             return std::ranges::all_of(ProbesIn(it.nodes), options_.is_settled);
+           });
+  }
+
+  absl::Status Save(const std::string& name, size_t next_piece) const {
+    if (!IsSettledUpTo(next_piece)) return absl::OkStatus();
+    SavedValues values;
+    for (const auto& [value, of_samples] : waiting_) values[value->name()] = of_samples;
+    return settings_.checkpoint->SavePart(name, next_piece, values);
+  }
+
+  // The piece to begin with.
+  absl::StatusOr<size_t> Resume(const std::string& name) {
+    if (!IsSettledUpTo(0)) return 0;
+    size_t piece = 0;
+    SavedValues values;
+    ABSL_RETURN_IF_ERROR(settings_.checkpoint->LoadPart(name, spill_, piece, values).status());
+    if (piece == 0 || !IsSettledUpTo(piece)) return 0;
+    for (auto& [value, of_samples] : waiting_) of_samples = std::move(values.at(value->name()));
+    return piece;
+  }
+
   // A node that fits only without the optimizer's copies is run without the optimizer.
   bool Optimizes(const Piece& piece) const {
     return options_.optimize && piece.bytes <= settings_.budget.ceiling;
@@ -305,7 +337,7 @@ absl::StatusOr<RunSummary> Travel(std::span<const Route> routes, const Selection
   for (; !routes.empty(); routes = routes.subspan(1)) {
     Passage passage(routes.front(), ProbesOf(routes.subspan(1)), samples, options, settings, spill);
     do {
-      ABSL_RETURN_IF_ERROR(passage.Through(summary));
+      ABSL_RETURN_IF_ERROR(passage.Through(absl::StrCat("route", routes.size()), summary));
     } while (options.goes_on && options.goes_on());
   }
   return summary;

@@ -31,6 +31,9 @@ struct RunOptions {
   // Called when a piece has been unloaded, with its probes if no further sample will reach them.
   // It is first called with those that none will reach at all.
   std::function<absl::Status(std::span<const size_t>)> after_piece;
+  // Whether the observer needs nothing more of a probe. With this and a checkpoint, the values
+  // between two stages are saved once that holds for all earlier probes, and a run begins there.
+  std::function<bool(size_t)> is_settled;
   // Asked when all samples are through. If it says so, they are read and run again, at no more than
   // the sizes that the largest had at first, and with the same switch. A model of one piece stays
   // loaded for that.

@@ -6,6 +6,7 @@
 #include <map>
 #include <utility>
 
+#include "engine/runtime/checkpoint.h"
 #include "engine/runtime/passage.h"
 #include "engine/runtime/piece_session.h"
 #include "engine/runtime/recording.h"
@@ -56,6 +57,7 @@ absl::Status RunNeeds::CheckFits(const RunBudget& budget, uint64_t margin) const
 Runner::Runner(Model model, const TrialSettings& settings, Spill& spill, Side side)
     : side_(side), model_(std::move(model)), settings_(settings), spill_(spill) {
   LiftWeights(model_);
+  if (settings.checkpoint != nullptr) settings.checkpoint->Note(model_);
 }
 
 absl::StatusOr<RunNeeds> Runner::Needs(const Selection& samples, const RunOptions& options) const {

@@ -14,6 +14,7 @@
 
 namespace onnxmill {
 
+class Checkpoint;
 struct Recording;
 
 // From a name in a converted model to the name in the original, where they differ.
@@ -66,6 +67,7 @@ struct TrialSettings {
   bool is_verified = false;
   RunBudget budget;
   std::shared_ptr<RunMeter> meter = std::make_shared<RunMeter>();
+  std::shared_ptr<Checkpoint> checkpoint;  // Null unless the job saves its runs.
 };
 
 }  // namespace onnxmill

@@ -47,6 +47,15 @@ OwnFigures ByName(const Pairing& pairing, const Tallies& tallies) {
   return figures;
 }
 
+// The verdict is weaker without that step, so the user is told.
+absl::Status OfASecondStep(const absl::Status& status, Score& score) {
+  if (HasRunOut(status)) return status;
+  if (HasReason(status, Reason::kLimitExceeded)) {
+    score.facts.add_warnings(absl::StrCat("a second step was not run: ", status.message()));
+  }
+  return UnlessRefused(status);
+}
+
 }  // namespace
 
 // Noise that is scaled by zero leaves an output as good as any, so only another run tells whether
@@ -63,7 +72,7 @@ absl::Status Referee::RepeatIfRandom() {
     return reference_.Compare(original_, itself, Repeated(few, 2 * few.indices.size()), {}, tallies)
         .status();
   };
-  ABSL_RETURN_IF_ERROR(RunIsolated(*trials_.meter, spill_, run, tallies));
+  ABSL_RETURN_IF_ERROR(RunIsolated(trials_, spill_, run, tallies));
   repeated_ = ByName(itself, tallies);
   return absl::OkStatus();
 }
@@ -82,7 +91,7 @@ absl::Status Referee::Time(const Candidate& candidate, Score& score) {
                              {candidate.runner, reference_.InputsFor(score.pairing, first)}));
     return absl::OkStatus();
   };
-  const absl::Status status = RunIsolated(*trials_.meter, spill_, run, timings);
+  const absl::Status status = RunIsolated(trials_, spill_, run, timings);
   const auto& [before, after] = timings;
   if (!status.ok() || before.low <= 0) return UnlessRefused(status);
   score.facts.set_original_seconds(before.median);
@@ -113,9 +122,9 @@ absl::Status Referee::RunSecondStep(const Candidate& candidate, Score& score) {
       ABSL_ASSIGN_OR_RETURN(expected, Reference::Of(original_, next, spill_));
       return absl::OkStatus();
     };
-    if (const absl::Status status = RunIsolated(*trials_.meter, spill_, run_original, expected);
+    if (const absl::Status status = RunIsolated(trials_, spill_, run_original, expected);
         !status.ok()) {
-      ABSL_RETURN_IF_ERROR(UnlessRefused(status));
+      ABSL_RETURN_IF_ERROR(OfASecondStep(status, score));
       continue;
     }
     const RunOptions options = {.optimize = !score.optimized.outputs.empty(),
@@ -129,9 +138,9 @@ absl::Status Referee::RunSecondStep(const Candidate& candidate, Score& score) {
       const Selection next = SecondStep(few, pairing, &PairedOutput::name, own, length);
       return expected.Compare(candidate.runner, pairing, next, options, result.outputs).status();
     };
-    const absl::Status status = RunIsolated(*trials_.meter, spill_, run_candidate, result.outputs);
+    const absl::Status status = RunIsolated(trials_, spill_, run_candidate, result.outputs);
     if (!status.ok()) result.outputs.clear();
-    return UnlessRefused(NoteFailure(status, result.failure));
+    return OfASecondStep(NoteFailure(status, result.failure), score);
   }
   return absl::OkStatus();
 }
@@ -158,7 +167,7 @@ absl::Status Referee::MeasureWobble(Score& score) {
           .status();
     };
     absl::Status status = EnterRound(begin);
-    if (status.ok()) status = RunIsolated(*trials_.meter, spill_, run, tallies, random);
+    if (status.ok()) status = RunIsolated(trials_, spill_, run, tallies, random);
     if (!status.ok()) return UnlessRefused(status);
   }
   score.wobble = ByName(itself, tallies);
@@ -184,7 +193,7 @@ absl::Status Referee::FindLayers(const Candidate& candidate, const OriginalNames
     score.facts.mutable_layers()->Assign(layers.begin(), layers.end());
     return absl::OkStatus();
   };
-  return UnlessRefused(RunIsolated(*trials_.meter, spill_, run, score.facts));
+  return UnlessRefused(RunIsolated(trials_, spill_, run, score.facts));
 }
 
 }  // namespace onnxmill

@@ -8,6 +8,7 @@
 
 #include "engine/analysis/workload.h"
 #include "engine/rewrite/probes.h"
+#include "engine/runtime/checkpoint.h"
 #include "engine/runtime/isolation.h"
 #include "engine/runtime/passage.h"
 #include "engine/tensor/float_cast.h"
@@ -69,9 +70,12 @@ class OwnText::Writer {
     const Selection all = {batches, {batches.size()}, std::bind_front(&Writer::FeedsOf, this)};
     RunOptions options = {.on_output = std::bind_front(&Writer::Take, this)};
     // A merged decoder takes another branch in its first step.
-    absl::Status status = runner.Run({batches, {0}, all.read}, options).status();
+    ABSL_ASSIGN_OR_RETURN(const bool is_resumed, Resume());
+    absl::Status status;
+    if (!is_resumed) status = runner.Run({batches, {0}, all.read}, options).status();
     options.goes_on = std::bind_front(&Writer::Advance, this);
-    if (status.ok() && Advance()) status = runner.Run(all, options).status();
+    if (status.ok() && (is_resumed || Advance())) status = runner.Run(all, options).status();
+    ABSL_RETURN_IF_ERROR(saved_);
     if (!HasReason(status, Reason::kCannotConvert)) ABSL_RETURN_IF_ERROR(status);
     for (Ints& text : texts_) text.pop_back();
     if (texts_.front().size() < kLeastTextLength) {
@@ -131,7 +135,22 @@ class OwnText::Writer {
   bool Advance() {
     caches_ = std::exchange(next_caches_, std::vector<Feeds>(caches_.size()));
     for (size_t i = 0; i < texts_.size(); ++i) texts_[i].push_back(next_tokens_[i]);
-    return std::ssize(texts_.front()) <= own_.size_.length;
+    if (std::ssize(texts_.front()) > own_.size_.length) return false;
+    Checkpoint* checkpoint = own_.trials_.checkpoint.get();
+    if (checkpoint != nullptr && checkpoint->IsDue()) {
+      saved_ = checkpoint->SavePart("texts", texts_, caches_, first_scores_);
+    }
+    return saved_.ok();
+  }
+
+  absl::StatusOr<bool> Resume() {
+    Checkpoint* checkpoint = own_.trials_.checkpoint.get();
+    if (checkpoint == nullptr) return false;
+    ABSL_ASSIGN_OR_RETURN(const bool is_saved, checkpoint->LoadPart("texts", *own_.spill_, texts_,
+                                                                    caches_, first_scores_));
+    // Each token took one draw.
+    for (std::mt19937_64& random : randoms_) random.discard(texts_.front().size() - 1);
+    return is_saved;
   }
 
   const OwnText& own_;
@@ -143,6 +162,7 @@ class OwnText::Writer {
   std::vector<Feeds> caches_;  // Of each batch.
   std::vector<Feeds> next_caches_;
   std::vector<float> first_scores_;
+  absl::Status saved_;
 };
 
 OwnText::OwnText(Model model, Decoder decoder, TextUse use, const TrialSettings& trials,
@@ -231,7 +251,7 @@ absl::StatusOr<std::optional<Samples>> OwnText::Write() const {
     return absl::OkStatus();
   };
   trials_.meter->Expect(size_.batches * size_.length);
-  const absl::Status status = RunIsolated(*trials_.meter, *spill_, write, texts);
+  const absl::Status status = RunIsolated(trials_, *spill_, write, texts);
   if (HasReason(status, Reason::kCannotConvert)) return std::nullopt;
   ABSL_RETURN_IF_ERROR(status);
   return AsSamples(texts);

@@ -69,6 +69,7 @@ absl::Status Referee::UseSamples(Samples samples, std::span<const Candidate> can
   }
   ABSL_RETURN_IF_ERROR(most.CheckFits(trials_.budget));
   round_.reset();
+  saved_rounds_.clear();
   ABSL_RETURN_IF_ERROR(EnterRound(0));
 
   facts_.set_samples(samples_->size());
@@ -91,7 +92,16 @@ absl::Status Referee::EnterRound(size_t begin) {
                                                     {.blames_samples = blames_samples_}));
     return absl::OkStatus();
   };
-  ABSL_RETURN_IF_ERROR(RunIsolated(*trials_.meter, spill_, run, reference_));
+  bool is_loaded = false;
+  if (const auto saved = saved_rounds_.find(begin); saved != saved_rounds_.end()) {
+    RunMeter as_it_was;
+    ABSL_ASSIGN_OR_RETURN(is_loaded,
+                          Checkpoint::LoadAgain(saved->second, spill_, as_it_was, reference_));
+  }
+  if (!is_loaded) {
+    ABSL_RETURN_IF_ERROR(RunIsolated(trials_, spill_, run, reference_));
+    if (trials_.checkpoint != nullptr) saved_rounds_[begin] = trials_.checkpoint->last_run();
+  }
   round_ = begin;
   return absl::OkStatus();
 }
@@ -101,7 +111,7 @@ absl::Status Referee::TryOptimizer() {
     return original_.Run(samples_->Range(0, 1), {.optimize = true}).status();
   };
   std::optional<std::string> failure;
-  ABSL_RETURN_IF_ERROR(NoteFailure(RunIsolated(*trials_.meter, spill_, run), failure));
+  ABSL_RETURN_IF_ERROR(NoteFailure(RunIsolated(trials_, spill_, run), failure));
   optimizer_takes_original_ = !failure;
   if (failure) {
     facts_.add_warnings(
@@ -195,8 +205,7 @@ absl::StatusOr<RunSummary> Referee::Compare(const Runner& runner, const RunOptio
     return absl::OkStatus();
   };
   ABSL_RETURN_IF_ERROR(NoteFailure(
-      RunIsolated(*trials_.meter, spill_, compare, summary, run.outputs, score.overflows),
-      run.failure));
+      RunIsolated(trials_, spill_, compare, summary, run.outputs, score.overflows), run.failure));
   if (run.failure) run.outputs.clear();
   return summary;
 }

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/runtime/checkpoint.h"
 #include "engine/samples/samples.h"
 #include "engine/verify/reference.h"
 #include "engine/verify/score.h"  // IWYU pragma: export
@@ -88,6 +89,7 @@ class Referee {
   bool blames_samples_ = false;
   size_t round_size_ = 1;
   std::optional<size_t> round_;  // The first sample of those that `reference_` has.
+  std::map<size_t, Checkpoint::Mark> saved_rounds_;  // By their first samples.
   Reference reference_;
   OwnFigures repeated_;
   std::optional<bool> optimizer_takes_original_;

@@ -18,7 +18,7 @@ absl::StatusOr<std::vector<Feeds>> Stepper::Run(const std::vector<Feeds>& all) c
     ABSL_ASSIGN_OR_RETURN(reference, Reference::Of(runner_, selection, spill_));
     return absl::OkStatus();
   };
-  const absl::Status status = RunIsolated(*trials_.meter, spill_, run, reference);
+  const absl::Status status = RunIsolated(trials_, spill_, run, reference);
   if (HasReason(status, Reason::kCannotConvert)) {
     return Error(Reason::kBadSample, "the model does not run step by step on the samples: ",
                  Shorten(status.message(), 600));

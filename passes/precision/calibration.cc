@@ -53,7 +53,7 @@ absl::Status KeepWhatOverflows(const Model& model, const Analysis& analysis, con
   const auto run_on = [&](const Samples& some) {
     trials.meter->Expect(some.size());
     const auto run = [&] { return runner.Run(some.All(), {.observer = measure}).status(); };
-    return RunIsolated(*trials.meter, context.spill(), run, peaks);
+    return RunIsolated(trials, context.spill(), run, peaks);
   };
   if (samples != nullptr) {
     ABSL_RETURN_IF_ERROR(OnSamples(run_on(*samples)));

@@ -87,7 +87,7 @@ absl::StatusOr<Samples> MakeUpSamples(const Model& model, std::vector<ModelInput
   trials.least_draws = 8;
   const Runner runner(model.Clone(), trials, context.spill());
   return RunOnSamples(std::move(inputs), trials, context.spill(), [&](const Samples& samples) {
-    return RunIsolated(*trials.meter, context.spill(),
+    return RunIsolated(trials, context.spill(),
                        [&] { return runner.Run(samples.Range(0, 1), {}).status(); });
   });
 }
@@ -191,7 +191,8 @@ absl::StatusOr<SplitSamples> ReadSamples(const Model& model, const SampleUse& us
   }
   ABSL_RETURN_IF_ERROR(CheckNeeds(given ? &*given : nullptr, own, use, context));
   absl::StatusOr<std::optional<Samples>> written = own ? own->Write() : std::nullopt;
-  if (given && HasReason(written.status(), Reason::kLimitExceeded)) {
+  if (given && HasReason(written.status(), Reason::kLimitExceeded) &&
+      !HasRunOut(written.status())) {
     WarnOfNoText(std::exchange(written, std::nullopt).status(), context);
   }
   ABSL_ASSIGN_OR_RETURN(const std::optional<Samples> text, std::move(written));

@@ -10,6 +10,7 @@
 
 #include "engine/operators/signatures.h"
 #include "engine/rewrite/probes.h"
+#include "engine/runtime/checkpoint.h"
 #include "engine/runtime/isolation.h"
 #include "engine/tensor/channel_factors.h"
 #include "engine/tensor/guided_quantizer.h"
@@ -77,18 +78,30 @@ class Guide {
     units_a_byte_ = static_cast<double>(samples.size()) / std::max(bytes, 1.0);
     factors_.resize(groups_.size());
     const auto run = [&]() -> absl::Status {
+      for (size_t i = 0; i < groups_.size(); ++i) ABSL_RETURN_IF_ERROR(Resume(i));
       if (!values_.empty()) ABSL_RETURN_IF_ERROR(runner.Run(samples.All(), Options()).status());
       for (size_t i = 0; i < groups_.size(); ++i) ABSL_RETURN_IF_ERROR(Finish(i));
       return absl::OkStatus();
     };
-    ABSL_RETURN_IF_ERROR(OnSamples(
-        RunIsolated(*trials_.meter, context_.spill(), run, matrices_, factors_, counters_)));
+    ABSL_RETURN_IF_ERROR(
+        OnSamples(RunIsolated(trials_, context_.spill(), run, matrices_, factors_, counters_)));
     for (const auto& [counter, count] : counters_) context_.Note(counter, count);
     for (size_t i = 0; i < groups_.size(); ++i) HandOutFactors(groups_[i], std::move(factors_[i]));
     return std::move(matrices_);
   }
 
  private:
+  using Counters = std::map<std::string, int64_t>;
+
+  // What a group's weights have become.
+  struct Rounded {
+    Matrices matrices;
+    Floats factors;
+    Counters counters;
+
+    void serialize(auto& archive) { archive(matrices, factors, counters); }
+  };
+
   struct Sums {
     std::vector<double> squares;  // Of each channel.
     std::optional<Hessian> hessian;
@@ -121,6 +134,7 @@ class Guide {
         if (id == values_.size()) {
           values_.push_back(inputs[k]);
           groups_by_id_.emplace_back();
+          is_seen_.push_back(false);
         }
         groups_by_id_[id].push_back(entry->second);
       }
@@ -130,13 +144,20 @@ class Guide {
   RunOptions Options() {
     return {.observer = std::bind_front(&Guide::See, this),
             .observer_bytes = std::bind_front(&Guide::BytesFor, this),
-            .after_piece = std::bind_front(&Guide::FinishPiece, this)};
+            .after_piece = std::bind_front(&Guide::FinishPiece, this),
+            .is_settled = std::bind_front(&Guide::IsSettled, this)};
+  }
+
+  bool IsSettled(size_t id) const {
+    return std::ranges::all_of(groups_by_id_[id],
+                               [&](size_t it) { return groups_[it].is_finished; });
   }
 
   void See(const Observed& seen) {
     const float emphasis = emphasis_[seen.place];
     for (const size_t index : groups_by_id_[seen.id]) {
       const size_t channels = groups_[index].channels;
+      if (groups_[index].is_finished || is_seen_[seen.id]) continue;
       if (seen.dims.empty() || std::cmp_not_equal(seen.dims.back(), channels)) continue;
       auto& [squares, hessian] = groups_[index].by_input[seen.id];
       squares.resize(channels);
@@ -191,7 +212,9 @@ class Guide {
     ABSL_RETURN_IF_ERROR(status_);
     std::vector<size_t> finished;
     for (const size_t id : probes) {
-      for (const size_t index : std::exchange(groups_by_id_[id], {})) {
+      if (is_seen_[id]) continue;
+      is_seen_[id] = true;
+      for (const size_t index : groups_by_id_[id]) {
         ABSL_RETURN_IF_ERROR(AddToTheTotal(groups_[index], id));
         if (--groups_[index].unseen_inputs == 0) finished.push_back(index);
       }
@@ -204,13 +227,13 @@ class Guide {
   }
 
   // With a mean of 1, before `least` is added. Empty if the samples say nothing.
-  Floats ImportanceOf(std::span<const double> squares, float least) {
+  static Floats ImportanceOf(std::span<const double> squares, float least, Counters& counters) {
     const double mean =
         std::reduce(squares.begin(), squares.end()) / static_cast<double>(squares.size());
     Floats importance(std::isnormal(mean) ? squares.size() : 0);
     for (size_t i = 0; i < importance.size(); ++i) {
       importance[i] = static_cast<float>(squares[i] / mean) + least;
-      if (squares[i] == 0) ++counters_["dead_channels"];
+      if (squares[i] == 0) ++counters["dead_channels"];
     }
     return importance;
   }
@@ -233,35 +256,64 @@ class Guide {
     return jobs.empty() ? Floats() : ChannelFactorsFor(jobs, importance);
   }
 
-  absl::Status Finish(size_t index) {
+  void Keep(size_t index, Rounded rounded) {
     Readers& group = groups_[index];
-    if (std::exchange(group.is_finished, true)) return absl::OkStatus();
+    group.is_finished = true;
+    for (size_t at = 0; const size_t i : group.weights)
+      matrices_[i] = std::move(rounded.matrices[at++]);
+    factors_[index] = std::move(rounded.factors);
+    for (const auto& [counter, count] : rounded.counters) counters_[counter] += count;
+  }
+
+  absl::Status Resume(size_t index) {
+    if (trials_.checkpoint == nullptr) return absl::OkStatus();
+    Rounded rounded;
+    ABSL_ASSIGN_OR_RETURN(
+        const bool is_saved,
+        trials_.checkpoint->LoadPart(absl::StrCat("weights", index), context_.spill(), rounded));
+    if (is_saved) Keep(index, std::move(rounded));
+    return absl::OkStatus();
+  }
+
+  absl::Status Finish(size_t index) {
+    if (groups_[index].is_finished) return absl::OkStatus();
+    ABSL_ASSIGN_OR_RETURN(Rounded rounded, Round(groups_[index]));
+    if (trials_.checkpoint != nullptr) {
+      ABSL_RETURN_IF_ERROR(trials_.checkpoint->SavePart(absl::StrCat("weights", index), rounded));
+    }
+    Keep(index, std::move(rounded));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Rounded> Round(Readers& group) {
+    Rounded rounded;
     const auto count = std::ssize(group.weights);
     const float least =
         weights_[group.weights.front()].is_looked_up() ? kImportanceToALookup : kLeastImportance;
-    Floats importance = ImportanceOf(group.total.squares, least);
+    Floats importance = ImportanceOf(group.total.squares, least, rounded.counters);
     std::optional<ErrorFeedback> feedback;
     if (importance.empty()) {
-      counters_["searched_without_samples"] += count;
+      rounded.counters["searched_without_samples"] += count;
       importance.assign(group.channels, 1);
     } else {
-      ABSL_ASSIGN_OR_RETURN(factors_[index], FactorsFor(group, importance));
+      ABSL_ASSIGN_OR_RETURN(rounded.factors, FactorsFor(group, importance));
     }
     if (std::optional<Hessian> hessian = std::exchange(group.total, {}).hessian) {
       ABSL_RETURN_IF_ERROR(hessian->TakeBack());
       feedback = ErrorFeedback::Of(*std::move(hessian), least + kDamping, trials_.threads);
-      if (!feedback) counters_["singular_hessians"] += count;
+      if (!feedback) rounded.counters["singular_hessians"] += count;
     }
     for (const size_t i : group.weights) {
       const SharedWeight& weight = weights_[i];
       trials_.meter->EnterWeight(weight.holders.front().value->name(),
                                  units_a_byte_ * static_cast<double>(weight.job().matrix->size()));
       Guidance guidance = {importance, feedback ? &*feedback : nullptr};
-      if (weight.scales_channels()) guidance.factors = factors_[index];
-      ABSL_ASSIGN_OR_RETURN(matrices_[i], QuantizeGuided(weight.job(), guidance, context_.spill(),
-                                                         ThreadsFor(weight.job())));
+      if (weight.scales_channels()) guidance.factors = rounded.factors;
+      ABSL_ASSIGN_OR_RETURN(
+          rounded.matrices.emplace_back(),
+          QuantizeGuided(weight.job(), guidance, context_.spill(), ThreadsFor(weight.job())));
     }
-    return absl::OkStatus();
+    return rounded;
   }
 
   // The layers undo the factors of their weights. They all get one payload, and so share one Mul.
@@ -282,10 +334,11 @@ class Guide {
   absl::Status status_;          // Of what was done inside a run.
   Matrices matrices_;
   std::vector<Floats> factors_;  // Of each group that scales its channels.
-  std::map<std::string, int64_t> counters_;
+  Counters counters_;
   std::vector<Readers> groups_;
   std::vector<const Value*> values_;
-  std::vector<std::vector<size_t>> groups_by_id_;  // Those that still wait for each value.
+  std::vector<std::vector<size_t>> groups_by_id_;  // Those that read each value.
+  std::vector<bool> is_seen_;                      // Whether all samples are past it.
   double units_a_byte_ = 0;
 };
 

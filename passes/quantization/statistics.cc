@@ -61,7 +61,7 @@ absl::Status RunAndWatch(const Model& model, const Samples& samples, std::vector
     for (Watch* watch : by_id[seen.id]) See(seen, *watch);
   };
   const auto run = [&] { return runner.Run(samples.All(), {.observer = observe}).status(); };
-  return OnSamples(RunIsolated(*trials.meter, context.spill(), run, watches));
+  return OnSamples(RunIsolated(trials, context.spill(), run, watches));
 }
 
 }  // namespace onnxmill

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from tests.bench import (
+    attention,
     awkward,
     engine,
     fairness,
@@ -20,6 +21,7 @@ from tests.bench import (
     real_sizes,
     running,
     simplify,
+    stores,
     verdicts,
 )
 from tests.bench.harness import Bench, NeedsPhotosError
@@ -34,6 +36,8 @@ SECTIONS = (
     engine.memory,
     pipelines.python,
     pipelines.variants,
+    stores.store_to_store,
+    stores.store_kills,
     load.service,
     fairness.fairness,
     precision.precision,
@@ -65,6 +69,9 @@ SECTIONS = (
     simplify.simplify,
     simplify.simplify_slow,
     simplify.simplify_scale,
+    attention.attention_speed,
+    attention.attention_coverage,
+    attention.attention_scale,
     fitting.fitting,
     fitting.fitting_scale,
     awkward.awkward,

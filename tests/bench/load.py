@@ -62,8 +62,12 @@ def rows(folder: Path) -> Iterator[list[str]]:
     mixed = [models.one_file(folder / f"{size}.onnx", size, width=256) for size in sizes]
     for model in mixed:
         convert(model, model.with_suffix(".local"))
-    with measured_service(folder / "scratch", "--workers", "2") as server:
-        yield ["64 clients, 256 jobs of 1 to 128 MiB", *measure(server, 64, mixed * 64)]
+    for clients, text, jobs in [
+        (24, "96 jobs of 128", mixed[-1:] * 96),
+        (64, "256 jobs of 1 to 128", mixed * 64),
+    ]:
+        with measured_service(folder / "scratch", "--workers", "2") as server:
+            yield [f"{clients} clients, {text} MiB", *measure(server, clients, jobs)]
     with measured_service(folder / "scratch", "--workers", "2") as server:
         for done in range(0, 5000, 1000):
             title = f"4 clients, jobs {done + 1:,} to {done + 1000:,} of 1 MiB"

@@ -66,12 +66,30 @@ def onnxscript(source: Path, target: Path) -> None:
     ir.save(optimizer.optimize(ir.load(source)), target)
 
 
+def onnxscript_fusions(source: Path, target: Path) -> None:
+    from onnxscript import ir
+    from onnxscript.rewriter.ort_fusions import optimize_for_ort
+
+    ir.save(optimize_for_ort(ir.load(source))[0], target)
+
+
+def onnxruntime_fusions(source: Path, target: Path) -> None:
+    """For a model of tiny_transformers.py. It has to be told the nearest kind that it knows."""
+    from onnxruntime.transformers.optimizer import optimize_model
+
+    own = {"dinov2": "vit", "distilbert": "bert", "llama": "qwen3"}
+    kind = (own | {"detr": "bart", "whisper": "bart"}).get(source.parent.name, source.parent.name)
+    optimize_model(str(source), kind, num_heads=4, hidden_size=64).save_model_to_file(str(target))
+
+
 PEERS: dict[str, Callable[[Path, Path], None]] = {
     "onnxconverter-common": onnxconverter_common,
     "onnxruntime": onnxruntime,
     "onnxslim": onnxslim,
     "onnxsim": onnxsim,
     "onnxscript": onnxscript,
+    "onnxscript-fusions": onnxscript_fusions,
+    "onnxruntime-fusions": onnxruntime_fusions,
     "nbits": matmul_nbits,
     "nbits-symmetric": lambda source, target: matmul_nbits(source, target, symmetric=True),
     "onnx-check": onnx_check,

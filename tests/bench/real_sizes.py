@@ -112,7 +112,7 @@ def gptq_scratch(bench: Bench) -> None:
     """The disk's growth from one row to the next is the scratch space of the further samples."""
     write_decoder(bench.folder, BLOCK_OF_8B)
     rows = []
-    for count in (2, 5):
+    for count in (4, 8, 12):
         samples = write_samples(bench.folder / str(count), BLOCK_OF_8B, [(1, 2048)] * count)
         flags = ["--samples", str(samples), "--no-verify"]
         rows.append(in_a_small_worker(bench, str(count), "@int4-gptq", *flags))

@@ -28,12 +28,13 @@ def main() -> None:
     options.intra_op_num_threads = 1
     feeds = dict(np.load(sys.argv[1]))
     sessions = [ort.InferenceSession(it, options) for it in sys.argv[2:]]
+    own = [{it.name: feeds[it.name] for it in one.get_inputs()} for one in sessions]
     best = [np.inf] * len(sessions)
-    for _ in range(5):
+    for _ in range(15):
         for i, session in enumerate(sessions):
-            for _ in range(3):
+            for _ in range(2):
                 start = time.thread_time()
-                session.run(None, feeds)
+                session.run(None, own[i])
                 best[i] = min(best[i], time.thread_time() - start)
     print(json.dumps(best))
 

@@ -203,10 +203,10 @@ def test_a_command_of_another_tool_gets_ours(typed, advice):
 
 @pytest.mark.parametrize(
     "typed",
-    ["inspect s3://b/m.onnx", "convert a -o s3://b/m.onnx", "verify a b --samples s3://b/c"],
+    ["inspect az://b/m.onnx", "convert a -o az://b/m.onnx", "verify a b --samples az://b/c"],
 )
-def test_a_url_gets_the_pipe_that_works(typed):
-    assert "aws s3 cp URL - | onnxmill" in refusal(*typed.split(), code=1)
+def test_a_url_of_another_kind_is_refused(typed):
+    assert "Use s3://" in refusal(*typed.split(), code=1)
 
 
 def test_tables_fit_80_columns(source, target):

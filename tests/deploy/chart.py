@@ -8,6 +8,7 @@ from tests.deploy.commands import BIN
 from tests.support.commands import SOURCE, run
 
 CHART = SOURCE / "deploy" / "helm" / "onnxmill"
+JOB_CHART = CHART.with_name("onnxmill-job")
 SECURED = {
     "tls": {"secretName": "certificate", "clientCaSecretName": "authority"},
     "tokens": {"secretName": "tokens"},

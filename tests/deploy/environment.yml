@@ -4,6 +4,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
+  - coredns=1
   - etcd=3
   - grpcurl=1.9
   - kubernetes-client=1.34

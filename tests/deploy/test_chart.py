@@ -80,14 +80,14 @@ def test_the_defaults_fit_a_small_disk_and_the_example_takes_a_volume():
 
 
 def test_a_pod_that_only_fits_its_workers_goes_without_the_rest():
-    flags = chart.flags_of(chart.pod_of({"resources": {"limits": {"memory": "756Mi"}}}))
+    flags = chart.flags_of(chart.pod_of({"resources": {"limits": {"memory": "490Mi"}}}))
     assert (flags["--worker-memory"], flags["--quick-worker-memory"]) == ("256MiB", "0MiB")
 
 
 @pytest.mark.parametrize(
     ("values", "complaint"),
     [
-        ({"resources": {"limits": {"memory": "512Mi"}}}, "Raise it to 756Mi"),
+        ({"resources": {"limits": {"memory": "400Mi"}}}, "Raise it to 490Mi"),
         ({"resources": {"limits": {"memory": "4GB"}}}, "memory"),
         ({"resources": {"limits": {"memory": None}}}, "memory"),
         ({"resources": {"limits": {"ephemeral-storage": "1Gi"}}}, "ephemeral-storage"),
@@ -97,8 +97,8 @@ def test_a_pod_that_only_fits_its_workers_goes_without_the_rest():
         ({"jobLimits": {"workerMemory": "1GiB"}}, "workerMemory"),
         ({"jobLimits": {"jobTimeout": "soon"}}, "jobTimeout"),
         ({"podSecurityContext": {"runAsUser": 0}}, "runAsUser"),
-        ({"tokens": {"secretName": "tokens"}}, "tokens.allowPlaintext"),
-        ({"tls": {"clientCaSecretName": "authority"}}, "Set tls.secretName"),
+        ({"image": {"digest": "latest"}}, "digest"),
+        ({"insecure": True, "tls": {"clientCaSecretName": "authority"}}, "Set tls.secretName"),
         ({"autoscaling": {"minReplicas": 11}}, "maxReplicas"),
         ({"service": {"headless": True, "type": "NodePort"}}, "needs service.type ClusterIP"),
     ],
@@ -134,7 +134,24 @@ def test_the_autoscaler_alone_sets_the_number_of_replicas():
 
 def test_an_empty_list_of_peers_admits_nobody():
     policy = chart.render({"networkPolicy": {"scrapers": []}})["NetworkPolicy"]["spec"]
-    assert policy["ingress"] == [{"ports": [{"port": "grpc"}], "from": [{"podSelector": {}}]}]
+    assert [it["ports"] for it in policy["ingress"]] == [[{"port": "grpc"}]]
+
+
+@pytest.mark.parametrize(
+    ("values", "guards"),
+    [
+        ({}, {"--tls-cert", "--token-file"}),
+        ({"tls": {"secretName": "own"}}, {"--tls-cert", "--token-file"}),
+        ({"tokens": {"secretName": "own"}}, {"--tls-cert", "--token-file"}),
+        ({"tls": {"clientCaSecretName": "own"}}, {"--tls-cert", "--tls-client-ca"}),
+        ({"tokens": {"allowPlaintext": True}}, {"--token-file"}),
+        ({"insecure": True}, {"--insecure"}),
+    ],
+)
+def test_only_the_word_insecure_opens_the_service(values, guards):
+    flags = chart.flags_of(chart.pod_of(values))
+    assert flags.keys() & {"--tls-cert", "--tls-client-ca", "--token-file", "--insecure"} == guards
+    assert flags["--require-sandbox"] == "true"
 
 
 def test_the_server_runs_on_the_pods_arguments_and_passes_its_probes(

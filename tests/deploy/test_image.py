@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import ssl
+import subprocess
 import uuid
 
 import pytest
@@ -17,6 +18,7 @@ from tests.support.service import Service
 pytestmark = pytest.mark.root
 
 PODMAN = ["podman", "--runtime=runc"]
+LIMITS = ["--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024"]
 BASE, BUILDER = "localhost/onnxmill-test-base", "localhost/onnxmill-test-builder"
 
 
@@ -61,8 +63,7 @@ class Container(Service):
             "--security-opt=no-new-privileges",
             "--memory=512m",
             "--memory-swap=512m",
-            "--ulimit=nofile=1024:1024",
-            "--ulimit=nproc=1024:1024",
+            *LIMITS,
         ]
         super().__init__([*PODMAN, "run", "--rm", f"--name={self.name}", *confinement, *arguments])
 
@@ -76,8 +77,14 @@ def test_it_is_at_most_250_mb_unpacked(image):
     assert size <= 250e6
 
 
-def test_it_serves_with_no_arguments_and_no_privileges(image):
-    with Container("--network=none", image) as server:
+def test_it_serves_only_if_told_to_and_with_no_privileges(image):
+    bare = subprocess.run(
+        [*PODMAN, "run", "--rm", *LIMITS, "--network=none", image], capture_output=True
+    )
+    assert bare.returncode == 2
+    assert b"--insecure" in bare.stderr
+    with Container("--network=none", image, "--insecure") as server:
+        assert "BEGIN CERTIFICATE" in server.shell("cat /etc/ssl/certs/ca-certificates.crt")
         assert "compress_weights" in server.shell("onnxmill passes --server 127.0.0.1:50051")
         status = server.shell("cat /proc/1/status")
         assert "Uid:\t65532" in status

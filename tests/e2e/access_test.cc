@@ -1,5 +1,7 @@
 // Certificates and tokens.
 
+#include "openssl/crypto.h"
+#include "protocol/certificates.h"
 #include "tests/e2e/fixture.h"
 #include "tests/e2e/raw_call.h"
 
@@ -153,9 +155,22 @@ TEST_F(AccessTest, ABadLineIsLoggedOnceAndNamesShowInTheLog) {
 TEST_F(AccessTest, NoTokenTravelsInPlaintextOffLoopback) {
   const Flags token = {"--token-file", sandbox_.Write("tokens", "secret")};
   EXPECT_THAT(Process(Flags{"onnxmill-server", "--listen", "mill.invalid:0"} + token).Wait(),
-              ExitsWith(2, "--allow-plaintext-token"));
+              ExitsWith(2, "in plaintext"));
   EXPECT_THAT(Process(Command(false, token + Flags{"--server", "mill.invalid:1"})).Wait(),
               ExitsWith(2, "--allow-plaintext-token"));
+}
+
+TEST(OpenSsl, IsStillThereWhileAProgramExits) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto program = [] {
+    // It runs after any handler of OpenSSL's, which then refuses all calls.
+    std::atexit([] {
+      std::_Exit(OPENSSL_init_crypto(OPENSSL_INIT_ADD_ALL_DIGESTS, nullptr) == 1 ? 7 : 1);
+    });
+    SetUpTls();
+    std::exit(0);
+  };
+  EXPECT_EXIT(program(), ::testing::ExitedWithCode(7), "");
 }
 
 }  // namespace

@@ -59,10 +59,14 @@ TEST_F(ConfinementTest, WithoutLandlockTheServerWarnsOrRefusesToStart) {
   std::vector<std::string> command = {without_landlock_, ProgramFolder() / "onnxmill-server",
                                       "--listen=127.0.0.1:0", "--scratch-dir",
                                       sandbox_.Folder("s")};
+  command.insert(command.end(), {"--token-file", sandbox_.Write("tokens", "secret")});
+  EXPECT_THAT(Process(command).Wait(), ExitsWith(2, "--require-sandbox=false"));
+  command.emplace_back("--require-sandbox=false");
   Process server(command);
   ASSERT_TRUE(Eventually([&] { return server.err().find("listening") != std::string::npos; }));
   server.Signal(SIGTERM);
   EXPECT_THAT(server.Wait(), ExitsWith(0, "no Landlock"));
+  command.resize(command.size() - 3);
   command.emplace_back("--require-sandbox");
   EXPECT_THAT(Process(command).Wait(), ExitsWith(2, "no Landlock"));
 }

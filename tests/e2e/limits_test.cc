@@ -130,7 +130,7 @@ TEST_F(LimitsTest, AJobThatRunsTooLongIsKilled) {
   Save(MatMulChain(1, 32));
   StartServer({"--job-timeout", "0.2"});
   FreezeWorker();
-  EXPECT_THAT(Convert(), ExitsWith(3, "the server's limit of 200ms"));
+  EXPECT_THAT(Convert(), ExitsWith(1, "the server's limit of 200ms"));
   EXPECT_TRUE(Eventually([&] { return sandbox_.List("scratch").empty(); }));
   EXPECT_TRUE(client::Client({server_->address()}).GetCapabilities({}).ok());
   server_.reset();  // A loaded machine might not finish any job in that time.

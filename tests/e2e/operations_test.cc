@@ -187,5 +187,19 @@ TEST_F(OperationsTest, MetricsFollowTheJobs) {
   }
 }
 
+TEST_F(OperationsTest, ARunningJobHasAnAgeAndItsTraceIsInTheLog) {
+  StartServer({"--metrics-listen", "127.0.0.1:0"});
+  FreezeWorker();
+  Process job(Command(true, {}), "export TRACEPARENT='00-ab\"c-01'");
+  EXPECT_TRUE(Eventually([&] {
+    return ::testing::Value(Scrape(),
+                            ::testing::ContainsRegex("\nonnxmill_oldest_job_seconds [1-9]"));
+  }));
+  ThawWorker();
+  ASSERT_TRUE(JobEndsWith("OK"));
+  EXPECT_THAT(Scrape(), HasSubstr("\nonnxmill_oldest_job_seconds 0\n"));
+  EXPECT_THAT(server_->process().err(), HasSubstr(R"("traceparent":"00-ab\"c-01")"));
+}
+
 }  // namespace
 }  // namespace onnxmill

@@ -6,6 +6,8 @@ function(onnxmill_fuzzer name)
 endfunction()
 
 onnxmill_fuzzer(chain USES onnxmill::messages)
+onnxmill_fuzzer(checkpoint USES onnxmill::runtime)
 onnxmill_fuzzer(model USES onnxmill::io)
 onnxmill_fuzzer(request USES onnxmill::server_core)
 onnxmill_fuzzer(sample USES onnxmill::runtime)
+onnxmill_fuzzer(store USES onnxmill::stores)

@@ -182,5 +182,27 @@ TEST_F(AdmissionLine, EveryJobGetsInHoweverManySmallOnesArrive) {
   }
 }
 
+TEST_F(AdmissionLine, ASlowUploadGivesUpTheQuickPlace) {
+  Start({.places = 1, .budget_bytes = 100, .slow_transfers = 4});
+  ASSERT_TRUE(Try(1, 1) && Try(2, 1, "", true));
+  tickets_.at(2).NoteTransfer(0);
+  now_ += 2s;
+  EXPECT_TRUE(Try(4, 1, "", true));
+  EXPECT_FALSE(Try(5, 1, "", true));
+}
+
+TEST_F(AdmissionLine, AJobThatNeedsAFreeWorkerJoinsNoQueueAndNoLine) {
+  Start({.places = 10, .budget_bytes = 100, .workers = 1});
+  Demand choosy = {.input = 1, .key = 9, .needs_a_free_worker = true};
+  Must(admission_->Admit(choosy));
+  ASSERT_TRUE(Try(1, 1));
+  EXPECT_THAT(admission_->Admit(choosy), Fails(Reason::kNoFreeWorker, ""));
+  EXPECT_EQ(admission_->load().refused, 0);
+  choosy.is_quick = true;
+  Must(admission_->Admit(choosy));
+  ASSERT_TRUE(Try(2, 1, "", true));
+  EXPECT_THAT(admission_->Admit(choosy), Fails(Reason::kNoFreeWorker, ""));
+}
+
 }  // namespace
 }  // namespace onnxmill

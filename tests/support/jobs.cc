@@ -3,9 +3,19 @@
 #include "files/model_files.h"
 #include "files/staged_output.h"
 #include "protocol/chain_parser.h"
-#include "protocol/input_files.h"
 
 namespace onnxmill {
+
+google::protobuf::RepeatedPtrField<worker::v1::InputFile> AsInputFiles(
+    std::span<const ModelFile> files) {
+  google::protobuf::RepeatedPtrField<worker::v1::InputFile> list;
+  for (const ModelFile& file : files) {
+    worker::v1::InputFile& entry = *list.Add();
+    entry.set_name(file.name);
+    entry.set_path(file.path.native());
+  }
+  return list;
+}
 
 absl::StatusOr<v1::Report> ConvertFile(const std::filesystem::path& input,
                                        const std::filesystem::path& output,
@@ -28,7 +38,7 @@ absl::StatusOr<v1::Report> ConvertFile(const std::filesystem::path& input,
   for (const v1::File& file : result.files()) {
     names.push_back({file.name(), file.role() == v1::FILE_ROLE_MODEL});
   }
-  ABSL_RETURN_IF_ERROR(staged.Commit(names));
+  ABSL_RETURN_IF_ERROR(staged.Commit(names).status());
   return result.report();
 }
 

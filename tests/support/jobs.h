@@ -4,6 +4,7 @@
 #include <span>
 #include <string_view>
 
+#include "files/model_files.h"
 #include "onnxmill/worker/v1/worker.pb.h"
 #include "passes/pass.h"
 #include "passes/registry.h"
@@ -13,6 +14,9 @@
 #include "worker/job.h"
 
 namespace onnxmill {
+
+google::protobuf::RepeatedPtrField<worker::v1::InputFile> AsInputFiles(
+    std::span<const ModelFile> files);
 
 struct JobSettings {
   std::string_view chain;

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "protocol/failed_report.h"  // IWYU pragma: export
-#include "protocol/input_files.h"
-#include "tests/support/jobs.h"  // IWYU pragma: export
+#include "tests/support/jobs.h"      // IWYU pragma: export
+#include "tests/support/jobs.h"
 #include "worker/verification.h"
 
 namespace onnxmill {

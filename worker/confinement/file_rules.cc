@@ -90,6 +90,11 @@ absl::Status KeepToFilesOf(const worker::v1::Job& job) {
   }
   constexpr uint64_t kUse = kReadFile | kWriteFile | kMakeFile | kRemoveFile | kTruncate;
   ABSL_RETURN_IF_ERROR(Allow(ruleset, job.output_folder().c_str(), kUse & refused.file_rights));
+  if (job.has_checkpoint()) {
+    const auto folder = std::filesystem::path(job.checkpoint().prefix()).parent_path();
+    ABSL_RETURN_IF_ERROR(
+        Allow(ruleset, folder.c_str(), (kUse | kListFolder) & refused.file_rights));
+  }
   return syscall(kRestrictSelf, ruleset.get(), 0) == 0 ? absl::OkStatus() : LandlockFailed();
 }
 

@@ -1,6 +1,7 @@
 """Turns the samples that a caller gives into files of arrays, one at a time."""
 
 import contextlib
+import dataclasses
 import os
 import tempfile
 import warnings
@@ -9,13 +10,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from onnxmill import _engine
 from onnxmill._access import StrPath
 from onnxmill._errors import ConversionWarning, error, file_errors, quote
 from onnxmill._raw import prepare
 from onnxmill._raw.files import holds_raw_samples
 from onnxmill._raw.settings import Preparation
 from onnxmill._staging import temporary_folder
-from onnxmill._streams import check_is_no_url
+from onnxmill._urls import Place, is_url, place_of
 from onnxmill.v1.inspection_pb2 import Inspection
 
 # Each is a path, a dict of arrays, an array, or a pair of one of the last two and its label.
@@ -25,17 +27,17 @@ Samples = StrPath | Iterable[Any] | None
 _SECOND = "second of a pair"
 
 
-class SamplePaths(list[Path]):
+class SamplePaths(list[Place]):
     """Files of arrays, and the photos, text or sound that some were made of."""
 
-    def __init__(self, sources: Iterable[Path]) -> None:
+    def __init__(self, sources: Iterable[Place]) -> None:
         self.sources = list(sources)
 
 
 @contextlib.contextmanager
 def sample_paths(
-    samples: Samples, settings: Preparation, inspect: Callable[[], Inspection]
-) -> Iterator[list[Path]]:
+    samples: Samples, model: Place, settings: Preparation, inspect: Callable[[], Inspection]
+) -> Iterator[list[Place]]:
     given: Any = () if samples is None else [samples] if _is_one(samples) else samples
     with contextlib.ExitStack() as stack:
 
@@ -48,16 +50,20 @@ def sample_paths(
         raw: list[Path] = []
         for index, sample in enumerate(given):
             if isinstance(sample, str | os.PathLike):
-                check_is_no_url(sample)
-                (raw if holds_raw_samples(Path(sample)) else paths).append(Path(sample))
+                place = place_of(sample)
+                found = _raw_samples_at(place, new_folder)
+                raw += found
+                (paths.sources if found else paths).append(place)
                 continue
             folder = folder or new_folder()
-            paths.append(folder / f"sample_{index}.npz")
-            _save(_by_name(sample, index), index, paths[-1])
+            paths.append(file := folder / f"sample_{index}.npz")
+            _save(_by_name(sample, index), index, file)
         if raw:
-            paths.sources += raw
-            paths.append(new_folder())
-            for text in prepare(raw, settings, inspect(), paths[-1]):
+            if settings.url or (is_url(model) and not settings.is_given):
+                _engine.fetch_settings(model, settings.url, copies := new_folder())
+                settings = dataclasses.replace(settings, folder=copies)
+            paths.append(arrays := new_folder())
+            for text in prepare(raw, settings, inspect(), arrays):
                 warnings.warn(text, ConversionWarning, stacklevel=1)
         elif settings.is_given:
             raise error(
@@ -73,6 +79,16 @@ def sample_paths(
                 "samples is empty, so any inputs are made up.", ConversionWarning, stacklevel=1
             )
         yield paths
+
+
+def _raw_samples_at(place: Place, new_folder: Callable[[], Path]) -> list[Path]:
+    """On a disk. Empty if it holds arrays."""
+    if isinstance(place, Path):
+        return [place] if holds_raw_samples(place) else []
+    _engine.fetch_raw_samples(place, copies := new_folder())
+    files = list(copies.iterdir())
+    is_one_file = len(files) == 1 and place.partition("?")[0].endswith(f"/{files[0].name}")
+    return files if is_one_file or not files else [copies]
 
 
 def _is_array(value: object) -> bool:

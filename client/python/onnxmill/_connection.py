@@ -13,7 +13,7 @@ from onnxmill.v1.service_pb2_grpc import ConversionServiceStub
 _OPTIONS: dict[str, int | str] = {
     # A fixed window, or gRPC buffers hundreds of MiB whenever the disk lags.
     "grpc.http2.bdp_probe": 0,
-    "grpc.http2.lookahead_bytes": 8 << 20,
+    "grpc.http2.lookahead_bytes": 4 << 20,
     "grpc.http2.max_frame_size": 4 << 20,
     # The server permits a ping every 20 s.
     "grpc.keepalive_time_ms": 60_000,

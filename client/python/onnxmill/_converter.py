@@ -8,13 +8,14 @@ from typing import Literal
 
 from onnxmill import _engine, _remote
 from onnxmill._access import StrPath
-from onnxmill._batches import Samples, sample_paths
+from onnxmill._batches import SamplePaths, Samples, sample_paths
 from onnxmill._chain import Chain, split_variants, to_messages
 from onnxmill._errors import error, quote
 from onnxmill._job import Job, Result, Server
 from onnxmill._outputs import check_variant_name, output_settings
 from onnxmill._raw.settings import Numbers, Preparation
 from onnxmill._streams import input_file, is_stream, output_file
+from onnxmill._urls import Place, is_url
 from onnxmill._verification import Verify, to_request
 from onnxmill.v1.job_pb2 import TASK_INSPECT, Progress, Variant
 from onnxmill.v1.report_pb2 import Report
@@ -59,6 +60,7 @@ class Converter:
         run_memory_bytes: int | None = None,
         variants: Mapping[str, Chain] | None = None,
         checksums: bool = False,
+        if_changed: bool = False,
         timeout: float | None = None,
         on_progress: Callable[[Progress], object] | None = None,
     ) -> Report:
@@ -68,7 +70,7 @@ class Converter:
 
         Args:
             source: The model file, or "-" for stdin. Its data files are found from it. Or the
-                folder of an export, which takes the wheel with the engine.
+                folder of an export, or a URL of either. Those take the wheel with the engine.
             target: The model file or the folder to write. Data files go beside a model. "-", which
                 is stdout, a pipe and a device take a model of one file.
             passes: Each a Pass, text such as "convert_opset(version=17)", or "@" and a chain file
@@ -93,6 +95,8 @@ class Converter:
             variants: Further results by name, each with the passes that follow `passes`. With
                 {"fp16": "to_float16"}, model.onnx gets model_fp16.onnx beside it.
             checksums: Put the SHA-256 of each file into the report.
+            if_changed: Do nothing if this same request has written the output, and return that
+                job's report.
             timeout: In seconds, for the whole job with its waits, transfers and retries.
             on_progress: Called on the caller's thread. An exception from it cancels the job.
 
@@ -103,7 +107,10 @@ class Converter:
         is_folder = os.path.isdir(source)  # noqa: PTH112 (Path raises for some names)
         if is_folder and is_stream(target):
             raise error("BAD_USAGE", "a pipe takes one model, and the input is a folder.")
-        if not is_folder and os.path.basename(target) in ("", ".", ".."):  # noqa: PTH119
+        may_be_folder = is_folder or is_url(source)
+        if if_changed and (source == "-" or is_stream(target)):
+            raise error("BAD_USAGE", "if_changed goes by the versions of files, and takes no pipe.")
+        if not may_be_folder and os.path.basename(target) in ("", ".", ".."):  # noqa: PTH119
             raise error("BAD_PATH", f"the output {quote(target)} is a folder.\nGive a file's name.")
         if is_stream(target):
             if (
@@ -138,37 +145,44 @@ class Converter:
         ):
             start.output.CopyFrom(
                 output_settings(
-                    "model.onnx" if is_folder else model.name,
+                    "model.onnx" if may_be_folder else Path(model).name,
                     external_data,
                     data_name,
                     max_data_file_bytes,
                 )
             )
-            if is_folder and not data_name:
+            if may_be_folder and not data_name:
                 start.output.ClearField("data_name")
             return self._run(
-                start, given, model, paths, timeout, on_progress, checksums, only
+                start, given, model, paths, timeout, on_progress, checksums, only, if_changed
             ).report
 
     def _samples(
         self,
         samples: Samples,
-        model: Path,
+        model: Place,
         preprocessor: StrPath | None,
         mean: Numbers,
         std: Numbers,
-    ) -> contextlib.AbstractContextManager[list[Path]]:
+    ) -> contextlib.AbstractContextManager[list[Place]]:
         self._require_engine(model)  # Before an iterator of samples is used up.
         inspector = Converter() if _engine.is_installed() else self
         return sample_paths(
             samples,
+            model,
             Preparation.of(model, preprocessor, mean, std),
             lambda: inspector._run(Start(task=TASK_INSPECT), model, Path()).inspection,
         )
 
-    def _require_engine(self, model: Path) -> None:
+    def _require_engine(self, model: Place, *others: Place) -> None:
         if not self._server:
             _engine.require()
+        if any(map(is_url, (model, *others))) and not _engine.is_installed():
+            raise error(
+                "BAD_PATH",
+                "a path is a URL, and the pure package reads and writes only files and pipes.\n"
+                "Install the wheel that has the engine.",
+            )
         if os.path.isdir(model) and not _engine.is_installed():  # noqa: PTH112
             raise error(
                 "BAD_PATH",
@@ -179,23 +193,26 @@ class Converter:
     def _run(
         self,
         start: Start,
-        source: Path,
-        target: Path,
-        samples: Sequence[Path] = (),
+        source: Place,
+        target: Place,
+        samples: Sequence[Place] = (),
         timeout: float | None = None,
         on_progress: Callable[[Progress], object] | None = None,
         checksums: bool = False,
         only: Patterns = (),
+        if_changed: bool = False,
     ) -> Result:
         check_timeout(timeout)
-        self._require_engine(source)
+        self._require_engine(source, target)
         job = Job(
             start=start,
             source=source,
             target=target,
             samples=samples,
             only=[only] if isinstance(only, str) else only,
+            left_out=samples.sources if isinstance(samples, SamplePaths) else (),
             checksums=checksums,
+            if_changed=if_changed,
             timeout=timeout,
             threads=self._threads,
             runtime=self._runtime,
@@ -204,6 +221,8 @@ class Converter:
         if self._server and not _engine.is_installed():
             if only:
                 raise error("BAD_USAGE", "`only` chooses among the models of a folder.")
+            if if_changed:
+                raise error("BAD_USAGE", "if_changed takes the wheel that has the engine.")
             return _remote.run(job, self._server)
         return _engine.run(job, self._server)
 

@@ -11,7 +11,6 @@ from pathlib import Path
 from google.protobuf import json_format
 
 from onnxmill._access import StrPath
-from onnxmill._batches import SamplePaths
 from onnxmill._errors import Error, encoded, error, file_errors, peer_error
 from onnxmill._job import Job, Result, Server
 from onnxmill._retry import log_retry
@@ -48,8 +47,9 @@ def run(job: Job, server: Server | None) -> Result:
         output=encoded(job.target),
         samples=map(encoded, job.samples),
         only=job.only,
-        left_out=map(encoded, job.samples.sources if isinstance(job.samples, SamplePaths) else ()),
+        left_out=map(encoded, job.left_out),
         checksums=job.checksums,
+        if_changed=job.if_changed,
         timeout_seconds=job.timeout,
         server=_to_message(server) if server else None,
         threads=job.threads,
@@ -61,6 +61,24 @@ def run(job: Job, server: Server | None) -> Result:
 def write_page(path: StrPath, report: Report, before: StrPath, after: StrPath) -> None:
     page = call_pb2.Page(path=encoded(path), report=report)
     _answer(call_pb2.Call(input=encoded(before), output=encoded(after), page=page), lambda _: None)
+
+
+def fetch_raw_samples(url: str, folder: Path) -> None:
+    """Of arrays, it copies nothing."""
+    call = call_pb2.Call(
+        fetch=call_pb2.FETCH_RAW_SAMPLES, input=encoded(url), output=encoded(folder)
+    )
+    _answer(call, lambda _: None)
+
+
+def fetch_settings(model: StrPath, preprocessor: StrPath, folder: Path) -> None:
+    call = call_pb2.Call(
+        fetch=call_pb2.FETCH_SETTINGS,
+        input=encoded(model),
+        preprocessor=encoded(preprocessor),
+        output=encoded(folder),
+    )
+    _answer(call, lambda _: None)
 
 
 def _answer(call: call_pb2.Call, on_progress: Callable[[Progress], object]) -> Result:

@@ -57,6 +57,7 @@ class _ConvertOptions(_ApplyOptions, total=False):
     max_data_file_bytes: int | None
     variants: Mapping[str, Chain] | None
     checksums: bool
+    if_changed: bool
     only: Patterns
 
 
@@ -75,7 +76,7 @@ def convert(
     """Converts a model into a file, in constant memory. The output appears whole or not at all.
 
     Args:
-        source: The path of a model or of an export's folder, an onnx.ModelProto or its bytes.
+        source: The path or URL of a model or a folder, an onnx.ModelProto or its bytes.
         target: The model file or the folder to write. Data files and variants go beside it.
         passes: A chain such as "simplify, to_float16", "@" and a chain file or a recipe, a Pass,
             or a list of those.

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Literal
 
 from onnxmill._access import StrPath
@@ -41,6 +42,7 @@ def optimize(
     max_drop: float | None = None,
     limits: Verify | None = None,
     score: Score | None = None,
+    if_changed: bool = False,
     html: StrPath | None = None,
     dims: Mapping[str, int] | None = None,
     run_memory_bytes: int | None = None,
@@ -81,8 +83,10 @@ def optimize(
     ):
         if score is not None and not callable(score):
             raise error("BAD_USAGE", "score is no function.\nGive one from a path to a number.")
-        if score is not None and path.is_dir():
-            raise error("BAD_USAGE", "score takes one model, and the input is a folder.")
+        if score is not None and (isinstance(path, str) or path.is_dir()):
+            raise error("BAD_USAGE", "score takes one model on a disk, and no folder or URL.")
+        if score is not None and if_changed:
+            raise error("BAD_USAGE", "if_changed cannot tell whether score has changed.")
         request = to_request(limits)
         has_limits = request is not None and request.tolerance.ByteSize() > 0
         asked = limits if isinstance(limits, Verify) else Verify()
@@ -100,6 +104,7 @@ def optimize(
                 verify=verify,
                 samples=paths or (),
                 only=only,
+                if_changed=if_changed,
                 dims=dims,
                 run_memory_bytes=run_memory_bytes,
                 timeout=timeout,
@@ -121,7 +126,7 @@ def optimize(
                     has_limits,
                     has_size=max_size is not None,
                 )
-                found = scoring.choose(path, search)
+                found = scoring.choose(Path(path), search)
             if not has_limits and found.chosen < len(found.candidates) - 1:
                 asked = dataclasses.replace(asked, max_rms_error=1, max_mismatch=1)
             report.CopyFrom(convert(found.chain, target, asked))  # It writes the same bytes.

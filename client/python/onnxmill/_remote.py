@@ -42,9 +42,9 @@ def capabilities(server: Server, timeout: float | None) -> Capabilities:
 
 def run(job: Job, server: Server) -> Result:
     task = job.start.task
-    inputs = find_inputs(job.source, may_lack_data=task == job_pb2.TASK_INSPECT)
-    samples, warnings = find_samples(job.samples)
-    other = find_inputs(job.target) if task == job_pb2.TASK_COMPARE else []
+    inputs = find_inputs(Path(job.source), may_lack_data=task == job_pb2.TASK_INSPECT)
+    samples, warnings = find_samples(map(Path, job.samples))
+    other = find_inputs(Path(job.target)) if task == job_pb2.TASK_COMPARE else []
     for file in other:
         is_model = file is other[0]
         file.message.role = (
@@ -65,10 +65,10 @@ def run(job: Job, server: Server) -> Result:
 
     usual_limit = 16 * sum(file.message.size for file in inputs) + (4 << 30)
     limit = server.max_download_bytes or usual_limit
-    destination = Destination(job.target, job.start, inputs, limit)
+    destination = Destination(Path(job.target), job.start, inputs, limit)
 
     def convert(connection: Connection) -> Result:
-        with staging_folder(job.target) as folder, Download(destination, folder) as download:
+        with staging_folder(Path(job.target)) as folder, Download(destination, folder) as download:
             result = _exchange(connection, job, uploads, download)
             if job.checksums:
                 _add_checksums(result.report, inputs, samples, download)

@@ -10,26 +10,19 @@ from pathlib import Path
 from typing import BinaryIO, cast
 
 from onnxmill._access import StrPath
-from onnxmill._errors import encoded, error, file_errors, quote
+from onnxmill._errors import error, file_errors, quote
 from onnxmill._scanner import external_locations
 from onnxmill._staging import kind_of, temporary_folder
+from onnxmill._urls import Place, is_url, place_of
 
 _MAX_MODEL_BYTES = (1 << 31) - 1
 _MOST_LINKS = 40
 
 
-def check_is_no_url(path: StrPath) -> None:
-    if b"://" in encoded(path) and not Path(path).parent.exists():
-        raise error(
-            "BAD_PATH",
-            f"{quote(path)} is a URL, and onnxmill reads and writes only files and pipes.\n"
-            "Download it first, or give its bytes to onnxmill.apply.",
-        )
-
-
 def is_stream(target: StrPath) -> bool:
     """Whether it is written to in order, and never replaced."""
-    check_is_no_url(target)
+    if isinstance(place_of(target), str):
+        return False
     if _descriptor(target, 1) is not None:
         return True
     with file_errors("write", Path(target)):
@@ -37,11 +30,10 @@ def is_stream(target: StrPath) -> bool:
 
 
 @contextlib.contextmanager
-def input_file(source: StrPath) -> Iterator[Path]:
+def input_file(source: StrPath) -> Iterator[Place]:
     """`source` itself, or for "-" and a descriptor a copy of what it gives."""
-    check_is_no_url(source)
     if (descriptor := _descriptor(source, 0)) is None:
-        yield Path(source)
+        yield place_of(source)
         return
     with _temporary("stdin") as copy:
         with (
@@ -67,10 +59,10 @@ def input_file(source: StrPath) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def output_file(target: StrPath) -> Iterator[Path]:
+def output_file(target: StrPath) -> Iterator[Place]:
     """`target` itself, or for a stream a file that is sent there if the block succeeds."""
     if not is_stream(target):
-        yield Path(target).absolute()
+        yield place_of(target) if is_url(target) else Path(target).absolute()
         return
     descriptor = _descriptor(target, 1)
     with contextlib.ExitStack() as stack:

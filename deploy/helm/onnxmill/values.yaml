@@ -3,15 +3,18 @@ image:
   repository: onnxmill
   # The default is the chart's appVersion.
   tag: ""
+  # Such as sha256:4b1e..., in place of the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# The number of workers follows from requests.cpu, and the memory of each from limits.memory.
+# The number of workers follows from requests.cpu, and the memory of each from limits.memory. Two pods
+# and a third for an upgrade fit two nodes of 2 CPUs and 8 GiB, such as EKS's m5.large.
 resources:
   requests:
-    cpu: 2
+    cpu: 500m
   limits:
-    memory: 4Gi
+    memory: 2400Mi
 # A pod has one worker for each of this many CPUs, and at least one.
 threadsPerJob: 1
 # Jobs that a pod admits beyond its workers, whether they upload, wait or download.
@@ -23,8 +26,9 @@ quickWorkerMemory: 256Mi
 # The share of the remaining memory that workers may allocate. The rest is for what their limit does not
 # count, since one process out of memory ends the whole container.
 workerMemoryPercent: 80
-# Whether a pod fails to start on a node whose kernel lacks Landlock or seccomp.
-requireSandbox: false
+# Whether a pod fails to start on a node whose kernel lacks Landlock or seccomp. Without them, a model
+# that takes over its worker can read the key, the tokens and other jobs.
+requireSandbox: true
 
 scratch:
   # Jobs may use 90% of it. Each reserves twice the size of its input. The default fits a small node's
@@ -40,10 +44,15 @@ drainSeconds: 300
 # maxGraphBytes, maxNodes, maxPasses, jobTimeout, stallTimeout and minTransferRate.
 jobLimits: {}
 
-# The secrets are yours to create. The server rereads them when they change.
+# The chart makes the certificate and the token that you do not bring, and keeps them across upgrades.
+# With this it makes neither, as behind a mesh that encrypts and knows the callers.
+insecure: false
+# The server rereads your own secrets when they change.
 tls:
-  # A secret with tls.crt and tls.key. Turns TLS on.
+  # A secret with tls.crt and tls.key, such as cert-manager's.
   secretName: ""
+  # Further host names for the chart's own certificate. A change makes a new authority.
+  extraNames: []
   # A secret with ca.crt. Clients then need a certificate that it signed.
   clientCaSecretName: ""
 tokens:
@@ -68,6 +77,10 @@ autoscaling:
   targetCpuPercent: 60
   # Further metrics, as a HorizontalPodAutoscaler takes them.
   extraMetrics: []
+  # As a HorizontalPodAutoscaler takes it.
+  behavior: {}
+# As a Deployment takes it. By default, a new pod is ready before an old one stops.
+strategy: {}
 
 podDisruptionBudget:
   enabled: true
@@ -89,6 +102,14 @@ serviceMonitor:
   enabled: false
   interval: 30s
   labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+# A ConfigMap, for Grafana's sidecar to find by these labels.
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
 
 # Set all three to null where the platform assigns them.
 podSecurityContext:
@@ -96,6 +117,14 @@ podSecurityContext:
   runAsGroup: 65532
   fsGroup: 65532
 
+# Further flags for the server, and entries for the pod as Kubernetes takes them.
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+# An account that exists. Its token is not mounted.
+serviceAccountName: ""
+runtimeClassName: ""
 podAnnotations: {}
 podLabels: {}
 priorityClassName: ""

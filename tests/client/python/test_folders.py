@@ -227,5 +227,7 @@ def test_the_commands_describe_and_compare_folders(export, tmp_path):
 
 @pytest.mark.only("pure")
 def test_the_pure_package_says_what_to_install(export, tmp_path, client):
+    with fails_with("BAD_PATH", "Install the wheel"):
+        client.convert("s3://bucket/model.onnx", tmp_path / "m.onnx")
     with fails_with("BAD_PATH", "the wheel that has the engine"):
         onnxmill.convert(export, tmp_path / "out", server=client)

@@ -265,8 +265,8 @@ def test_what_is_no_model_in_memory_is_named(long_source, target):
     ]:
         with fails_with(reason, words):
             onnxmill.apply(model, "check")
-    with fails_with("BAD_PATH", "is a URL"):
-        onnxmill.convert("s3://bucket/model.onnx", target)
+    with fails_with("BAD_PATH", "Use s3://"):
+        onnxmill.convert("ftp://host/model.onnx", target)
 
 
 @here

@@ -196,12 +196,11 @@ TEST(RunBudget, IsHalfOfTheMemoryAndNoMoreThanThereIs) {
 class RunIsolatedTest : public ::testing::Test {
  protected:
   absl::Status Run(absl::FunctionRef<absl::Status()> work, auto&... kept) {
-    return RunIsolated(meter_, spill_, work, kept...);
+    return RunIsolated({}, spill_, work, kept...);
   }
 
   Sandbox sandbox_;
   Spill spill_{sandbox_ / "spill"};
-  RunMeter meter_;
 };
 
 TEST_F(RunIsolatedTest, CarriesBackWhatIsKeptAndNothingElse) {

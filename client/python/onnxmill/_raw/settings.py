@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 
 from onnxmill._access import StrPath
 from onnxmill._errors import error, file_errors, quote
+from onnxmill._urls import place_of
 from onnxmill.v1.inspection_pb2 import Inspection
 
 Numbers = float | Sequence[float] | None
@@ -44,17 +45,19 @@ class Preparation:
     mean: list[float]
     std: list[float]
     is_given: bool  # By the caller.
+    url: str = ""  # Of a preprocessor in a store, which `folder` has to be copied from.
 
     @classmethod
-    def of(cls, model: Path, preprocessor: StrPath | None, mean: Numbers, std: Numbers) -> Self:
+    def of(cls, model: StrPath, preprocessor: StrPath | None, mean: Numbers, std: Numbers) -> Self:
         if (mean is None) != (std is None) or (mean is not None and preprocessor is not None):
             raise error("BAD_USAGE", "give both `image_mean` and `image_std`, or `preprocessor`.")
         means, stds = _listed(mean), _listed(std)
         if not all(map(math.isfinite, means + stds)) or min(stds, default=1) <= 0:
             raise error("BAD_USAGE", "`image_mean` has to be finite, and `image_std` above 0.")
         if preprocessor is None:
-            return cls(model if os.path.isdir(model) else None, means, stds, bool(means))  # noqa: PTH112
-        folder = Path(preprocessor)
+            return cls(Path(model) if os.path.isdir(model) else None, means, stds, bool(means))  # noqa: PTH112
+        if isinstance(folder := place_of(preprocessor), str):
+            return cls(None, means, stds, True, folder)
         with file_errors("read", folder):
             folder.stat()
         return cls(folder if folder.is_dir() else folder.parent, means, stds, True)
@@ -68,7 +71,8 @@ class Preparation:
         for name in names:
             if self.folder is not None and (self.folder / name).exists():
                 return self.folder / name
-        lack = f"{quote(self.folder)} has none" if self.folder else "a lone model has none"
+        shown = self.url.partition("?")[0] or self.folder
+        lack = f"{quote(shown)} has none" if shown else "a lone model has none"
         raise error(
             "BAD_SAMPLE",
             f"these samples are prepared as a {names[0]} says, and {lack}.\n"

@@ -1,13 +1,5 @@
 {{- $sizing := include "onnxmill.sizing" . | fromYaml }}
-{{- $tls := .Values.tls }}
-{{- $tokens := .Values.tokens }}
-{{- if and $tls.clientCaSecretName (not $tls.secretName) }}
-{{- fail "tls.clientCaSecretName needs TLS. Set tls.secretName too." }}
-{{- end }}
-{{- if and $tokens.secretName (not $tls.secretName) (not $tokens.allowPlaintext) }}
-{{- fail "Tokens would cross the network in plaintext. Set tls.secretName, or tokens.allowPlaintext." }}
-{{- end }}
-{{- $secrets := dict "tls" $tls.secretName "client-ca" $tls.clientCaSecretName "tokens" $tokens.secretName -}}
+{{- $secrets := (include "onnxmill.access" . | fromYaml).secrets -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -17,8 +9,7 @@ spec:
   replicas: {{ int .Values.replicaCount }}
   {{- end }}
   strategy:
-    rollingUpdate:
-      maxUnavailable: 0
+    {{- .Values.strategy | default (dict "rollingUpdate" (dict "maxUnavailable" 0)) | toYaml | nindent 4 }}
   selector:
     matchLabels:
       {{- include "onnxmill.selector" . | nindent 6 }}
@@ -31,28 +22,16 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      automountServiceAccountToken: false
-      # They would add ONNXMILL_* variables, which is where the server looks for its flags.
-      enableServiceLinks: false
+      {{- include "onnxmill.pod" . | nindent 6 }}
       terminationGracePeriodSeconds: {{ $sizing.graceSeconds }}
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile:
-          type: RuntimeDefault
-        {{- range $key, $id := .Values.podSecurityContext }}
-        {{- if not (kindIs "invalid" $id) }}
-        {{ $key }}: {{ int64 $id }}
-        {{- end }}
-        {{- end }}
-      {{- range $key, $value := pick .Values "imagePullSecrets" "priorityClassName" "nodeSelector" "affinity" "tolerations" "topologySpreadConstraints" }}
+      {{- range $key, $value := pick .Values "affinity" "topologySpreadConstraints" }}
       {{- if $value }}
       {{- dict $key $value | toYaml | nindent 6 }}
       {{- end }}
       {{- end }}
       containers:
         - name: server
-          image: {{ print .Values.image.repository ":" (.Values.image.tag | default .Chart.AppVersion) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "onnxmill.container" . | nindent 10 }}
           args:
             - --listen=0.0.0.0:50051
             - --health-listen=0.0.0.0:50052
@@ -63,28 +42,36 @@ spec:
             - --worker-memory={{ $sizing.workerMemory }}
             - --quick-worker-memory={{ $sizing.quickWorkerMemory }}
             - --max-slow-transfers={{ $sizing.maxSlowTransfers }}
-            {{- if .Values.requireSandbox }}
-            - --require-sandbox
-            {{- end }}
+            - --require-sandbox={{ .Values.requireSandbox }}
             - --scratch-dir=/scratch
             - --scratch-budget={{ $sizing.scratchBudget }}
             - --drain-timeout={{ int .Values.drainSeconds }}s
             {{- range $name, $value := .Values.jobLimits }}
             - --{{ kebabcase $name }}={{ kindIs "string" $value | ternary $value (int64 $value) }}
             {{- end }}
-            {{- if $tls.secretName }}
+            {{- if $secrets.tls }}
             - --tls-cert=/secrets/tls/tls.crt
             - --tls-key=/secrets/tls/tls.key
             {{- end }}
-            {{- if $tls.clientCaSecretName }}
+            {{- if get $secrets "client-ca" }}
             - --tls-client-ca=/secrets/client-ca/ca.crt
             {{- end }}
-            {{- if $tokens.secretName }}
+            {{- if $secrets.tokens }}
             - --token-file=/secrets/tokens/tokens
             {{- end }}
-            {{- if $tokens.allowPlaintext }}
+            {{- if .Values.tokens.allowPlaintext }}
             - --allow-plaintext-token
             {{- end }}
+            {{- if .Values.insecure }}
+            - --insecure
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          {{- with .Values.extraEnv }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
           ports:
             - {name: grpc, containerPort: 50051}
             - {name: health, containerPort: 50052}
@@ -108,17 +95,15 @@ spec:
           resources:
             {{- $storage := dict "ephemeral-storage" $sizing.ephemeralStorage }}
             {{- deepCopy .Values.resources | merge (dict "requests" $storage "limits" (deepCopy $storage)) | toYaml | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
           volumeMounts:
             - {name: scratch, mountPath: /scratch}
             {{- range $name, $secret := $secrets }}
             {{- if $secret }}
             - {name: {{ $name }}, mountPath: /secrets/{{ $name }}, readOnly: true}
             {{- end }}
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
             {{- end }}
       volumes:
         - name: scratch
@@ -145,4 +130,7 @@ spec:
             items: [{key: ca.crt, path: ca.crt}]
             {{- end }}
         {{- end }}
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
         {{- end }}

@@ -11,7 +11,8 @@ spec:
   policyTypes: [Ingress, Egress]
   # Probes come from the pod's own node, which no policy keeps out.
   ingress:
-    {{- range $port, $peers := dict "grpc" .clients "metrics" .scrapers }}
+    {{- $test := dict "podSelector" (dict "matchLabels" (dict "app.kubernetes.io/name" "onnxmill-test" "app.kubernetes.io/instance" $.Release.Name)) }}
+    {{- range $port, $peers := dict "grpc" (append (.clients | default list) $test) "metrics" .scrapers }}
     {{- /* A rule without peers would admit everyone. */}}
     {{- if $peers }}
     - ports: [{port: {{ $port }}}]

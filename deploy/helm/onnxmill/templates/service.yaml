@@ -20,4 +20,4 @@ spec:
     - name: grpc
       port: {{ int .Values.service.port }}
       targetPort: grpc
-      appProtocol: {{ if .Values.tls.secretName }}tls{{ else }}kubernetes.io/h2c{{ end }}
+      appProtocol: {{ if (include "onnxmill.access" . | fromYaml).secrets.tls }}tls{{ else }}kubernetes.io/h2c{{ end }}

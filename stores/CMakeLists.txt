@@ -1,0 +1,1 @@
+onnxmill_library(stores COLD FOLDERS . USES onnxmill::client AWS::aws-crt-cpp absl::synchronization)
