@@ -41,8 +41,9 @@ std::optional<Clock::duration> RetryPolicy::DelayAfter(const absl::Status& error
   }
 
   const bool is_refusal = HasReason(error, Reason::kBusy) || HasReason(error, Reason::kDraining);
-  if (is_refusal ? busy_wait_ <= Clock::duration::zero() : failures_ >= retries_)
+  if (is_refusal ? busy_wait_ <= Clock::duration::zero() : failures_ >= retries_) {
     return std::nullopt;
+  }
   const int tries = is_refusal ? refusals_++ : failures_++;
   const double backoff =
       is_remote_ && HasReason(error, Reason::kUnreachable)

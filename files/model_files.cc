@@ -121,8 +121,9 @@ absl::Status CheckStaysInFolder(const fs::path& path, const fs::path& folder,
 
 absl::Status CheckUnchanged(const ModelFile& file) {
   const absl::StatusOr<FileStamp> now = CurrentStampOf(file.path);
-  if (IsUrl(file.path) && !HasReason(now.status(), Reason::kBadPath))
+  if (IsUrl(file.path) && !HasReason(now.status(), Reason::kBadPath)) {
     ABSL_RETURN_IF_ERROR(now.status());
+  }
   if (now.ok() && *now == file.stamp) return absl::OkStatus();
   return Error(Reason::kInputChanged, Quote(file.name),
                " changed during the conversion.\nTry again once nothing writes to it.");

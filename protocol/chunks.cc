@@ -30,12 +30,12 @@ uint32_t Crc32cOf(const absl::Cord& data) {
 
 absl::Status SendRange(uint32_t index, const ByteSource& source, ByteRange range,
                        absl::FunctionRef<absl::Status(v1::Chunk)> send) {
-  return source.Stream(range, kChunkBytes, [&](absl::Cord data) {
+  return source.Stream(range, kChunkBytes, [&](const absl::Cord& data) {
     v1::Chunk chunk;
     chunk.set_file(index);
     chunk.set_offset(std::exchange(range.offset, range.offset + data.size()));
     chunk.set_crc32c(Crc32cOf(data));
-    chunk.set_data(std::move(data));
+    chunk.set_data(data);
     return send(std::move(chunk));
   });
 }

@@ -131,7 +131,7 @@ absl::Status Account::Sign(const Message& message, const std::string& region) {
   ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<auth::Credentials> credentials, Credentials());
   if (credentials == nullptr) return absl::OkStatus();
   auth::AwsSigningConfig config(Allocator());
-  config.SetRegion(region.c_str());
+  config.SetRegion(Aws::Crt::String(region));
   config.SetService("s3");
   config.SetCredentials(credentials);
   config.SetUseDoubleUriEncode(false);

@@ -63,8 +63,9 @@ absl::Status ExplainRefusal(const Response& response, const std::string& url, Ac
                  " does not exist.\nCheck its name and the endpoint.");
   }
   if (response.status == 404) return Error(Reason::kBadPath, Quote(url), " does not exist.");
-  if (response.status == 412 || code == "ConditionalRequestConflict")
+  if (response.status == 412 || code == "ConditionalRequestConflict") {
     return WasWrittenMeanwhile(url);
+  }
   const std::string region = RegionIn(response);
   if (response.status != 403 && !region.empty() && region != account.RegionOf(bucket)) {
     return refuse("the bucket is in the region ", Quote(region), ", and not in ",

@@ -30,7 +30,7 @@ std::string QueryFor(const UploadId& upload, size_t part) {
 
 std::string NewMark() {
   Bootstrap();
-  return Aws::Crt::UUID().ToString().c_str();
+  return std::string(Aws::Crt::UUID().ToString());
 }
 
 absl::StatusOr<Response> Buckets::Ask(const Call& call) {
@@ -85,8 +85,9 @@ absl::StatusOr<Response> Buckets::Head(const std::string& url, bool is_final) {
 }
 
 absl::StatusOr<FileStamp> Buckets::Look(const std::string& url) {
-  if (SplitUrl(url).rest.empty())
+  if (SplitUrl(url).rest.empty()) {
     return Error(Reason::kBadPath, Quote(url), " is a bucket, and no file.");
+  }
   ABSL_ASSIGN_OR_RETURN(const Response response, Head(url, /*is_final=*/false));
   if (!response.is_success()) return Refusal(response, url);
   FileStamp stamp = {.url = url, .version = VersionIn(response)};

@@ -87,8 +87,9 @@ class Commit {
 
   // A model that was copied to another name still names its old data file.
   absl::Status CheckSparesNeighboursIn(const std::string& folder) {
-    if (std::ranges::none_of(others_, [&](const Upload* it) { return Replaces(it->url()); }))
+    if (std::ranges::none_of(others_, [&](const Upload* it) { return Replaces(it->url()); })) {
       return absl::OkStatus();
+    }
     ABSL_ASSIGN_OR_RETURN(const std::vector<FileStamp> files,
                           buckets_->List(folder, /*is_deep=*/false));
     std::atomic<int64_t> no_room = 0;
@@ -101,8 +102,9 @@ class Commit {
                            "a model beside the output may need a file that would be replaced");
       }
       for (const std::string& location : *locations) {
-        if (Replaces(folder + NormalizeLocation(location).value_or("")))
+        if (Replaces(folder + NormalizeLocation(location).value_or(""))) {
           return WouldHarmNeighbour(location, file.url);
+        }
       }
     }
     return absl::OkStatus();

@@ -187,8 +187,9 @@ absl::StatusOr<Response> Http::Exchange(const Request& request, const WebAddress
                                                  new std::shared_ptr<Call>(call));
   while (!call->is_connected.WaitForNotificationWithTimeout(kAwakeEvery)) {
     ABSL_RETURN_IF_ERROR(goes_on());
-    if (failed_handshakes != failed_before)
+    if (failed_handshakes != failed_before) {
       return Response{.error = AWS_IO_TLS_ERROR_NEGOTIATION_FAILURE};
+    }
   }
   if (call->connection == nullptr) return call->response;
 
@@ -204,8 +205,9 @@ absl::StatusOr<Response> Http::Exchange(const Request& request, const WebAddress
   if (aws_http_stream_activate(stream) != AWS_OP_SUCCESS) call->response.error = aws_last_error();
   aws_http_stream_release(stream);
   absl::Status waited;
-  while (waited.ok() && !call->is_over.WaitForNotificationWithTimeout(kAwakeEvery))
+  while (waited.ok() && !call->is_over.WaitForNotificationWithTimeout(kAwakeEvery)) {
     waited = goes_on();
+  }
   if (!waited.ok()) aws_http_connection_close(call->connection);
   // The stream reads the caller's body until then.
   call->is_over.WaitForNotification();

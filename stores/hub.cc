@@ -37,8 +37,9 @@ absl::StatusOr<Repository> RepositoryOf(const std::string& url) {
   const size_t at = whole.find('@');
   it.root = absl::StrCat("hf://", it.has_data ? "datasets/" : "", whole, "/");
   it.name = whole.substr(0, at);
-  if (at != std::string::npos)
+  if (at != std::string::npos) {
     it.revision = absl::StrReplaceAll(whole.substr(at + 1), {{"%2F", "/"}});
+  }
   return it;
 }
 
@@ -93,8 +94,9 @@ absl::StatusOr<google::protobuf::Value> Hub::Ask(std::string& address, const std
   ABSL_ASSIGN_OR_RETURN(const Response response, http_.Send(RequestTo(address), url));
   if (!response.is_success()) return Refusal(response, url);
   google::protobuf::Value json;
-  if (!google::protobuf::util::JsonStringToMessage(response.body, &json).ok())
+  if (!google::protobuf::util::JsonStringToMessage(response.body, &json).ok()) {
     return MakesNoSense(url);
+  }
   address = NextPageOf(response);
   return json;
 }
@@ -128,8 +130,9 @@ absl::StatusOr<const Hub::Snapshot*> Hub::SnapshotOf(const std::string& url) {
                              .url = own,
                              .version = MemberOf(entry, "oid").string_value()};
     }
-    if (std::max(count, snapshot.files.size()) > kMostListedFiles)
+    if (std::max(count, snapshot.files.size()) > kMostListedFiles) {
       return HasTooManyFiles(repository.root);
+    }
   }
   return &snapshots_.emplace(repository.root, std::move(snapshot)).first->second;
 }
@@ -139,8 +142,10 @@ absl::StatusOr<FileStamp> Hub::Look(const std::string& url) {
   const auto found = snapshot->files.find(url);
   if (found != snapshot->files.end()) return found->second;
   std::vector<std::string> names;
-  for (const auto& [other, stamp] : snapshot->files)
+  names.reserve(snapshot->files.size());
+  for (const auto& [other, stamp] : snapshot->files) {
     names.push_back(other.substr(snapshot->root.size()));
+  }
   const std::optional<std::string> nearest =
       NearestName(absl::StripPrefix(url, snapshot->root), names);
   return Error(Reason::kBadPath, Quote(url), " does not exist.",

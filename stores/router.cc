@@ -55,8 +55,9 @@ Origin& Router::OriginOf(std::string_view url) {
   if (origins_ == nullptr) origins_ = std::make_unique<Origins>(settings_);
   const std::string_view scheme = SplitUrl(url).scheme;
   if (scheme.starts_with("http")) return origins_->web;
-  if (scheme == "hf")
+  if (scheme == "hf") {
     return origins_->hub ? *origins_->hub : origins_->hub.emplace(origins_->to_others);
+  }
   return origins_->buckets.try_emplace(std::string(scheme), scheme, origins_->to_buckets)
       .first->second;
 }
@@ -89,8 +90,9 @@ absl::Status Router::EnsureListed(const std::string& prefix) {
   outcomes_[prefix] = files.status();
   ABSL_RETURN_IF_ERROR(files.status());
   for (FileStamp& file : *files) {
-    if (file.url.starts_with(prefix) && IsAPath(file.url.substr(prefix.size())))
+    if (file.url.starts_with(prefix) && IsAPath(file.url.substr(prefix.size()))) {
       Remember(std::move(file));
+    }
   }
   return absl::OkStatus();
 }
@@ -137,8 +139,9 @@ absl::StatusOr<std::shared_ptr<const ByteSource>> Router::Open(const std::string
   // Only a listing tells that it is the bucket that is missing.
   absl::Status status = stamp.status();
   if (HasReason(status, Reason::kBadPath) && !url.starts_with("http")) {
-    if (absl::Status listed = EnsureListed(url + "/"); HasReason(listed, Reason::kBadPath))
+    if (absl::Status listed = EnsureListed(url + "/"); HasReason(listed, Reason::kBadPath)) {
       status = listed;
+    }
   }
   return outcomes_[url] = status;
 }

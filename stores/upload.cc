@@ -63,8 +63,9 @@ absl::Status Upload::Append(std::string_view bytes) {
 // A few bytes of our own between two ranges would take a whole part through this process. So a run
 // goes on over them, if the source has the same bytes there.
 absl::StatusOr<bool> Upload::Continues(const ByteSource& source, ByteRange range) const {
-  if (&source != run_.source.get() || range.offset != run_.range.end() + after_run_.size())
+  if (&source != run_.source.get() || range.offset != run_.range.end() + after_run_.size()) {
     return false;
+  }
   std::string between(after_run_.size(), '\0');
   ABSL_RETURN_IF_ERROR(source.Read(run_.range.end(), between));
   return between == after_run_;
@@ -89,8 +90,9 @@ absl::Status Upload::EndRun() {
     rest = {front.end(), rest.size - front.size};
     return front;
   };
-  if (!gathered_.empty())
+  if (!gathered_.empty()) {
     ABSL_RETURN_IF_ERROR(GatherFrom(*source, take(part_bytes_ - gathered_.size())));
+  }
   const bool is_at_home = IsAtHome(*source);
   const uint64_t step = is_at_home ? std::max(kCopiedPartBytes, part_bytes_) : part_bytes_;
   while (rest.size >= part_bytes_) {

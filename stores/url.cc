@@ -41,8 +41,9 @@ std::optional<WebAddress> ParseWebAddress(std::string_view url) {
 }
 
 std::string ResolveAddress(const WebAddress& base, std::string_view reference) {
-  if (reference.starts_with("//"))
+  if (reference.starts_with("//")) {
     return absl::StrCat(base.is_secure ? "https:" : "http:", reference);
+  }
   if (reference.starts_with('/')) return absl::StrCat(base.origin(), reference);
   if (absl::StrContains(reference.substr(0, reference.find('?')), "://")) {
     return std::string(reference);

@@ -81,8 +81,9 @@ absl::StatusOr<v1::Report> Fetch(const call::v1::Call& call) {
 
 void AdmitPaths(call::v1::Call& call, stores::Router& router) {
   for (std::string* path :
-       {call.mutable_input(), call.mutable_output(), call.mutable_preprocessor()})
+       {call.mutable_input(), call.mutable_output(), call.mutable_preprocessor()}) {
     *path = router.Admit(*path);
+  }
   for (auto* paths : {call.mutable_samples(), call.mutable_left_out()}) {
     for (std::string& path : *paths) path = router.Admit(path);
   }
@@ -143,8 +144,9 @@ absl::Status RunCall(int descriptor, std::stop_source stop, stores::Router& rout
   stores::Settings& settings = router.settings();
   settings.on_retry = std::bind_front(&Events::TellOfRetry, &events);
   if (call.has_server()) settings.retries = static_cast<int>(call.server().retries());
-  if (call.timeout_seconds() > 0)
+  if (call.timeout_seconds() > 0) {
     settings.deadline = Clock::now() + FromSeconds(call.timeout_seconds());
+  }
   const absl::StatusOr<v1::Report> result = call.has_page() ? WritePage(call)
                                             : call.fetch() != call::v1::FETCH_UNSPECIFIED
                                                 ? Fetch(call)

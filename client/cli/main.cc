@@ -179,8 +179,9 @@ std::vector<std::string> Admitted(std::span<char*> typed, stores::Router& router
   std::vector<std::string> words;
   for (const std::string_view word : typed) {
     size_t value = 0;
-    if (word.starts_with('-'))
+    if (word.starts_with('-')) {
       value = word.starts_with("--") ? word.find('=') + 1 : std::min<size_t>(2, word.size());
+    }
     words.push_back(absl::StrCat(word.substr(0, value), router.Admit(word.substr(value))));
   }
   return words;

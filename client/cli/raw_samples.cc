@@ -46,7 +46,7 @@ class PreparationCall {
     ABSL_RETURN_IF_ERROR(fetch(path, place));
     originals_.emplace_back(place,
                             IsFolder(path) || fetch != FetchRawSamples ? path : path.parent_path());
-    return place;
+    return place.native();
   }
 
   absl::StatusOr<std::string> InspectionOf(const std::filesystem::path& model,
@@ -56,7 +56,7 @@ class PreparationCall {
     const std::filesystem::path path = folder_ / ".inspection";
     ABSL_ASSIGN_OR_RETURN(const File file, File::Create(path, path));
     ABSL_RETURN_IF_ERROR(file.Write(0, inspection.SerializeAsString()));
-    return path;
+    return path.native();
   }
 
   // With the user's names in place of the copies'.

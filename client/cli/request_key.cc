@@ -70,8 +70,9 @@ class KeyWriter {
       Add(model.path.native());
       ABSL_RETURN_IF_ERROR(AddFiles(FindModelFiles(job_.input / model.path)));
     }
-    for (const client::FolderPlan::Carried& it : plan.carried)
+    for (const client::FolderPlan::Carried& it : plan.carried) {
       ABSL_RETURN_IF_ERROR(AddFile(it.file));
+    }
     return absl::OkStatus();
   }
 

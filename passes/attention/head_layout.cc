@@ -18,7 +18,7 @@ constexpr int64_t kMostHeadsOrWidth = 1 << 16;
 }  // namespace
 
 std::optional<double> FactorOn(const Node& node, size_t operand, const Analysis& analysis) {
-  if (!node.is("Mul") && !(node.is("Div") && operand == 0)) return std::nullopt;
+  if (!node.is("Mul") && (!node.is("Div") || operand != 0)) return std::nullopt;
   const std::optional<double> number = analysis.reader().ScalarOf(node.optional_input(1 - operand));
   if (!number || !std::isnormal(static_cast<float>(*number)) || *number < 0 ||
       analysis.Of(node.output()).rank() != analysis.Of(node.inputs()[operand]).rank()) {
@@ -153,8 +153,9 @@ bool HeadTrace::Step(const Node& node, Value& next, bool goes_back, const Analys
     axes = last.axes;
     scale *= *factor;
   }
-  if (axes) stations_.push_back({{&next, scale}, *dims, *std::move(axes)});
-  return axes.has_value();
+  if (!axes) return false;
+  stations_.push_back({{&next, scale}, *dims, *std::move(axes)});
+  return true;
 }
 
 // Its first `whole_axes` factors have an axis each.

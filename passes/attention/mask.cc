@@ -105,7 +105,7 @@ AddedMask WriteMask(const Scores& scores, int64_t heads, NodeBuilder& b) {
   AddedMask written = {b.Op("Max", {mask, halved})};
   if (!scores.zeroes_nans) return written;
   // Up to ONNX Runtime 1.26, a row of minus infinity gives NaN. A finite one does not.
-  Value* is_blind = b.Op("Equal", {b.Reduce("ReduceMax", mask, {-1}), number(-INFINITY)});
+  Value* is_blind = b.Op("Equal", {b.Reduce("ReduceMax", mask, {-1}), number(-HUGE_VAL)});
   return {b.Op("Max", {written.mask, number(0.75 * lowest)}),
           b.Op("Cast", {b.Op("Not", {is_blind})}, {{"to", scores.type}})};
 }

@@ -203,7 +203,7 @@ class ScoreFinder {
                           }) == 1;
     // Kernels add float16 in float32, where none of its finite numbers swallows a score.
     const bool is_wide = found_.type == DataType::kFloat;
-    const double swallows = is_wide ? kLeastThatSwallows : -INFINITY;
+    const double swallows = is_wide ? kLeastThatSwallows : -HUGE_VAL;
     double scale = 1;
     for (ScoreStep& step : std::views::reverse(found_.steps)) {
       if (step.kind == ScoreStep::Kind::kHide && !(step.number * scale <= swallows)) {

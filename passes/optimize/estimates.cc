@@ -64,7 +64,7 @@ absl::StatusOr<std::string> WhatSamplesMayGain(const Model& model, bool is_for_s
 }
 
 absl::StatusOr<bool> GainsByFusedAttention(const Model& model, PassContext unreported) {
-  const absl::StatusOr<bool> gains = IsFasterWhenFused(model, unreported);
+  absl::StatusOr<bool> gains = IsFasterWhenFused(model, unreported);
   // The opset cannot be raised, or there are no inputs to take sizes from.
   for (const Reason reason : {Reason::kCannotConvert, Reason::kBadSample, Reason::kBadUsage}) {
     if (HasReason(gains.status(), reason)) return false;

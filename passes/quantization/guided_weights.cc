@@ -259,8 +259,9 @@ class Guide {
   void Keep(size_t index, Rounded rounded) {
     Readers& group = groups_[index];
     group.is_finished = true;
-    for (size_t at = 0; const size_t i : group.weights)
+    for (size_t at = 0; const size_t i : group.weights) {
       matrices_[i] = std::move(rounded.matrices[at++]);
+    }
     factors_[index] = std::move(rounded.factors);
     for (const auto& [counter, count] : rounded.counters) counters_[counter] += count;
   }

@@ -7,7 +7,6 @@
 
 #include "protocol/failed_report.h"  // IWYU pragma: export
 #include "tests/support/jobs.h"      // IWYU pragma: export
-#include "tests/support/jobs.h"
 #include "worker/verification.h"
 
 namespace onnxmill {

@@ -155,8 +155,9 @@ TEST(LowerOperators, WritesOutTheAttentionsOfOnnxRuntime) {
            "y = MultiHeadAttention <num_heads = 2, unidirectional = 1> (q, q, q, , pairs, added)",
            "y = MultiHeadAttention <num_heads = 2, unidirectional = 1> (q, k, v)",
            "y = MultiHeadAttention <num_heads = 2> (q, pk, pv, bias)",
-           "m, ck, cv = MultiHeadAttention <num_heads = 2, unidirectional = 1> (q, q, q, bias, , , "
-           "pk, pv)  y = MultiHeadAttention <num_heads = 2> (m, ck, cv)",
+           ("m, ck, cv = MultiHeadAttention <num_heads = 2, unidirectional = 1> (q, q, q, bias, , "
+            ", "
+            "pk, pv)  y = MultiHeadAttention <num_heads = 2> (m, ck, cv)"),
            "y = Attention <num_heads = 2> (q, w, bias, lengths)",
        }) {
     ExpectStandard(WithRuntimeDomain(absl::StrCat(
