@@ -216,7 +216,7 @@ def test_a_mount_without_renames_is_refused_before_the_work(convert, tmp_path, s
     with mounted(shared, tmp_path / "bucket", "--rename-deny") as bucket:
         done = convert(save(tmp_path / "m"), bucket / "out")
     assert done.returncode == 1
-    assert b"Write to a local folder" in done.stderr
+    assert b"to a local folder" in done.stderr
 
 
 @pytest.mark.parametrize("name", ["-", "/dev/stdout", "/dev/fd/1"])

@@ -183,11 +183,11 @@ def test_the_bare_program_says_what_to_install(tmp_path):
 
 
 def test_a_wheel_without_the_extra_says_what_to_install(tmp_path):
-    script = "import sys, runpy; sys.modules['tokenizers'] = None; import onnxmill._engine as e; "
-    script += (
-        f"e.PROGRAM = e.Path({str(CLI)!r}); runpy.run_module('onnxmill._raw', run_name='__main__')"
-    )
-    arguments = [tmp_path, exports.translator(tmp_path / "in"), "", "", ""]
+    script = "import sys, runpy; sys.modules['tokenizers'] = None; "
+    script += "runpy.run_module('onnxmill._raw', run_name='__main__')"
+    model = exports.translator(tmp_path / "in")
+    (inspection := tmp_path / "inspection").write_bytes(onnxmill.inspect(model).SerializeToString())
+    arguments = [tmp_path, inspection, model.parent, "", "", ""]
     done = subprocess.run(
         [sys.executable, "-c", script, *arguments, exports.texts(tmp_path / "texts.txt")],
         capture_output=True,
