@@ -43,6 +43,15 @@ using Unpacker = absl::FunctionRef<void(cereal::BinaryInputArchive&)>;
 using PayloadKeeper = absl::FunctionRef<absl::StatusOr<ByteRange>(const Payload&)>;
 using PayloadFetcher = absl::FunctionRef<absl::StatusOr<PayloadPtr>(ByteRange)>;
 
+// Refers to all that a run's callbacks have gathered so far.
+struct Gathered {
+  Packer pack;
+  Unpacker unpack;
+
+  void save(cereal::BinaryOutputArchive& archive) const { pack(archive); }
+  void load(cereal::BinaryInputArchive& archive) const { unpack(archive); }
+};
+
 absl::StatusOr<std::string> PackResults(Packer pack, PayloadKeeper keep);
 absl::Status UnpackResults(std::string bytes, Unpacker unpack, PayloadFetcher fetch);
 

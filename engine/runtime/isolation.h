@@ -30,4 +30,13 @@ absl::Status RunIsolated(const TrialSettings& trials, Spill& spill,
   return RunInChild(trials.checkpoint.get(), spill, work, carry, carry);
 }
 
+// The same for work that is one run of a model, and keeps nothing between pieces but `kept`. If it
+// hands its argument to that run, a checkpoint lets it go on after the last piece that was saved.
+absl::Status RunResumable(const TrialSettings& trials, Spill& spill,
+                          absl::FunctionRef<absl::Status(const Gathered*)> work, auto&... kept) {
+  const auto carry = [&](auto& archive) { archive(*trials.meter, kept...); };
+  const Gathered gathered = {carry, carry};
+  return RunIsolated(trials, spill, [&] { return work(&gathered); }, kept...);
+}
+
 }  // namespace onnxmill

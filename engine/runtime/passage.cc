@@ -67,10 +67,10 @@ class Passage {
     }
   }
 
-  // `name` tells the route from the others of its run.
-  absl::Status Through(const std::string& name, RunSummary& summary) {
+  absl::Status Through(size_t later_routes, RunSummary& summary) {
+    const std::string name = absl::StrCat("route", later_routes);
     const size_t count = route_.places.size();
-    ABSL_ASSIGN_OR_RETURN(const size_t first, Resume(name));
+    ABSL_ASSIGN_OR_RETURN(const size_t first, Resume(name, summary));
     for (const Stage& stage : route_.stages) {
       if (stage.end <= first) continue;
       for (size_t begin = 0; begin < count; begin += stage.round) {
@@ -80,7 +80,9 @@ class Passage {
           ABSL_RETURN_IF_ERROR(EndPiece(route_.pieces[piece], begin, end));
         }
       }
-      ABSL_RETURN_IF_ERROR(Save(name, stage.end));
+      if (stage.end < route_.pieces.size() || later_routes > 0) {
+        ABSL_RETURN_IF_ERROR(Save(name, stage.end, summary));
+      }
     }
     summary.pieces = std::max(summary.pieces, route_.pieces.size());
     return absl::OkStatus();
@@ -90,26 +92,40 @@ class Passage {
   using SavedValues = std::map<std::string, std::vector<NamedValue>>;
 
   bool IsSettledUpTo(size_t piece) const {
-    return settings_.checkpoint != nullptr && options_.is_settled &&
+    return options_.is_settled &&
            std::ranges::all_of(std::span(route_.pieces).first(piece), [&](const Piece& it) {
              return std::ranges::all_of(ProbesIn(it.nodes), options_.is_settled);
            });
   }
 
-  absl::Status Save(const std::string& name, size_t next_piece) const {
-    if (!IsSettledUpTo(next_piece)) return absl::OkStatus();
+  absl::Status Save(const std::string& name, size_t next_piece, const RunSummary& summary) const {
+    Checkpoint* checkpoint = settings_.checkpoint.get();
+    if (checkpoint == nullptr) return absl::OkStatus();
+    const Gathered* gathered = options_.gathered;
+    if (gathered != nullptr ? !checkpoint->IsDue() : !IsSettledUpTo(next_piece)) {
+      return absl::OkStatus();
+    }
     SavedValues values;
     for (const auto& [value, of_samples] : waiting_) values[value->name()] = of_samples;
-    return settings_.checkpoint->SavePart(name, next_piece, values);
+    if (gathered == nullptr) return checkpoint->SavePart(name, next_piece, values);
+    return checkpoint->SavePart(name, next_piece, values, *gathered, parts_, summary);
   }
 
   // The piece to begin with.
-  absl::StatusOr<size_t> Resume(const std::string& name) {
-    if (!IsSettledUpTo(0)) return 0;
+  absl::StatusOr<size_t> Resume(const std::string& name, RunSummary& summary) {
+    Checkpoint* checkpoint = settings_.checkpoint.get();
+    if (checkpoint == nullptr) return 0;
     size_t piece = 0;
     SavedValues values;
-    ABSL_RETURN_IF_ERROR(settings_.checkpoint->LoadPart(name, spill_, piece, values).status());
-    if (piece == 0 || !IsSettledUpTo(piece)) return 0;
+    if (options_.gathered != nullptr) {
+      Gathered gathered = *options_.gathered;
+      ABSL_RETURN_IF_ERROR(
+          checkpoint->LoadPart(name, spill_, piece, values, gathered, parts_, summary).status());
+    } else if (options_.is_settled) {
+      ABSL_RETURN_IF_ERROR(checkpoint->LoadPart(name, spill_, piece, values).status());
+      if (!IsSettledUpTo(piece)) return 0;
+    }
+    if (piece == 0) return 0;
     for (auto& [value, of_samples] : waiting_) of_samples = std::move(values.at(value->name()));
     return piece;
   }
@@ -226,7 +242,7 @@ class Passage {
     const auto whole = wholes_.find(output.name);
     if (whole == wholes_.end()) return options_.on_output(route_.places[sample], output);
     ABSL_ASSIGN_OR_RETURN(const NamedValue aside, SetAside(output, spill_));
-    parts_.insert_or_assign({sample, output.name}, aside.parts.front());
+    parts_.insert_or_assign({sample, output.name}, aside);
     const std::vector<std::string>& names = route_.form->parted_outputs.at(whole->second);
     const auto is_there = [&](const std::string& it) { return parts_.contains({sample, it}); };
     if (!std::ranges::all_of(names, is_there)) return absl::OkStatus();
@@ -237,8 +253,9 @@ class Passage {
     dims.push_back(0);
     std::vector<PayloadPtr> payloads;
     for (const std::string& name : names) {
-      dims.back() += parts_.at({sample, name}).dims().back();
-      payloads.push_back(parts_.at({sample, name}).payload());
+      const Tensor& part = parts_.at({sample, name}).parts.front();
+      dims.back() += part.dims().back();
+      payloads.push_back(part.payload());
     }
     for (const std::string& name : names) parts_.erase({sample, name});
     const Tensor joined(last.type(), dims, SideBySidePayload(std::move(payloads), rows));
@@ -312,7 +329,7 @@ class Passage {
   // What later pieces read, for each sample.
   absl::flat_hash_map<const Value*, std::vector<NamedValue>> waiting_;
   absl::flat_hash_map<std::string, std::string> wholes_;  // By the name of a part.
-  std::map<std::pair<size_t, std::string>, Tensor> parts_;
+  std::map<std::pair<size_t, std::string>, NamedValue> parts_;
   WeightMemory memory_;
   std::vector<std::optional<RuntimeSession>> sessions_;
   std::optional<Lanes> lanes_;
@@ -337,7 +354,7 @@ absl::StatusOr<RunSummary> Travel(std::span<const Route> routes, const Selection
   for (; !routes.empty(); routes = routes.subspan(1)) {
     Passage passage(routes.front(), ProbesOf(routes.subspan(1)), samples, options, settings, spill);
     do {
-      ABSL_RETURN_IF_ERROR(passage.Through(absl::StrCat("route", routes.size()), summary));
+      ABSL_RETURN_IF_ERROR(passage.Through(routes.size() - 1, summary));
     } while (options.goes_on && options.goes_on());
   }
   return summary;

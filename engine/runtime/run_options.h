@@ -11,6 +11,8 @@
 
 namespace onnxmill {
 
+struct Gathered;
+
 struct RunOptions {
   bool optimize = false;    // With ONNX Runtime's default optimizations.
   bool exact_sums = false;  // See SessionSettings.
@@ -34,6 +36,9 @@ struct RunOptions {
   // Whether the observer needs nothing more of a probe. With this and a checkpoint, the values
   // between two stages are saved once that holds for all earlier probes, and a run begins there.
   std::function<bool(size_t)> is_settled;
+  // With this and a checkpoint, it is saved between two stages with the values that wait there, as
+  // often as is cheap.
+  const Gathered* gathered = nullptr;
   // Asked when all samples are through. If it says so, they are read and run again, at no more than
   // the sizes that the largest had at first, and with the same switch. A model of one piece stays
   // loaded for that.

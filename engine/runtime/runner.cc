@@ -74,6 +74,7 @@ absl::StatusOr<RunSummary> Runner::Run(const Selection& samples, const RunOption
   const Follower& follower = *recording->follower;
   std::map<size_t, NamedValue> encoded;
   RunOptions first = options;
+  first.gathered = nullptr;  // It lacks `encoded`.
   first.on_output = [&](size_t place, const NamedValue& output) -> absl::Status {
     if (output.name == follower.encoded) {
       ABSL_ASSIGN_OR_RETURN(encoded[samples.indices[place]],

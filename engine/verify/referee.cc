@@ -87,10 +87,9 @@ absl::Status Referee::EnterRound(size_t begin) {
   if (round_ == begin) return absl::OkStatus();
   round_.reset();
   reference_ = {};
-  const auto run = [&]() -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(reference_, Reference::Of(original_, Round(begin), spill_,
-                                                    {.blames_samples = blames_samples_}));
-    return absl::OkStatus();
+  const auto run = [&](const Gathered* gathered) {
+    return reference_.Fill(original_, Round(begin), spill_,
+                           {.blames_samples = blames_samples_, .gathered = gathered});
   };
   bool is_loaded = false;
   if (const auto saved = saved_rounds_.find(begin); saved != saved_rounds_.end()) {
@@ -99,7 +98,7 @@ absl::Status Referee::EnterRound(size_t begin) {
                           Checkpoint::LoadAgain(saved->second, spill_, as_it_was, reference_));
   }
   if (!is_loaded) {
-    ABSL_RETURN_IF_ERROR(RunIsolated(trials_, spill_, run, reference_));
+    ABSL_RETURN_IF_ERROR(RunResumable(trials_, spill_, run, reference_));
     if (trials_.checkpoint != nullptr) saved_rounds_[begin] = trials_.checkpoint->last_run();
   }
   round_ = begin;
@@ -199,13 +198,15 @@ absl::StatusOr<RunSummary> Referee::Compare(const Runner& runner, const RunOptio
   RunSummary summary;
   if (run.failure) return summary;
   if (round_ == 0) run.outputs = TalliesFor(score.pairing, criteria);
-  const auto compare = [&]() -> absl::Status {
+  const auto compare = [&](const Gathered* gathered) -> absl::Status {
+    RunOptions own = options;
+    own.gathered = gathered;
     ABSL_ASSIGN_OR_RETURN(
-        summary, reference_.Compare(runner, score.pairing, Round(*round_), options, run.outputs));
+        summary, reference_.Compare(runner, score.pairing, Round(*round_), own, run.outputs));
     return absl::OkStatus();
   };
   ABSL_RETURN_IF_ERROR(NoteFailure(
-      RunIsolated(trials_, spill_, compare, summary, run.outputs, score.overflows), run.failure));
+      RunResumable(trials_, spill_, compare, summary, run.outputs, score.overflows), run.failure));
   if (run.failure) run.outputs.clear();
   return summary;
 }

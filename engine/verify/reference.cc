@@ -29,8 +29,14 @@ absl::Status AddLists(size_t sample, std::map<size_t, std::optional<ListPair>> b
 absl::StatusOr<Reference> Reference::Of(const Runner& original, const Selection& samples,
                                         Spill& spill, RunOptions options) {
   Reference reference;
+  ABSL_RETURN_IF_ERROR(reference.Fill(original, samples, spill, std::move(options)));
+  return reference;
+}
+
+absl::Status Reference::Fill(const Runner& original, const Selection& samples, Spill& spill,
+                             RunOptions options) {
   options.on_output = [&](size_t place, const NamedValue& output) -> absl::Status {
-    Parts& parts = reference.outputs_[{samples.indices[place], output.name}] = {};
+    Parts& parts = outputs_[{samples.indices[place], output.name}] = {};
     for (const Tensor& part : output.parts) {
       ABSL_ASSIGN_OR_RETURN(PayloadPtr copy, spill.Lend(*part.payload()));
       parts.emplace_back(part.header(), std::move(copy));
@@ -38,8 +44,8 @@ absl::StatusOr<Reference> Reference::Of(const Runner& original, const Selection&
     return absl::OkStatus();
   };
   ABSL_ASSIGN_OR_RETURN(const RunSummary summary, original.Run(samples, options));
-  reference.pieces_ = summary.pieces;
-  return reference;
+  pieces_ = summary.pieces;
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Feeds> Reference::FeedsFor(const Pairing& pairing, const Selection& samples,
@@ -102,6 +108,7 @@ absl::StatusOr<RunSummary> Reference::Compare(const Runner& runner, const Pairin
       std::ranges::count_if(std::views::iota(size_t{0}, tallies.size()), [&](size_t i) {
         return tallies[i].Has(v1::ROLE_LIST) && !pairing.outputs[i].original.empty();
       });
+  if (lists > 0) options.gathered = nullptr;  // It lacks `waiting`.
   options.on_output = [&](size_t place, const NamedValue& output) -> absl::Status {
     const size_t sample = samples.indices[place];
     std::vector<size_t>& batch = batches[place];

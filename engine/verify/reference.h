@@ -18,6 +18,9 @@ class Reference {
   // Runs the original, and keeps its outputs in scratch space.
   static absl::StatusOr<Reference> Of(const Runner& original, const Selection& samples,
                                       Spill& spill, RunOptions options = {});
+  // The same in place, so that it can be what the run has gathered.
+  absl::Status Fill(const Runner& original, const Selection& samples, Spill& spill,
+                    RunOptions options);
 
   size_t pieces() const { return pieces_; }
   // How many values its outputs have in all.

@@ -52,8 +52,10 @@ absl::Status KeepWhatOverflows(const Model& model, const Analysis& analysis, con
   const Runner runner(std::move(probed.model), trials, context.spill());
   const auto run_on = [&](const Samples& some) {
     trials.meter->Expect(some.size());
-    const auto run = [&] { return runner.Run(some.All(), {.observer = measure}).status(); };
-    return RunIsolated(trials, context.spill(), run, peaks);
+    const auto run = [&](const Gathered* gathered) {
+      return runner.Run(some.All(), {.observer = measure, .gathered = gathered}).status();
+    };
+    return RunResumable(trials, context.spill(), run, peaks);
   };
   if (samples != nullptr) {
     ABSL_RETURN_IF_ERROR(OnSamples(run_on(*samples)));

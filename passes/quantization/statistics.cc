@@ -60,8 +60,10 @@ absl::Status RunAndWatch(const Model& model, const Samples& samples, std::vector
   const auto observe = [&](const Observed& seen) {
     for (Watch* watch : by_id[seen.id]) See(seen, *watch);
   };
-  const auto run = [&] { return runner.Run(samples.All(), {.observer = observe}).status(); };
-  return OnSamples(RunIsolated(trials, context.spill(), run, watches));
+  const auto run = [&](const Gathered* gathered) {
+    return runner.Run(samples.All(), {.observer = observe, .gathered = gathered}).status();
+  };
+  return OnSamples(RunResumable(trials, context.spill(), run, watches));
 }
 
 }  // namespace onnxmill

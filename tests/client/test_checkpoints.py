@@ -18,7 +18,7 @@ from tests.support.commands import CLI, run
 from tests.support.service import wait_until
 
 SHAPE = decoders.Shape(width=128, inner=256, heads=4, groups=2, vocabulary=500, blocks=4)
-GPTQ = ["-p", "@int4-gptq", "--run-memory=24MiB", "--max-kl=100"]
+GPTQ = ["-p", "@int4-gptq", "--run-memory=8MiB", "--max-kl=100"]
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def test_a_job_that_is_killed_again_and_again_writes_the_same_bytes(model, tmp_p
     calm = finish(command(model, tmp_path / "calm", *GPTQ))
     assert not calm.get("runs_resumed")
     words = command(model, tmp_path, *GPTQ)
-    for pattern in ["*-1", "*-weights*", "*-route*"]:
+    for pattern in ["*-1", "*-route*", "*-weights*"]:
         kill_at(pattern, words, tmp_path)
     (other := tmp_path / "saved/another-jobs").touch()
     report = finish([*words, "--threads=1"])

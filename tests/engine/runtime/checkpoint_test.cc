@@ -3,9 +3,11 @@
 #include <array>
 #include <map>
 #include <random>
+#include <thread>
 
 #include "engine/rewrite/probes.h"
 #include "engine/runtime/isolation.h"
+#include "engine/runtime/passage.h"
 #include "engine/runtime/runner.h"
 #include "tests/support/models.h"
 #include "tests/support/verifying.h"
@@ -109,6 +111,43 @@ TEST_F(CheckpointTest, ARunBeginsAfterTheLastPieceThatIsSettled) {
   ASSERT_FALSE(run(0, 3).ok());
   Must(run(1, 99));
   EXPECT_EQ(seen, all) << "the observer has lost what it had of an earlier piece";
+}
+
+TEST_F(CheckpointTest, ARunGoesOnWithWhatItHadGathered) {
+  const Model model = ModelOf(R"(g (float[2] x) => (float[2] b, float[2] y) {
+      a = Neg(x)  b = Exp(a)  c = Add(b, a)  d = Sin(c)  y = Cos(d) })");
+  const std::vector<Feeds> samples = {{{"x", {Tensor::FloatList(Floats{1, 2})}}},
+                                      {{"x", {Tensor::FloatList(Floats{3, 4})}}}};
+  trials_.budget.bytes = 1;
+  std::vector<NamedValue> outputs;
+  // The first try takes so long over b that a save is due, and fails at y.
+  const auto run = [&](bool is_first_try, bool may_make_b) {
+    outputs.clear();
+    const auto keep = [&](size_t place, const NamedValue& output) {
+      if (output.name == "b" ? !may_make_b : is_first_try) return absl::AbortedError("");
+      if (is_first_try && place == 0) std::this_thread::sleep_for(std::chrono::seconds(1));
+      outputs.push_back(Must(SetAside(output, spill_)));
+      return absl::OkStatus();
+    };
+    const Runner runner(model.Clone(), trials_, spill_);
+    const auto work = [&](const Gathered* gathered) {
+      return runner.Run(SelectionOf(samples), {.on_output = keep, .gathered = gathered}).status();
+    };
+    return RunResumable(trials_, spill_, work, outputs);
+  };
+  const auto bytes = [&] {
+    std::string all;
+    for (const NamedValue& it : outputs) all += it.name + Must(it.parts[0].payload()->ReadAll());
+    return all;
+  };
+  Must(run(false, true));
+  ASSERT_THAT(outputs, SizeIs(4));
+  const std::string undisturbed = bytes();
+  Restart();
+  ASSERT_FALSE(run(true, true).ok());
+  Restart();
+  Must(run(false, false));
+  EXPECT_EQ(bytes(), undisturbed);
 }
 
 }  // namespace
