@@ -242,6 +242,7 @@ class FolderJob {
         whole.set_runtime_version(it.runtime_version());
         whole.set_sent_bytes(whole.sent_bytes() + it.sent_bytes());
         whole.set_received_bytes(whole.received_bytes() + it.received_bytes());
+        whole.set_runs_resumed(whole.runs_resumed() + it.runs_resumed());
         for (const std::string& warning : WarningsOf(it)) {
           whole.add_warnings(absl::StrCat(Quote(it.model()), ": ", warning));
         }

@@ -59,6 +59,14 @@ def test_a_job_that_is_killed_again_and_again_writes_the_same_bytes(model, tmp_p
     assert list((tmp_path / "saved").iterdir()) == [other]
 
 
+def test_a_folder_goes_on_too(model, tmp_path):
+    saved = f"--checkpoint-dir={tmp_path / 'saved'}"
+    words = [CLI, "convert", model.parent, "-o", f"{tmp_path}/out/", saved, "--report=-", *GPTQ]
+    kill_at("*-1", words, tmp_path)
+    report = finish(words)
+    assert report["runs_resumed"] == report["models"][0]["runs_resumed"] > 0
+
+
 @pytest.mark.parametrize("change", ["chain", "weights", "damage"])
 def test_a_checkpoint_of_anything_else_is_not_used(change, tmp_path):
     model = decoders.write_decoder(tmp_path, SHAPE)
