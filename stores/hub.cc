@@ -60,16 +60,6 @@ const google::protobuf::Value& MemberOf(const google::protobuf::Value& object, c
              : google::protobuf::Value::default_instance();
 }
 
-// As in <ADDRESS>; rel="next".
-std::string NextPageOf(const Response& response) {
-  const std::string links = response.header("link");
-  const size_t end = links.rfind('>', links.find("rel=\"next\""));
-  const size_t begin = links.rfind('<', end);
-  if (links.find("rel=\"next\"") == std::string::npos || begin == std::string::npos) return "";
-  return ResolveAddress(*ParseWebAddress(response.address),
-                        links.substr(begin + 1, end - begin - 1));
-}
-
 }  // namespace
 
 Hub::Hub(Http& http)

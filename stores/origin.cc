@@ -3,6 +3,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/text.h"
+#include "stores/url.h"
 
 namespace onnxmill::stores {
 
@@ -28,6 +29,15 @@ std::optional<ContentRange> ContentRangeOf(const Response& response) {
   const bool is_whole = parts.size() == 4 && absl::SimpleAtoi(parts[1], &range.offset) &&
                         absl::SimpleAtoi(parts[3], &range.total);
   return is_whole ? std::optional(range) : std::nullopt;
+}
+
+std::string NextPageOf(const Response& response) {
+  const std::string links = response.header("link");
+  const size_t end = links.rfind('>', links.find("rel=\"next\""));
+  const size_t begin = links.rfind('<', end);
+  if (links.find("rel=\"next\"") == std::string::npos || begin == std::string::npos) return "";
+  return ResolveAddress(*ParseWebAddress(response.address),
+                        links.substr(begin + 1, end - begin - 1));
 }
 
 }  // namespace onnxmill::stores

@@ -38,4 +38,7 @@ struct ContentRange {
 };
 std::optional<ContentRange> ContentRangeOf(const Response& response);
 
+// The address that its Link header gives for the next page, or nothing.
+std::string NextPageOf(const Response& response);
+
 }  // namespace onnxmill::stores

@@ -17,14 +17,17 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   }
   Response response;
   response.headers["content-range"] = text;
+  response.headers["link"] = text;
+  response.address = "https://host/a/b?c";
   std::ignore = ContentRangeOf(response);
 
   const StorePath path = SplitUrl(text);
   ABSL_CHECK_LE(path.scheme.size() + path.top.size() + path.rest.size(), size);
   ABSL_CHECK(std::ranges::all_of(EncodePath(text), absl::ascii_isgraph));
   // Nothing of an address may break out of a request's first line or its Host header.
-  static const WebAddress kBase = ParseWebAddress("https://host/a/b?c").value_or(WebAddress());
-  for (const std::string& it : {std::string(text), ResolveAddress(kBase, text)}) {
+  const WebAddress base = ParseWebAddress(response.address).value_or(WebAddress());
+  for (const std::string& it :
+       {std::string(text), ResolveAddress(base, text), NextPageOf(response)}) {
     if (const std::optional<WebAddress> address = ParseWebAddress(it)) {
       ABSL_CHECK(std::ranges::all_of(address->authority + address->target, absl::ascii_isgraph));
       ABSL_CHECK(address->target.starts_with('/'));
