@@ -33,6 +33,7 @@ def build_bases(debian, folder):
         f"FROM {BASE}\n"
         "COPY micromamba /usr/local/bin/\n"
         "COPY authorities /etc/ssl/certs/ca-certificates.crt\n"
+        "ENV PIP_CERT=/etc/ssl/certs/ca-certificates.crt\n"
     )
     build(BUILDER, folder)
 
