@@ -2,6 +2,7 @@
 
 #include <system_error>
 
+#include "client/cli/request_key.h"
 #include "client/sha256.h"
 #include "files/store.h"
 #include "worker/handle/handle.h"
@@ -18,9 +19,7 @@ absl::StatusOr<worker::v1::Checkpoint> OpenCheckpoint(const std::filesystem::pat
   const std::filesystem::path place = error ? folder : canonical(folder, error);
   if (error) return FileError(error.value(), "make", folder.native());
 
-  const std::filesystem::path target =
-      IsUrl(output) ? output : absolute(output, error).lexically_normal();
-  ABSL_ASSIGN_OR_RETURN(const std::string owner, client::Sha256Of((target / "").native()));
+  ABSL_ASSIGN_OR_RETURN(const std::string owner, client::Sha256Of(PlaceOfOutput(output)));
   worker::v1::Checkpoint checkpoint;
   checkpoint.set_prefix((place / absl::StrCat("onnxmill-", owner.substr(0, 16), "-")).native());
   const std::filesystem::path probe = checkpoint.prefix() + "probe";

@@ -100,6 +100,11 @@ class KeyWriter {
 
 }  // namespace
 
+std::string PlaceOfOutput(const std::filesystem::path& output) {
+  std::error_code ignored;
+  return (IsUrl(output) ? output : absolute(output, ignored).lexically_normal()) / "";
+}
+
 absl::StatusOr<std::string> KeyOf(const Request& request, client::Converter& converter) {
   const client::Job& job = request.job;
   ABSL_ASSIGN_OR_RETURN(client::Sha256 hash, client::Sha256::Begin());
@@ -111,10 +116,7 @@ absl::StatusOr<std::string> KeyOf(const Request& request, client::Converter& con
   key.Add(absl::StrCat(Version(), " ", BuildCommit(), " ", build.version(), " ", build.commit(),
                        " ", build.runtime_version()));
   key.AddStart(job.start);
-  std::error_code ignored;
-  const std::filesystem::path target =
-      IsUrl(job.target) ? job.target : absolute(job.target, ignored).lexically_normal();
-  key.Add((target / "").native());
+  key.Add(PlaceOfOutput(job.target));
   key.Add(job.checksums ? "checksums" : "");
   for (const std::string& setting : request.further_settings) key.Add(setting);
   return std::move(key).Key();

@@ -16,6 +16,9 @@ struct Request {
   std::vector<std::string> further_settings;
 };
 
+// One text for an output, however its path is typed.
+std::string PlaceOfOutput(const std::filesystem::path& output);
+
 // A hash of the request, of the builds of this program and of `converter`, and of the version of
 // each file that is read. It is empty if a server names no version of one.
 absl::StatusOr<std::string> KeyOf(const Request& request, client::Converter& converter);
