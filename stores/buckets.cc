@@ -178,7 +178,7 @@ absl::StatusOr<std::string> Buckets::CopyPart(const UploadId& upload, size_t num
 absl::StatusOr<std::string> Buckets::Write(Call call, const std::string& mark,
                                            const Condition& condition) {
   call.is_final = true;
-  if (condition) {
+  if (condition && !account_.is_google()) {
     call.headers.emplace_back(condition->empty() ? "If-None-Match" : "If-Match",
                               condition->empty() ? "*" : InQuotes(*condition));
   }

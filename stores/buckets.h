@@ -14,7 +14,8 @@
 namespace onnxmill::stores {
 
 // What a key has to hold for a write to go ahead: the object of that ETag, or for "" none. A write
-// whose condition fails has the reason INPUT_CHANGED.
+// whose condition fails has the reason INPUT_CHANGED. Some stores ignore it. Google's is sent none,
+// since it heeds only headers of its own, and refuses those beside AWS's signature.
 using Condition = std::optional<std::string>;
 
 // Text that no other call gives.

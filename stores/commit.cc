@@ -1,6 +1,7 @@
 // A store renames nothing, so several files cannot appear at once. Under a lease on their folders,
 // the old models go first, then the other files arrive, and then the new models. Each write is
 // conditional, so a job that has lost its lease without knowing it overwrites nothing of another's.
+// Where conditions are ignored, no job loses its lease.
 
 #include "stores/commit.h"
 

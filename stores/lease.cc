@@ -1,7 +1,12 @@
 #include "stores/lease.h"
 
+#include <algorithm>
+#include <map>
 #include <utility>
 
+#include "absl/random/random.h"
+#include "base/text.h"
+#include "files/store.h"
 #include "stores/tries.h"
 
 namespace onnxmill::stores {
@@ -10,22 +15,51 @@ namespace {
 constexpr std::chrono::seconds kRenewedAfter{2};
 constexpr std::chrono::seconds kTrustedFor{5};
 constexpr std::chrono::seconds kAbandonedAfter{12};
-constexpr std::chrono::milliseconds kAskedEvery{200};
+constexpr std::chrono::milliseconds kLongestPause{400};
+
+// Its job may only have stalled. Once that goes on, nothing but their conditions stops its writes.
+absl::Status BreakLock(Buckets& buckets, const FileStamp& lock) {
+  const absl::Status probe = buckets.PutMark(lock.url, std::string(32, '0')).status();
+  if (probe.ok()) {
+    return Error(Reason::kStoreRefused, "another job was killed or has stalled while it wrote to ",
+                 Quote(PrefixOf(lock.url)),
+                 ", and this store has no conditional writes to shut it out.\nMake sure that it "
+                 "has ended, and delete ",
+                 Quote(lock.url), ".");
+  }
+  if (!HasReason(probe, Reason::kInputChanged)) return probe;
+  const absl::Status taken = buckets.PutMark(lock.url, lock.version).status();
+  if (taken.ok()) return buckets.Delete(lock.url);
+  return HasReason(taken, Reason::kInputChanged) ? absl::OkStatus() : taken;
+}
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Lease>> Lease::Take(Buckets& buckets, const std::string& folder) {
-  const std::string url = folder + ".onnxmill-lock";
-  std::string held;  // The ETag of another's.
-  for (Clock::time_point since = Clock::now();;) {
-    if (const Clock::time_point now = Clock::now(); held.empty() || now - since > kAbandonedAfter) {
-      absl::StatusOr<std::string> etag = buckets.PutMark(url, held);
-      if (etag.ok()) return std::unique_ptr<Lease>(new Lease(buckets, url, *std::move(etag), now));
-      if (!HasReason(etag.status(), Reason::kInputChanged)) return etag.status();
+  const std::string prefix = folder + ".onnxmill-lock-";
+  std::map<std::string, Clock::time_point> first_seen;  // By URL and ETag.
+  for (absl::BitGen random;;) {
+    ABSL_ASSIGN_OR_RETURN(const auto others, buckets.List(prefix, /*is_deep=*/false));
+    const Clock::time_point now = Clock::now();
+    if (others.empty()) {
+      const std::string url = prefix + NewMark();
+      ABSL_ASSIGN_OR_RETURN(std::string etag, buckets.PutMark(url, std::nullopt));
+      std::unique_ptr<Lease> lease(new Lease(buckets, url, std::move(etag), now));
+      ABSL_ASSIGN_OR_RETURN(const auto all, buckets.List(prefix, /*is_deep=*/false));
+      if (std::ranges::count(all, url, &FileStamp::url) == 0) {
+        return Error(Reason::kStoreRefused, "the store does not list what was just written to ",
+                     Quote(folder), ", so jobs cannot take turns there.\nWrite to a disk.");
+      }
+      if (all.size() == 1) return lease;
     }
-    ABSL_RETURN_IF_ERROR(Pause(kAskedEvery, buckets.http().settings()));
-    ABSL_ASSIGN_OR_RETURN(const std::string seen, buckets.ETagOf(url));
-    if (std::exchange(held, seen) != seen) since = Clock::now();
+    for (const FileStamp& lock : others) {
+      const Clock::time_point since =
+          first_seen.emplace(lock.url + lock.version, now).first->second;
+      if (now - since > kAbandonedAfter) ABSL_RETURN_IF_ERROR(BreakLock(buckets, lock));
+    }
+    // By chance, so that two jobs that have both stepped back do not meet again.
+    ABSL_RETURN_IF_ERROR(
+        Pause(kLongestPause * absl::Uniform(random, 1, 100) / 100, buckets.http().settings()));
   }
 }
 
@@ -40,7 +74,7 @@ Lease::Lease(Buckets& buckets, std::string url, std::string etag, Clock::time_po
 Lease::~Lease() {
   renewer_.request_stop();
   renewer_.join();
-  if (Check().ok()) buckets_.Delete(url_).IgnoreError();
+  buckets_.Delete(url_).IgnoreError();
 }
 
 absl::Status Lease::Check() { return RenewIfOlderThan(kTrustedFor); }

@@ -9,9 +9,10 @@
 
 namespace onnxmill::stores {
 
-// The sole right to commit to a folder of a bucket. It is a hidden object there, which its holder
-// writes anew every few seconds. One that has stayed the same for long was left by a job that was
-// killed, and is taken over. So no two clocks have to agree.
+// The sole right to commit to a folder of a bucket. A job puts a hidden lock of its own there, and
+// has the right if a listing then shows no other. So the store needs no conditional writes, which
+// Google's lacks. The holder writes its lock anew every few seconds. One that has stayed the same
+// for long was left by a job that was killed, so no two clocks have to agree.
 class Lease {
  public:
   // Waits for it. `folder` ends in a slash.

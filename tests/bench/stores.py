@@ -124,7 +124,8 @@ def store_kills(bench: Bench) -> None:
 
         kills, races = Counter[str](), Counter[str]()
         for _ in range(100):
-            out.delete(".onnxmill-lock")  # The next job would wait for it to expire.
+            for lock in (it for it in out.names() if "lock" in it):
+                out.delete(lock)  # The next job would wait for it to expire.
             run(*jobs[0])
             start = time.perf_counter()
             run(*jobs[0])

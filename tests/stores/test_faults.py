@@ -11,7 +11,7 @@ import pytest
 
 from tests.bench import models
 from tests.support.commands import CLI
-from tests.support.stores import SECRET
+from tests.support.stores import KEY, SECRET
 from tests.support.web import Answer
 
 HALVE = ["-p", "to_float16", "--no-verify"]
@@ -226,6 +226,47 @@ def test_a_job_that_stalls_in_its_commit_loses_to_the_next(
     assert prefix.open_uploads() == []
 
 
+@pytest.fixture
+def google(between, monkeypatch):
+    """gs:// leads to the same store, which is then sent no conditions."""
+    monkeypatch.setenv("STORAGE_EMULATOR_HOST", between.address)
+    monkeypatch.setenv("GS_ACCESS_KEY_ID", KEY)
+    monkeypatch.setenv("GS_SECRET_ACCESS_KEY", SECRET)
+
+
+@pytest.mark.usefixtures("google")
+def test_without_conditional_writes_a_stalled_job_keeps_its_turn(
+    store, between, export, prefix, mill, on_a_disk, monkeypatch
+):
+    source, target = export / "model.onnx", "gs" + prefix.url[2:] + "model.onnx"
+    is_stalled, goes_on = threading.Event(), threading.Event()
+
+    def stall(request):
+        if completes(request, "model.onnx.data") or is_stalled.is_set():
+            is_stalled.set()
+            goes_on.wait(100)
+
+    between.interfere = stall
+    with subprocess.Popen([CLI, "convert", source, "-o", target]) as first:
+        assert is_stalled.wait(60)
+        monkeypatch.setenv("STORAGE_EMULATOR_HOST", store.endpoint)
+        printed = mill("convert", source, "-o", target, *HALVE, status=1)
+        (lock,) = prefix.names()
+        goes_on.set()
+    assert lock in printed
+    assert first.returncode == 0
+    assert prefix.tree() == on_a_disk(source)
+    assert prefix.open_uploads() == []
+
+
+def test_a_store_whose_listings_lag_is_refused(between, export, prefix, mill):
+    nothing = Answer(200, b"<ListBucketResult><IsTruncated>false</IsTruncated></ListBucketResult>")
+    between.interfere = lambda it: nothing if "list-type" in it.target else None
+    words = ["convert", export / "model.onnx", "-o", prefix.url + "model.onnx"]
+    assert "cannot take turns" in mill(*words, status=1)
+    assert prefix.names() == prefix.open_uploads() == []
+
+
 def test_no_upload_is_completed_after_its_key_was_deleted(
     where, between, export, prefix, mill, on_a_disk
 ):
@@ -287,18 +328,24 @@ def test_a_neighbour_that_cannot_be_read_keeps_its_weights(between, export, pref
     assert prefix.tree() == before
 
 
+@pytest.mark.usefixtures("google")
+@pytest.mark.parametrize("scheme", ["s3", "gs"])
 @pytest.mark.parametrize("replace", [False, True])
-def test_of_racing_jobs_one_wins_whole(replace, between, prefix, on_a_disk, tmp_path):
+def test_of_racing_jobs_one_wins_whole(replace, scheme, between, prefix, on_a_disk, tmp_path):
     (folder := tmp_path / "in").mkdir()
     source = models.one_file(folder / "model.onnx", 1 << 20, width=512)
     chains = [["--external-data", "always", *it] for it in ([], HALVE)]
     together, arrivals = threading.Barrier(2), itertools.count()
 
     def line_up(request):
-        if "lock" in request.target and next(arrivals) < 2:
-            together.wait(60)
+        if request.method != "PUT" or "lock" not in request.target or next(arrivals) >= 2:
+            return None
+        together.wait(60)  # Each has seen no lock.
+        answer = between.forward(request)
+        together.wait(60)
+        return answer
 
-    words = [CLI, "convert", source, "-o", prefix.url + "model.onnx"]
+    words = [CLI, "convert", source, "-o", scheme + prefix.url[2:] + "model.onnx"]
     if replace:
         subprocess.run(words, check=True)
     between.interfere = line_up
