@@ -47,13 +47,9 @@ OwnFigures ByName(const Pairing& pairing, const Tallies& tallies) {
   return figures;
 }
 
-// The verdict is weaker without that step, so the user is told.
-absl::Status OfASecondStep(const absl::Status& status, Score& score) {
-  if (HasRunOut(status)) return status;
-  if (HasReason(status, Reason::kLimitExceeded)) {
-    score.facts.add_warnings(absl::StrCat("a second step was not run: ", status.message()));
-  }
-  return UnlessRefused(status);
+// As opposed to a run that has begun, and run out of memory.
+bool IsKnownNotToFit(const absl::Status& status) {
+  return HasReason(status, Reason::kLimitExceeded) && !HasRunOut(status);
 }
 
 }  // namespace
@@ -115,6 +111,7 @@ absl::Status Referee::RunSecondStep(const Candidate& candidate, Score& score) {
   if (*round_ + count > samples_->size()) ABSL_RETURN_IF_ERROR(EnterRound(0));
   const Selection few = samples_->Range(*round_, *round_ + count);
   trials_.meter->Expect(3 * few.indices.size());
+  absl::Status too_large;  // The verdict would be weaker without the step, so this is an error.
   for (const StepLength length : {StepLength::kAsBefore, StepLength::kOneToken}) {
     Reference expected;
     const auto run_original = [&]() -> absl::Status {
@@ -122,15 +119,9 @@ absl::Status Referee::RunSecondStep(const Candidate& candidate, Score& score) {
       ABSL_ASSIGN_OR_RETURN(expected, Reference::Of(original_, next, spill_));
       return absl::OkStatus();
     };
-    if (const absl::Status status = RunIsolated(trials_, spill_, run_original, expected);
-        !status.ok()) {
-      ABSL_RETURN_IF_ERROR(OfASecondStep(status, score));
-      continue;
-    }
     const RunOptions options = {.optimize = !score.optimized.outputs.empty(),
                                 .exact_sums = candidate.criteria.origin.is_for_an_accelerator};
     RunScore& result = score.second_step;
-    result.outputs = TalliesLike(score.plain.outputs);
     const auto run_candidate = [&]() -> absl::Status {
       ABSL_ASSIGN_OR_RETURN(
           const Reference own,
@@ -138,11 +129,17 @@ absl::Status Referee::RunSecondStep(const Candidate& candidate, Score& score) {
       const Selection next = SecondStep(few, pairing, &PairedOutput::name, own, length);
       return expected.Compare(candidate.runner, pairing, next, options, result.outputs).status();
     };
-    const absl::Status status = RunIsolated(trials_, spill_, run_candidate, result.outputs);
+    absl::Status status = RunIsolated(trials_, spill_, run_original, expected);
+    if (HasReason(status, Reason::kCannotConvert)) continue;
+    if (status.ok()) {
+      result.outputs = TalliesLike(score.plain.outputs);
+      status = RunIsolated(trials_, spill_, run_candidate, result.outputs);
+    }
     if (!status.ok()) result.outputs.clear();
-    return OfASecondStep(NoteFailure(status, result.failure), score);
+    if (!IsKnownNotToFit(status)) return NoteFailure(status, result.failure);
+    too_large = WithContext(status, "in a second step");
   }
-  return absl::OkStatus();
+  return too_large;
 }
 
 absl::Status Referee::MeasureWobble(Score& score) {

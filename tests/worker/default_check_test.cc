@@ -82,6 +82,21 @@ TEST_F(DefaultCheck, AStateDecidesThroughTheNextStep) {
               HasVerdict(v1::VERDICT_DIFFERS, "in a second step"));
 }
 
+TEST_F(DefaultCheck, ASecondStepThatDoesNotFitIsRefused) {
+  // The square of the past takes 16 MiB once that has the first step's positions.
+  const onnx::ModelProto growing = ParseModel(
+      R"(g (float[1,2048] x, float[1,past_length] past) => (float[1,2048] y, float[1,total] present) {
+      present = Concat <axis = 1> (past, x)  t = Transpose(past)  square = MatMul(t, past)
+      sum = ReduceSum(square)  y = Add(x, sum) })");
+  AddSample("s/x.npy", Npy("<f4", "1, 2048", std::string(8192, '\x3c')));
+  AddSample("s/past.npy", Npy("<f4", "1, 1", std::string(4, '\x3c')));
+  more_.mutable_start()->mutable_trials()->set_run_memory_bytes(8 * kMiB);
+  EXPECT_THAT(Compare(growing, growing), AllOf(Fails(Reason::kLimitExceeded, "in a second step"),
+                                               Fails(Reason::kLimitExceeded, "`run_memory`")));
+  more_.mutable_start()->mutable_trials()->set_run_memory_bytes(64 * kMiB);
+  EXPECT_THAT(Must(Compare(growing, growing)), Passes());
+}
+
 TEST_F(DefaultCheck, AMaskIsTriedAndNeverGuessedInPlaceOfAMisspeltOne) {
   const auto masked = [](std::string_view nodes) {
     return ParseModel(absl::StrCat(
