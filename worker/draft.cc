@@ -23,10 +23,6 @@ std::optional<std::string> UndefinedName(const Model& model) {
   return std::nullopt;
 }
 
-}  // namespace
-
-namespace {
-
 absl::flat_hash_set<std::string> PortsOf(const Model& model) {
   absl::flat_hash_set<std::string> names;
   for (const auto& values : {model.graph().inputs(), model.graph().outputs()}) {

@@ -2,11 +2,10 @@
 
 #include <array>
 #include <cmath>
-#include <limits>
 
 #include "base/text.h"
 #include "engine/rewrite/decomposition_rules.h"
-#include "engine/tensor/kernels.h"
+#include "engine/tensor/float_cast.h"
 
 namespace onnxmill {
 namespace {
@@ -120,8 +119,7 @@ class MultiHeadAttention {
   absl::StatusOr<Value*> Mask(Value* key) {
     const bool is_causal = b_.node().Int("unidirectional", 0) != 0;
     if (!is_causal && b_.input(kPadding) == nullptr) return nullptr;
-    const bool is_half = b_.facts(b_.input(kQuery)).type == DataType::kFloat16;
-    const float lowest = is_half ? -kMaxFloat16 : std::numeric_limits<float>::lowest();
+    const float lowest = LowestOf(b_.facts(b_.input(kQuery)).type.value_or(DataType::kFloat));
     ABSL_ASSIGN_OR_RETURN(Value * mask, b_.Scalar("seen", 0));
     if (b_.input(kPadding) != nullptr) {
       const float filter = std::max(lowest, b_.node().Float("mask_filter_value", -10000));

@@ -161,6 +161,11 @@ void FloatFormat::Round(std::span<float> values) const {
   load(stored.get(), values);
 }
 
+float LowestOf(DataType type) {
+  const FloatFormat* format = FloatFormat::Of(type);
+  return format != nullptr ? -format->max : std::numeric_limits<float>::lowest();
+}
+
 PayloadPtr FloatCastPayload(PayloadPtr values, DataType from, DataType to,
                             std::shared_ptr<LossMeter> meter) {
   if (from == to) return values;

@@ -29,6 +29,9 @@ struct FloatFormat {
   void Round(std::span<float> values) const;
 };
 
+// The lowest finite value of one of the three types, and float32's for any other.
+float LowestOf(DataType type);
+
 // Reads values of one of the three types as another, or float64 as float32. `meter` gets what that
 // loses.
 PayloadPtr FloatCastPayload(PayloadPtr values, DataType from, DataType to,

@@ -6,6 +6,7 @@
 
 #include "engine/analysis/parameters.h"
 #include "engine/operators/traits.h"
+#include "engine/tensor/float_cast.h"
 #include "passes/attention/head_layout.h"
 
 namespace onnxmill {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <ranges>
 
 #include "engine/analysis/parameters.h"
 #include "engine/operators/traits.h"
+#include "engine/tensor/float_cast.h"
 #include "passes/attention/head_layout.h"
 
 namespace onnxmill {
@@ -228,10 +228,6 @@ class ScoreFinder {
 
 absl::StatusOr<Scores> FindScoresAround(Node& softmax, const Analysis& analysis) {
   return ScoreFinder(softmax, analysis).Find();
-}
-
-float LowestOf(DataType type) {
-  return type == DataType::kFloat16 ? -65504.0F : std::numeric_limits<float>::lowest();
 }
 
 }  // namespace onnxmill

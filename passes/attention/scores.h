@@ -41,7 +41,4 @@ struct Scores {
 // The message of a CANNOT_CONVERT error is a clause that says why it is no such attention.
 absl::StatusOr<Scores> FindScoresAround(Node& softmax, const Analysis& analysis);
 
-// Of float32 or float16.
-float LowestOf(DataType type);
-
 }  // namespace onnxmill
