@@ -66,6 +66,16 @@ absl::StatusOr<std::vector<std::filesystem::path>> ListFolder(const std::filesys
   return entries;
 }
 
+absl::Status RemoveFilesBeginningWith(const std::filesystem::path& prefix) {
+  const std::filesystem::path folder = prefix.parent_path();
+  std::error_code error;
+  for (std::filesystem::directory_iterator it(folder, error), end; !error && it != end;) {
+    if (it->path().native().starts_with(prefix.native())) remove(it->path(), error);
+    if (!error) it.increment(error);
+  }
+  return error ? FileError(error.value(), "clear", folder.native()) : absl::OkStatus();
+}
+
 absl::StatusOr<std::vector<std::filesystem::path>> FindFolderFiles(
     const std::filesystem::path& folder, const std::filesystem::path& skipped) {
   std::vector<std::filesystem::path> files;

@@ -33,14 +33,4 @@ absl::StatusOr<worker::v1::Checkpoint> OpenCheckpoint(const std::filesystem::pat
   return checkpoint;
 }
 
-absl::Status RemoveCheckpoint(const worker::v1::Checkpoint& checkpoint) {
-  const std::filesystem::path folder = std::filesystem::path(checkpoint.prefix()).parent_path();
-  std::error_code error;
-  for (std::filesystem::directory_iterator it(folder, error), end; !error && it != end;) {
-    if (it->path().native().starts_with(checkpoint.prefix())) remove(it->path(), error);
-    if (!error) it.increment(error);
-  }
-  return error ? FileError(error.value(), "clear", folder.native()) : absl::OkStatus();
-}
-
 }  // namespace onnxmill::cli

@@ -9,10 +9,9 @@
 
 namespace onnxmill::cli {
 
-// Makes the folder if it is missing, and checks that it takes files.
+// Makes the folder if it is missing, and checks that it takes files. Whatever any job saves for
+// that output begins with the result's prefix.
 absl::StatusOr<worker::v1::Checkpoint> OpenCheckpoint(const std::filesystem::path& folder,
                                                       const std::filesystem::path& output);
-// Removes what any job has saved for that output.
-absl::Status RemoveCheckpoint(const worker::v1::Checkpoint& checkpoint);
 
 }  // namespace onnxmill::cli

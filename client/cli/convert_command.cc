@@ -22,6 +22,7 @@
 #include "client/cli/summary.h"
 #include "client/cli/tables.h"
 #include "client/cli/terminal.h"
+#include "files/folder_files.h"
 #include "files/location.h"
 #include "files/streams.h"
 
@@ -86,10 +87,15 @@ absl::StatusOr<Request> ToRequest(const ConvertFlags& flags, const client::Conve
                  "--if-changed and --print-key go by the versions of files, and ",
                  Quote(path.native()), " is a pipe.");
   }
+  if (!flags.score.empty()) {
+    return Error(Reason::kBadUsage,
+                 "--if-changed and --print-key cannot tell whether the command of --score would "
+                 "give the same scores.\nDrop them, or --score.");
+  }
   return Request{JobOf(conversion),
                  flags.trials.preprocessor,
                  flags.connection.runtime,
-                 {flags.trials.image_mean, flags.trials.image_std, flags.score}};
+                 {flags.trials.image_mean, flags.trials.image_std}};
 }
 
 absl::StatusOr<v1::Report> CarryOut(const ConvertFlags& flags, client::Conversion conversion,
@@ -157,7 +163,8 @@ absl::StatusOr<v1::Report> Convert(const ConvertFlags& flags, std::stop_token st
   const bool is_over = report.ok() || HasReason(report.status(), Reason::kOutputsDiffer) ||
                        HasReason(report.status(), Reason::kNotVerified) ||
                        HasReason(report.status(), Reason::kCannotConvert);
-  const absl::Status removed = is_over ? RemoveCheckpoint(checkpoint) : absl::OkStatus();
+  const absl::Status removed =
+      is_over ? RemoveFilesBeginningWith(checkpoint.prefix()) : absl::OkStatus();
   if (report.ok() && !removed.ok()) report->add_warnings(removed.message());
   return report;
 }

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "crc32c/crc32c.h"
 #include "engine/tensor/source.h"
+#include "files/folder_files.h"
 
 namespace onnxmill {
 namespace {
@@ -120,12 +121,7 @@ absl::StatusOr<std::optional<uint32_t>> Checkpoint::Load(const Mark& mark, Spill
 }
 
 void Checkpoint::RemoveParts() const {
-  const std::string parts = PathOf("").native() + "-";
-  std::error_code error;
-  for (std::filesystem::directory_iterator it(prefix_.parent_path(), error), end; it != end;
-       it.increment(error)) {
-    if (it->path().native().starts_with(parts)) std::filesystem::remove(it->path(), error);
-  }
+  RemoveFilesBeginningWith(PathOf("").native() + "-").IgnoreError();
 }
 
 absl::StatusOr<uint32_t> Checkpoint::LoadOrRun(Spill& spill, absl::FunctionRef<absl::Status()> run,

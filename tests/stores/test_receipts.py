@@ -97,3 +97,6 @@ def test_the_key_follows_the_content_of_a_chain_and_of_the_inputs(export, mill, 
     assert len({*keys, key()}) == 4
     assert not (tmp_path / "m.onnx").exists()
     assert "is a pipe" in mill("convert", "-", "-o", tmp_path / "m.onnx", "--if-changed", status=2)
+    scored = ["optimize", export / "model.onnx", "-o", tmp_path / "m.onnx", "--score", "echo 1"]
+    for flag in ("--if-changed", "--print-key"):
+        assert "same scores" in mill(*scored, flag, status=2)
