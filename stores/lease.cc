@@ -19,7 +19,7 @@ constexpr std::chrono::milliseconds kLongestPause{400};
 
 // Its job may only have stalled. Once that goes on, nothing but their conditions stops its writes.
 absl::Status BreakLock(Buckets& buckets, const FileStamp& lock) {
-  const absl::Status probe = buckets.PutMark(lock.url, std::string(32, '0')).status();
+  absl::Status probe = buckets.PutMark(lock.url, std::string(32, '0')).status();
   if (probe.ok()) {
     return Error(Reason::kStoreRefused, "another job was killed or has stalled while it wrote to ",
                  Quote(PrefixOf(lock.url)),
