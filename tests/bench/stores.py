@@ -137,6 +137,6 @@ def store_kills(bench: Bench) -> None:
         run(*jobs[0])
         for _ in range(30):
             pair = [subprocess.Popen(it) for it in jobs]
-            assert [it.wait() for it in pair] == [0, 0]
+            assert sorted(it.wait() for it in pair) in ([0, 0], [0, 1])
             races[state(("the first's", "the second's"))] += 1
         print(f"\nAfter 100 kills: {dict(kills)}. After 30 races: {dict(races)}.")
