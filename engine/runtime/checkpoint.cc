@@ -120,10 +120,6 @@ absl::StatusOr<std::optional<uint32_t>> Checkpoint::Load(const Mark& mark, Spill
   return static_cast<uint32_t>(footer->sum);
 }
 
-void Checkpoint::RemoveParts() const {
-  RemoveFilesBeginningWith(PathOf("").native() + "-").IgnoreError();
-}
-
 absl::StatusOr<uint32_t> Checkpoint::LoadOrRun(Spill& spill, absl::FunctionRef<absl::Status()> run,
                                                Packer pack, Unpacker unpack) {
   last_run_ = MarkOf("");
@@ -135,7 +131,7 @@ absl::StatusOr<uint32_t> Checkpoint::LoadOrRun(Spill& spill, absl::FunctionRef<a
   due_ = Clock::now() + kLeastBetweenSaves;
   ABSL_RETURN_IF_ERROR(run());
   ABSL_ASSIGN_OR_RETURN(const uint32_t sum, Save("", pack));
-  RemoveParts();
+  RemoveFilesBeginningWith(PathOf("").native() + "-").IgnoreError();  // The run's parts.
   return sum;
 }
 

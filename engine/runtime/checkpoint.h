@@ -68,7 +68,6 @@ class Checkpoint {
                                                       Unpacker unpack);
   absl::StatusOr<uint32_t> LoadOrRun(Spill& spill, absl::FunctionRef<absl::Status()> run,
                                      Packer pack, Unpacker unpack);
-  void RemoveParts() const;
 
   std::filesystem::path prefix_;
   std::function<absl::StatusOr<std::string>()> identify_;
