@@ -68,12 +68,13 @@ absl::StatusOr<std::vector<std::filesystem::path>> ListFolder(const std::filesys
 
 absl::Status RemoveFilesBeginningWith(const std::filesystem::path& prefix) {
   const std::filesystem::path folder = prefix.parent_path();
-  std::error_code error;
-  for (std::filesystem::directory_iterator it(folder, error), end; !error && it != end;) {
-    if (it->path().native().starts_with(prefix.native())) remove(it->path(), error);
-    if (!error) it.increment(error);
+  ABSL_ASSIGN_OR_RETURN(const std::vector<std::filesystem::path> entries, ListFolder(folder));
+  for (const std::filesystem::path& entry : entries) {
+    std::error_code error;
+    if (entry.native().starts_with(prefix.native())) remove(entry, error);
+    if (error) return FileError(error.value(), "clear", folder.native());
   }
-  return error ? FileError(error.value(), "clear", folder.native()) : absl::OkStatus();
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<std::filesystem::path>> FindFolderFiles(
